@@ -1,0 +1,38 @@
+package api
+
+// The sizes of a list's pages.
+const (
+	DefaultLimit = 1000
+	MaxLimit     = 10000
+)
+
+// List is one page of a list.
+type List[T any] struct {
+	Items []T `json:"items"`
+	// Version is opaque. It differs after every change to the list.
+	Version string `json:"version"`
+	// Next is the cursor of the following page, and empty on the last.
+	Next string `json:"next,omitzero"`
+}
+
+// Page selects a page of a list. The zero value is the first DefaultLimit items.
+type Page struct {
+	// Limit is the most items wanted. A page may hold fewer and not be the last.
+	Limit int `json:"limit,omitzero"`
+	// Cursor is the Next of the page before.
+	Cursor string `json:"cursor,omitzero"`
+}
+
+// Size returns the limit in effect.
+func (p Page) Size() int {
+	if p.Limit <= 0 {
+		return DefaultLimit
+	}
+	return min(p.Limit, MaxLimit)
+}
+
+// DeleteResponse answers the DELETE of an object.
+type DeleteResponse struct {
+	// Deleted is false if there was no such object.
+	Deleted bool `json:"deleted"`
+}

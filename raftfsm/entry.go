@@ -1,0 +1,93 @@
+package raftfsm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// An entry is its format (1 byte), the leader's wall time (a varint of Unix
+// seconds), its commands, and a CRC-32C of all that. A command is its kind
+// (1 byte) and its body as a wire string.
+const entryFormat = 1
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// ErrNewerFormat is the error for data that a later version of portd wrote.
+var ErrNewerFormat = errors.New("it was written by a newer portd; upgrade this one")
+
+var errChecksum = errors.New("it does not match its checksum")
+
+// A Command is one change to the state: [*Allocate], [*Free], [SetRanges] or [Txn].
+type Command interface {
+	kind() commandKind
+	appendBody(dst []byte) []byte
+}
+
+type commandKind byte
+
+// These numbers are stored: add to the end.
+const (
+	kindAllocate commandKind = iota + 1
+	kindFree
+	kindSetRanges
+	kindTxn
+	kindEnd
+)
+
+// AppendCommand appends the encoding of c to dst.
+func AppendCommand(dst []byte, c Command) []byte {
+	dst = append(dst, byte(c.kind()))
+	return wire.Enclose(c.appendBody(dst), len(dst))
+}
+
+// NewEntry returns a log entry that holds a copy of commands, which
+// [AppendCommand] built. wall becomes the createdAt of the leases granted; no
+// decision depends on it.
+func NewEntry(wall time.Time, commands []byte) []byte {
+	data := make([]byte, 0, 1+binary.MaxVarintLen64+len(commands)+crc32.Size)
+	data = append(data, entryFormat)
+	data = wire.AppendUint(data, uint64(max(wall.Unix(), 0)))
+	data = append(data, commands...)
+	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
+}
+
+// CheckEntry returns an error if the entry is damaged, or beyond this version.
+func CheckEntry(data []byte) error {
+	_, err := parseEntry(data)
+	return err
+}
+
+type entry struct {
+	wall     int64
+	commands string
+	count    int
+}
+
+func parseEntry(data []byte) (entry, error) {
+	end := len(data) - crc32.Size
+	if end < 1 || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
+		return entry{}, errChecksum
+	}
+	if data[0] != entryFormat {
+		return entry{}, fmt.Errorf("format %d: %w", data[0], ErrNewerFormat)
+	}
+	wall, n := binary.Uvarint(data[1:end])
+	if n <= 0 {
+		return entry{}, wire.ErrMalformed
+	}
+	e := entry{wall: int64(wall), commands: string(data[1+n : end])}
+
+	r := wire.NewReader(e.commands)
+	for ; r.More(); e.count++ {
+		if kind := commandKind(r.Byte()); kind == 0 || kind >= kindEnd {
+			return entry{}, fmt.Errorf("command kind %d: %w", kind, ErrNewerFormat)
+		}
+		r.Text()
+	}
+	return e, r.Close()
+}

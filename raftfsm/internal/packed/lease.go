@@ -1,0 +1,110 @@
+package packed
+
+import (
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// Lease is a Header followed by the number of each pick, in request order.
+type Lease string
+
+// Header is all of a lease but its picked numbers.
+type Header struct {
+	ID      string
+	Serial  uint64
+	Created int64 // Unix seconds
+	Request Request
+	Labels  Labels
+}
+
+// AppendLease appends a Lease. ports is the unpacked request with its picks filled in.
+func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
+	dst = wire.AppendString(dst, h.ID)
+	dst = wire.AppendUint(dst, h.Serial)
+	dst = wire.AppendUint(dst, uint64(h.Created))
+	dst = wire.AppendString(dst, h.Request)
+	dst = wire.AppendString(dst, h.Labels)
+	for i := range ports {
+		if ports[i].PortPolicy.Picks() {
+			dst = wire.AppendInt(dst, ports[i].HostPort)
+		}
+	}
+	return dst
+}
+
+func readHeader(r *wire.Reader) Header {
+	return Header{
+		ID:      r.Text(),
+		Serial:  r.Uint(),
+		Created: int64(r.Uint()),
+		Request: Request(r.Text()),
+		Labels:  Labels(r.Text()),
+	}
+}
+
+// Header returns the lease's header. Its strings share the lease's memory.
+func (l Lease) Header() Header {
+	r := wire.NewReader(l)
+	return readHeader(&r)
+}
+
+// Check returns an error unless l is well formed. The other methods assume that it is.
+func (l Lease) Check() error {
+	var few [4]api.Port
+	_, err := l.unpackPorts(few[:0])
+	return err
+}
+
+// Ports returns the lease's entries with their numbers, TCPUDP not split. It
+// reuses the memory of scratch.
+func (l Lease) Ports(scratch []api.Port) []api.Port {
+	ports, _ := l.unpackPorts(scratch)
+	return ports
+}
+
+func (l Lease) unpackPorts(scratch []api.Port) ([]api.Port, error) {
+	r := wire.NewReader(l)
+	ports, err := readHeader(&r).Request.Unpack(scratch[:0])
+	if err != nil {
+		return nil, err
+	}
+	for i := range ports {
+		p := &ports[i]
+		if !p.PortPolicy.Picks() {
+			continue
+		}
+		if p.HostPort = r.Int(api.MaxPort); p.HostPort == 0 || p.LastPort() > api.MaxPort {
+			r.Fail()
+		}
+		if p.PortPolicy == api.Passthrough {
+			p.ContainerPort = p.HostPort
+		}
+	}
+	return ports, r.Close()
+}
+
+// Unpack returns the lease as the API shows it.
+func (l Lease) Unpack(node string) api.Lease {
+	var few [4]api.Port
+	entries := l.Ports(few[:])
+	ports := make([]api.Port, 0, len(entries))
+	for _, p := range entries {
+		if p.Protocol == api.TCPUDP {
+			tcp, udp := p.Split()
+			ports = append(ports, tcp, udp)
+		} else {
+			ports = append(ports, p)
+		}
+	}
+	h := l.Header()
+	return api.Lease{
+		Node:      node,
+		ID:        h.ID,
+		Serial:    h.Serial,
+		CreatedAt: time.Unix(h.Created, 0).UTC(),
+		Ports:     ports,
+		Labels:    h.Labels.Unpack(),
+	}
+}

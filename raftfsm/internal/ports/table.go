@@ -1,0 +1,167 @@
+// Package ports holds the bitsets of one node, and with them the conflict rule
+// and the pick rule.
+//
+// One goroutine writes a Table. Used may be called beside it, without a lock.
+package ports
+
+import (
+	"sync/atomic"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+)
+
+// layers is one bitset for each of TCP, UDP and SCTP.
+type layers [3]bitmap.Set
+
+// layersOf returns the indexes of the layers that a protocol occupies, as first..end-1.
+func layersOf(protocol api.Protocol) (first, end int) {
+	switch protocol {
+	case api.TCP:
+		return 0, 1
+	case api.UDP:
+		return 1, 2
+	case api.TCPUDP:
+		return 0, 2
+	default:
+		return 2, 3
+	}
+}
+
+// appendTo appends the sets of l, which may be nil.
+func (l *layers) appendTo(sets []*bitmap.Set) []*bitmap.Set {
+	if l == nil {
+		return sets
+	}
+	return append(sets, &l[0], &l[1], &l[2])
+}
+
+func spanOf(p *api.Port) bitmap.Span {
+	return bitmap.Span{First: uint16(p.HostPort), Last: uint16(p.LastPort())}
+}
+
+// Table is the ports held on one node. The zero value holds none.
+type Table struct {
+	// everyAddress has the holdings without a hostIP, which is nearly all.
+	everyAddress layers
+	// addressed is nil until the node has had a holding with a hostIP.
+	addressed atomic.Pointer[addressed]
+}
+
+// scope returns the layers that a holding on hostIP goes into, and the layers
+// of the other holdings whose address overlaps it. Either may be nil.
+func (t *Table) scope(hostIP string) (own, overlapping *layers) {
+	addressed := t.addressed.Load()
+	switch {
+	case hostIP != "":
+		return addressed.layersOf(hostIP), &t.everyAddress
+	case addressed != nil:
+		return &t.everyAddress, &addressed.someAddress
+	default:
+		return &t.everyAddress, nil
+	}
+}
+
+// Claim takes the ports of an entry that has its number, and returns true, or
+// returns false if a holding conflicts with it.
+func (t *Table) Claim(p *api.Port) bool {
+	if p.PortPolicy == api.None {
+		return true
+	}
+	span := spanOf(p)
+	own, overlapping := t.scope(p.HostIP)
+	first, end := layersOf(p.Protocol)
+	for layer := first; layer < end; layer++ {
+		if own.holdsAny(layer, span) || overlapping.holdsAny(layer, span) {
+			return false
+		}
+	}
+	own = t.open(p.HostIP)
+	mustClaim(own[first:end], span)
+	t.noteAddress(p)
+	return true
+}
+
+func (l *layers) holdsAny(layer int, span bitmap.Span) bool {
+	return l != nil && bitmap.Count(span, &l[layer]) > 0
+}
+
+// Pick takes, for an entry, the first block in spans from the cursor on that
+// nobody holds in any protocol on an overlapping address, and sets its HostPort.
+func (t *Table) Pick(p *api.Port, spans []bitmap.Span, cursor uint16) bool {
+	own := t.open(p.HostIP)
+	_, overlapping := t.scope(p.HostIP)
+	first, end := layersOf(p.Protocol)
+
+	var room [5]*bitmap.Set
+	avoid := append(room[:0], &own[(first+1)%len(own)], &own[(first+2)%len(own)])
+	block, ok := own[first].ClaimNext(bitmap.Search{
+		Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: overlapping.appendTo(avoid),
+	})
+	if !ok {
+		t.addressed.Load().dropIfUnused(p.HostIP)
+		return false
+	}
+	p.HostPort = int(block.First)
+	mustClaim(own[first+1:end], block)
+	t.noteAddress(p)
+	return true
+}
+
+func mustClaim(sets []bitmap.Set, span bitmap.Span) {
+	for i := range sets {
+		if !sets[i].Claim(span) {
+			panic("ports: a table has two writers")
+		}
+	}
+}
+
+// Release gives back what Claim or Pick took for the entry.
+func (t *Table) Release(p *api.Port) {
+	if p.PortPolicy == api.None {
+		return
+	}
+	own, _ := t.scope(p.HostIP)
+	first, end := layersOf(p.Protocol)
+	for layer := first; layer < end; layer++ {
+		own[layer].Release(spanOf(p))
+	}
+	if p.HostIP != "" {
+		t.addressed.Load().remove(p)
+	}
+}
+
+// Available counts the numbers in spans that a pick on hostIP could take.
+func (t *Table) Available(hostIP string, spans []bitmap.Span) int {
+	own, overlapping := t.scope(hostIP)
+	var room [6]*bitmap.Set
+	sets := overlapping.appendTo(own.appendTo(room[:0]))
+	available := 0
+	for _, span := range spans {
+		available += span.Len() - bitmap.Count(span, sets...)
+	}
+	return available
+}
+
+// Used counts the numbers in spans that are held in any protocol on any address.
+func (t *Table) Used(spans []bitmap.Span) int {
+	return Size(spans) - t.Available("", spans)
+}
+
+// Size counts the numbers in spans.
+func Size(spans []bitmap.Span) int {
+	size := 0
+	for _, span := range spans {
+		size += span.Len()
+	}
+	return size
+}
+
+// Equal reports whether two tables have the same holdings.
+func (t *Table) Equal(other *Table) bool {
+	return t.everyAddress.equal(&other.everyAddress) && t.addressed.Load().equal(other.addressed.Load())
+}
+
+func (l *layers) equal(other *layers) bool {
+	return l[0].Equal(&other[0]) && l[1].Equal(&other[1]) && l[2].Equal(&other[2])
+}

@@ -1,0 +1,112 @@
+// Package wire has the primitives of raftfsm's binary formats: unsigned
+// varints, and strings that follow their length.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+)
+
+// ErrMalformed is the error of a Reader that met bytes it could not accept.
+var ErrMalformed = errors.New("malformed encoding")
+
+// AppendUint appends v as a varint.
+func AppendUint(dst []byte, v uint64) []byte { return binary.AppendUvarint(dst, v) }
+
+// AppendInt appends a number that is not negative. A negative one comes out
+// huge, so that Reader.Int refuses it.
+func AppendInt(dst []byte, v int) []byte { return AppendUint(dst, uint64(v)) }
+
+// AppendBool appends v as one byte.
+func AppendBool(dst []byte, v bool) []byte {
+	if v {
+		return append(dst, 1)
+	}
+	return append(dst, 0)
+}
+
+// AppendString appends the length of s, then s.
+func AppendString[S ~string](dst []byte, s S) []byte {
+	return append(AppendInt(dst, len(s)), s...)
+}
+
+// Enclose turns dst[start:] into a string, by putting its length before it.
+func Enclose(dst []byte, start int) []byte {
+	var length [binary.MaxVarintLen64]byte
+	return slices.Insert(dst, start, AppendInt(length[:0], len(dst)-start)...)
+}
+
+// Reader decodes from a string, so that the strings it returns cost no copy.
+// They keep all of the input alive: clone those that are stored.
+//
+// After its first failure a Reader returns zero values, so callers check once,
+// at the end.
+type Reader struct {
+	rest   string
+	failed bool
+}
+
+// NewReader returns a Reader of data.
+func NewReader[S ~string](data S) Reader { return Reader{rest: string(data)} }
+
+// More reports whether there is anything left to read.
+func (r *Reader) More() bool { return r.rest != "" }
+
+// Fail marks the input as malformed.
+func (r *Reader) Fail() { r.rest, r.failed = "", true }
+
+// Close returns ErrMalformed if a read failed or input is left over.
+func (r *Reader) Close() error {
+	if r.failed || r.More() {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// Byte reads one byte.
+func (r *Reader) Byte() byte {
+	if !r.More() {
+		r.Fail()
+		return 0
+	}
+	b := r.rest[0]
+	r.rest = r.rest[1:]
+	return b
+}
+
+// Bool reads what AppendBool wrote.
+func (r *Reader) Bool() bool { return r.Int(1) == 1 }
+
+// Uint reads a varint.
+func (r *Reader) Uint() uint64 {
+	v, n := binary.Uvarint([]byte(r.rest[:min(len(r.rest), binary.MaxVarintLen64)]))
+	if n <= 0 {
+		r.Fail()
+		return 0
+	}
+	r.rest = r.rest[n:]
+	return v
+}
+
+// Int reads a varint that must not exceed limit.
+func (r *Reader) Int(limit int) int {
+	v := r.Uint()
+	if v > uint64(limit) {
+		r.Fail()
+		return 0
+	}
+	return int(v)
+}
+
+// Text reads what AppendString or Enclose wrote.
+func (r *Reader) Text() string {
+	n := r.Uint()
+	if n > uint64(len(r.rest)) {
+		r.Fail()
+		return ""
+	}
+	s := r.rest[:n]
+	r.rest = r.rest[n:]
+	return s
+}

@@ -1,0 +1,114 @@
+package raftfsm
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// Record is a value that the state machine keeps and does not interpret. The
+// rules of what is stored this way run outside apply, and so can change without
+// a change to the log's format.
+type Record struct {
+	// Kind groups records. It must not contain a zero byte.
+	Kind  string
+	Name  string
+	Value string
+	// Version differs after every write, and is never used again, even if the
+	// record is deleted and made anew. It is 0 for a record that does not exist.
+	Version uint64
+}
+
+// Write puts or deletes one record, on condition of its version.
+type Write struct {
+	// Record.Version is the version that the record must have now.
+	Record
+	Delete bool
+}
+
+// Txn makes all of its writes if all of their conditions hold, and otherwise
+// none. Its result is Changed if it made them.
+type Txn []Write
+
+func (Txn) kind() commandKind { return kindTxn }
+
+func (t Txn) appendBody(dst []byte) []byte {
+	for _, w := range t {
+		dst = wire.AppendBool(w.appendTo(dst), w.Delete)
+	}
+	return dst
+}
+
+func (f *FSM) transact(body *wire.Reader) Result {
+	var txn Txn
+	for body.More() {
+		txn = append(txn, Write{Record: readRecord(body), Delete: body.Bool()})
+	}
+	if body.Close() != nil {
+		return refuseMalformed()
+	}
+	for _, w := range txn {
+		if f.live.Record(w.Kind, w.Name).Version != w.Version {
+			return Result{}
+		}
+	}
+
+	for _, w := range txn {
+		w.Version = f.live.KindVersion(w.Kind) + 1
+		f.live.kindVersions.Set(w.Kind, w.Version)
+		if w.Delete {
+			f.live.records.Delete(recordKey(w.Kind, w.Name))
+		} else {
+			f.live.records.Set(recordKey(w.Kind, w.Name), w.Record)
+		}
+	}
+	return Result{Changed: true}
+}
+
+func recordKey(kind, name string) string { return kind + "\x00" + name }
+
+func (r Record) appendTo(dst []byte) []byte {
+	dst = wire.AppendString(dst, r.Kind)
+	dst = wire.AppendString(dst, r.Name)
+	dst = wire.AppendString(dst, r.Value)
+	return wire.AppendUint(dst, r.Version)
+}
+
+func readRecord(r *wire.Reader) Record {
+	record := Record{
+		Kind:    strings.Clone(r.Text()),
+		Name:    strings.Clone(r.Text()),
+		Value:   strings.Clone(r.Text()),
+		Version: r.Uint(),
+	}
+	if strings.Contains(record.Kind, "\x00") {
+		r.Fail()
+	}
+	return record
+}
+
+// Record returns a record. If there is none it has only its Kind and Name, and
+// so serves as the condition for creating it.
+func (v *View) Record(kind, name string) Record {
+	if record, ok := v.records.Get(recordKey(kind, name)); ok {
+		return record
+	}
+	return Record{Kind: kind, Name: name}
+}
+
+// Records yields, in name order, the records of a kind whose names sort after
+// the given one.
+func (v *View) Records(kind, after string) iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		v.records.Ascend(recordKey(kind, successor(after)), func(_ string, record Record) bool {
+			return record.Kind == kind && yield(record)
+		})
+	}
+}
+
+// KindVersion counts the writes and deletions of a kind's records.
+func (v *View) KindVersion(kind string) uint64 {
+	version, _ := v.kindVersions.Get(kind)
+	return version
+}

@@ -1,0 +1,56 @@
+package raftfsm
+
+import (
+	"fmt"
+
+	"github.com/portd/portd/api"
+)
+
+func refuseID(nodeName, id string) Result {
+	return refuse(&api.Error{
+		Code:    api.ErrIDConflict,
+		Field:   "id",
+		Message: fmt.Sprintf("node %s has a lease %q with other ports; free it first, or use another id", nodeName, id),
+	})
+}
+
+// portConflict names the holder from a copy of the node's leases, after apply
+// has moved on. That spares every lease an index by port.
+func (n *node) portConflict(wanted api.Port, index int) refusal {
+	nodeName, leases := n.name, n.leases.Copy()
+	return func() *api.Error {
+		var entries []api.Port
+		for id, lease := range leases.Scan {
+			entries = lease.Ports(entries)
+			for _, held := range entries {
+				if !held.Conflicts(wanted) {
+					continue
+				}
+				return &api.Error{
+					Code:   api.ErrPortConflict,
+					Field:  portField(index, "hostPort"),
+					Holder: id,
+					Message: fmt.Sprintf("port %d/%s on node %s is held by %q; free that lease, or ask for another port",
+						max(held.HostPort, wanted.HostPort), held.Protocol, nodeName, id),
+				}
+			}
+		}
+		return api.Invalidf(portField(index, "hostPort"), "overlaps another entry of the same request")
+	}
+}
+
+func rangeExhausted(nodeName string, wanted api.Port, index, available int) refusal {
+	return func() *api.Error {
+		err := &api.Error{Code: api.ErrRangeExhausted, Field: portField(index, "range"), Reason: api.ReasonFull}
+		count := max(wanted.Count, 1)
+		if available < count {
+			err.Message = fmt.Sprintf("range %q on node %s has %d free ports left for an entry that needs %d; free a lease, or widen the range",
+				wanted.Range, nodeName, available, count)
+			return err
+		}
+		err.Reason = api.ReasonFragmented
+		err.Message = fmt.Sprintf("range %q on node %s has %d free ports, but not %d in a row from a multiple of %d; free a lease, or widen the range",
+			wanted.Range, nodeName, available, count, max(wanted.Align, 1))
+		return err
+	}
+}

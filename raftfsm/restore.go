@@ -1,0 +1,163 @@
+package raftfsm
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"strings"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/packed"
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// Restore replaces the state with a snapshot's, and rebuilds the bitsets from
+// its leases. If it fails, the state is as it was.
+func (f *FSM) Restore(snapshot io.ReadCloser) error {
+	restored, err := readSnapshot(snapshot)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("it is cut short")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the snapshot: %w", err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.live, f.frozen, f.epoch = *restored, nil, 0
+	return nil
+}
+
+func readSnapshot(r io.Reader) (*View, error) {
+	in := sectionReader{r: bufio.NewReaderSize(r, 64<<10)}
+	header, err := in.read(uint64(len(snapshotMagic) + 1))
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasPrefix(header, []byte(snapshotMagic)) {
+		return nil, errors.New("it is not portd's")
+	}
+	if format := header[len(snapshotMagic)]; format != snapshotFormat {
+		return nil, fmt.Errorf("format %d: %w", format, ErrNewerFormat)
+	}
+
+	var b viewBuilder
+	for {
+		kind, body, err := in.next()
+		if err != nil {
+			return nil, err
+		}
+		if kind == sectionEnd {
+			return &b.view, in.verify()
+		}
+		if err := b.add(kind, body); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// viewBuilder builds a View from the sections of a snapshot.
+type viewBuilder struct {
+	view View
+	node *node // the owner of the leases that follow
+}
+
+func (b *viewBuilder) add(kind sectionKind, body string) error {
+	r := wire.NewReader(body)
+	switch kind {
+	case sectionLease:
+		return b.addLease(packed.Lease(body))
+	case sectionCounters:
+		b.view.lastSerial, b.view.leaseChanges = r.Uint(), r.Uint()
+	case sectionRanges:
+		b.view.ranges = readRangeTable(&r)
+	case sectionKindVersion:
+		b.view.kindVersions.Set(r.Text(), r.Uint())
+	case sectionRecord:
+		record := readRecord(&r)
+		b.view.records.Load(recordKey(record.Kind, record.Name), record)
+	case sectionNode:
+		b.node = readNode(&r)
+		if _, repeated := b.view.nodes.Load(b.node.name, b.node); repeated {
+			r.Fail()
+		}
+	default:
+		return fmt.Errorf("it has a section of the unknown kind %d", kind)
+	}
+	return r.Close()
+}
+
+func readNode(r *wire.Reader) *node {
+	n := newNode(r.Text(), 0)
+	n.version = r.Uint()
+	for range r.Int(api.MaxPort) {
+		n.cursors = append(n.cursors, cursor{strings.Clone(r.Text()), uint16(r.Int(api.MaxPort))})
+	}
+	return n
+}
+
+func (b *viewBuilder) addLease(lease packed.Lease) error {
+	if b.node == nil || lease.Check() != nil {
+		return wire.ErrMalformed
+	}
+	if _, repeated := b.node.leases.Load(lease.Header().ID, lease); repeated {
+		return wire.ErrMalformed
+	}
+	b.view.leaseCount++
+	return claimLease(b.node.ports, lease)
+}
+
+// sectionReader reads what sectionWriter wrote, and sums it as it goes.
+type sectionReader struct {
+	r        *bufio.Reader
+	buf      []byte
+	checksum uint32
+}
+
+// read returns the next n bytes, which are valid until the next call. Its
+// buffer grows as bytes arrive, so a damaged length costs no memory.
+func (s *sectionReader) read(n uint64) ([]byte, error) {
+	s.buf = s.buf[:0]
+	for n > 0 {
+		chunk, err := s.r.Peek(int(min(n, uint64(s.r.Size()))))
+		if err != nil {
+			return nil, err
+		}
+		s.buf = append(s.buf, chunk...)
+		n -= uint64(len(chunk))
+		_, _ = s.r.Discard(len(chunk)) // cannot fail: the bytes are buffered
+	}
+	s.checksum = crc32.Update(s.checksum, castagnoli, s.buf)
+	return s.buf, nil
+}
+
+func (s *sectionReader) next() (sectionKind, string, error) {
+	head, err := s.r.Peek(1 + binary.MaxVarintLen32)
+	if err != nil {
+		return 0, "", err // even the last section and the checksum are that long
+	}
+	kind := sectionKind(head[0])
+	length, n := binary.Uvarint(head[1:])
+	if n <= 0 {
+		return 0, "", wire.ErrMalformed
+	}
+	section, err := s.read(uint64(1+n) + length)
+	if err != nil {
+		return 0, "", err
+	}
+	return kind, string(section[1+n:]), nil
+}
+
+func (s *sectionReader) verify() error {
+	var stored uint32
+	if err := binary.Read(s.r, binary.LittleEndian, &stored); err != nil {
+		return err
+	}
+	if stored != s.checksum {
+		return errChecksum
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package raftfsm
+
+import (
+	"fmt"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/packed"
+)
+
+// Result is the outcome of one command.
+type Result struct {
+	// Changed reports whether the command changed the state. It is false for a
+	// refusal, a repeated allocate, a free that found nothing, stale ranges,
+	// and a transaction whose condition failed.
+	Changed bool
+
+	lease   packed.Lease
+	refusal refusal
+}
+
+// refusal puts off the wording of an error until somebody asks, so that apply
+// does not pay for it and followers never do.
+type refusal func() *api.Error
+
+// Err returns the [*api.Error] of a refused command, and otherwise nil.
+func (r *Result) Err() error {
+	if r.refusal == nil {
+		return nil
+	}
+	return r.refusal()
+}
+
+// Lease returns the lease of an [Allocate] on node that was not refused.
+func (r *Result) Lease(node string) api.Lease { return r.lease.Unpack(node) }
+
+func refuse(err *api.Error) Result {
+	return Result{refusal: func() *api.Error { return err }}
+}
+
+// A body that cannot be read is refused, not fatal: every replica reads it
+// alike, and a panic would come back at every replay.
+func refuseMalformed() Result {
+	return refuse(api.Errorf(api.ErrInvalid, "the command is malformed: normalize a request before proposing it"))
+}
+
+func portField(index int, field string) string {
+	return fmt.Sprintf("ports[%d].%s", index, field)
+}

@@ -1,0 +1,106 @@
+package raftfsm
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// A snapshot is snapshotMagic, its format (1 byte), its sections, and a CRC-32C
+// of all that. A section is its kind (1 byte) and its body as a wire string.
+const (
+	snapshotMagic  = "portd state\n"
+	snapshotFormat = 1
+)
+
+type sectionKind byte
+
+// These numbers are stored: add to the end.
+const (
+	sectionEnd sectionKind = iota
+	sectionCounters
+	sectionRanges
+	sectionKindVersion
+	sectionRecord
+	sectionNode
+	sectionLease // of the node before it
+)
+
+// Snapshot returns the present state. It takes constant time; the work is done
+// by Persist, beside later commits.
+func (f *FSM) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.View()}, nil }
+
+type snapshot struct{ view *View }
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	if err := s.view.Save(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}
+
+// Save writes the state in the form that [FSM.Restore] reads. Equal states
+// write equal bytes.
+func (v *View) Save(w io.Writer) error {
+	checksum := crc32.New(castagnoli)
+	out := sectionWriter{w: bufio.NewWriterSize(io.MultiWriter(w, checksum), 64<<10)}
+	out.write(append([]byte(snapshotMagic), snapshotFormat))
+
+	out.end(wire.AppendUint(wire.AppendUint(out.begin(sectionCounters), v.lastSerial), v.leaseChanges))
+	out.end(v.ranges.appendTo(out.begin(sectionRanges)))
+	for kind, version := range v.kindVersions.Scan {
+		out.end(wire.AppendUint(wire.AppendString(out.begin(sectionKindVersion), kind), version))
+	}
+	for _, record := range v.records.Scan {
+		out.end(record.appendTo(out.begin(sectionRecord)))
+	}
+	for _, n := range v.nodes.Scan {
+		out.end(n.appendTo(out.begin(sectionNode)))
+		for _, lease := range n.leases.Scan {
+			out.end(append(out.begin(sectionLease), lease...))
+		}
+	}
+	out.end(out.begin(sectionEnd))
+
+	if err := out.w.Flush(); err != nil {
+		return err
+	}
+	return binary.Write(w, binary.LittleEndian, checksum.Sum32())
+}
+
+func (n *node) appendTo(dst []byte) []byte {
+	dst = wire.AppendString(dst, n.name)
+	dst = wire.AppendUint(dst, n.version)
+	dst = wire.AppendInt(dst, len(n.cursors))
+	for _, c := range n.cursors {
+		dst = wire.AppendString(dst, c.rangeName)
+		dst = wire.AppendInt(dst, int(c.next))
+	}
+	return dst
+}
+
+// sectionWriter frames sections in one buffer that it reuses.
+type sectionWriter struct {
+	w   *bufio.Writer
+	buf []byte
+}
+
+// begin returns the buffer that the section's body is to be appended to.
+func (s *sectionWriter) begin(kind sectionKind) []byte { return append(s.buf[:0], byte(kind)) }
+
+func (s *sectionWriter) end(section []byte) {
+	s.buf = wire.Enclose(section, 1)
+	s.write(s.buf)
+}
+
+func (s *sectionWriter) write(data []byte) {
+	_, _ = s.w.Write(data) // a bufio.Writer keeps its first error for Flush
+}
