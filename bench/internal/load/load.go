@@ -1,0 +1,174 @@
+// Package load drives a port allocator with steady churn and measures it.
+//
+// Each connection has one request in flight. It keeps [Kept] one-port leases on
+// random nodes, and in turn allocates one and frees its oldest; either is an op.
+// A run fails on any error answer and on any port that is held twice. It shares
+// its cores with the server, so an op costs no heap allocation.
+//
+// Lease ids restart with every run: a server takes one run at a time, and a run
+// that succeeds leaves no lease behind.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// Kept is the number of leases that a connection holds between turns.
+	Kept = 16
+	// DefaultNodes is the number of nodes when [Config.Nodes] is zero.
+	DefaultNodes = 1000
+)
+
+// Config describes a run. Exactly one of Duration and Ops sets its length.
+type Config struct {
+	Dial  Dialer
+	Addrs []string // connections are dealt round these in turn
+	Conns int
+	Nodes int
+
+	Duration time.Duration
+	Ops      int // rounded up to whole batches
+
+	// Batch, if set, is the number of ops in a request. It must be even, and
+	// Dial must return a [BatchConn].
+	Batch int
+	// Rate, if set, is the ops a second to send however slowly they are
+	// answered. Latency then counts from when a request was due, so a stall
+	// is charged to every request that it delays.
+	Rate float64
+	// AllowDoubleGrants is for a server whose answers are canned. The books
+	// are still kept, so that the load costs the same.
+	AllowDoubleGrants bool
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.Dial == nil || len(c.Addrs) == 0:
+		return errors.New("a load needs Dial and Addrs")
+	case c.Conns < 1:
+		return errors.New("a load needs at least one connection")
+	case c.Nodes < 0 || c.Duration < 0 || c.Ops < 0 || c.Batch < 0 || c.Rate < 0:
+		return errors.New("a load takes no negative setting")
+	case (c.Duration > 0) == (c.Ops > 0):
+		return errors.New("a load needs exactly one of Duration and Ops")
+	case c.Batch%2 != 0:
+		return errors.New("a batch pairs each allocate with a free, so its size must be even")
+	}
+	return nil
+}
+
+func (c Config) opsPerRequest() int { return max(c.Batch, 1) }
+
+// Result covers the timed window of a run. Latencies are those of whole
+// requests, to within half a percent.
+type Result struct {
+	Ops     int
+	Elapsed time.Duration
+	Median  time.Duration
+	P99     time.Duration
+}
+
+// OpsPerSecond is the run's throughput.
+func (r Result) OpsPerSecond() float64 { return float64(r.Ops) / r.Elapsed.Seconds() }
+
+// A Reporter takes a benchmark's metrics, as *testing.B does.
+type Reporter interface {
+	ReportMetric(value float64, unit string)
+}
+
+// Report hands r to a benchmark. It replaces ns/op, because the benchmark's own
+// timer also covers the work outside the timed window.
+func (r Result) Report(b Reporter) {
+	b.ReportMetric(float64(r.Elapsed)/float64(r.Ops), "ns/op")
+	b.ReportMetric(r.OpsPerSecond(), "ops/s")
+	b.ReportMetric(float64(r.Median), "p50-ns")
+	b.ReportMetric(float64(r.P99), "p99-ns")
+}
+
+// Run connects, fills every connection's leases, churns them, and frees them.
+// Only the churn is timed. Requests have no deadline of their own: ending ctx
+// is what interrupts a server that hangs.
+func Run(ctx context.Context, cfg Config) (_ Result, err error) {
+	if err := cfg.validate(); err != nil {
+		return Result{}, err
+	}
+	if cfg.Nodes == 0 {
+		cfg.Nodes = DefaultNodes
+	}
+	var workers crew
+	defer func() { err = errors.Join(err, workers.hangUp()) }()
+	books := newLedger(cfg.Nodes, cfg.AllowDoubleGrants)
+	for i := range cfg.Conns {
+		w, err := dialWorker(ctx, cfg, i, books)
+		if err != nil {
+			return Result{}, err
+		}
+		workers = append(workers, w)
+	}
+
+	if err := workers.each(ctx, (*worker).fill); err != nil {
+		return Result{}, fmt.Errorf("warm up: %w", err)
+	}
+	result, err := workers.measure(ctx, cfg)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := workers.each(ctx, (*worker).drain); err != nil {
+		return Result{}, fmt.Errorf("clean up: %w", err)
+	}
+	return result, nil
+}
+
+// A crew is the workers of one run.
+type crew []*worker
+
+func (c crew) measure(ctx context.Context, cfg Config) (Result, error) {
+	ctx, stopPacing := context.WithCancel(ctx)
+	defer stopPacing()
+	var latencies histogram
+	start := now()
+	next := newSchedule(ctx, cfg, start)
+	err := c.each(ctx, func(w *worker) error { return w.churn(next, &latencies) })
+	if err != nil {
+		return Result{}, err
+	}
+	elapsed := now().since(start)
+	return Result{
+		Ops:     latencies.count() * cfg.opsPerRequest(),
+		Elapsed: elapsed,
+		Median:  latencies.quantile(0.5),
+		P99:     latencies.quantile(0.99),
+	}, nil
+}
+
+// each runs phase on all workers at once. The first failure, or the end of ctx,
+// closes the connections, which interrupts the requests in flight.
+func (c crew) each(ctx context.Context, phase func(*worker) error) error {
+	group, failed := errgroup.WithContext(ctx)
+	for _, w := range c {
+		group.Go(func() error {
+			// hangUp remembers its error, and Run reports it.
+			defer context.AfterFunc(failed, func() { _ = w.hangUp() })()
+			return phase(w)
+		})
+	}
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (c crew) hangUp() error {
+	var err error
+	for _, w := range c {
+		err = errors.Join(err, w.hangUp())
+	}
+	return err
+}

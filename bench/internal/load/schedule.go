@@ -1,0 +1,69 @@
+package load
+
+import (
+	"context"
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// longestNap bounds how long a slow pace can keep a cancelled run waiting.
+const longestNap = 50 * time.Millisecond
+
+// A schedule blocks until a request is to be sent and returns when it was due,
+// or false once the run is over. All workers call the same one.
+type schedule func() (due instant, ok bool)
+
+func newSchedule(ctx context.Context, cfg Config, start instant) schedule {
+	requests := (cfg.Ops + cfg.opsPerRequest() - 1) / cfg.opsPerRequest()
+	switch {
+	case cfg.Rate > 0:
+		perSecond := cfg.Rate / float64(cfg.opsPerRequest())
+		if cfg.Duration > 0 {
+			requests = int(math.Ceil(perSecond * cfg.Duration.Seconds()))
+		}
+		return paced(ctx, start, requests, perSecond)
+	case cfg.Duration > 0:
+		return until(start.add(cfg.Duration))
+	default:
+		return counted(requests)
+	}
+}
+
+func until(end instant) schedule {
+	return func() (instant, bool) {
+		t := now()
+		return t, t < end
+	}
+}
+
+func counted(requests int) schedule {
+	var taken atomic.Int64 // workers race to add; each sum is one request
+	return func() (instant, bool) {
+		return now(), taken.Add(1) <= int64(requests)
+	}
+}
+
+// paced gives each request to whichever worker is idle. When none is, requests
+// go out late but keep their due times.
+func paced(ctx context.Context, start instant, requests int, perSecond float64) schedule {
+	dueTimes := make(chan instant)
+	go func() {
+		defer close(dueTimes)
+		for i := 1; i <= requests; i++ {
+			due := start.add(time.Duration(float64(i) / perSecond * float64(time.Second)))
+			for t := now(); t < due && ctx.Err() == nil; t = now() {
+				sleepUntil(min(due, t.add(longestNap)))
+			}
+			select {
+			case dueTimes <- due:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return func() (instant, bool) {
+		due, ok := <-dueTimes
+		return due, ok
+	}
+}
