@@ -1,0 +1,76 @@
+// Compare measures portd side by side with Redis, etcd and a bare HTTP server,
+// and prints the results as Markdown.
+//
+// Machines are noisy, so the systems take turns under each load, and a ratio is
+// only ever taken between runs of the same round. Every system is a process of
+// its own on loopback, with its files on a real disk. Progress goes to standard
+// error. A missed target is reported, but is not a failure.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// builtinServers are the peers that this program provides by running itself
+// again, with one of these names as its first argument.
+var builtinServers = map[string]func(ctx context.Context, args []string) error{
+	serveCeilingCommand: serveCeiling,
+	serveEtcdCommand:    serveEtcd,
+}
+
+func main() {
+	log.SetFlags(0)
+	if err := dispatch(os.Args[1:]); err != nil && !errors.Is(err, flag.ErrHelp) {
+		log.Fatalf("compare: %v", err)
+	}
+}
+
+func dispatch(args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if len(args) > 0 {
+		if serve, ok := builtinServers[args[0]]; ok {
+			return serve(ctx, args[1:])
+		}
+	}
+	opts, err := parseOptions(args)
+	if err != nil {
+		return err
+	}
+	return compare(ctx, opts, os.Stdout)
+}
+
+func compare(ctx context.Context, opts options, out io.Writer) (err error) {
+	l, err := openLab(opts.dir, opts.portd)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.close()) }()
+
+	rep := report{machine: describeMachine(), opts: opts}
+	for _, sys := range opts.systems {
+		running, err := sys.start(ctx, l)
+		switch {
+		case errors.Is(err, errNotInstalled):
+			log.Printf("skipping %s: %v", sys.name, err)
+			rep.skipped = append(rep.skipped, fmt.Sprintf("%s: %v", sys.name, err))
+		case err != nil:
+			return fmt.Errorf("start %s: %w", sys.name, err)
+		default:
+			rep.contenders = append(rep.contenders, contender{sys, running})
+		}
+	}
+	if rep.results, err = runRounds(ctx, opts, rep.contenders); err != nil {
+		return err
+	}
+	_, err = io.WriteString(out, rep.markdown())
+	return err
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+type options struct {
+	portd     string
+	dir       string
+	rounds    int
+	runLength time.Duration
+	systems   []*system
+	workloads []*workload
+}
+
+func parseOptions(args []string) (options, error) {
+	var opts options
+	flags := flag.NewFlagSet("compare", flag.ContinueOnError)
+	flags.StringVar(&opts.portd, "portd", "portd", "the portd `binary` to measure")
+	flags.StringVar(&opts.dir, "dir", "/var/tmp", "a `directory` on a real disk, for the systems' temporary data")
+	flags.IntVar(&opts.rounds, "rounds", 5, "how many times to run each system under each load")
+	seconds := flags.Float64("seconds", 2.5, "the timed length of a run")
+	systemNames := flags.String("systems", joinNames(allSystems), "the systems to measure")
+	loadNames := flags.String("loads", joinNames(allWorkloads), "the loads to apply")
+	if err := flags.Parse(args); err != nil {
+		return options{}, err
+	}
+	opts.runLength = time.Duration(*seconds * float64(time.Second))
+	if flags.NArg() > 0 {
+		return options{}, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	if opts.rounds < 1 || opts.runLength <= 0 {
+		return options{}, errors.New("-rounds and -seconds must be positive")
+	}
+
+	var err error
+	if opts.systems, err = choose(allSystems, *systemNames); err != nil {
+		return options{}, fmt.Errorf("-systems: %w", err)
+	}
+	if opts.workloads, err = choose(allWorkloads, *loadNames); err != nil {
+		return options{}, fmt.Errorf("-loads: %w", err)
+	}
+	if slices.Contains(opts.workloads, paced) && !slices.Contains(opts.workloads, c256) {
+		return options{}, fmt.Errorf("-loads: %s needs %s to find the top rate", paced, c256)
+	}
+	return opts, nil
+}
+
+func joinNames[T fmt.Stringer](items []T) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = item.String()
+	}
+	return strings.Join(names, ",")
+}
+
+// choose returns the items that a comma-separated list names, in the order of all.
+func choose[T fmt.Stringer](all []T, list string) ([]T, error) {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(item T) bool { return item.String() == name }) {
+			return nil, fmt.Errorf("%q is not one of %s", name, joinNames(all))
+		}
+	}
+	unnamed := func(item T) bool { return !slices.Contains(names, item.String()) }
+	return slices.DeleteFunc(slices.Clone(all), unnamed), nil
+}

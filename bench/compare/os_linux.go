@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// childAttributes keeps the terminal's interrupt from reaching a server before
+// the lab stops it, and has the kernel end it if this program is killed.
+func childAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+func checkRealDisk(dir string) error {
+	var fs unix.Statfs_t
+	if err := unix.Statfs(dir, &fs); err != nil {
+		return err
+	}
+	if kind := uint32(fs.Type); kind == unix.TMPFS_MAGIC || kind == unix.RAMFS_MAGIC {
+		return errors.New("it is in memory, where fsync costs nothing; choose a directory on a disk")
+	}
+	return nil
+}
+
+func cpuModel() string {
+	info, err := os.ReadFile("/proc/cpuinfo")
+	match := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info)
+	if err != nil || match == nil {
+		return "unknown CPU"
+	}
+	return string(match[1])
+}
+
+func osName() string {
+	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return "Linux"
+	}
+	return "Linux " + strings.TrimSpace(string(release))
+}

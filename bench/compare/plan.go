@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+
+	"github.com/portd/portd/bench/internal/load"
+)
+
+// The peers hand out the ports of portd's default range.
+const (
+	firstPort = 7000
+	rangeSize = 1001
+)
+
+// A workload is one shape of the load.
+type workload struct {
+	name  string
+	title string
+	conns int
+	batch int
+	// shareOfTop, if set, paces the load at that share of the best rate that
+	// the system has reached in the round without batches.
+	shareOfTop float64
+}
+
+func (w *workload) String() string { return w.name }
+
+var (
+	c1      = &workload{name: "c1", title: "C = 1", conns: 1}
+	c16     = &workload{name: "c16", title: "C = 16", conns: 16}
+	c64     = &workload{name: "c64", title: "C = 64", conns: 64}
+	c256    = &workload{name: "c256", title: "C = 256", conns: 256}
+	batches = &workload{name: "batch", title: "batches of 100, C = 16", conns: 16, batch: 100}
+	paced   = &workload{name: "paced", title: "half the top rate, C = 256", conns: 256, shareOfTop: 0.5}
+
+	// allWorkloads is in running order: paced follows the loads that set its rate.
+	allWorkloads = []*workload{c1, c64, c256, paced, c16, batches}
+)
+
+// A system is an allocator to measure.
+type system struct {
+	name      string
+	title     string
+	workloads []*workload
+	// start launches the system's processes in the lab, and returns once they serve.
+	start func(context.Context, *lab) (deployment, error)
+}
+
+func (s *system) String() string { return s.name }
+
+// A deployment is a running system.
+type deployment struct {
+	version string
+	addrs   []string // the members to spread connections over
+	dial    load.Dialer
+	canned  bool // every answer grants the same port
+}
+
+var (
+	ceiling = &system{
+		name: "ceiling", title: "ceiling", start: startCeiling,
+		workloads: []*workload{c1, c16, c64, c256},
+	}
+	redis = &system{
+		name: "redis", title: "Redis", start: startRedis,
+		workloads: []*workload{c1, c64, c256},
+	}
+	etcd = &system{
+		name: "etcd", title: "etcd, one member", start: startEtcd,
+		workloads: []*workload{c1, c64, c256},
+	}
+	portd = &system{
+		name: "portd", title: "portd, one member", start: portdWith(),
+		workloads: []*workload{c1, c64, c256, paced, batches},
+	}
+	portdOneShard = &system{
+		name: "portd-1shard", title: "portd, one member, `--shards 1`", start: portdWith("--shards", "1"),
+		workloads: []*workload{c1, c64, c256, batches},
+	}
+
+	allSystems = []*system{ceiling, redis, etcd, portd, portdOneShard}
+)
+
+var targets = []target{
+	{
+		title: "one member, C = 256, to the ceiling",
+		of:    throughput(portd, c256), to: throughput(ceiling, c256),
+		bound: atLeast, first: 0.35, goal: 0.6,
+	},
+	{
+		title: "one member, C = 256, to Redis",
+		of:    throughput(portd, c256), to: throughput(redis, c256),
+		bound: atLeast, first: 0.45, goal: 1,
+	},
+	{
+		title: "one member, C = 256, to etcd",
+		of:    throughput(portd, c256), to: throughput(etcd, c256),
+		bound: atLeast, first: 2, goal: 3.5,
+	},
+	{
+		title: "one member, C = 256, 4 shards to 1",
+		of:    throughput(portd, c256), to: throughput(portdOneShard, c256),
+		bound: atLeast, first: 0.75, goal: 0.95,
+	},
+	{
+		title: "one member, C = 1, to etcd",
+		of:    throughput(portd, c1), to: throughput(etcd, c1),
+		bound: atLeast, first: 0.6, goal: 1,
+	},
+	{
+		title: "batches of 100, C = 16, to the ceiling's requests",
+		of:    throughput(portd, batches), to: throughput(ceiling, c16),
+		bound: atLeast, first: 1.5, goal: 4,
+	},
+	{
+		title: "99th percentile to median latency, at half the top rate",
+		of:    sustainedP99Latency(portd, paced), to: medianLatency(portd, paced),
+		bound: atMost, first: 10, goal: 4,
+	},
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	_ "embed" // for the scripts
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strconv"
+	"strings"
+
+	"github.com/portd/portd/bench/internal/load"
+)
+
+var (
+	//go:embed allocate.lua
+	allocateScript string
+	//go:embed free.lua
+	freeScript string
+)
+
+// errNotInstalled makes the comparison go on without a peer.
+var errNotInstalled = errors.New("not installed")
+
+// startRedis starts a Redis that syncs every write before it answers.
+func startRedis(ctx context.Context, l *lab) (deployment, error) {
+	binary, err := exec.LookPath("redis-server")
+	if err != nil {
+		return deployment{}, fmt.Errorf("%w: %w", errNotInstalled, err)
+	}
+	banner, err := exec.CommandContext(ctx, binary, "--version").Output()
+	if err != nil {
+		return deployment{}, fmt.Errorf("%s --version: %w", binary, err)
+	}
+	version, _, _ := strings.Cut(strings.TrimSpace(string(banner)), " sha=")
+	dir, err := l.dataDir()
+	if err != nil {
+		return deployment{}, err
+	}
+	port, err := freePorts(1)
+	if err != nil {
+		return deployment{}, err
+	}
+	p, err := l.launch("redis", binary, "--bind", loopback, "--port", strconv.Itoa(port), "--dir", dir,
+		"--appendonly", "yes", "--appendfsync", "always", "--save", "")
+	if err != nil {
+		return deployment{}, err
+	}
+	addr := loopbackAddr(port)
+	err = p.await(ctx, func(ctx context.Context) error {
+		conn, err := dialRedis(ctx, addr)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+	return deployment{version: version, addrs: []string{addr}, dial: dialRedis}, err
+}
+
+// A redisConn runs one script an op. Like the HTTP client, it writes the wire
+// protocol itself and allocates nothing.
+type redisConn struct {
+	conn                 net.Conn
+	reader               *bufio.Reader
+	request, word        []byte
+	allocateSHA, freeSHA string
+}
+
+func dialRedis(ctx context.Context, addr string) (load.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	// Closing interrupts the exchange below, which then reports the failure.
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	c := &redisConn{conn: conn, reader: bufio.NewReader(conn)}
+	if c.allocateSHA, err = c.loadScript(allocateScript); err == nil {
+		c.freeSHA, err = c.loadScript(freeScript)
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return c, nil
+}
+
+func (c *redisConn) Allocate(node load.Node, id uint64) (uint16, error) {
+	return c.eval(c.allocateSHA, node, id)
+}
+
+func (c *redisConn) Free(lease load.Lease) error {
+	port, err := c.eval(c.freeSHA, lease.Node, lease.ID)
+	if err == nil && port != lease.Port {
+		return fmt.Errorf("freed port %d, but was granted %d", port, lease.Port)
+	}
+	return err
+}
+
+func (c *redisConn) Close() error { return c.conn.Close() }
+
+func (c *redisConn) loadScript(script string) (sha string, err error) {
+	c.request = append(c.request[:0], "*3\r\n"...)
+	for _, word := range []string{"SCRIPT", "LOAD", script} {
+		c.request = appendBulk(c.request, word)
+	}
+	if _, err := c.roundTrip('$'); err != nil {
+		return "", err
+	}
+	line, err := c.reader.ReadString('\n')
+	return strings.TrimSpace(line), err
+}
+
+func (c *redisConn) eval(sha string, node load.Node, id uint64) (uint16, error) {
+	b := c.request[:0]
+	b = append(b, "*8\r\n"...)
+	b = appendBulk(b, "EVALSHA")
+	b = appendBulk(b, sha)
+	b = appendBulk(b, "2") // the number of keys
+	for _, prefix := range [...]string{"ports:", "leases:"} {
+		c.word = node.AppendName(append(c.word[:0], prefix...))
+		b = appendBulk(b, c.word)
+	}
+	for _, arg := range [...]uint64{id, firstPort, rangeSize} {
+		c.word = strconv.AppendUint(c.word[:0], arg, 10)
+		b = appendBulk(b, c.word)
+	}
+	c.request = b
+	digits, err := c.roundTrip(':')
+	if err != nil {
+		return 0, err
+	}
+	port, err := strconv.ParseUint(string(digits), 10, 16)
+	return uint16(port), err
+}
+
+// roundTrip sends the request and returns the first line of a reply of the given kind.
+func (c *redisConn) roundTrip(kind byte) ([]byte, error) {
+	if _, err := c.conn.Write(c.request); err != nil {
+		return nil, err
+	}
+	line, err := c.reader.ReadSlice('\n')
+	if err != nil {
+		return nil, err
+	}
+	if line[0] != kind {
+		return nil, fmt.Errorf("unexpected reply %q", line)
+	}
+	return bytes.TrimSpace(line[1:]), nil
+}
+
+func appendBulk[T string | []byte](b []byte, word T) []byte {
+	b = strconv.AppendInt(append(b, '$'), int64(len(word)), 10)
+	b = append(append(b, "\r\n"...), word...)
+	return append(b, "\r\n"...)
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/bench/internal/load"
+)
+
+func wantAll(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func runsAt(rates ...int) []load.Result {
+	runs := make([]load.Result, len(rates))
+	for i, rate := range rates {
+		runs[i] = load.Result{Ops: rate, Elapsed: time.Second, Median: time.Millisecond, P99: 5 * time.Millisecond}
+	}
+	return runs
+}
+
+func TestReportTakesRatiosWithinRounds(t *testing.T) {
+	rep := report{
+		opts:       options{workloads: allWorkloads},
+		contenders: []contender{{system: ceiling}, {system: etcd}, {system: portd}},
+		results: results{
+			{ceiling, c256}: runsAt(100_000, 200_000, 80_000),
+			{etcd, c256}:    runsAt(5000, 10_000, 2000),
+			{portd, c256}:   runsAt(10_000, 40_000, 20_000),
+			{portd, paced}:  runsAt(5000, 20_000, 10_000),
+		},
+	}
+	wantAll(t, rep.markdown(),
+		"| system | C = 256 | half the top rate, C = 256 |\n|---|---|---|\n",
+		"| ceiling | 100,000 (80,000-200,000) |  |\n",
+		"| portd, one member | 1.00 / 5.00 | 1.00 / 5.00 |\n",
+		"to the ceiling | 0.20 (0.10-0.25) | ≥ 0.35 | ≥ 0.6 | **no** |\n",
+		"C = 256, to etcd | 4.00 (2.00-10.00) | ≥ 2 | ≥ 3.5 | goal |\n",
+		"to Redis | not measured |",
+		"half the top rate | 5.00 (5.00-5.00) | ≤ 10 | ≤ 4 | first |\n",
+	)
+}
+
+func TestFallingBehindThePaceMissesTheLatencyTarget(t *testing.T) {
+	backlogged := load.Result{Ops: 20_000, Elapsed: time.Second, Median: 200 * time.Millisecond, P99: 400 * time.Millisecond}
+	rep := report{results: results{{portd, paced}: {backlogged}}}
+	wantAll(t, rep.targetTable(), "half the top rate | ∞ (∞-∞) | ≤ 10 | ≤ 4 | **no** |\n")
+}
+
+func TestMedianOfAnEvenSeries(t *testing.T) {
+	if got := (series{9, 1, 4, 2}).median(); got != 3 {
+		t.Errorf("got %v, want 3", got)
+	}
+}
+
+func TestTopRateIgnoresBatchesOtherSystemsAndOtherRounds(t *testing.T) {
+	r := results{
+		{portd, c64}:     runsAt(90, 30),
+		{portd, c256}:    runsAt(80, 20),
+		{portd, paced}:   runsAt(45),
+		{portd, batches}: runsAt(500, 500),
+		{ceiling, c256}:  runsAt(100, 100),
+	}
+	if got := r.topRate(portd, 1); got != 30 {
+		t.Errorf("got %v, want 30", got)
+	}
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/bench/internal/load"
+)
+
+// runGrace is how long a run may overstay before its system counts as hung.
+const runGrace = time.Minute
+
+// A contender is a system that has started.
+type contender struct {
+	*system
+	deployment
+}
+
+// A cell is one system under one load.
+type cell struct {
+	system   *system
+	workload *workload
+}
+
+// results holds each cell's runs, indexed by round.
+type results map[cell][]load.Result
+
+func runRounds(ctx context.Context, opts options, contenders []contender) (results, error) {
+	all := results{}
+	for round := range opts.rounds {
+		for _, w := range opts.workloads {
+			for i := range contenders {
+				// The order rotates, so that no system always goes first.
+				c := contenders[(i+round)%len(contenders)]
+				if !slices.Contains(c.workloads, w) {
+					continue
+				}
+				result, err := c.run(ctx, w, opts.runLength, w.shareOfTop*all.topRate(c.system, round))
+				if err != nil {
+					return nil, fmt.Errorf("%s under %s: %w", c.name, w, err)
+				}
+				log.Printf("round %d/%d  %-5s  %-12s %8.0f ops/s  median %-9v p99 %v",
+					round+1, opts.rounds, w, c.name, result.OpsPerSecond(),
+					result.Median.Round(time.Microsecond), result.P99.Round(time.Microsecond))
+				key := cell{c.system, w}
+				all[key] = append(all[key], result)
+			}
+		}
+	}
+	return all, nil
+}
+
+// run applies w for length, at rate if that is not zero.
+func (c contender) run(ctx context.Context, w *workload, length time.Duration, rate float64) (load.Result, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, length+runGrace, errors.New("the run did not end in time"))
+	defer cancel()
+	return load.Run(ctx, load.Config{
+		Dial:              c.dial,
+		Addrs:             c.addrs,
+		Conns:             w.conns,
+		Batch:             w.batch,
+		Duration:          length,
+		Rate:              rate,
+		AllowDoubleGrants: c.canned,
+	})
+}
+
+// topRate is the best that sys has done so far in a round, without batches.
+func (r results) topRate(sys *system, round int) float64 {
+	var top float64
+	for key, runs := range r {
+		if key.system == sys && key.workload.batch == 0 && round < len(runs) {
+			top = max(top, runs[round].OpsPerSecond())
+		}
+	}
+	return top
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/bench/internal/load"
+)
+
+// A series is one figure from each round.
+type series []float64
+
+func (s series) median() float64 {
+	sorted := slices.Sorted(slices.Values(s))
+	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// A metric reads a series from the results. It is empty if its cell was not run.
+type metric func(results) series
+
+func metricOf(key cell, figure func(load.Result) float64) metric {
+	return func(r results) series {
+		var s series
+		for _, run := range r[key] {
+			s = append(s, figure(run))
+		}
+		return s
+	}
+}
+
+func throughput(sys *system, w *workload) metric {
+	return metricOf(cell{sys, w}, load.Result.OpsPerSecond)
+}
+
+func medianLatency(sys *system, w *workload) metric {
+	return metricOf(cell{sys, w}, func(r load.Result) float64 { return milliseconds(r.Median) })
+}
+
+func p99Latency(sys *system, w *workload) metric {
+	return metricOf(cell{sys, w}, func(r load.Result) float64 { return milliseconds(r.P99) })
+}
+
+// sustainedP99Latency is infinite in a round whose pace the system did not
+// sustain. There the median request waits in a backlog too, and a ratio to it
+// would reward falling behind.
+func sustainedP99Latency(sys *system, w *workload) metric {
+	return metricOf(cell{sys, w}, func(r load.Result) float64 {
+		// By Little's law, this many requests were outstanding.
+		if r.OpsPerSecond()*r.Median.Seconds() > float64(w.conns) {
+			return math.Inf(1)
+		}
+		return milliseconds(r.P99)
+	})
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// A bound says on which side of a limit a figure should be.
+type bound string
+
+const (
+	atLeast bound = "≥"
+	atMost  bound = "≤"
+)
+
+func (b bound) holds(figure, limit float64) bool {
+	if b == atMost {
+		return figure <= limit
+	}
+	return figure >= limit
+}
+
+// A target is a ratio that portd must reach (first) and that tuning aims for (goal).
+type target struct {
+	title       string
+	of, to      metric
+	bound       bound
+	first, goal float64
+}
+
+// ratios pairs the runs by round, which cancels the machine's slow drift. It is
+// empty unless both sides were run.
+func (t target) ratios(r results) series {
+	of, to := t.of(r), t.to(r)
+	ratios := make(series, min(len(of), len(to)))
+	for round := range ratios {
+		ratios[round] = of[round] / to[round]
+	}
+	return ratios
+}
+
+func (t target) verdict(figure float64) string {
+	switch {
+	case t.bound.holds(figure, t.goal):
+		return "goal"
+	case t.bound.holds(figure, t.first):
+		return "first"
+	default:
+		return "**no**"
+	}
+}
