@@ -13,6 +13,7 @@ package raftfsm
 import (
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -67,6 +68,16 @@ func (f *FSM) Apply(log *raft.Log) any {
 		}
 	}
 	return results
+}
+
+// Execute applies commands directly, without a log. It builds the state that a
+// new group starts from.
+func (f *FSM) Execute(wall time.Time, commands ...Command) []Result {
+	var encoded []byte
+	for _, command := range commands {
+		encoded = AppendCommand(encoded, command)
+	}
+	return f.Apply(&raft.Log{Data: NewEntry(wall, encoded)}).([]Result)
 }
 
 // View returns the state as of the last entry applied. It takes constant time.

@@ -14,9 +14,7 @@ import (
 // SetRanges replaces the shard's copy of the ranges, unless it has that
 // version or a later one. Held ports stay held.
 type SetRanges struct {
-	// Version starts at 1. Until a shard has ranges, an allocate that names one
-	// is refused as unavailable.
-	Version uint64
+	Version uint64 // from 1
 	Ranges  map[string]api.PortList
 }
 
@@ -68,11 +66,7 @@ func (t rangeTable) find(name string) *portRange {
 // checkNames refuses a request that names a range which does not exist.
 func (t rangeTable) checkNames(entries []api.Port) *api.Error {
 	for i := range entries {
-		switch name := entries[i].Range; {
-		case name == "" || t.find(name) != nil:
-		case t.version == 0:
-			return api.Errorf(api.ErrUnavailable, "the cluster is still being set up; try again")
-		default:
+		if name := entries[i].Range; name != "" && t.find(name) == nil {
 			return api.Invalidf(portField(i, "range"), "%q is not a range; create it with PUT /v1/ranges/%s", name, name)
 		}
 	}

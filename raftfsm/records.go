@@ -54,8 +54,10 @@ func (f *FSM) transact(body *wire.Reader) Result {
 		}
 	}
 
+	result := Result{Changed: true}
 	for _, w := range txn {
 		w.Version = f.live.KindVersion(w.Kind) + 1
+		result.Version = w.Version
 		f.live.kindVersions.Set(w.Kind, w.Version)
 		if w.Delete {
 			f.live.records.Delete(recordKey(w.Kind, w.Name))
@@ -63,7 +65,7 @@ func (f *FSM) transact(body *wire.Reader) Result {
 			f.live.records.Set(recordKey(w.Kind, w.Name), w.Record)
 		}
 	}
-	return Result{Changed: true}
+	return result
 }
 
 func recordKey(kind, name string) string { return kind + "\x00" + name }

@@ -13,6 +13,8 @@ type Result struct {
 	// refusal, a repeated allocate, a free that found nothing, stale ranges,
 	// and a transaction whose condition failed.
 	Changed bool
+	// Version is the version that a [Txn] gave the last record it wrote.
+	Version uint64
 
 	lease   packed.Lease
 	refusal refusal

@@ -1,0 +1,73 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/raftfsm"
+)
+
+// Propose commits the commands, in order and in one entry, and returns their
+// results. It fails with [ErrNotLeader], [ErrOverloaded] or, also when ctx ends
+// first, [ErrOutcomeUnknown].
+func (s *Shard) Propose(ctx context.Context, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
+	if s.raft.State() != raft.Leader {
+		return nil, ErrNotLeader
+	}
+	b, first, err := s.queue.add(commands)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w: no commit in time", ErrOutcomeUnknown)
+	}
+	if b.err != nil {
+		return nil, b.err
+	}
+	end := first + len(commands)
+	return b.results[first:end:end], nil
+}
+
+// commitLoop is the group commit. One entry is in flight at a time and there
+// is no timer: a batch is what arrived during the commit before it, so it
+// grows with the load and a lone request waits for nothing.
+func (s *Shard) commitLoop() {
+	defer close(s.drained)
+	for s.queue.wait() {
+		hasTurn := s.config.Pacer.awaitTurn()
+		// Let the handlers that are ready to run join this batch.
+		runtime.Gosched()
+		b := s.queue.take()
+		b.results, b.err = s.commit(b)
+		if hasTurn {
+			s.config.Pacer.endTurn()
+		}
+		close(b.done)
+	}
+}
+
+func (s *Shard) commit(b *batch) ([]raftfsm.Result, error) {
+	start := time.Now()
+	entry := raftfsm.NewEntry(start, b.commands)
+	s.queue.recycle(b)
+
+	future := s.raft.Apply(entry, 0)
+	switch err := future.Error(); {
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		return nil, ErrNotLeader
+	case err != nil:
+		// The entry may be in a log, where the next leader would commit it.
+		return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+	}
+	if s.config.OnCommit != nil {
+		s.config.OnCommit(b.count, time.Since(start))
+	}
+	return future.Response().([]raftfsm.Result), nil
+}

@@ -1,0 +1,47 @@
+package shard
+
+import (
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// repeatPause spaces out repeats of one message. Raft reports a dead peer
+// several times a second.
+const repeatPause = 30 * time.Second
+
+// newRaftLogger passes Raft's errors to log as warnings, since Raft carries on
+// after them, and the rest of its talk at the debug level.
+func newRaftLogger(log *slog.Logger) hclog.Logger {
+	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
+	logger.RegisterSink(&raftSink{log: log, lastWarned: map[string]time.Time{}})
+	return logger
+}
+
+type raftSink struct {
+	log *slog.Logger
+
+	mu         sync.Mutex
+	lastWarned map[string]time.Time
+}
+
+func (s *raftSink) Accept(_ string, level hclog.Level, message string, args ...any) {
+	if level >= hclog.Error && s.isNews(message) {
+		s.log.Warn("raft: "+message, args...)
+	} else {
+		s.log.Debug("raft: "+message, args...)
+	}
+}
+
+func (s *raftSink) isNews(message string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.lastWarned[message]) < repeatPause {
+		return false
+	}
+	s.lastWarned[message] = time.Now()
+	return true
+}

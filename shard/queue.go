@@ -1,0 +1,108 @@
+package shard
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/portd/portd/raftfsm"
+)
+
+const (
+	// batchBytes closes a batch to further proposals. It bounds the work of one
+	// apply, and what Raft puts in one message.
+	batchBytes = 256 << 10
+	// maxBatches bounds the queue, at some 100,000 plain allocates: a second
+	// or two of work. Past it a proposal gets ErrOverloaded.
+	maxBatches = 16
+)
+
+// batch is the commands of one log entry to be, and the place where their
+// proposers meet the results. Having no state for each proposer, it wakes them
+// all with one close.
+type batch struct {
+	commands []byte
+	count    int
+
+	// The committer sets results or err, and then closes done.
+	results []raftfsm.Result
+	err     error
+	done    chan struct{}
+}
+
+// queue collects proposals into batches while the committer is busy.
+type queue struct {
+	mu      sync.Mutex
+	filled  sync.Cond
+	batches []*batch
+	spare   []byte // the buffer of a batch that has been committed
+	closed  bool
+}
+
+func newQueue() *queue {
+	q := new(queue)
+	q.filled.L = &q.mu
+	return q
+}
+
+// add puts commands, together, in the last batch. It returns that batch and
+// the place of the first of them in it.
+func (q *queue) add(commands []raftfsm.Command) (b *batch, first int, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return nil, 0, ErrNotLeader
+	}
+	if n := len(q.batches); n == 0 || len(q.batches[n-1].commands) >= batchBytes {
+		if n == maxBatches {
+			return nil, 0, ErrOverloaded
+		}
+		q.batches = append(q.batches, &batch{commands: q.spare, done: make(chan struct{})})
+		q.spare = nil
+		q.filled.Signal()
+	}
+
+	b = q.batches[len(q.batches)-1]
+	first = b.count
+	for _, command := range commands {
+		b.commands = raftfsm.AppendCommand(b.commands, command)
+	}
+	b.count += len(commands)
+	return b, first, nil
+}
+
+// wait blocks until there is a batch, and returns false once the queue is
+// closed and empty.
+func (q *queue) wait() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.batches) == 0 && !q.closed {
+		q.filled.Wait()
+	}
+	return len(q.batches) > 0
+}
+
+// take removes the oldest batch, which wait has seen.
+func (q *queue) take() *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	b := q.batches[0]
+	q.batches = slices.Delete(q.batches, 0, 1)
+	return b
+}
+
+// recycle takes back the buffer of a batch that no longer needs it.
+func (q *queue) recycle(b *batch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if cap(b.commands) <= 2*batchBytes {
+		q.spare = b.commands[:0]
+	}
+	b.commands = nil
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.filled.Signal()
+}

@@ -1,0 +1,139 @@
+package shard
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/raftfsm"
+)
+
+// Read returns a view that has every write answered before the call, or
+// [ErrNotLeader]. It writes nothing to disk.
+//
+// A leader answers a write only after applying it, so its own state is enough,
+// provided that it has caught up with earlier terms and that no later leader
+// exists.
+func (s *Shard) Read(ctx context.Context) (*raftfsm.View, error) {
+	if !s.Leading() {
+		return nil, ErrNotLeader
+	}
+	check := s.quorum.join(s.confirmLeadership)
+	select {
+	case <-check.done:
+		if check.confirmed {
+			return s.machine.View(), nil
+		}
+	case <-ctx.Done():
+	}
+	return nil, ErrNotLeader
+}
+
+// Leading reports whether this replica takes itself for the leader, and has
+// applied all that earlier leaders committed.
+func (s *Shard) Leading() bool { return s.leadsIn(s.settledTerm.Load()) }
+
+func (s *Shard) leadsIn(term uint64) bool {
+	return s.raft.State() == raft.Leader && s.raft.CurrentTerm() == term
+}
+
+// leadershipLoop settles each term that this replica wins.
+func (s *Shard) leadershipLoop() {
+	for {
+		select {
+		case <-s.closing:
+			return
+		case <-s.raft.LeaderCh(): // only a hint: it keeps just the latest change
+		}
+		for term := s.raft.CurrentTerm(); s.leadsIn(term) && !s.Leading(); {
+			if s.await(s.raft.Barrier(0)) == nil && s.leadsIn(term) {
+				s.settledTerm.Store(term)
+				s.config.Logger.Debug("leading", "term", term)
+			}
+		}
+	}
+}
+
+// confirmLeadership sends a heartbeat to each voter, and reports whether a
+// majority still follows this term. Raft's VerifyLeader will not do: it counts
+// non-voters, and replies to messages that were sent before the call.
+func (s *Shard) confirmLeadership() bool {
+	term := s.settledTerm.Load()
+	voters := s.voters()
+	if !s.leadsIn(term) {
+		return false
+	}
+	votes := make(chan bool, len(voters))
+	for _, voter := range voters {
+		if voter == s.id {
+			votes <- true
+		} else {
+			go func() { votes <- s.heartbeat(voter, term) }()
+		}
+	}
+	missing := len(voters)/2 + 1
+	for range voters {
+		if <-votes {
+			missing--
+		}
+		if missing == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Shard) heartbeat(to raft.ServerID, term uint64) bool {
+	transport := s.config.Transport
+	request := raft.AppendEntriesRequest{
+		RPCHeader: raft.RPCHeader{
+			ProtocolVersion: raft.ProtocolVersionMax,
+			ID:              []byte(s.id),
+			Addr:            transport.EncodePeer(s.id, transport.LocalAddr()),
+		},
+		Term: term,
+	}
+	var response raft.AppendEntriesResponse
+	return transport.AppendEntries(to, raft.ServerAddress(to), &request, &response) == nil && response.Success
+}
+
+// quorumChecks lets concurrent reads share one round of heartbeats. A read
+// never joins the round in flight, which may have been answered before it began.
+type quorumChecks struct {
+	mu      sync.Mutex
+	next    *quorumCheck
+	running bool
+}
+
+type quorumCheck struct {
+	confirmed bool
+	done      chan struct{}
+}
+
+func (q *quorumChecks) join(confirm func() bool) *quorumCheck {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.next == nil {
+		q.next = &quorumCheck{done: make(chan struct{})}
+	}
+	if !q.running {
+		q.running = true
+		go q.run(confirm)
+	}
+	return q.next
+}
+
+func (q *quorumChecks) run(confirm func() bool) {
+	for {
+		q.mu.Lock()
+		check := q.next
+		q.next, q.running = nil, check != nil
+		q.mu.Unlock()
+		if check == nil {
+			return
+		}
+		check.confirmed = confirm()
+		close(check.done)
+	}
+}
