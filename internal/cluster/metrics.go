@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+var (
+	shardLeaderDesc = prometheus.NewDesc("portd_shard_leader",
+		"1 if this member leads the shard, else 0.", []string{"shard"}, nil)
+	metaLeaderDesc = prometheus.NewDesc("portd_meta_leader",
+		"1 if this member leads the meta group, else 0.", nil, nil)
+)
+
+type metrics struct {
+	commitDuration, commitBatchSize prometheus.Histogram
+}
+
+func newMetrics() *metrics {
+	return &metrics{
+		commitDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name:    "portd_commit_duration_seconds",
+			Help:    "Time from proposing a log entry until it is on disk on a quorum and applied.",
+			Buckets: prometheus.ExponentialBuckets(125e-6, 2, 16),
+		}),
+		commitBatchSize: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name:    "portd_commit_batch_size",
+			Help:    "Operations in a log entry.",
+			Buckets: prometheus.ExponentialBuckets(1, 2, 14),
+		}),
+	}
+}
+
+func (m *metrics) observeCommit(commands int, took time.Duration) {
+	m.commitDuration.Observe(took.Seconds())
+	m.commitBatchSize.Observe(float64(commands))
+}
+
+// Label returns a shard's value for the metric label "shard".
+func (g Group) Label() string { return strconv.Itoa(int(g)) }
+
+// Describe implements [prometheus.Collector].
+func (c *Cluster) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, descs) }
+
+// Collect implements [prometheus.Collector].
+func (c *Cluster) Collect(out chan<- prometheus.Metric) {
+	c.metrics.commitDuration.Collect(out)
+	c.metrics.commitBatchSize.Collect(out)
+	out <- prometheus.MustNewConstMetric(metaLeaderDesc, prometheus.GaugeValue, c.leaderGauge(Meta))
+	for _, group := range c.shards {
+		out <- prometheus.MustNewConstMetric(shardLeaderDesc, prometheus.GaugeValue, c.leaderGauge(group), group.Label())
+	}
+}
+
+func (c *Cluster) leaderGauge(group Group) float64 {
+	if replica := c.replica(group); replica != nil && replica.Leading() {
+		return 1
+	}
+	return 0
+}

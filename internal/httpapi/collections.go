@@ -1,0 +1,103 @@
+package httpapi
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/portd/portd/api"
+)
+
+// The decoders here keep one element more than a collection's limit and skip
+// the rest. Validation still sees that there are too many, and a body of a
+// million "{}" does not become a hundred megabytes first.
+
+func decodeOps(in *jsontext.Decoder, ops *[]api.BatchOp) error {
+	return decodeList(in, ops, api.MaxBatchOps, func(op *api.BatchOp) error { return json.UnmarshalDecode(in, op) })
+}
+
+var nullKeepsPreset = jsonv1.MergeWithLegacySemantics(true)
+
+func decodePorts(in *jsontext.Decoder, ports *[]api.Port) error {
+	return decodeList(in, ports, api.MaxPorts, func(p *api.Port) error {
+		// In Go a zero count or align is an absent one, but written out in JSON
+		// it is a mistake. Validation refuses it as it does a negative one.
+		p.Count, p.Align = 1, 1
+		err := json.UnmarshalDecode(in, p, nullKeepsPreset)
+		if p.Count == 0 {
+			p.Count = -1
+		}
+		if p.Align == 0 {
+			p.Align = -1
+		}
+		return err
+	})
+}
+
+func decodeList[T any](in *jsontext.Decoder, list *[]T, limit int, decodeElement func(*T) error) error {
+	if in.PeekKind() != '[' {
+		return errors.ErrUnsupported // the library deals with null and wrong types
+	}
+	*list = []T{}
+	return decodeMembers(in, ']', func() error {
+		if len(*list) > limit {
+			return in.SkipValue()
+		}
+		if err := refuseNull[T](in); err != nil {
+			return err
+		}
+		*list = append(*list, *new(T))
+		return decodeElement(&(*list)[len(*list)-1])
+	})
+}
+
+func decodeLabels(in *jsontext.Decoder, labels *api.Labels) error {
+	if in.PeekKind() != '{' {
+		return errors.ErrUnsupported
+	}
+	*labels = api.Labels{}
+	return decodeMembers(in, '}', func() error {
+		token, err := in.ReadToken()
+		if err != nil {
+			return err
+		}
+		if len(*labels) > api.MaxLabels {
+			return in.SkipValue()
+		}
+		key, value := token.String(), ""
+		if err := refuseNull[string](in); err != nil {
+			return err
+		}
+		err = json.UnmarshalDecode(in, &value)
+		(*labels)[key] = value
+		return err
+	})
+}
+
+// decodeMembers reads a list or an object, calling decodeMember until its end.
+func decodeMembers(in *jsontext.Decoder, end jsontext.Kind, decodeMember func() error) error {
+	if _, err := in.ReadToken(); err != nil {
+		return err
+	}
+	for in.PeekKind() != end {
+		if err := decodeMember(); err != nil {
+			return err
+		}
+	}
+	_, err := in.ReadToken()
+	return err
+}
+
+// refuseNull keeps a null element from passing for a zero T.
+func refuseNull[T any](in *jsontext.Decoder) error {
+	if in.PeekKind() != 'n' {
+		return nil
+	}
+	if err := in.SkipValue(); err != nil {
+		return err
+	}
+	return &json.SemanticError{JSONPointer: in.StackPointer(), GoType: reflect.TypeFor[T]()}
+}

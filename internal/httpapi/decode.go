@@ -1,0 +1,114 @@
+package httpapi
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"strconv"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/portd/portd/api"
+)
+
+var decodeOptions = json.JoinOptions(
+	json.RejectUnknownMembers(true),
+	json.WithUnmarshalers(json.JoinUnmarshalers(
+		json.UnmarshalFromFunc(decodePorts),
+		json.UnmarshalFromFunc(decodeOps),
+		json.UnmarshalFromFunc(decodeLabels),
+	)),
+)
+
+// trimBody drops the byte order mark that some editors save a file with.
+func trimBody(body []byte) []byte {
+	return bytes.TrimLeft(bytes.TrimPrefix(body, []byte("\uFEFF")), " \t\r\n")
+}
+
+// decode reads a body strictly: an unknown or repeated field, or a value of the
+// wrong type, is an error that names the field. A null field is an absent one.
+func decode[R any](body []byte, request *R) error {
+	body = trimBody(body)
+	switch {
+	case len(body) == 0:
+		return api.Errorf(api.ErrInvalid, "the body is empty; send a JSON object")
+	case bytes.IndexByte(body[:min(len(body), 4)], 0) >= 0:
+		return api.Errorf(api.ErrInvalid, "the body looks like UTF-16; send JSON as UTF-8")
+	case body[0] != '{':
+		return api.Errorf(api.ErrInvalid, "the body must be a JSON object, but starts with %q", printablePrefix(body[:min(len(body), 16)]))
+	}
+	if err := json.Unmarshal(body, request, decodeOptions); err != nil {
+		return explainJSON(err)
+	}
+	return nil
+}
+
+// mergePatch applies a JSON merge patch (RFC 7396) to a value.
+func mergePatch[T any](present T, patch []byte) (merged T, err error) {
+	document, err := json.Marshal(present)
+	if err != nil {
+		return merged, err
+	}
+	if document, err = jsonpatch.MergePatch(document, trimBody(patch)); err != nil {
+		return merged, api.Errorf(api.ErrInvalid, "the body is not a merge patch: %v", err)
+	}
+	return merged, decode(document, &merged)
+}
+
+func explainJSON(err error) *api.Error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		switch {
+		case errors.Is(err, jsontext.ErrDuplicateName):
+			return api.Invalidf(fieldPath(syntax.JSONPointer), "is given twice")
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return api.Errorf(api.ErrInvalid, "the body is not valid JSON: it ends too soon")
+		default:
+			return api.Errorf(api.ErrInvalid, "the body is not valid JSON: %v, at byte %d", syntax.Err, syntax.ByteOffset)
+		}
+	}
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if !ok || semantic.JSONPointer == "" {
+		return api.Errorf(api.ErrInvalid, "the body is not valid: %v", err)
+	}
+	field := fieldPath(semantic.JSONPointer)
+	if errors.Is(err, json.ErrUnknownName) {
+		return api.Invalidf(field, "is not a field here; check its spelling and letter case")
+	}
+	return api.Invalidf(field, "must be %s", describe(semantic.GoType))
+}
+
+// fieldPath turns "/ports/1/hostPort" into "ports[1].hostPort".
+func fieldPath(pointer jsontext.Pointer) string {
+	var path strings.Builder
+	parent := ""
+	for token := range pointer.Tokens() {
+		if _, err := strconv.ParseUint(token, 10, 32); err == nil && parent != "" && parent != "labels" {
+			path.WriteString("[" + token + "]")
+		} else {
+			path.WriteString("." + printablePrefix(token))
+		}
+		parent = token
+	}
+	return printablePrefix(strings.TrimPrefix(path.String(), "."))
+}
+
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return describe(t.Elem())
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct, reflect.Map:
+		return "an object"
+	default:
+		return "a whole number within its range"
+	}
+}

@@ -1,0 +1,140 @@
+// Package httpapi serves portd's API with fasthttp. A handler decodes a
+// request, calls one feature and encodes its answer; it holds no rules.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fasthttp/router"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/lease"
+)
+
+const (
+	// maxHeaderBytes caps the URL and the headers together.
+	maxHeaderBytes = 16 << 10
+	// transferTimeout bounds the reading of a request, and the writing of an answer.
+	transferTimeout = time.Minute
+	idleTimeout     = 10 * time.Minute
+)
+
+// Features is what the API gives access to.
+type Features struct {
+	Leases *lease.Leases
+	Ranges *lease.Ranges
+	// Ready returns why the member cannot serve everything, or nil.
+	Ready func(context.Context) error
+	// Metrics is served at /metrics. The server adds its own to it.
+	Metrics *prometheus.Registry
+}
+
+// Server is the API of one member.
+type Server struct {
+	http      *fasthttp.Server
+	log       *slog.Logger
+	metrics   *metrics
+	deadlines deadlines
+}
+
+// New returns a server that is not yet serving.
+func New(features Features, log *slog.Logger) *Server {
+	s := &Server{log: log, metrics: newMetrics(features.Metrics)}
+
+	mux := router.New()
+	mux.RedirectTrailingSlash, mux.RedirectFixedPath, mux.HandleOPTIONS = false, false, false
+	mux.NotFound = s.serve(route{op: "unknown", anyParams: true, handle: notFound})
+	mux.MethodNotAllowed = s.serve(route{op: "unknown", anyParams: true, handle: methodNotAllowed})
+	for _, r := range routes(features) {
+		handler := s.serve(r)
+		mux.Handle(r.method, r.path, handler)
+		if r.method == fasthttp.MethodGet {
+			mux.HEAD(r.path, handler)
+		}
+	}
+
+	s.http = &fasthttp.Server{
+		Handler:                      mux.Handler,
+		ErrorHandler:                 s.refuseUnreadable,
+		Logger:                       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ReadBufferSize:               maxHeaderBytes,
+		MaxRequestBodySize:           api.MaxBodyBytes,
+		ReadTimeout:                  transferTimeout,
+		WriteTimeout:                 transferTimeout,
+		IdleTimeout:                  idleTimeout,
+		DisablePreParseMultipartForm: true,
+		NoDefaultServerHeader:        true,
+		CloseOnShutdown:              true,
+	}
+	return s
+}
+
+// Serve answers requests until Shutdown.
+func (s *Server) Serve(listener net.Listener) error {
+	return s.http.Serve(lingeringListener{listener})
+}
+
+// Shutdown stops listening, and waits for the requests in flight until ctx ends.
+func (s *Server) Shutdown(ctx context.Context) error { return s.http.ShutdownWithContext(ctx) }
+
+// serve wraps a route in what all have in common: a deadline, errors as JSON, and metrics.
+func (s *Server) serve(r route) fasthttp.RequestHandler {
+	counts := s.metrics.forOp(r.op)
+	return func(c *fasthttp.RequestCtx) {
+		start := time.Now()
+		var failure *api.Error
+		if err := s.handle(s.deadlines.contextAt(start), &r, c); err != nil {
+			failure = api.AsError(err)
+			writeError(c, failure)
+		}
+		counts.observe(failure, time.Since(start))
+	}
+}
+
+func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error("a request panicked", "op", r.op, "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = api.Errorf(api.ErrInternal, "portd has a bug; its log has the details")
+		}
+	}()
+	if err := r.checkParams(c.QueryArgs()); err != nil {
+		return err
+	}
+	return r.handle(ctx, c)
+}
+
+// refuseUnreadable answers what fasthttp could not read as a request.
+func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
+	refusal := api.Errorf(api.ErrInvalid, "the request is not valid HTTP/1.1, or did not arrive in time")
+	if errors.Is(err, fasthttp.ErrBodyTooLarge) {
+		refusal = api.Errorf(api.ErrTooLarge, "the body is over %d MiB; send less at a time", api.MaxBodyBytes>>20)
+	} else if _, ok := errors.AsType[*fasthttp.ErrSmallBuffer](err); ok {
+		refusal = api.Errorf(api.ErrInvalid, "the URL and headers are over %d KiB", maxHeaderBytes>>10)
+	}
+	writeError(c, refusal)
+	s.metrics.requests.WithLabelValues("unknown", string(refusal.Code)).Inc()
+	lingerOnClose(c.Conn())
+}
+
+func notFound(_ context.Context, c *fasthttp.RequestCtx) error {
+	return api.Errorf(api.ErrNotFound, "there is no route %.256q; the API's are under /v1, such as POST /v1/allocate", c.URI().PathOriginal())
+}
+
+func methodNotAllowed(_ context.Context, c *fasthttp.RequestCtx) error {
+	// The router always lists OPTIONS, which no route takes.
+	listed := strings.Split(string(c.Response.Header.Peek(fasthttp.HeaderAllow)), ", ")
+	allowed := strings.Join(slices.DeleteFunc(listed, func(method string) bool { return method == fasthttp.MethodOptions }), ", ")
+	c.Response.Header.Set(fasthttp.HeaderAllow, allowed)
+	return api.Errorf(api.ErrMethodNotAllowed, "this route does not take %.16q; use %s", c.Method(), allowed)
+}

@@ -1,0 +1,85 @@
+package object
+
+import (
+	"context"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/cluster"
+	"github.com/portd/portd/raftfsm"
+)
+
+// Store reads and changes the objects of a kind, through any member.
+type Store[T any] struct {
+	kind    Kind[T]
+	cluster *cluster.Cluster
+	get     cluster.Query[string, Stored[T]]
+	list    cluster.Query[cluster.Window, cluster.Part[Stored[T]]]
+}
+
+// NewStore returns the store of a kind.
+func NewStore[T any](c *cluster.Cluster, kind Kind[T]) *Store[T] {
+	return &Store[T]{
+		kind:    kind,
+		cluster: c,
+		get:     cluster.NewQuery(c, kind.Get),
+		list: cluster.NewQuery(c, func(view *raftfsm.View, window cluster.Window) cluster.Part[Stored[T]] {
+			return cluster.NewPart(kind.after(view, window.After), window, kind.Version(view))
+		}),
+	}
+}
+
+// Get returns the named object, which may not exist.
+func (s *Store[T]) Get(ctx context.Context, name string) (Stored[T], error) {
+	return s.get.Ask(ctx, cluster.Meta, name)
+}
+
+// List returns a page of the objects, in name order.
+func (s *Store[T]) List(ctx context.Context, page api.Page) (api.List[Stored[T]], error) {
+	window, err := cluster.WindowOf(page)
+	if err != nil {
+		return api.List[Stored[T]]{}, err
+	}
+	parts, err := s.list.Gather(ctx, []cluster.Group{cluster.Meta}, window)
+	return cluster.MergeParts(parts, window, func(object *Stored[T]) string { return object.Name }), err
+}
+
+// Update stores the value that change makes of the present object, and calls it
+// again if another writer came between. An unchanged value is not written.
+func (s *Store[T]) Update(ctx context.Context, name string, change func(Stored[T]) (T, error)) (Stored[T], error) {
+	for {
+		present, err := s.Get(ctx, name)
+		if err != nil {
+			return Stored[T]{}, err
+		}
+		before, next := s.kind.Put(present), present
+		if next.Value, err = change(present); err != nil {
+			return Stored[T]{}, err
+		}
+		write := s.kind.Put(next)
+		if present.Exists() && write == before {
+			return present, nil
+		}
+		results, err := s.cluster.Propose(ctx, cluster.Meta, raftfsm.Txn{write})
+		if err != nil {
+			return Stored[T]{}, err
+		}
+		if results[0].Changed {
+			next.Version = results[0].Version
+			return next, nil
+		}
+	}
+}
+
+// Delete removes the named object, and reports whether there was one.
+func (s *Store[T]) Delete(ctx context.Context, name string) (bool, error) {
+	for {
+		present, err := s.Get(ctx, name)
+		if err != nil || !present.Exists() {
+			return false, err
+		}
+		results, err := s.cluster.Propose(ctx, cluster.Meta, raftfsm.Txn{s.kind.Remove(present)})
+		if err != nil || results[0].Changed {
+			return err == nil, err
+		}
+	}
+}
