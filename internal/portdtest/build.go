@@ -1,0 +1,97 @@
+// Package portdtest runs the real portd binary for tests.
+//
+// Whatever it starts ends with the test. A data race or a panic in a child
+// fails the test, and a failed test prints its children's logs. Functions that
+// take a [testing.TB], and the methods of [Process] and [Member], belong on the
+// test's goroutine; a [Client] is safe anywhere.
+package portdtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const mainPackage = "github.com/portd/portd/cmd/portd"
+
+// Binary returns the path of portd, built once for the test binary, and with
+// the race detector if that has it.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := buildOnce()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+var buildOnce = sync.OnceValues(func() (string, error) {
+	// Beside the test binary, go test removes it with no need for a TestMain.
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	path := self + ".portd"
+	if _, err := Go("build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, mainPackage); err != nil {
+		return "", err
+	}
+	return path, dependOnSources()
+})
+
+func raceEnabled() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// dependOnSources keeps go test from reusing a cached pass after the daemon has
+// changed: its cache knows only of files that the test process itself opened.
+func dependOnSources() error {
+	paths, err := Go("list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}\n{{.Module.GoMod}}{{end}}", mainPackage)
+	if err != nil {
+		return err
+	}
+	for path := range strings.Lines(paths) {
+		file, err := os.Open(strings.TrimSuffix(path, "\n"))
+		if err != nil {
+			return err
+		}
+		if err := file.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Go runs the go tool and returns its output.
+func Go(args ...string) (string, error) {
+	var stdout, stderr strings.Builder
+	command := exec.Command("go", args...)
+	command.Stdout, command.Stderr = &stdout, &stderr
+	err := spawn(command)
+	if err == nil {
+		err = command.Wait()
+	}
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w\n%s", strings.Join(args, " "), err, &stderr)
+	}
+	return stdout.String(), nil
+}
+
+// Program returns the path of another program. Without it the test is skipped,
+// except where CI=true: a skip there would go unnoticed.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	switch {
+	case err != nil && os.Getenv("CI") == "true":
+		t.Fatalf("CI must have %s: %v", name, err)
+	case err != nil:
+		t.Skipf("install %s to run this test: %v", name, err)
+	}
+	return path
+}
