@@ -1,21 +1,33 @@
 GO ?= go
+LINTER := bin/tools/golangci-lint
+LINTER_VERSION := v2.15.0
 
 .PHONY: run build test lint bench clean
 
-## run: serve on 127.0.0.1:4770, with the data in ./portd-data
+# Serves on 127.0.0.1:4770 with the data in ./portd-data. ARGS adds flags.
 run: build
 	bin/portd serve $(ARGS)
 
-## build: write bin/portd
 build:
 	$(GO) build -o bin/portd ./cmd/portd
 
-## test: run every test
+# RACE=1 turns on the race detector, which needs a C compiler. The tests build
+# and start the binary, which Go's test cache cannot see, hence -count=1.
 test:
-	$(GO) test ./...
+	$(GO) test -count=1 $(if $(RACE),-race) ./...
 
-## bench: compare portd with Redis, etcd and a bare HTTP server
+lint: $(LINTER)-$(LINTER_VERSION)
+	$(GO) vet ./...
+	$< run
+	cd bench/compare && $(GO) vet ./... && ../../$< run
+
+$(LINTER)-$(LINTER_VERSION):
+	GOBIN=$(abspath $(dir $@)) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+	mv $(LINTER) $@
+
+# Measures each layer, then compares portd with its peers. ARGS adds flags to the comparison.
 bench: build
+	$(GO) test -run '^$$' -bench . ./bench
 	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
 
 clean:

@@ -43,9 +43,8 @@ func (s *Set) ClaimNext(search Search) (Span, bool) {
 
 // claimBetween claims the lowest block that lies within first..last.
 func (s *Set) claimBetween(first, last int, search *Search) (Span, bool) {
-	taken := union{own: s, others: search.Avoid}
 	for start := first; ; {
-		start = taken.next(start, last, wantClear)
+		start = s.next(search.Avoid, start, last, wantClear)
 		if search.Align > 1 {
 			start += (search.Align - start%search.Align) % search.Align
 		}
@@ -53,7 +52,7 @@ func (s *Set) claimBetween(first, last int, search *Search) (Span, bool) {
 		if end > last {
 			return Span{}, false
 		}
-		if held := taken.next(start, end, wantHeld); held <= end {
+		if held := s.next(search.Avoid, start, end, wantHeld); held <= end {
 			start = held + 1
 			continue
 		}
@@ -64,24 +63,18 @@ func (s *Set) claimBetween(first, last int, search *Search) (Span, bool) {
 	}
 }
 
-// union reads several sets as one.
-type union struct {
-	own    *Set
-	others []*Set
-}
-
 // A word is XORed with one of these, so that the bits wanted are the ones set.
 const (
 	wantHeld  = uint64(0)
 	wantClear = ^uint64(0)
 )
 
-// next returns the lowest port in from..last that is held, or clear, as
-// wanted. If there is none it returns a number above last.
-func (u union) next(from, last int, want uint64) int {
+// next returns the lowest port in from..last that is held, or clear, in s and
+// others taken together. If there is none it returns a number above last.
+func (s *Set) next(others []*Set, from, last int, want uint64) int {
 	for from <= last {
 		w := from / wordBits
-		word := (u.own.load(w) | loadAll(u.others, w)) ^ want
+		word := (s.load(w) | loadAll(others, w)) ^ want
 		if word >>= from % wordBits; word != 0 {
 			return from + bits.TrailingZeros64(word)
 		}

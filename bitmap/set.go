@@ -102,7 +102,7 @@ func (s *Set) Release(span Span) {
 
 // First returns the lowest port of span that is in the set, if there is one.
 func (s *Set) First(span Span) (port uint16, ok bool) {
-	next := union{own: s}.next(int(span.First), int(span.Last), wantHeld)
+	next := s.next(nil, int(span.First), int(span.Last), wantHeld)
 	return uint16(next), next <= int(span.Last)
 }
 

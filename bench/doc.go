@@ -1,0 +1,8 @@
+// Package bench measures the way of an allocate, layer by layer: the bitset,
+// apply, a shard's commit, and HTTP end to end.
+//
+//	go test -run '^$' -bench . ./bench
+//
+// -short leaves out the larger cases. The comparison with other systems is the
+// program in the directory compare.
+package bench
