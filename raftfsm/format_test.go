@@ -1,0 +1,171 @@
+package raftfsm_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"flag"
+	"hash/crc32"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
+)
+
+var writeGolden = flag.Bool("write-golden", false, "create the golden files that are missing")
+
+// goldenCommands use every kind of command, policy, protocol and field.
+func goldenCommands(t testing.TB) []raftfsm.Command {
+	t.Helper()
+	return []raftfsm.Command{
+		raftfsm.SetRanges{Version: 3, Ranges: map[string]api.PortList{
+			"default": {{First: 7000, Last: 8000}},
+			"voice":   {{First: 21, Last: 30}, {First: 65000, Last: 65535}},
+		}},
+		allocate(t, "fenced", dynamic),
+		&raftfsm.Free{Node: "n1", ID: "fenced", Serial: new(uint64(1))},
+		allocate(t, "brief"),
+		&raftfsm.Free{Node: "n1", ID: "brief"},
+		normalized(t, api.AllocateRequest{Node: "n2", ID: "Match/é", Labels: api.Labels{"game": "chess", "tier": ""}, Ports: []api.Port{
+			{Name: "game", Protocol: api.TCPUDP, ContainerPort: 7777},
+			{Name: "rtp", PortPolicy: api.Passthrough, Protocol: api.UDP, Range: "voice", Count: 2, Align: 4},
+			{Protocol: api.SCTP, HostIP: "2001:db8::1", HostPort: 65535},
+			{PortPolicy: api.None, ContainerPort: 9090},
+		}}),
+		raftfsm.Txn{put("set", "lobby", "{}", 0), put("set", "old", "", 0)},
+		raftfsm.Txn{remove("set", "old", 2)},
+	}
+}
+
+func golden(t testing.TB, name string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", name))
+	must(t, err)
+	return data
+}
+
+// Users have these bytes on disk. If this test fails, keep reading the old
+// format, and give the new one a number and golden files of its own.
+func TestStoredFormatsAreUnchanged(t *testing.T) {
+	var fsm raftfsm.FSM
+	fsm.Execute(wall, goldenCommands(t)...)
+	for name, data := range map[string][]byte{
+		"entry.v1":    raftfsm.NewEntry(wall, encode(goldenCommands(t)...)),
+		"snapshot.v1": save(t, fsm.View()),
+	} {
+		path := filepath.Join("testdata", name)
+		if _, err := os.Stat(path); *writeGolden && errors.Is(err, os.ErrNotExist) {
+			must(t, os.WriteFile(path, data, 0o600))
+		}
+		same(t, name, data, golden(t, name))
+	}
+}
+
+func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
+	var replayed, restored raftfsm.FSM
+	replayed.Apply(&raft.Log{Data: golden(t, "entry.v1")})
+	must(t, restore(&restored, golden(t, "snapshot.v1")))
+
+	want := newModel()
+	for _, command := range goldenCommands(t) {
+		if _, isTxn := command.(raftfsm.Txn); !isTxn {
+			want.apply(command)
+		}
+	}
+	next := allocate(t, "next", dynamic) // shows the cursor and the serial
+	wantNext := want.apply(next)
+	for _, fsm := range []*raftfsm.FSM{&replayed, &restored} {
+		same(t, "the next grant", observe(next, fsm.Execute(wall, next)[0]), wantNext)
+		checkReads(t, fsm.View(), want)
+		same(t, "records", slices.Collect(fsm.View().Records("set", "")), []raftfsm.Record{put("set", "lobby", "{}", 1).Record})
+		same(t, "the kind's version", fsm.View().KindVersion("set"), 3)
+	}
+}
+
+// damage yields data cut to each length, and with each bit flipped.
+func damage(data []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for i := range data {
+			if !yield(data[:i]) {
+				return
+			}
+			for bit := range 8 {
+				flipped := slices.Clone(data)
+				flipped[i] ^= 1 << bit
+				if !yield(flipped) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func seal(content []byte) []byte {
+	return binary.LittleEndian.AppendUint32(slices.Clone(content), crc32.Checksum(content, crc32.MakeTable(crc32.Castagnoli)))
+}
+
+func unseal(data []byte) []byte { return slices.Clone(data[:len(data)-crc32.Size]) }
+
+func TestDamagedEntryIsRefused(t *testing.T) {
+	for entry := range damage(golden(t, "entry.v1")) {
+		if err := raftfsm.CheckEntry(entry); err == nil || errors.Is(err, raftfsm.ErrNewerFormat) {
+			t.Fatalf("CheckEntry(%x) = %v, want it called damaged", entry, err)
+		}
+	}
+}
+
+func TestApplyPanicsRatherThanSkipAnEntry(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("Apply carried on past a damaged entry")
+		}
+	}()
+	new(raftfsm.FSM).Apply(&raft.Log{Data: unseal(golden(t, "entry.v1"))})
+}
+
+func TestDamagedSnapshotIsRefusedAndChangesNothing(t *testing.T) {
+	s := threeNodes(t)
+	before := save(t, s.View())
+	for snapshot := range damage(golden(t, "snapshot.v1")) {
+		if restore(&s.FSM, snapshot) == nil {
+			t.Fatalf("restored %x", snapshot)
+		}
+	}
+	same(t, "state", save(t, s.View()), before)
+}
+
+func TestNewerFormatsAreCalledSo(t *testing.T) {
+	entry, snapshot := unseal(golden(t, "entry.v1")), unseal(golden(t, "snapshot.v1"))
+	entry[0] = 200
+	snapshot[bytes.IndexByte(snapshot, '\n')+1] = 200
+	for what, err := range map[string]error{
+		"entry":    raftfsm.CheckEntry(seal(entry)),
+		"command":  raftfsm.CheckEntry(raftfsm.NewEntry(wall, []byte{200, 0})),
+		"snapshot": restore(new(raftfsm.FSM), seal(snapshot)),
+	} {
+		if !errors.Is(err, raftfsm.ErrNewerFormat) {
+			t.Errorf("a newer %s: %v, want ErrNewerFormat", what, err)
+		}
+	}
+}
+
+func TestMalformedCommandIsRefusedAlone(t *testing.T) {
+	raw := func(p api.Port) raftfsm.Command { return &raftfsm.Allocate{Node: "n1", ID: "a", Ports: []api.Port{p}} }
+	for name, command := range map[string]raftfsm.Command{
+		"not normalized":   raw(dynamic),
+		"static port 0":    raw(api.Port{PortPolicy: api.Static, Protocol: api.TCP}),
+		"block past 65535": raw(api.Port{PortPolicy: api.Static, Protocol: api.TCP, HostPort: 65535, Count: 2}),
+		"backward span":    raftfsm.SetRanges{Version: 9, Ranges: map[string]api.PortList{"default": {{First: 2, Last: 1}}}},
+	} {
+		results := newScene(t).Execute(wall, command, allocate(t, "a", dynamic))
+		if !errors.Is(results[0].Err(), api.ErrInvalid) || !results[1].Changed {
+			t.Errorf("%s: got %v and then %v; want invalid and then a grant", name, results[0].Err(), results[1].Err())
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package raftfsm_test
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
+)
+
+var firstSeed = flag.Uint64("seed", 1, "the first seed of the property tests")
+
+var wall = time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
+
+// forSeeds runs a property as one subtest a seed, so that a failure names its seed.
+func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *workload)) {
+	t.Helper()
+	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
+		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
+			t.Parallel()
+			property(t, newWorkload(seed))
+		})
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T any](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func save(t testing.TB, view *raftfsm.View) []byte {
+	t.Helper()
+	var saved bytes.Buffer
+	must(t, view.Save(&saved))
+	return saved.Bytes()
+}
+
+func restore(fsm *raftfsm.FSM, saved []byte) error {
+	return fsm.Restore(io.NopCloser(bytes.NewReader(saved)))
+}
+
+func allLeases(view *raftfsm.View) []api.Lease {
+	return slices.Collect(view.Leases(api.LeaseFilter{}, "", ""))
+}
+
+func encode(commands ...raftfsm.Command) []byte {
+	var encoded []byte
+	for _, command := range commands {
+		encoded = raftfsm.AppendCommand(encoded, command)
+	}
+	return encoded
+}
+
+func normalized(t testing.TB, request api.AllocateRequest) *raftfsm.Allocate {
+	t.Helper()
+	must(t, request.Normalize())
+	return (*raftfsm.Allocate)(&request)
+}
+
+// allocate returns the command for a lease on the node n1.
+func allocate(t testing.TB, id string, ports ...api.Port) *raftfsm.Allocate {
+	t.Helper()
+	return normalized(t, api.AllocateRequest{Node: "n1", ID: id, Ports: append([]api.Port{}, ports...)})
+}
+
+func put(kind, name, value string, version uint64) raftfsm.Write {
+	return raftfsm.Write{Record: raftfsm.Record{Kind: kind, Name: name, Value: value, Version: version}}
+}
+
+func remove(kind, name string, version uint64) raftfsm.Write {
+	return raftfsm.Write{Record: put(kind, name, "", version).Record, Delete: true}
+}
