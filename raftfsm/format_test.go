@@ -88,7 +88,7 @@ func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
 	}
 }
 
-// damage yields data cut to each length, and with each bit flipped.
+// damage yields data cut to each length, with each bit flipped, and with a byte too many.
 func damage(data []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for i := range data {
@@ -103,6 +103,7 @@ func damage(data []byte) iter.Seq[[]byte] {
 				}
 			}
 		}
+		yield(append(slices.Clone(data), 0))
 	}
 }
 

@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -158,6 +159,9 @@ func (s *sectionReader) verify() error {
 	}
 	if stored != s.checksum {
 		return errChecksum
+	}
+	if _, err := s.r.ReadByte(); !errors.Is(err, io.EOF) {
+		return cmp.Or(err, errors.New("it goes on after its checksum"))
 	}
 	return nil
 }
