@@ -1,0 +1,99 @@
+package shard_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/shard"
+)
+
+type group []*replica
+
+func startGroup(t *testing.T) group {
+	t.Helper()
+	voters := []raft.ServerID{"a", "b", "c"}
+	var g group
+	for _, id := range voters {
+		r, err := open(t, id, shard.Config{Dir: create(t, voters...)})
+		must(t, err)
+		g = append(g, r)
+	}
+	g.connect()
+	return g
+}
+
+func (g group) connect() {
+	for _, from := range g {
+		for _, to := range g {
+			from.transport.Connect(to.transport.LocalAddr(), to.transport)
+		}
+	}
+}
+
+func (g group) cutOff(r *replica) {
+	r.transport.DisconnectAll()
+	for _, other := range g {
+		other.transport.Disconnect(r.transport.LocalAddr())
+	}
+}
+
+// grant repeats an allocate until some replica answers it, as a client would,
+// and returns that replica and the others.
+func (g group) grant(t *testing.T, id string) (leader *replica, followers group) {
+	t.Helper()
+	var i int
+	eventually(t, "a leader grants "+id, func() bool {
+		i = slices.IndexFunc(g, func(r *replica) bool {
+			_, err := r.Propose(t.Context(), allocate(id))
+			return err == nil && r.Leading()
+		})
+		return i >= 0
+	})
+	return g[i], slices.Concat(g[:i], g[i+1:])
+}
+
+func (r *replica) wantNotLeader() {
+	r.t.Helper()
+	_, err := r.Propose(r.t.Context(), allocate("refused"))
+	wantError(r.t, "Propose", err, shard.ErrNotLeader)
+	_, err = r.Read(r.t.Context())
+	wantError(r.t, "Read", err, shard.ErrNotLeader)
+}
+
+func TestFollowersRefuseButKeepUp(t *testing.T) {
+	t.Parallel()
+	leader, followers := startGroup(t).grant(t, "first")
+	for _, follower := range followers {
+		follower.wantNotLeader()
+		eventually(t, "the follower has the lease", func() bool { return sameState(t, follower.Local(), leader.Local()) })
+	}
+	if got := leader.read().LeaseCount(); got != 1 {
+		t.Errorf("%d leases, want 1", got)
+	}
+}
+
+func TestLeaderThatIsCutOffAnswersNothing(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t)
+	deposed, majority := g.grant(t, "before")
+	g.cutOff(deposed)
+
+	// It takes itself for the leader until a timeout, so only a quorum can tell.
+	_, err := deposed.Read(t.Context())
+	wantError(t, "Read", err, shard.ErrNotLeader)
+	_, err = deposed.Propose(t.Context(), allocate("lost"))
+	wantError(t, "Propose", err, shard.ErrOutcomeUnknown, shard.ErrNotLeader)
+
+	successor, _ := majority.grant(t, "after")
+	view := successor.read()
+	for port, want := range map[uint16]string{7000: "before", 7001: "after"} {
+		if holders := view.Port("n1", port).Holders; len(holders) != 1 || holders[0].Holder != want {
+			t.Errorf("port %d is held by %v, want %s", port, holders, want)
+		}
+	}
+
+	g.connect()
+	eventually(t, "the old leader drops its entry and catches up", func() bool { return sameState(t, deposed.Local(), view) })
+}
