@@ -1,14 +1,17 @@
 package shard
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	"go.etcd.io/bbolt"
 
 	"github.com/portd/portd/raftfsm"
 )
@@ -16,27 +19,53 @@ import (
 // checkFiles reads the whole log before Raft does, which would panic on damage.
 // It opens the file read-only, because to open it for writing bolt walks it on
 // a goroutine whose panic cannot be caught.
-func checkFiles(dir string, logger hclog.Logger) (err error) {
+func checkFiles(dir string, logger hclog.Logger) error {
 	path := filepath.Join(dir, logFile)
-	if _, err := os.Stat(path); err != nil {
-		return damaged(path, err)
-	}
+	return survivePanic(path, func() error {
+		if err := checkPages(path); err != nil {
+			return damaged(path, err)
+		}
+		s, err := openFiles(dir, logger, true)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(s.checkLog(), s.Close()); err != nil {
+			return damaged(path, err)
+		}
+		return nil
+	})
+}
 
+// survivePanic reports as damage what bolt reports by a panic or a bad address.
+func survivePanic(path string, read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = damaged(path, fmt.Errorf("its pages are unreadable: %v", cause))
 		}
 	}()
-	s, err := openFiles(dir, logger, true)
+	return read()
+}
+
+// checkPages visits every key, which a search by index would not.
+func checkPages(path string) error {
+	db, err := bbolt.Open(path, 0, boltOptions(true))
 	if err != nil {
-		return damaged(path, err)
+		return err
 	}
-	err = s.checkLog()
-	if err = errors.Join(err, s.Close()); err != nil {
-		return damaged(path, err)
-	}
-	return nil
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+			var previous []byte
+			return bucket.ForEach(func(key, _ []byte) error {
+				if bytes.Compare(key, previous) <= 0 {
+					return errors.New("its keys are out of order")
+				}
+				previous = key
+				return nil
+			})
+		})
+	})
 }
 
 func (s *store) checkLog() error {
@@ -45,6 +74,10 @@ func (s *store) checkLog() error {
 	snapshot, snapshotErr := s.latestSnapshot()
 	if err := errors.Join(firstErr, lastErr, snapshotErr); err != nil {
 		return err
+	}
+	// A snapshot's description has no checksum, but its name repeats what matters.
+	if !strings.HasPrefix(snapshot.ID, fmt.Sprintf("%d-%d-", snapshot.Term, snapshot.Index)) {
+		return errors.New("the snapshot that it continues is missing, or its meta.json has changed")
 	}
 	for index := max(min(first, snapshot.Index+1), 1); index <= last; index++ {
 		var log raft.Log

@@ -163,6 +163,7 @@ func TestOpenRefusesDamage(t *testing.T) {
 		"a snapshot":            {rewrite(state, replace("default", "defaulx")), "snapshots"},
 		"a snapshot cut short":  {rewrite(state, cut(20)), "snapshots"},
 		"a snapshot's metadata": {rewrite(meta, cut(20)), "snapshot"},
+		"a snapshot's index":    {rewrite(meta, replace(`"Index":1,`, `"Index":9,`)), "meta.json"},
 		"no snapshot":           {erase("snapshots"), "snapshot"},
 	}
 	for name, test := range tests {
@@ -173,6 +174,13 @@ func TestOpenRefusesDamage(t *testing.T) {
 			wantDamaged(t, dir, test.detail)
 		})
 	}
+}
+
+// With no entry after the snapshot, no gap in the log gives its loss away.
+func TestOpenMissesTheSnapshotBehindAnEmptyLog(t *testing.T) {
+	dir := create(t, solo)
+	must(t, erase("snapshots")(dir))
+	wantDamaged(t, dir, "snapshot")
 }
 
 func TestCreateLeavesAnExistingReplicaAlone(t *testing.T) {

@@ -33,11 +33,15 @@ type store struct {
 }
 
 // openStore opens the files in dir, having checked every entry of the log.
-func openStore(dir string, logger hclog.Logger) (*store, error) {
+func openStore(dir string, logger hclog.Logger) (s *store, err error) {
 	if err := checkFiles(dir, logger); err != nil {
 		return nil, err
 	}
-	return openFiles(dir, logger, false)
+	err = survivePanic(filepath.Join(dir, logFile), func() error {
+		s, err = openFiles(dir, logger, false)
+		return err
+	})
+	return s, err
 }
 
 func openFiles(dir string, logger hclog.Logger, readOnly bool) (*store, error) {
@@ -46,17 +50,21 @@ func openFiles(dir string, logger hclog.Logger, readOnly bool) (*store, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, logFile)
-	bolt, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{
+	bolt, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltOptions(readOnly)})
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return &store{BoltStore: bolt, dir: dir, snapshots: snapshots}, nil
+}
+
+func boltOptions(readOnly bool) *bbolt.Options {
+	return &bbolt.Options{
 		ReadOnly: readOnly,
 		Timeout:  time.Second, // for the file lock; the default is to wait for ever
 		// The free list is rebuilt at the start, not written with every commit.
 		NoFreelistSync: true,
 		FreelistType:   bbolt.FreelistMapType,
-	}})
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	return &store{BoltStore: bolt, dir: dir, snapshots: snapshots}, nil
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
