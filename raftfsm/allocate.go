@@ -71,7 +71,12 @@ func (f *FSM) grant(n *node, header packed.Header, entries []api.Port) packed.Le
 	f.packer = packed.AppendLease(f.packer[:0], header, entries)
 	lease := packed.Lease(f.packer)
 
-	n.leases.Set(lease.Header().ID, lease)
+	id := lease.Header().ID
+	n.leases.Set(id, lease)
+	if n.ports.Holders != nil {
+		// The index must keep the lease's strings, not those of the log entry.
+		n.ports.Holders.Add(id, lease.Ports(entries))
+	}
 	f.live.leaseCount++
 	f.touch(n)
 	return lease
@@ -89,7 +94,7 @@ func (n *node) take(entries []api.Port, ranges rangeTable) refusal {
 	for i := range entries {
 		if p := &entries[i]; !p.PortPolicy.Picks() && !n.ports.Claim(p) {
 			n.release(entries[:i], isStatic)
-			return n.portConflict(*p, i)
+			return n.portConflict(p, i)
 		}
 	}
 	for i := range entries {
@@ -168,6 +173,7 @@ func (f *FSM) free(body *wire.Reader) Result {
 	for i := range f.ports {
 		n.ports.Release(&f.ports[i])
 	}
+	n.ports.Holders.Remove(f.ports)
 	n.leases.Delete(id)
 	f.live.leaseCount--
 	f.touch(n)

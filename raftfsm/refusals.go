@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
 func refuseID(nodeName, id string) Result {
@@ -14,28 +15,28 @@ func refuseID(nodeName, id string) Result {
 	})
 }
 
-// portConflict names the holder from a copy of the node's leases, after apply
-// has moved on. That spares every lease an index by port.
-func (n *node) portConflict(wanted api.Port, index int) refusal {
-	nodeName, leases := n.name, n.leases.Copy()
-	return func() *api.Error {
+func (n *node) portConflict(wanted *api.Port, index int) refusal {
+	if n.ports.Holders == nil {
+		n.ports.Holders = ports.NewHolders()
 		var entries []api.Port
-		for id, lease := range leases.Scan {
+		for id, lease := range n.leases.Scan {
 			entries = lease.Ports(entries)
-			for _, held := range entries {
-				if !held.Conflicts(wanted) {
-					continue
-				}
-				return &api.Error{
-					Code:   api.ErrPortConflict,
-					Field:  portField(index, "hostPort"),
-					Holder: id,
-					Message: fmt.Sprintf("port %d/%s on node %s is held by %q; free that lease, or ask for another port",
-						max(held.HostPort, wanted.HostPort), held.Protocol, nodeName, id),
-				}
-			}
+			n.ports.Holders.Add(id, entries)
 		}
-		return api.Invalidf(portField(index, "hostPort"), "overlaps another entry of the same request")
+	}
+	held, found := n.ports.Holders.Find(wanted)
+	nodeName, port := n.name, max(held.First, wanted.HostPort)
+	return func() *api.Error {
+		if !found {
+			return api.Invalidf(portField(index, "hostPort"), "overlaps another entry of the same request")
+		}
+		return &api.Error{
+			Code:   api.ErrPortConflict,
+			Field:  portField(index, "hostPort"),
+			Holder: held.Holder,
+			Message: fmt.Sprintf("port %d/%s on node %s is held by %q; free that lease, or ask for another port",
+				port, held.Protocol, nodeName, held.Holder),
+		}
 	}
 }
 

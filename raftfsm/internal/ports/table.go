@@ -46,6 +46,9 @@ type Table struct {
 	everyAddress layers
 	// addressed is nil until the node has had a holding with a hostIP.
 	addressed atomic.Pointer[addressed]
+	// Holders is the writer's to keep. It is nil until a conflict needs a name,
+	// which on most nodes is never.
+	Holders *Holders
 }
 
 // scope returns the layers that a holding on hostIP goes into, and the layers

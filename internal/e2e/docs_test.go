@@ -1,0 +1,49 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/portd/portd/internal/portdtest"
+)
+
+var (
+	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
+	prompt       = regexp.MustCompile(`(?m)^\$ `)
+	timestamp    = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+)
+
+// Each page is a session against a new cluster: its commands run in order, and
+// must print what the page shows, times aside.
+func TestExamplesInTheManual(t *testing.T) {
+	t.Parallel()
+	bash := portdtest.Program(t, "bash")
+	portdtest.Program(t, "curl")
+	pages := append(portdtest.Must(filepath.Glob("../../docs/*.md"))(t), "../../README.md")
+
+	for _, page := range pages {
+		blocks := consoleBlock.FindAllStringSubmatch(string(portdtest.Must(os.ReadFile(page))(t)), -1)
+		if len(blocks) == 0 {
+			continue
+		}
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Parallel()
+			member := portdtest.Serve(t)
+			for _, block := range blocks {
+				for _, example := range prompt.Split(block[1], -1)[1:] {
+					line, want, _ := strings.Cut(example, "\n")
+					command := exec.Command(bash, "-c", strings.ReplaceAll(line, "localhost:4770", member.Addr))
+					command.Env = []string{"PATH=" + os.Getenv("PATH")}
+					got, err := command.CombinedOutput()
+					if timestamp.ReplaceAllString(string(got), "TIME") != timestamp.ReplaceAllString(want, "TIME") {
+						t.Errorf("$ %s\nprinted (%v)\n%sbut the page shows\n%s", line, err, got, want)
+					}
+				}
+			}
+		})
+	}
+}
