@@ -71,7 +71,7 @@ func checkText(field, text string, maxBytes int) *Error {
 		return Invalidf(field, "is %d bytes long; the limit is %d", len(text), maxBytes)
 	}
 	if !printable(text) {
-		return Invalidf(field, "%q must be printable UTF-8, without control characters", text)
+		return Invalidf(field, "%q must be printable UTF-8, without control or invisible characters", text)
 	}
 	return nil
 }

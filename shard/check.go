@@ -2,8 +2,10 @@ package shard
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -55,6 +57,9 @@ func checkPages(path string) error {
 	}
 	defer db.Close()
 	return db.View(func(tx *bbolt.Tx) error {
+		if err := checkFrame(path, tx); err != nil {
+			return err
+		}
 		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
 			var previous []byte
 			return bucket.ForEach(func(key, _ []byte) error {
@@ -66,6 +71,36 @@ func checkPages(path string) error {
 			})
 		})
 	})
+}
+
+// A bolt file starts with two meta pages, written in turn. Each has a page
+// header, then its fields, then their FNV-1a sum.
+const metaStart, metaEnd = 16, 72
+
+// checkFrame refuses two kinds of damage that bolt passes over, and with them
+// the latest writes: a file cut short, and one bad meta page. A crash does not
+// cause the latter, since the page's content lies within one sector.
+func checkFrame(path string, tx *bbolt.Tx) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := file.ReadAt(make([]byte, 1), tx.Size()-1); err != nil {
+		return fmt.Errorf("it is cut short: %w", err)
+	}
+	for page := range 2 {
+		meta := make([]byte, metaEnd+8)
+		if _, err := file.ReadAt(meta, int64(page*tx.DB().Info().PageSize)); err != nil {
+			return err
+		}
+		sum := fnv.New64a()
+		sum.Write(meta[metaStart:metaEnd])
+		if sum.Sum64() != binary.NativeEndian.Uint64(meta[metaEnd:]) {
+			return fmt.Errorf("meta page %d does not match its checksum", page)
+		}
+	}
+	return nil
 }
 
 func (s *store) checkLog() error {

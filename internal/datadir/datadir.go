@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -37,6 +38,15 @@ type Identity struct {
 type storedIdentity struct {
 	Format int `json:"format"`
 	Identity
+	// Checksum is the CRC-32 of the file's compact JSON without it. With a wrong
+	// number of shards, say, nodes would hash away from their leases.
+	Checksum uint32 `json:"checksum,omitzero"`
+}
+
+func (s storedIdentity) sum() uint32 {
+	s.Checksum = 0
+	data, _ := json.Marshal(s) // strings and numbers cannot fail
+	return crc32.ChecksumIEEE(data)
 }
 
 // Dir is a data directory that this process has locked.
@@ -93,7 +103,9 @@ func (d *Dir) Create(identity Identity, fill func(state string) error) error {
 }
 
 func writeIdentity(state string, identity Identity) error {
-	data, err := json.MarshalIndent(storedIdentity{format, identity}, "", "  ")
+	stored := storedIdentity{Format: format, Identity: identity}
+	stored.Checksum = stored.sum()
+	data, err := json.MarshalIndent(stored, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -114,8 +126,8 @@ func (d *Dir) Identity() (Identity, error) {
 		return Identity{}, fmt.Errorf("%s has format %d, which a newer portd wrote; this one reads up to %d, so upgrade it", d.path, stored.Format, format)
 	case err != nil:
 		return Identity{}, fmt.Errorf("%s is damaged: %w", path, err)
-	case stored.Format < 1 || stored.ID == "" || stored.Shards < 1:
-		return Identity{}, fmt.Errorf("%s is damaged: a field is missing", path)
+	case stored.Checksum != stored.sum():
+		return Identity{}, fmt.Errorf("%s is damaged: it does not match its checksum, and must not be edited", path)
 	}
 	return stored.Identity, nil
 }

@@ -109,6 +109,6 @@ func describe(t reflect.Type) string {
 	case reflect.Struct, reflect.Map:
 		return "an object"
 	default:
-		return "a whole number within its range"
+		return "a whole number within its range, without quotes or a decimal point"
 	}
 }

@@ -80,8 +80,8 @@ func New(features Features, log *slog.Logger) *Server {
 }
 
 // Serve answers requests until Shutdown.
-func (s *Server) Serve(listener net.Listener) error {
-	return s.http.Serve(lingeringListener{listener})
+func (s *Server) Serve(accepting net.Listener) error {
+	return s.http.Serve(&listener{Listener: accepting})
 }
 
 // Shutdown stops listening, and waits for the requests in flight until ctx ends.
