@@ -18,6 +18,7 @@ const (
 	ErrPortConflict     Code = "port_conflict"
 	ErrRangeExhausted   Code = "range_exhausted"
 	ErrIDConflict       Code = "id_conflict"
+	ErrNeedsSync        Code = "needs_sync"
 	ErrConflict         Code = "conflict"
 	ErrTooLarge         Code = "too_large"
 	ErrOverloaded       Code = "overloaded"
@@ -37,7 +38,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case ErrMethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrConflict:
+	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrConflict:
 		return http.StatusConflict
 	case ErrTooLarge:
 		return http.StatusRequestEntityTooLarge

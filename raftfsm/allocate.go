@@ -47,6 +47,9 @@ func (f *FSM) allocate(body *wire.Reader, wall int64) Result {
 	if idTaken {
 		return refuseID(nodeName, header.ID)
 	}
+	if f.live.needsSync {
+		return refuseUnsynced(nodeName)
+	}
 	if refusal := n.take(f.ports, f.live.ranges); refusal != nil {
 		return Result{refusal: refusal}
 	}

@@ -22,7 +22,8 @@ var ErrNewerFormat = errors.New("it was written by a newer portd; upgrade this o
 
 var errChecksum = errors.New("it does not match its checksum")
 
-// A Command is one change to the state: [*Allocate], [*Free], [SetRanges] or [Txn].
+// A Command is one change to the state: [*Allocate], [*Free], [SetRanges],
+// [Txn] or [Resume].
 type Command interface {
 	kind() commandKind
 	appendBody(dst []byte) []byte
@@ -36,8 +37,16 @@ const (
 	kindFree
 	kindSetRanges
 	kindTxn
+	kindResume
 	kindEnd
 )
+
+func (k commandKind) check() error {
+	if k == 0 || k >= kindEnd {
+		return fmt.Errorf("command kind %d: %w", k, ErrNewerFormat)
+	}
+	return nil
+}
 
 // AppendCommand appends the encoding of c to dst.
 func AppendCommand(dst []byte, c Command) []byte {
@@ -84,8 +93,8 @@ func parseEntry(data []byte) (entry, error) {
 
 	r := wire.NewReader(e.commands)
 	for ; r.More(); e.count++ {
-		if kind := commandKind(r.Byte()); kind == 0 || kind >= kindEnd {
-			return entry{}, fmt.Errorf("command kind %d: %w", kind, ErrNewerFormat)
+		if err := commandKind(r.Byte()).check(); err != nil {
+			return entry{}, err
 		}
 		r.Text()
 	}

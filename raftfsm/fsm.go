@@ -65,6 +65,8 @@ func (f *FSM) Apply(log *raft.Log) any {
 			results[i] = f.setRanges(&body)
 		case kindTxn:
 			results[i] = f.transact(&body)
+		case kindResume:
+			results[i] = f.resume(&body)
 		}
 	}
 	return results

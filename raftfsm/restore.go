@@ -73,6 +73,8 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 		return b.addLease(packed.Lease(body))
 	case sectionCounters:
 		b.view.lastSerial, b.view.leaseChanges = r.Uint(), r.Uint()
+	case sectionNeedsSync:
+		b.view.needsSync = true
 	case sectionRanges:
 		b.view.ranges = readRangeTable(&r)
 	case sectionKindVersion:

@@ -30,6 +30,7 @@ const (
 	sectionRecord
 	sectionNode
 	sectionLease // of the node before it
+	sectionNeedsSync
 )
 
 // Snapshot returns the present state. It takes constant time; the work is done
@@ -56,6 +57,9 @@ func (v *View) Save(w io.Writer) error {
 
 	out.end(wire.AppendUint(wire.AppendUint(out.begin(sectionCounters), v.lastSerial), v.leaseChanges))
 	out.end(v.ranges.appendTo(out.begin(sectionRanges)))
+	if v.needsSync {
+		out.end(out.begin(sectionNeedsSync))
+	}
 	for kind, version := range v.kindVersions.Scan {
 		out.end(wire.AppendUint(wire.AppendString(out.begin(sectionKindVersion), kind), version))
 	}

@@ -22,6 +22,7 @@ type View struct {
 	lastSerial   uint64
 	leaseChanges uint64
 	leaseCount   int
+	needsSync    bool
 }
 
 // share returns a copy of v. The trees copy a page when it is next written.
