@@ -1,0 +1,91 @@
+package peer
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"time"
+)
+
+const (
+	// keepAlivePeriod is how often the answering side shows that it is there.
+	keepAlivePeriod = 400 * time.Millisecond
+	// silenceLimit is how long a caller waits for any sign of it. A frozen or
+	// cut-off peer does not close its connections.
+	silenceLimit = 2 * time.Second
+
+	readBuffer = 64 << 10
+)
+
+// A Handler answers a call. Each runs on a goroutine of its own, and ctx ends
+// when the caller's connection does.
+type Handler func(ctx context.Context, request []byte) (answer []byte)
+
+type registered struct {
+	handler   Handler
+	strangers bool
+}
+
+// Handle lets the members of the cluster call a method.
+func (p *Port) Handle(method string, handler Handler) {
+	p.register(method, registered{handler: handler})
+}
+
+func (p *Port) register(method string, r registered) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.handlers[method] = r
+}
+
+func (p *Port) handler(method string, stranger bool) Handler {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if r := p.handlers[method]; r.strangers || !stranger {
+		return r.handler
+	}
+	return nil
+}
+
+func (p *Port) answerCalls(conn net.Conn, stranger bool) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	defer conn.Close()
+	out := startOutbox(conn)
+	defer out.close()
+	// To hang up is the only way to tell a caller that its answer is lost.
+	send := func(f frame) {
+		if _, err := out.put(f); err != nil {
+			_ = conn.Close()
+		}
+	}
+	go keepAlive(ctx, send)
+
+	limit := uint32(maxBody)
+	if stranger {
+		limit = maxStrangerBody
+	}
+	in := bufio.NewReaderSize(conn, readBuffer)
+	for {
+		request, err := readFrame(in, limit)
+		if err != nil {
+			return
+		}
+		if handler := p.handler(request.tag, stranger); handler == nil {
+			send(frame{call: request.call, tag: tagRefused})
+		} else {
+			go func() { send(frame{call: request.call, tag: tagAnswer, body: handler(ctx, request.body)}) }()
+		}
+	}
+}
+
+func keepAlive(ctx context.Context, send func(frame)) {
+	ticks := time.Tick(keepAlivePeriod)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			send(frame{tag: tagKeepAlive})
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package peer
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"runtime"
+	"sync"
+)
+
+// A frame is the length of its body (4 bytes), the number of its call (8), the
+// length of its tag (1), the tag, and the body. A request's tag is its method.
+const frameHeader = 4 + 8 + 1
+
+// The tags of the frames that come back.
+const (
+	tagAnswer    = ""
+	tagRefused   = "refused" // the call was not run
+	tagKeepAlive = "alive"
+)
+
+const (
+	// maxBody fits the state of a shard of some ten million leases.
+	maxBody         = 1 << 30
+	maxStrangerBody = 1 << 20
+	// maxBacklog bounds what may wait for a peer that does not read.
+	maxBacklog = 32 << 20
+	// keptBuffer is the most memory that an idle connection holds on to.
+	keptBuffer = 256 << 10
+)
+
+var errBacklog = errors.New("too much is waiting to be sent")
+
+type frame struct {
+	call uint64
+	tag  string
+	body []byte
+}
+
+func readFrame(r *bufio.Reader, limit uint32) (frame, error) {
+	header, err := r.Peek(frameHeader)
+	if err != nil {
+		return frame{}, err
+	}
+	size, call, tagSize := binary.BigEndian.Uint32(header), binary.BigEndian.Uint64(header[4:]), int(header[12])
+	if size > limit {
+		return frame{}, errors.New("a frame is too large")
+	}
+	_, _ = r.Discard(frameHeader) // cannot fail: the bytes are buffered
+	rest := make([]byte, tagSize+int(size))
+	if _, err := io.ReadFull(r, rest); err != nil {
+		return frame{}, err
+	}
+	return frame{call: call, tag: string(rest[:tagSize]), body: rest[tagSize:]}, nil
+}
+
+// outbox batches frames as a shard batches commands: one write sends all that
+// came during the write before it.
+type outbox struct {
+	mu      sync.Mutex
+	filled  sync.Cond
+	backlog []byte
+	closed  bool
+	// queued counts the frames put in, and handed those given to the socket.
+	// The rest have certainly not reached the peer.
+	queued, handed uint64
+}
+
+func startOutbox(conn net.Conn) *outbox {
+	o := new(outbox)
+	o.filled.L = &o.mu
+	go o.writeLoop(conn)
+	return o
+}
+
+// put queues a frame, and returns its place in the order of sending.
+func (o *outbox) put(f frame) (place uint64, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case o.closed:
+		return 0, net.ErrClosed
+	case len(o.backlog) > maxBacklog:
+		return 0, errBacklog
+	}
+	o.backlog = binary.BigEndian.AppendUint32(o.backlog, uint32(len(f.body)))
+	o.backlog = binary.BigEndian.AppendUint64(o.backlog, f.call)
+	o.backlog = append(append(append(o.backlog, byte(len(f.tag))), f.tag...), f.body...)
+	o.queued++
+	o.filled.Signal()
+	return o.queued, nil
+}
+
+func (o *outbox) writeLoop(conn net.Conn) {
+	defer conn.Close()
+	var sending []byte
+	for o.wait() {
+		runtime.Gosched() // let the goroutines that are ready add their frames
+		if sending = o.swap(sending); len(sending) == 0 {
+			continue
+		}
+		if _, err := conn.Write(sending); err != nil {
+			return
+		}
+		if cap(sending) > keptBuffer {
+			sending = nil
+		}
+	}
+}
+
+func (o *outbox) wait() (open bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.backlog) == 0 && !o.closed {
+		o.filled.Wait()
+	}
+	return !o.closed
+}
+
+func (o *outbox) swap(spare []byte) (backlog []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		return nil
+	}
+	backlog, o.backlog, o.handed = o.backlog, spare[:0], o.queued
+	return backlog
+}
+
+// close drops the backlog, and returns how many frames may have been sent.
+func (o *outbox) close() (handed uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed, o.backlog = true, nil
+	o.filled.Signal()
+	return o.handed
+}

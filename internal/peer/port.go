@@ -1,0 +1,96 @@
+// Package peer is the one port on which members talk to each other. It carries
+// the traffic of every Raft group, and calls from one member to another.
+//
+// Members are named by id, and only this package knows their addresses, so a
+// member can move without a change to any group. Every connection opens with a
+// hello that names the cluster and the member meant; any other turns it away.
+package peer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// acceptPause spaces out tries when the process is short of descriptors.
+const acceptPause = 50 * time.Millisecond
+
+// Port is a member's end of all peer traffic. It is safe for concurrent use.
+type Port struct {
+	id        string
+	advertise string
+	cluster   atomic.Pointer[string]
+	listener  net.Listener
+	log       *slog.Logger
+	book      addressBook
+
+	// ctx ends when the port closes, and every connection with it.
+	ctx   context.Context
+	close context.CancelFunc
+
+	mu       sync.RWMutex
+	handlers map[string]registered
+	streams  map[int]*raftStream // by group
+	links    map[string]*link    // by member
+}
+
+// Serve starts to accept peers on listener, as the member id that others reach
+// at advertise. Until [Port.Enter] it answers only strangers.
+func Serve(listener net.Listener, id, advertise string, log *slog.Logger) *Port {
+	p := &Port{
+		id: id, advertise: advertise, listener: listener, log: log,
+		handlers: map[string]registered{},
+		streams:  map[int]*raftStream{},
+		links:    map[string]*link{},
+	}
+	p.cluster.Store(new(string))
+	p.ctx, p.close = context.WithCancel(context.Background())
+	go p.acceptLoop()
+	return p
+}
+
+// ID returns this member's id.
+func (p *Port) ID() string { return p.id }
+
+// Enter makes the port one of a cluster's.
+func (p *Port) Enter(cluster string) { p.cluster.Store(&cluster) }
+
+// Close stops listening and ends every connection.
+func (p *Port) Close() error {
+	p.close()
+	return p.listener.Close()
+}
+
+func (p *Port) acceptLoop() {
+	for {
+		conn, err := p.listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			p.log.Debug("cannot accept a peer", "error", err)
+			time.Sleep(acceptPause)
+		default:
+			go p.admit(bind(p.ctx, conn))
+		}
+	}
+}
+
+// boundConn is a connection that closes when a context ends.
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func bind(ctx context.Context, conn net.Conn) net.Conn {
+	return boundConn{conn, context.AfterFunc(ctx, func() { _ = conn.Close() })}
+}
+
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}
