@@ -110,6 +110,9 @@ func (s *store) checkLog() error {
 	if err := errors.Join(firstErr, lastErr, snapshotErr); err != nil {
 		return err
 	}
+	if snapshot.ID == "" && last == 0 && s.mark() == 0 {
+		return nil // a new replica, which no leader has reached yet
+	}
 	// A snapshot's description has no checksum, but its name repeats what matters.
 	if !strings.HasPrefix(snapshot.ID, fmt.Sprintf("%d-%d-", snapshot.Term, snapshot.Index)) {
 		return errors.New("the snapshot that it continues is missing, or its meta.json has changed")
@@ -128,23 +131,6 @@ func (s *store) checkLog() error {
 		if err != nil {
 			return fmt.Errorf("log entry %d: %w", index, err)
 		}
-	}
-	return nil
-}
-
-// checkSnapshot says why the latest snapshot cannot be restored, if it cannot.
-func (s *store) checkSnapshot() error {
-	latest, err := s.latestSnapshot()
-	if err != nil || latest.ID == "" {
-		return err
-	}
-	path := filepath.Join(s.dir, "snapshots", latest.ID)
-	_, state, err := s.snapshots.Open(latest.ID)
-	if err != nil {
-		return damaged(path, err)
-	}
-	if err := errors.Join(new(raftfsm.FSM).Restore(state), state.Close()); err != nil {
-		return damaged(path, err)
 	}
 	return nil
 }

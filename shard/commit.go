@@ -2,7 +2,6 @@ package shard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -16,7 +15,7 @@ import (
 // results. It fails with [ErrNotLeader], [ErrOverloaded] or, also when ctx ends
 // first, [ErrOutcomeUnknown].
 func (s *Shard) Propose(ctx context.Context, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
-	if s.raft.State() != raft.Leader {
+	if s.raft.State() != raft.Leader || s.store.disk.trouble() != nil {
 		return nil, ErrNotLeader
 	}
 	b, first, err := s.queue.add(commands)
@@ -26,7 +25,7 @@ func (s *Shard) Propose(ctx context.Context, commands ...raftfsm.Command) ([]raf
 	select {
 	case <-b.done:
 	case <-ctx.Done():
-		return nil, fmt.Errorf("%w: no commit in time", ErrOutcomeUnknown)
+		return nil, errNoCommit
 	}
 	if b.err != nil {
 		return nil, b.err
@@ -35,12 +34,15 @@ func (s *Shard) Propose(ctx context.Context, commands ...raftfsm.Command) ([]raf
 	return b.results[first:end:end], nil
 }
 
+var errNoCommit = fmt.Errorf("%w: no commit in time", ErrOutcomeUnknown)
+
 // commitLoop is the group commit. One entry is in flight at a time and there
 // is no timer: a batch is what arrived during the commit before it, so it
 // grows with the load and a lone request waits for nothing.
 func (s *Shard) commitLoop() {
 	defer close(s.drained)
 	for s.queue.wait() {
+		s.committing.Lock()
 		hasTurn := s.config.Pacer.awaitTurn()
 		// Let the handlers that are ready to run join this batch.
 		runtime.Gosched()
@@ -49,6 +51,7 @@ func (s *Shard) commitLoop() {
 		if hasTurn {
 			s.config.Pacer.endTurn()
 		}
+		s.committing.Unlock()
 		close(b.done)
 	}
 }
@@ -59,12 +62,8 @@ func (s *Shard) commit(b *batch) ([]raftfsm.Result, error) {
 	s.queue.recycle(b)
 
 	future := s.raft.Apply(entry, 0)
-	switch err := future.Error(); {
-	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
-		return nil, ErrNotLeader
-	case err != nil:
-		// The entry may be in a log, where the next leader would commit it.
-		return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+	if err := future.Error(); err != nil {
+		return nil, classify(err)
 	}
 	if s.config.OnCommit != nil {
 		s.config.OnCommit(b.count, time.Since(start))

@@ -22,6 +22,12 @@ func Create(dir string, state *raftfsm.FSM, voters ...raft.ServerID) error {
 	return create(dir, func(s *store) error { return s.found(state, voters) })
 }
 
+// CreateEmpty makes the files of a replica that waits for a leader to add it to
+// its group. It must run under an id that the group has never had.
+func CreateEmpty(dir string) error {
+	return create(dir, func(*store) error { return nil })
+}
+
 func create(dir string, fill func(*store) error) error {
 	staging := dir + ".new"
 	if err := os.RemoveAll(staging); err != nil {
@@ -53,5 +59,8 @@ func (s *store) found(state *raftfsm.FSM, voters []raft.ServerID) error {
 	if err := raft.BootstrapCluster(settings, s, s, s.snapshots, transport, group); err != nil {
 		return err
 	}
-	return raft.RecoverCluster(settings, state, s, s, s.snapshots, transport, group)
+	if err := raft.RecoverCluster(settings, state, s, s, s.snapshots, transport, group); err != nil {
+		return err
+	}
+	return s.setMark(1) // so that the snapshot would be missed
 }

@@ -1,12 +1,15 @@
 package shard
 
 import (
+	"errors"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
 )
 
 // repeatPause spaces out repeats of one message. Raft reports a dead peer
@@ -29,11 +32,18 @@ type raftSink struct {
 }
 
 func (s *raftSink) Accept(_ string, level hclog.Level, message string, args ...any) {
-	if level >= hclog.Error && s.isNews(message) {
+	// A leader that lacks an entry sends a snapshot, as it does to every new replica.
+	routine := slices.ContainsFunc(args, isLogNotFound)
+	if level >= hclog.Error && !routine && s.isNews(message) {
 		s.log.Warn("raft: "+message, args...)
 	} else {
 		s.log.Debug("raft: "+message, args...)
 	}
+}
+
+func isLogNotFound(arg any) bool {
+	err, _ := arg.(error)
+	return errors.Is(err, raft.ErrLogNotFound)
 }
 
 func (s *raftSink) isNews(message string) bool {

@@ -2,7 +2,9 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -32,7 +34,9 @@ func (s *Shard) Read(ctx context.Context) (*raftfsm.View, error) {
 
 // Leading reports whether this replica takes itself for the leader, and has
 // applied all that earlier leaders committed.
-func (s *Shard) Leading() bool { return s.leadsIn(s.settledTerm.Load()) }
+func (s *Shard) Leading() bool {
+	return s.leadsIn(s.settledTerm.Load()) && s.store.disk.trouble() == nil
+}
 
 func (s *Shard) leadsIn(term uint64) bool {
 	return s.raft.State() == raft.Leader && s.raft.CurrentTerm() == term
@@ -42,18 +46,32 @@ func (s *Shard) leadsIn(term uint64) bool {
 func (s *Shard) leadershipLoop() {
 	for {
 		select {
-		case <-s.closing:
+		case <-s.closing.Done():
 			return
 		case <-s.raft.LeaderCh(): // only a hint: it keeps just the latest change
-		}
-		for term := s.raft.CurrentTerm(); s.leadsIn(term) && !s.Leading(); {
-			if s.await(s.raft.Barrier(0)) == nil && s.leadsIn(term) {
-				s.settledTerm.Store(term)
-				s.config.Logger.Debug("leading", "term", term)
-			}
+			s.settle(s.raft.CurrentTerm())
 		}
 	}
 }
+
+func (s *Shard) settle(term uint64) {
+	for began := time.Now(); s.leadsIn(term) && s.settledTerm.Load() != term; {
+		err := s.await(s.raft.Barrier(0))
+		switch {
+		case err == nil && s.leadsIn(term):
+			s.settledTerm.Store(term)
+			s.config.Logger.Debug("leading", "term", term)
+		case errors.Is(err, raft.ErrLeadershipTransferInProgress) && time.Since(began) > 4*electionTimeout:
+			s.config.OnFailure(ErrStuck) // no transfer starts before a term has settled
+			return
+		case !s.pause(resendPause):
+			return
+		}
+	}
+}
+
+// maxHeartbeats bounds the heartbeats of reads that wait on one silent voter.
+const maxHeartbeats = 4
 
 // confirmLeadership sends a heartbeat to each voter, and reports whether a
 // majority still follows this term. Raft's VerifyLeader will not do: it counts
@@ -68,20 +86,35 @@ func (s *Shard) confirmLeadership() bool {
 	for _, voter := range voters {
 		if voter == s.id {
 			votes <- true
-		} else {
-			go func() { votes <- s.heartbeat(voter, term) }()
+			continue
+		}
+		slots := s.quorum.slotsOf(voter)
+		select {
+		case slots <- struct{}{}:
+			go func() {
+				votes <- s.heartbeat(voter, term)
+				<-slots
+			}()
+		default:
+			votes <- false
 		}
 	}
-	missing := len(voters)/2 + 1
-	for range voters {
-		if <-votes {
-			missing--
+
+	timeout := time.After(electionTimeout)
+	for heard, missing := 0, len(voters)/2+1; missing > 0; heard++ {
+		if heard == len(voters) {
+			return false
 		}
-		if missing == 0 {
-			return true
+		select {
+		case <-timeout:
+			return false
+		case follows := <-votes:
+			if follows {
+				missing--
+			}
 		}
 	}
-	return false
+	return true
 }
 
 func (s *Shard) heartbeat(to raft.ServerID, term uint64) bool {
@@ -104,6 +137,15 @@ type quorumChecks struct {
 	mu      sync.Mutex
 	next    *quorumCheck
 	running bool
+	// slots holds a token for each heartbeat in flight. Only the running round uses the map.
+	slots map[raft.ServerID]chan struct{}
+}
+
+func (q *quorumChecks) slotsOf(voter raft.ServerID) chan struct{} {
+	if q.slots[voter] == nil {
+		q.slots[voter] = make(chan struct{}, maxHeartbeats)
+	}
+	return q.slots[voter]
 }
 
 type quorumCheck struct {

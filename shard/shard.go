@@ -8,6 +8,7 @@
 package shard
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/raftfsm"
@@ -31,6 +33,9 @@ var (
 	// ErrOutcomeUnknown means that the commands may have been applied, or may
 	// be later.
 	ErrOutcomeUnknown = errors.New("the write may or may not have been applied")
+	// ErrStuck means that Raft refuses every write, in the belief that it is
+	// handing over (hashicorp/raft#696). To close and open the replica cures it.
+	ErrStuck = errors.New("the replica is stuck in a transfer of leadership")
 )
 
 // Of returns which of the given number of shards a key belongs to.
@@ -40,12 +45,12 @@ func Of(key string, shards int) int {
 
 // Config is what a replica needs to run.
 type Config struct {
-	// Dir was made by [Create].
+	// Dir was made by [Create] or [CreateEmpty].
 	Dir string
 	// Transport reaches the other replicas. A replica's address is its id, so
 	// that it can move without a change to the group: resolving it is the
 	// transport's job. The shard closes it.
-	Transport raft.Transport
+	Transport Transport
 
 	// The rest is optional.
 
@@ -54,6 +59,9 @@ type Config struct {
 	Pacer *Pacer
 	// OnCommit is told of each entry that this replica proposed and applied.
 	OnCommit func(commands int, took time.Duration)
+	// OnFailure is told when the replica can no longer serve: [ErrStuck], or a
+	// disk that is full, failing or hung. It must not block. The default logs.
+	OnFailure func(error)
 	// SnapshotBytes is the least growth of the log between two snapshots. The
 	// default is 4 MiB.
 	SnapshotBytes int64
@@ -68,8 +76,10 @@ const (
 	commitNotice = 100 * time.Millisecond
 	// cachedEntries spares replication from reading back what it just wrote.
 	cachedEntries = 128
-	// drainTimeout bounds how long Close lets queued writes finish.
-	drainTimeout = 2 * time.Second
+	// entriesPerAppend bounds a message to a follower at about 8 MiB.
+	entriesPerAppend = 32
+	// closeTimeout bounds how long Close waits for queued writes, or for a disk.
+	closeTimeout = 2 * time.Second
 )
 
 // Shard is a running replica.
@@ -86,9 +96,17 @@ type Shard struct {
 	// applied all that earlier leaders committed.
 	settledTerm atomic.Uint64
 
-	drained chan struct{}
-	closing chan struct{}
-	workers sync.WaitGroup
+	// committing is held while an entry is in flight, and changing while the
+	// replicas or the leader are being changed.
+	committing sync.Mutex
+	changing   sync.RWMutex
+
+	snapshotWanted chan struct{}
+	started        chan struct{} // closed once raft is set
+	drained        chan struct{}
+	closing        context.Context
+	beginClosing   context.CancelFunc
+	workers        sync.WaitGroup
 }
 
 // Open checks a replica's files and starts it. It fails on any damage to them.
@@ -96,29 +114,36 @@ func Open(config Config) (*Shard, error) {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
+	if config.OnFailure == nil {
+		config.OnFailure = func(err error) { config.Logger.Error("the replica has stopped serving", "error", err) }
+	}
 	logger := newRaftLogger(config.Logger)
 	store, err := openStore(config.Dir, logger)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, config.Transport.Close())
 	}
+	store.disk.onFailure = config.OnFailure
 	s := &Shard{
-		config:  config,
-		id:      raft.ServerID(config.Transport.LocalAddr()),
-		store:   store,
-		machine: newMachine(config.SnapshotBytes),
-		queue:   newQueue(),
-		drained: make(chan struct{}),
-		closing: make(chan struct{}),
+		config:         config,
+		id:             raft.ServerID(config.Transport.LocalAddr()),
+		store:          store,
+		machine:        &machine{store: store, growth: growth{due: make(chan struct{}, 1)}},
+		queue:          newQueue(),
+		quorum:         quorumChecks{slots: map[raft.ServerID]chan struct{}{}},
+		snapshotWanted: make(chan struct{}, 1),
+		started:        make(chan struct{}),
+		drained:        make(chan struct{}),
 	}
-	settings := raftSettings(s.id)
-	settings.Logger = logger
-	if err := s.startRaft(settings); err != nil {
-		return nil, errors.Join(err, store.Close())
+	s.closing, s.beginClosing = context.WithCancel(context.Background())
+	if err := s.startRaft(logger); err != nil {
+		s.beginClosing()
+		return nil, errors.Join(err, config.Transport.Close(), store.Close())
 	}
 
 	go s.commitLoop()
-	s.workers.Go(s.snapshotLoop)
-	s.workers.Go(s.leadershipLoop)
+	for _, loop := range []func(){s.snapshotLoop, s.leadershipLoop, s.markLoop, s.watchdogLoop} {
+		s.workers.Go(loop)
+	}
 	return s, nil
 }
 
@@ -129,6 +154,7 @@ func raftSettings(id raft.ServerID) *raft.Config {
 	settings.ElectionTimeout = electionTimeout
 	settings.LeaderLeaseTimeout = electionTimeout
 	settings.CommitTimeout = commitNotice
+	settings.MaxAppendEntries = entriesPerAppend
 	settings.NoLegacyTelemetry = true
 	settings.ShutdownOnRemove = false
 	// Raft counts entries, whose sizes differ a thousandfold; snapshotLoop counts bytes.
@@ -136,22 +162,25 @@ func raftSettings(id raft.ServerID) *raft.Config {
 	return settings
 }
 
-func (s *Shard) startRaft(settings *raft.Config) error {
+func (s *Shard) startRaft(logger hclog.Logger) error {
+	if err := s.machine.load(s.store.mark()); err != nil {
+		return err
+	}
 	log, err := raft.NewLogCache(cachedEntries, s.store)
 	if err != nil {
 		return err
 	}
+	settings := raftSettings(s.id)
+	settings.Logger = logger
+	settings.NoSnapshotRestoreOnStart = true
 	// The extra millisecond is for standAtOnce to take away.
 	settings.HeartbeatTimeout += time.Millisecond
 	settings.ElectionTimeout += time.Millisecond
-	s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, s.config.Transport)
-	if err != nil {
-		// Raft only logs why a snapshot was no good.
-		if cause := s.store.checkSnapshot(); cause != nil {
-			return cause
-		}
+	transport := &guardedTransport{Transport: s.config.Transport, shard: s, installed: map[raft.ServerID]uint64{}}
+	if s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, transport); err != nil {
 		return fmt.Errorf("start Raft in %s: %w", s.config.Dir, err)
 	}
+	close(s.started)
 	if voters := s.voters(); len(voters) == 1 && voters[0] == s.id {
 		return s.standAtOnce()
 	}
@@ -166,18 +195,8 @@ func (s *Shard) standAtOnce() error {
 	return s.raft.ReloadConfig(settings)
 }
 
-func (s *Shard) voters() []raft.ServerID {
-	var voters []raft.ServerID
-	for _, server := range s.raft.GetConfiguration().Configuration().Servers {
-		if server.Suffrage == raft.Voter {
-			voters = append(voters, server.ID)
-		}
-	}
-	return voters
-}
-
 // Local returns what this replica has applied. It may be behind the leader,
-// and after a restart even behind what this replica showed before.
+// and after a crash up to a second behind what this replica showed before.
 func (s *Shard) Local() *raftfsm.View { return s.machine.View() }
 
 // Audit returns an error if this replica's bitsets differ from its leases.
@@ -186,14 +205,43 @@ func (s *Shard) Audit() error { return s.machine.Audit() }
 // Close finishes the queued writes and stops the replica. Call it once.
 func (s *Shard) Close() error {
 	s.queue.close()
-	select {
-	case <-s.drained:
-	case <-time.After(drainTimeout):
+	if s.store.disk.trouble() == nil {
+		select {
+		case <-s.drained:
+		case <-time.After(closeTimeout):
+		}
 	}
-	close(s.closing)
-	err := s.raft.Shutdown().Error()
-	s.workers.Wait()
-	return errors.Join(err, s.store.Close())
+	s.beginClosing()
+	shutdown := s.raft.Shutdown()
+	// Raft waits for its messages in flight, so cut them off.
+	err := s.config.Transport.Close()
+
+	stopped := make(chan error, 1)
+	go func() {
+		err := shutdown.Error()
+		s.workers.Wait()
+		stopped <- errors.Join(err, s.store.Close())
+	}()
+	for {
+		select {
+		case stopErr := <-stopped:
+			return errors.Join(err, stopErr)
+		case <-time.After(closeTimeout):
+			if s.store.disk.busyFor() > stallLimit {
+				return errStalled
+			}
+		}
+	}
+}
+
+// pause waits for a while, and returns false if the replica closes first.
+func (s *Shard) pause(d time.Duration) bool {
+	select {
+	case <-s.closing.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }
 
 // await waits for a Raft future. Around a shutdown Raft may never resolve one.
@@ -203,7 +251,7 @@ func (s *Shard) await(future raft.Future) error {
 	select {
 	case err := <-done:
 		return err
-	case <-s.closing:
+	case <-s.closing.Done():
 		return raft.ErrRaftShutdown
 	}
 }

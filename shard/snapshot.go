@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/portd/portd/raftfsm"
 )
 
 const (
@@ -18,67 +16,60 @@ const (
 	snapshotRetry = 5 * time.Second
 )
 
-// machine is the state machine, with a measure of the log that it has applied
-// since its last snapshot.
-type machine struct {
-	raftfsm.FSM
-
-	// Apply adds to these; snapshotLoop takes away what a snapshot covers.
+// growth measures the log since the last snapshot.
+type growth struct {
+	// Apply adds to these; a snapshot takes away what it covers.
 	bytes, entries atomic.Int64
 	// threshold is the bytes that make a snapshot due.
 	threshold atomic.Int64
 	due       chan struct{}
 }
 
-func newMachine(snapshotBytes int64) *machine {
-	m := &machine{due: make(chan struct{}, 1)}
-	m.threshold.Store(cmp.Or(snapshotBytes, defaultSnapshotBytes))
-	return m
+func (g *growth) add(entryBytes int) {
+	g.entries.Add(1)
+	g.bytes.Add(int64(entryBytes) + entryOverhead)
 }
 
-func (m *machine) Apply(log *raft.Log) any {
-	results := m.FSM.Apply(log)
-	m.entries.Add(1)
-	if m.bytes.Add(int64(len(log.Data))+entryOverhead) >= m.threshold.Load() {
-		select {
-		case m.due <- struct{}{}:
-		default:
-		}
+func (g *growth) isDue() bool { return g.bytes.Load() >= g.threshold.Load() }
+
+// notify leaves a wake-up in a channel of capacity 1, unless one is waiting.
+func notify(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
-	return results
 }
-
-// StoreConfiguration makes Raft count a change of members as applied. Without
-// it, Raft refuses to snapshot until another command follows one.
-func (m *machine) StoreConfiguration(uint64, raft.Configuration) {}
 
 // snapshotLoop takes a snapshot whenever the log has grown by the size of the
 // last one. So a write pays a constant share of snapshots at any size of
 // state, and the log stays within a small multiple of the state.
 func (s *Shard) snapshotLoop() {
-	least := s.machine.threshold.Load()
+	growth := &s.machine.growth
 	for {
-		s.machine.threshold.Store(max(least, s.store.snapshotSize()))
+		growth.threshold.Store(max(cmp.Or(s.config.SnapshotBytes, defaultSnapshotBytes), s.store.snapshotSize()))
 		select {
-		case <-s.closing:
+		case <-s.closing.Done():
 			return
-		case <-s.machine.due:
-		}
-		if s.machine.bytes.Load() < s.machine.threshold.Load() {
-			continue
+		case <-growth.due:
+			if !growth.isDue() {
+				continue
+			}
+		case <-s.snapshotWanted:
+			// An entry first, so that each such snapshot is past the one before.
+			if _, err := s.Checkpoint(s.closing); err != nil {
+				continue
+			}
 		}
 		if err := s.snapshot(); err != nil && !errors.Is(err, raft.ErrRaftShutdown) {
 			s.config.Logger.Error("cannot take a snapshot; the log grows until one succeeds", "error", err)
-			select {
-			case <-s.closing:
-			case <-time.After(snapshotRetry):
-			}
+			s.pause(snapshotRetry)
 		}
 	}
 }
 
 func (s *Shard) snapshot() error {
-	bytes, entries := s.machine.bytes.Load(), s.machine.entries.Load()
+	growth := &s.machine.growth
+	bytes, entries := growth.bytes.Load(), growth.entries.Load()
 	// The log keeps one period's entries behind the snapshot, so that a
 	// follower which is still installing the one before can carry on from it.
 	settings := s.raft.ReloadableConfig()
@@ -89,7 +80,7 @@ func (s *Shard) snapshot() error {
 	if err := s.await(s.raft.Snapshot()); err != nil {
 		return err
 	}
-	s.machine.bytes.Add(-bytes)
-	s.machine.entries.Add(-entries)
+	growth.bytes.Add(-bytes)
+	growth.entries.Add(-entries)
 	return nil
 }

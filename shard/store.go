@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -30,6 +31,7 @@ type store struct {
 	*raftboltdb.BoltStore
 	dir       string
 	snapshots *raft.FileSnapshotStore
+	disk      disk
 }
 
 // openStore opens the files in dir, having checked every entry of the log.
@@ -54,7 +56,7 @@ func openFiles(dir string, logger hclog.Logger, readOnly bool) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	return &store{BoltStore: bolt, dir: dir, snapshots: snapshots}, nil
+	return &store{BoltStore: bolt, dir: dir, snapshots: snapshots, disk: disk{path: path}}, nil
 }
 
 func boltOptions(readOnly bool) *bbolt.Options {
@@ -86,7 +88,7 @@ func (s *store) StoreLogs(logs []*raft.Log) error {
 		stored.Extensions = checksum(log)
 		summed[i] = &stored
 	}
-	return s.BoltStore.StoreLogs(summed)
+	return s.disk.write(func() error { return s.BoltStore.StoreLogs(summed) })
 }
 
 func (s *store) GetLog(index uint64, log *raft.Log) error {
@@ -108,11 +110,51 @@ func (s *store) DeleteRange(first, last uint64) error {
 		return err
 	}
 	for ; last < end && first+compactionStep <= last; first += compactionStep {
-		if err := s.BoltStore.DeleteRange(first, first+compactionStep-1); err != nil {
+		if err := s.deleteRange(first, first+compactionStep-1); err != nil {
 			return err
 		}
 	}
-	return s.BoltStore.DeleteRange(first, last)
+	return s.deleteRange(first, last)
+}
+
+func (s *store) deleteRange(first, last uint64) error {
+	return s.disk.write(func() error { return s.BoltStore.DeleteRange(first, last) })
+}
+
+func (s *store) Set(key, value []byte) error {
+	return s.disk.write(func() error { return s.BoltStore.Set(key, value) })
+}
+
+// SetUint64 stores Raft's term or vote. If that fails Raft panics, which would
+// bury the cause and cut off the other shards' requests. Once the failure has
+// been reported, it ends Raft's goroutine instead.
+func (s *store) SetUint64(key []byte, value uint64) error {
+	err := s.setUint64(key, value)
+	if err != nil && s.disk.onFailure != nil {
+		runtime.Goexit()
+	}
+	return err
+}
+
+func (s *store) setUint64(key []byte, value uint64) error {
+	if stored, _ := s.GetUint64(key); stored == value { // a missing key reads as 0
+		return nil
+	}
+	return s.disk.write(func() error { return s.BoltStore.SetUint64(key, value) })
+}
+
+// markKey holds an index up to which the log is known to be committed.
+var markKey = []byte("portd.applied")
+
+func (s *store) setMark(index uint64) error { return s.setUint64(markKey, index) }
+
+func (s *store) mark() uint64 {
+	index, _ := s.GetUint64(markKey) // a missing key reads as 0
+	return index
+}
+
+func (s *store) snapshotPath(snapshot *raft.SnapshotMeta) string {
+	return filepath.Join(s.dir, "snapshots", snapshot.ID)
 }
 
 // latestSnapshot returns a zero description if there is none.

@@ -1,0 +1,82 @@
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// stallLimit is how long a write may take before the replica steps aside.
+	stallLimit = 2 * time.Second
+	// hangLimit is how long it may take before the replica gives up.
+	hangLimit = 30 * time.Second
+)
+
+var errStalled = errors.New("the disk has stalled")
+
+// disk watches the writes to one bolt file.
+//
+// The first failure is final. After a failed fsync the kernel may have dropped
+// the pages, and a later one that succeeds proves nothing about them.
+type disk struct {
+	path string
+	// onFailure is called once. It must not block.
+	onFailure func(error)
+
+	writing sync.Mutex
+	// busySince is when the write in progress began, or nil.
+	busySince atomic.Pointer[time.Time]
+	failure   atomic.Pointer[error]
+}
+
+func (d *disk) write(transaction func() error) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	if failure := d.failure.Load(); failure != nil {
+		return *failure
+	}
+	d.busySince.Store(new(time.Now()))
+	defer d.busySince.Store(nil)
+	if err := transaction(); err != nil {
+		return d.fail(err)
+	}
+	return nil
+}
+
+func (d *disk) fail(cause error) error {
+	failure := fmt.Errorf("the disk is full or failing: write %s: %w", d.path, cause)
+	if d.failure.CompareAndSwap(nil, &failure) && d.onFailure != nil {
+		d.onFailure(failure)
+	}
+	return failure
+}
+
+func (d *disk) busyFor() time.Duration {
+	if since := d.busySince.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
+
+// trouble returns an error while the disk has failed or stalled.
+func (d *disk) trouble() error {
+	if failure := d.failure.Load(); failure != nil {
+		return *failure
+	}
+	if d.busyFor() > stallLimit {
+		return errStalled
+	}
+	return nil
+}
+
+// watchdogLoop turns a write that never returns into a failure.
+func (s *Shard) watchdogLoop() {
+	for s.pause(time.Second) {
+		if s.store.disk.busyFor() > hangLimit {
+			_ = s.store.disk.fail(fmt.Errorf("no answer for %v", hangLimit))
+		}
+	}
+}
