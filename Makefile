@@ -2,11 +2,15 @@ GO ?= go
 LINTER := bin/tools/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: run build test lint bench clean
+.PHONY: run cluster build test soak lint bench clean
 
 # Serves on 127.0.0.1:4770 with the data in ./portd-data. ARGS adds flags.
 run: build
 	bin/portd serve $(ARGS)
+
+# Serves as three members, on ports 4770, 4772 and 4774, with the data in ./portd-cluster.
+cluster: build
+	@scripts/cluster.sh $(ARGS)
 
 build:
 	$(GO) build -o bin/portd ./cmd/portd
@@ -15,6 +19,10 @@ build:
 # and start the binary, which Go's test cache cannot see, hence -count=1.
 test:
 	$(GO) test -count=1 $(if $(RACE),-race) ./...
+
+# Runs the fault test for 15 minutes.
+soak:
+	$(GO) test -count=1 -timeout 40m -v -run '^TestFaults$$' ./internal/e2e/faults -args -duration 15m $(ARGS)
 
 lint: $(LINTER)-$(LINTER_VERSION)
 	$(GO) vet ./...

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ func Main() int {
 		SilenceErrors: true,
 	}
 	root.SetVersionTemplate("portd {{.Version}}\n")
-	root.AddCommand(serveCommand(), versionCommand())
+	root.AddCommand(serveCommand(), getCommand(), clusterCommand(), snapshotCommand(), versionCommand())
 
 	command, err := root.ExecuteC()
 	if err == nil {
@@ -46,12 +47,42 @@ func Main() int {
 // command was called.
 type failure struct{ error }
 
-// work makes a cobra RunE of what a command does once its arguments are accepted.
-func work(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		if err := run(command, args); err != nil {
-			return failure{err}
-		}
+func asFailure(err error) error {
+	if err == nil {
 		return nil
 	}
+	return failure{err}
+}
+
+// work makes a cobra RunE of what a command does once its arguments are accepted.
+func work(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error { return asFailure(run(command, args)) }
+}
+
+// group returns a command that only holds others. Cobra's own would answer a
+// misspelt one with help, and the status 0.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, command := range commands {
+		names = append(names, command.Name())
+	}
+	parent := &cobra.Command{
+		Use:   name,
+		Short: short,
+		RunE: func(*cobra.Command, []string) error {
+			return fmt.Errorf("%s needs one of: %s", name, strings.Join(names, ", "))
+		},
+	}
+	parent.AddCommand(commands...)
+	return parent
+}
+
+// checkCount checks a flag's number if it was given, and otherwise sets it to 0.
+func checkCount(command *cobra.Command, flag string, count *int, most int) error {
+	if !command.Flags().Changed(flag) {
+		*count = 0
+	} else if *count < 1 || *count > most {
+		return fmt.Errorf("--%s must be from 1 to %d", flag, most)
+	}
+	return nil
 }

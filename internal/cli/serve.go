@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/daemon"
+	"github.com/portd/portd/internal/member"
 )
 
 func serveCommand() *cobra.Command {
@@ -24,19 +25,19 @@ func serveCommand() *cobra.Command {
 
 Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.`,
 		Example: `  portd serve
-  portd serve --data-dir /var/lib/portd --range default=7000-9000 --range voice=20000-20999`,
+  portd serve --data-dir /var/lib/portd --range default=7000-9000 --range voice=20000-20999
+  portd serve --listen 10.0.0.1:4770 --insecure --bootstrap-expect 3 --join 10.0.0.1:4771,10.0.0.2:4771,10.0.0.3:4771`,
 		Args: cobra.NoArgs,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if err := applyEnvironment(command.Flags()); err != nil {
 				return err
 			}
-			if config.Shards < 1 || config.Shards > cluster.MaxShards {
-				return fmt.Errorf("--shards must be from 1 to %d", cluster.MaxShards)
-			}
-			if !command.Flags().Changed("shards") {
-				config.Shards = 0
-			}
-			return nil
+			config.Join = splitList(config.Join)
+			return cmp.Or(
+				checkCount(command, "shards", &config.Shards, cluster.MaxShards),
+				checkCount(command, "replicas", &config.Replicas, member.MaxReplicas),
+				config.Normalize(),
+			)
 		},
 		RunE: work(func(command *cobra.Command, _ []string) error {
 			config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: logLevel}))
@@ -47,8 +48,15 @@ Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.`
 	flags.SortFlags = false
 	flags.StringVar(&config.DataDir, "data-dir", "./portd-data", "`directory` of this member's data")
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:4770", "`address` of the API and /metrics")
+	flags.StringVar(&config.PeerListen, "peer-listen", "", "`address` for other members (default: that of --listen, with the next port)")
+	flags.StringVar(&config.Advertise, "advertise", "", "`address` at which clients reach the API (default: --listen)")
+	flags.StringVar(&config.PeerAdvertise, "peer-advertise", "", "`address` at which other members reach this one (default: --peer-listen)")
+	flags.StringVar(&config.Name, "name", "", "this member's `name` (default: as before, or the host name)")
+	flags.StringSliceVar(&config.Join, "join", nil, "peer `addresses` of a cluster to join, comma-separated; may include this member's")
+	flags.IntVar(&config.BootstrapExpect, "bootstrap-expect", 0, "with exactly `N` --join addresses: those form a new cluster, unless one has one already")
 	flags.Var((*rangesFlag)(&config.Ranges), "range", "a range to create if it is missing, such as voice=20000-20999; repeatable")
 	flags.IntVar(&config.Shards, "shards", daemon.DefaultShards, "number of shards, fixed when the cluster is created")
+	flags.IntVar(&config.Replicas, "replicas", daemon.DefaultReplicas, "members that hold each shard, fixed when the cluster is created")
 	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback, with no access control")
 	flags.TextVar(&logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return command
@@ -59,9 +67,9 @@ func serve(ctx context.Context, config daemon.Config) error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 
-	member, err := daemon.Open(config)
+	d, err := daemon.Open(config)
 	if err != nil {
 		return err
 	}
-	return member.Run(ctx)
+	return d.Run(ctx)
 }

@@ -1,120 +1,106 @@
 // Package cluster runs work at the leader of a Raft group, so that the packages
-// above it need not know where that is.
+// above it need not know where that is. It also runs this member's replicas.
 //
-// It rides out elections by retrying, but only what was certainly not applied.
-// Its errors are [*api.Error] values.
+// It rides out elections by retrying, but only what was certainly not applied
+// or is safe to repeat. The errors of such work are [*api.Error] values.
 package cluster
 
 import (
-	"errors"
-	"fmt"
 	"iter"
 	"log/slog"
-	"path/filepath"
-	"strconv"
-
-	"github.com/hashicorp/raft"
-	"golang.org/x/sync/errgroup"
+	"sync"
+	"sync/atomic"
 
 	"github.com/portd/portd/internal/datadir"
+	"github.com/portd/portd/internal/peer"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
 
-// Group names a Raft group: a shard by its number, or Meta.
-type Group int
-
-// Meta is the group that holds what all shards share, such as the ranges.
-const Meta Group = -1
-
-// MaxShards bounds the shards of a cluster. Each costs every member a file and
-// its heartbeats, and makes batches smaller.
-const MaxShards = 256
-
-func (g Group) String() string {
-	if g == Meta {
-		return "meta"
-	}
-	return "shard-" + strconv.Itoa(int(g))
+// Config is what a member's Cluster is made of.
+type Config struct {
+	// Dir must not be empty.
+	Dir  *datadir.Dir
+	Port *peer.Port
+	Log  *slog.Logger
+	// OnFailure is told when a replica cannot go on. It must not block.
+	OnFailure func(error)
 }
 
-// Dir returns the directory of the group's replica, within a member's state.
-func (g Group) Dir(state string) string { return filepath.Join(state, g.String()) }
-
-// Shards returns the groups of a cluster with n shards, without Meta.
-func Shards(n int) []Group {
-	groups := make([]Group, n)
-	for i := range groups {
-		groups[i] = Group(i)
-	}
-	return groups
-}
-
-// Cluster is one member's way to all groups.
+// Cluster is one member's way to all groups. It is safe for concurrent use.
 type Cluster struct {
-	shards   []Group
-	replicas []*shard.Shard // Meta, then the shards
-	metrics  *metrics
+	config  Config
+	groups  []Group
+	slots   []slot // one for each of groups
+	pacer   *shard.Pacer
+	metrics *metrics
+	applied Task[struct{}, uint64]
+
+	// managing is held while a replica is opened or closed.
+	managing sync.Mutex
+	closed   bool
 }
 
-// Open starts the replicas in a data directory.
-func Open(dir *datadir.Dir, identity datadir.Identity, log *slog.Logger) (*Cluster, error) {
+// slot is what this member has of one group.
+type slot struct {
+	// replica is nil if this member holds none.
+	replica atomic.Pointer[shard.Shard]
+	// hint is the member last known to lead, for when the replica cannot say.
+	hint atomic.Pointer[string]
+	// guesses counts the members tried for want of a hint.
+	guesses atomic.Uint32
+	// catchUp is the index that the replica must apply before the member is ready.
+	catchUp  atomic.Uint64
+	caughtUp atomic.Bool
+}
+
+// Open starts the replicas in a data directory, and takes its member's place
+// on the peer port.
+func Open(config Config) (*Cluster, error) {
+	identity := config.Dir.Identity()
 	c := &Cluster{
-		shards:   Shards(identity.Shards),
-		replicas: make([]*shard.Shard, 1+identity.Shards),
-		metrics:  newMetrics(),
+		config:  config,
+		groups:  Groups(identity.Shards),
+		slots:   make([]slot, 1+identity.Shards),
+		pacer:   shard.NewPacer(1),
+		metrics: newMetrics(),
 	}
-	pacer := shard.NewPacer(1)
-	var opening errgroup.Group
-	for _, group := range c.Groups() {
-		opening.Go(func() (err error) {
-			_, transport := raft.NewInmemTransport(raft.ServerAddress(identity.ID))
-			c.replicas[group-Meta], err = shard.Open(shard.Config{
-				Dir:       group.Dir(dir.State()),
-				Transport: transport,
-				Logger:    log.With("group", group.String()),
-				Pacer:     pacer,
-				OnCommit:  c.metrics.observeCommit,
-			})
-			return err
-		})
-	}
-	if err := opening.Wait(); err != nil {
-		return nil, errors.Join(err, c.Close())
+	config.Port.SetMembers(identity.Peers)
+	config.Port.Enter(identity.Cluster)
+	config.Port.Handle(proposeMethod, c.answerProposal)
+	c.applied = NewTask(c, "applied", appliedAtLeader)
+	if err := c.openReplicas(identity); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
-// Close finishes the queued writes and stops the replicas.
-func (c *Cluster) Close() error {
-	var closing errgroup.Group
-	for group, replica := range c.held() {
-		closing.Go(func() error {
-			if err := replica.Close(); err != nil {
-				return fmt.Errorf("stop %s: %w", group, err)
-			}
-			return nil
-		})
-	}
-	return closing.Wait()
-}
+// Groups returns Meta, then the shards. Callers must not change it.
+func (c *Cluster) Groups() []Group { return c.groups }
 
 // Shards returns the cluster's shards, in order. Callers must not change it.
-func (c *Cluster) Shards() []Group { return c.shards }
-
-// Groups returns Meta, then the shards.
-func (c *Cluster) Groups() []Group { return append([]Group{Meta}, c.shards...) }
+func (c *Cluster) Shards() []Group { return c.groups[1:] }
 
 // ShardOf returns the shard that a node, or another key, belongs to.
-func (c *Cluster) ShardOf(key string) Group { return Group(shard.Of(key, len(c.shards))) }
+func (c *Cluster) ShardOf(key string) Group { return Group(shard.Of(key, len(c.Shards()))) }
 
-func (c *Cluster) replica(group Group) *shard.Shard { return c.replicas[group-Meta] }
+func (c *Cluster) has(group Group) bool { return Meta <= group && int(group) < len(c.Shards()) }
 
-// held yields the replicas that this member runs.
-func (c *Cluster) held() iter.Seq2[Group, *shard.Shard] {
+func (c *Cluster) slot(group Group) *slot { return &c.slots[group-Meta] }
+
+// Replica returns this member's replica of a group, or nil.
+func (c *Cluster) Replica(group Group) *shard.Shard {
+	if !c.has(group) {
+		return nil
+	}
+	return c.slot(group).replica.Load()
+}
+
+// Replicas yields the replicas that this member runs.
+func (c *Cluster) Replicas() iter.Seq2[Group, *shard.Shard] {
 	return func(yield func(Group, *shard.Shard) bool) {
-		for _, group := range c.Groups() {
-			if replica := c.replica(group); replica != nil && !yield(group, replica) {
+		for _, group := range c.groups {
+			if replica := c.Replica(group); replica != nil && !yield(group, replica) {
 				return
 			}
 		}
@@ -124,7 +110,7 @@ func (c *Cluster) held() iter.Seq2[Group, *shard.Shard] {
 // LedShards yields the shards that this member leads, each with its state.
 func (c *Cluster) LedShards() iter.Seq2[Group, *raftfsm.View] {
 	return func(yield func(Group, *raftfsm.View) bool) {
-		for group, replica := range c.held() {
+		for group, replica := range c.Replicas() {
 			if group != Meta && replica.Leading() && !yield(group, replica.Local()) {
 				return
 			}
@@ -132,5 +118,10 @@ func (c *Cluster) LedShards() iter.Seq2[Group, *raftfsm.View] {
 	}
 }
 
-// LocalMeta returns this member's copy of the meta group, which may be behind.
-func (c *Cluster) LocalMeta() *raftfsm.View { return c.replica(Meta).Local() }
+// LocalMeta returns this member's copy of the meta group, which may be behind, or empty.
+func (c *Cluster) LocalMeta() *raftfsm.View {
+	if replica := c.Replica(Meta); replica != nil {
+		return replica.Local()
+	}
+	return new(raftfsm.View)
+}

@@ -6,57 +6,108 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/internal/peer"
 	"github.com/portd/portd/shard"
 )
 
 // The pause between tries while a group has no leader doubles from the first
 // to the second.
 const (
-	firstPause   = 2 * time.Millisecond
-	longestPause = 50 * time.Millisecond
+	firstPause   = time.Millisecond
+	longestPause = 25 * time.Millisecond
+	// lastTryMargin keeps a try from starting so late that only its deadline
+	// could answer it, which would turn a clear 503 into a 504.
+	lastTryMargin = 250 * time.Millisecond
 )
 
-// Propose commits commands, in order and in one entry, to a group.
-func (c *Cluster) Propose(ctx context.Context, group Group, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
-	return untilLed(ctx, group, func() ([]raftfsm.Result, error) {
-		return c.replica(group).Propose(ctx, commands...)
-	})
+// leaderOf returns the member that this one takes for a group's leader, or "".
+func (c *Cluster) leaderOf(group Group) string {
+	if replica := c.Replica(group); replica != nil {
+		if leader := replica.Leader(); leader != "" {
+			return peer.MemberOf(leader)
+		}
+	}
+	return ""
 }
 
-// untilLed repeats try for as long as it fails for want of a leader.
-func untilLed[T any](ctx context.Context, group Group, try func() (T, error)) (T, error) {
+// target returns the member to try next for a group: its leader as far as is
+// known, or else each member in turn. A member that does not lead says who does.
+func (c *Cluster) target(group Group) string {
+	if leader := c.leaderOf(group); leader != "" {
+		return leader
+	}
+	slot := c.slot(group)
+	if hint := slot.hint.Load(); hint != nil {
+		return *hint
+	}
+	others := c.config.Port.Others()
+	if len(others) == 0 {
+		return c.config.Port.ID()
+	}
+	return others[slot.guesses.Add(1)%uint32(len(others))]
+}
+
+// redirect is the answer of a member that does not lead.
+type redirect struct {
+	leader string // or ""
+}
+
+func (redirect) Error() string { return shard.ErrNotLeader.Error() }
+func (redirect) Unwrap() error { return shard.ErrNotLeader }
+
+// atLeader calls try with the member that seems to lead a group, for as long as
+// it fails with ErrNotLeader or ErrNotSent.
+func atLeader[T any](ctx context.Context, c *Cluster, group Group, try func(member string) (T, error)) (T, error) {
+	slot := c.slot(group)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		answer, err := try()
+		member := c.target(group)
+		answer, err := try(member)
 		if err == nil {
+			slot.remember(member)
 			return answer, nil
 		}
-		if errors.Is(err, shard.ErrNotLeader) && sleep(ctx, pause) {
-			continue
+		if !errors.Is(err, shard.ErrNotLeader) && !errors.Is(err, peer.ErrNotSent) {
+			return answer, explain(group, err)
 		}
-		return answer, explain(group, err)
+		if r, _ := errors.AsType[redirect](err); r.leader != "" && r.leader != member {
+			slot.remember(r.leader)
+		} else {
+			slot.hint.Store(nil)
+		}
+		if !pauseBeforeRetry(ctx, pause) {
+			return answer, explain(group, err)
+		}
 	}
 }
 
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
+func (s *slot) remember(leader string) {
+	if hint := s.hint.Load(); hint == nil || *hint != leader {
+		s.hint.Store(new(leader))
+	}
+}
+
+// pauseBeforeRetry returns false if there is no time for another try.
+func pauseBeforeRetry(ctx context.Context, pause time.Duration) bool {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < pause+lastTryMargin {
+		return false
+	}
 	select {
 	case <-ctx.Done():
 		return false
-	case <-time.After(d):
-		return ctx.Err() == nil
+	case <-time.After(pause):
+		return true
 	}
 }
 
-// explain puts a shard's error in the API's terms.
+// explain puts the error of a shard or a peer in the API's terms.
 func explain(group Group, err error) *api.Error {
 	switch {
-	case errors.Is(err, shard.ErrNotLeader):
+	case errors.Is(err, shard.ErrNotLeader), errors.Is(err, peer.ErrNotSent):
 		return api.Errorf(api.ErrUnavailable, "%s has no leader within reach; nothing was changed, so try again", group)
 	case errors.Is(err, shard.ErrOverloaded):
 		return api.Errorf(api.ErrOverloaded, "the queue of %s is full; nothing was changed, so try again after a pause", group)
-	case errors.Is(err, shard.ErrOutcomeUnknown):
-		return api.Errorf(api.ErrOutcomeUnknown, "%s: %v; repeat the request until it is answered", group, err)
+	case errors.Is(err, shard.ErrOutcomeUnknown), errors.Is(err, peer.ErrNoAnswer):
+		return api.Errorf(api.ErrOutcomeUnknown, "the write to %s may or may not have been applied; repeat the request until it is answered (%v)", group, err)
 	default:
 		return api.AsError(err)
 	}

@@ -49,13 +49,13 @@ func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	c.metrics.commitDuration.Collect(out)
 	c.metrics.commitBatchSize.Collect(out)
 	out <- prometheus.MustNewConstMetric(metaLeaderDesc, prometheus.GaugeValue, c.leaderGauge(Meta))
-	for _, group := range c.shards {
+	for _, group := range c.Shards() {
 		out <- prometheus.MustNewConstMetric(shardLeaderDesc, prometheus.GaugeValue, c.leaderGauge(group), group.Label())
 	}
 }
 
 func (c *Cluster) leaderGauge(group Group) float64 {
-	if replica := c.replica(group); replica != nil && replica.Leading() {
+	if replica := c.Replica(group); replica != nil && replica.Leading() {
 		return 1
 	}
 	return 0

@@ -1,43 +1,126 @@
 package daemon
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"slices"
+	"strconv"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/founding"
 )
 
-// DefaultShards is the number of shards of a cluster that is created without one.
-const DefaultShards = 4
+// What a cluster is created with, unless it is told otherwise.
+const (
+	DefaultShards   = 4
+	DefaultReplicas = 3
+)
 
-// Config is the settings of a member.
+// Config is the settings of a member. Errors name them by their flags.
 type Config struct {
 	DataDir string
-	// Listen is the address of the API.
-	Listen string
-	// Insecure allows addresses beyond loopback, where anybody may use the API.
+	// Name is empty for the stored name, or in a new member the host's.
+	Name string
+	// Listen is the address of the API. PeerListen defaults to the next port.
+	Listen, PeerListen string
+	// Advertise and PeerAdvertise are how others reach those, and default to them.
+	Advertise, PeerAdvertise string
+	// Insecure allows addresses beyond loopback, where anybody may use them.
 	Insecure bool
+
+	Join            []string
+	BootstrapExpect int
+
 	// Ranges are normalized. They are set when the cluster is created, and
 	// added later if they are missing.
 	Ranges []api.Range
-	// Shards is 0 for the stored number, or DefaultShards in a new cluster.
-	Shards int
-	Log    *slog.Logger
+	// Shards and Replicas count only when the cluster is created. 0 is the default.
+	Shards, Replicas int
+
+	Log *slog.Logger
 }
 
-func (c *Config) listen(flag, address string) (net.Listener, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
+// Normalize fills in defaults, and refuses settings that can never work.
+func (c *Config) Normalize() (err error) {
+	if c.Name != "" {
+		if c.Name, err = api.NormalizeName("--name", c.Name); err != nil {
+			return errors.New(api.AsError(err).Message)
+		}
+	}
+	switch {
+	case c.DataDir == "":
+		return errors.New("--data-dir is empty")
+	case c.BootstrapExpect != 0 && c.BootstrapExpect != len(c.Join):
+		return fmt.Errorf("--bootstrap-expect %d needs exactly that many --join addresses, this member's own among them; it has %d", c.BootstrapExpect, len(c.Join))
+	}
+	return c.normalizeAddresses()
+}
+
+func (c *Config) normalizeAddresses() error {
+	host, port, err := splitAddress("--listen", c.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("%s %q is not a HOST:PORT: %w", flag, address, err)
+		return err
 	}
-	if !resolved.IP.IsLoopback() && !c.Insecure {
-		return nil, fmt.Errorf("%s %s is beyond loopback, where anybody who can reach it could take or free any port; "+
-			"listen on 127.0.0.1, or pass --insecure on a network that you trust", flag, address)
+	if c.PeerListen == "" {
+		if port != 0 {
+			port++
+		}
+		c.PeerListen = net.JoinHostPort(host, strconv.Itoa(port))
 	}
-	listener, err := net.ListenTCP("tcp", resolved)
+	_, _, err = splitAddress("--peer-listen", c.PeerListen)
+	return cmp.Or(err,
+		checkDialable("--advertise", c.Advertise),
+		checkDialable("--peer-advertise", c.PeerAdvertise),
+		checkDialable("--join", c.Join...))
+}
+
+func splitAddress(flag, address string) (host string, port int, err error) {
+	host, portText, splitErr := net.SplitHostPort(address)
+	number, portErr := strconv.ParseUint(portText, 10, 16)
+	if splitErr != nil || portErr != nil {
+		return "", 0, fmt.Errorf("%s %q is not a HOST:PORT, such as 127.0.0.1:4770", flag, address)
+	}
+	return host, int(number), nil
+}
+
+func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+
+func checkDialable(flag string, addresses ...string) error {
+	for i, address := range addresses {
+		if address == "" {
+			continue
+		}
+		switch host, port, err := splitAddress(flag, address); {
+		case err != nil:
+			return err
+		case isWildcard(host) || port == 0:
+			return fmt.Errorf("%s %s is not an address that others can reach", flag, address)
+		case slices.Contains(addresses[:i], address):
+			return fmt.Errorf("%s has %s twice", flag, address)
+		}
+	}
+	return nil
+}
+
+func (c *Config) settings() founding.Settings {
+	return founding.Settings{
+		Shards:   cmp.Or(c.Shards, DefaultShards),
+		Replicas: cmp.Or(c.Replicas, DefaultReplicas),
+		Ranges:   slices.SortedFunc(slices.Values(c.Ranges), func(a, b api.Range) int { return cmp.Compare(a.Name, b.Name) }),
+	}
+}
+
+func hostName() (string, error) {
+	host, err := os.Hostname()
+	if err == nil {
+		host, err = api.NormalizeName("the host name", host)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
+		return "", fmt.Errorf("give this member a --name: %w", err)
 	}
-	return listener, nil
+	return host, nil
 }

@@ -3,121 +3,177 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/datadir"
+	"github.com/portd/portd/internal/founding"
 	"github.com/portd/portd/internal/httpapi"
-	"github.com/portd/portd/internal/lease"
+	"github.com/portd/portd/internal/member"
+	"github.com/portd/portd/internal/peer"
 	"github.com/portd/portd/internal/version"
 )
 
-// shutdownTimeout outlasts every request that is being worked on. What is left
-// after it is a client that stalls, and that is not waited for.
-const shutdownTimeout = 5 * time.Second
+const (
+	// drainTimeout outlasts every ordinary request. What is left after it is a
+	// client that stalls, or a long wait, and that is cut off.
+	drainTimeout = 5 * time.Second
+	// stopTimeout bounds the whole of stopping, which a hung disk would not.
+	stopTimeout = 20 * time.Second
+)
 
-// Daemon is a member that holds its data directory and its address.
+// Daemon is a member that holds its data directory and its addresses.
 type Daemon struct {
-	config   Config
-	dir      *datadir.Dir
-	listener net.Listener
-	cluster  *cluster.Cluster
-	// setUp is set once the ranges of the command line are in place.
-	setUp atomic.Bool
+	config     Config
+	dir        *datadir.Dir
+	api, peers endpoint
+	self       member.Member
 }
 
 // Open prepares a member. The caller must go on to [Daemon.Run].
-func Open(config Config) (_ *Daemon, err error) {
-	d := &Daemon{config: config}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, d.close())
-		}
-	}()
-	// The lock comes before the address, so that a second process with the same
-	// flags is told the real cause.
-	if d.dir, err = datadir.Lock(config.DataDir); err != nil {
+func Open(config Config) (*Daemon, error) {
+	if err := config.Normalize(); err != nil {
 		return nil, err
 	}
-	if d.listener, err = config.listen("--listen", config.Listen); err != nil {
-		return nil, err
+	d := &Daemon{
+		config: config,
+		api:    endpoint{flag: "--listen", listen: config.Listen, advertise: config.Advertise},
+		peers:  endpoint{flag: "--peer-listen", listen: config.PeerListen, advertise: config.PeerAdvertise},
 	}
-	identity, err := identify(d.dir, &config)
+	err := cmp.Or(d.api.resolve(config.Insecure), d.peers.resolve(config.Insecure))
 	if err != nil {
 		return nil, err
 	}
-	if d.cluster, err = cluster.Open(d.dir, identity, config.Log); err != nil {
+	// The lock comes before the addresses, so that a second process with the
+	// same flags is told the real cause.
+	if d.dir, err = datadir.Open(config.DataDir); err != nil {
 		return nil, err
+	}
+	if err := cmp.Or(d.api.open(), d.peers.open()); err != nil {
+		return nil, errors.Join(err, d.release())
+	}
+	if err := d.identify(); err != nil {
+		return nil, errors.Join(err, d.release())
 	}
 	return d, nil
 }
 
-// Addr returns the address of the API.
-func (d *Daemon) Addr() string { return d.listener.Addr().String() }
-
-// Run serves until ctx ends, finishes what is in flight, and lets go of everything.
-func (d *Daemon) Run(ctx context.Context) error {
-	leases, ranges := lease.NewLeases(d.cluster), lease.NewRanges(d.cluster)
-	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(d.cluster, leases, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	server := httpapi.New(httpapi.Features{Leases: leases, Ranges: ranges, Ready: d.ready, Metrics: metrics}, d.config.Log)
-
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return server.Serve(d.listener) })
-	tasks.Go(func() error { return d.setUpRanges(ctx, ranges) })
-	tasks.Go(func() error { ranges.Mend(ctx); return nil })
-	d.config.Log.Info("serving", "address", d.Addr(), "data-dir", d.config.DataDir, "shards", len(d.cluster.Shards()), "version", version.String())
-
-	<-ctx.Done()
-	d.config.Log.Info("stopping")
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	if err := server.Shutdown(grace); err != nil {
-		d.config.Log.Warn("stopping with connections still open", "error", err)
+func (d *Daemon) identify() (err error) {
+	d.self = member.Member{
+		Name: d.config.Name, Address: d.api.advertise, PeerAddress: d.peers.advertise,
+		Version: version.String(), SupportedLevel: member.SupportedLevel,
 	}
-	_ = d.listener.Close() // ends a Serve that began after the Shutdown
-	return errors.Join(tasks.Wait(), d.close())
-}
-
-func (d *Daemon) setUpRanges(ctx context.Context, ranges *lease.Ranges) error {
-	for ctx.Err() == nil {
-		err := ranges.AddMissing(ctx, d.config.Ranges, d.config.Log)
-		if !errors.Is(err, api.ErrOutcomeUnknown) && !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOverloaded) {
-			d.setUp.Store(err == nil)
+	if !d.dir.Empty() {
+		stored := d.dir.Identity()
+		if err := member.CheckLevel(stored.FeatureLevel); err != nil {
+			return err
+		}
+		d.self.Name = cmp.Or(d.self.Name, stored.Name)
+	}
+	if d.self.Name == "" {
+		if d.self.Name, err = hostName(); err != nil {
 			return err
 		}
 	}
-	return nil
+	d.self.ID, err = d.dir.MemberID()
+	return err
 }
 
-func (d *Daemon) ready(ctx context.Context) error {
-	if err := d.cluster.Ready(ctx); err != nil {
-		return err
-	}
-	if !d.setUp.Load() {
-		return api.Errorf(api.ErrUnavailable, "the ranges of --range are being added")
-	}
-	return nil
+func (d *Daemon) release() error {
+	d.api.close()
+	d.peers.close()
+	return d.dir.Close()
 }
 
-func (d *Daemon) close() (err error) {
-	if d.listener != nil {
-		_ = d.listener.Close() // the server may have closed it
+// Addr returns the address that the API listens on.
+func (d *Daemon) Addr() string { return d.api.listener.Addr().String() }
+
+// Run serves until ctx ends or the member cannot go on. Then it hands over what
+// it leads, finishes what is in flight, and lets go of everything.
+func (d *Daemon) Run(parent context.Context) error {
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	stopped := make(chan error, 1)
+	go func() { stopped <- errors.Join(d.run(ctx, fail), d.release()) }()
+
+	var err error
+	select {
+	case err = <-stopped:
+	case <-ctx.Done():
+		select {
+		case err = <-stopped:
+		case <-time.After(stopTimeout):
+			err = errors.New("gave up waiting for the member to stop")
+		}
 	}
-	if d.cluster != nil {
-		err = d.cluster.Close()
-	}
-	if d.dir != nil {
-		err = errors.Join(err, d.dir.Unlock())
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Cause(parent)) && !errors.Is(cause, errLeft) {
+		return errors.Join(cause, err)
 	}
 	return err
+}
+
+func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
+	log := d.config.Log
+	port := peer.Serve(d.peers.listener, d.self.ID, d.self.PeerAddress, log)
+	defer port.Close()
+	door := founding.NewDoor(founding.Config{
+		Self: d.self, Settings: d.config.settings(), Join: d.config.Join, Bootstrap: d.config.BootstrapExpect > 0,
+		Dir: d.dir, Port: port, Log: log,
+	})
+
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	server := httpapi.New(metrics, door.Obstacle, log)
+	serve := sync.OnceFunc(func() {
+		go func() {
+			if err := server.Serve(d.api.listener); ctx.Err() == nil {
+				fail(cmp.Or(err, errors.New("the API stopped listening")))
+			}
+		}()
+	})
+	drain := func() {
+		grace, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		if err := server.Shutdown(grace); err != nil {
+			log.Warn("stopping with connections still open", "error", err)
+		}
+	}
+
+	if d.dir.Empty() {
+		// To wait for others may take long, and /readyz should say why. Otherwise
+		// early requests do better to wait in the socket's backlog.
+		if len(d.config.Join) > 0 {
+			serve()
+		}
+		if err := door.Form(ctx); err != nil {
+			fail(err)
+			drain()
+			return nil
+		}
+	}
+	parts, err := d.assemble(port, fail)
+	if err != nil {
+		fail(err)
+		drain()
+		return nil
+	}
+	metrics.MustRegister(parts.cluster, parts.features.Leases)
+	server.Attach(parts.features)
+	door.Admit(parts.features.Members)
+	serve()
+	go door.Announce(ctx)
+	log.Info("serving", "address", d.Addr(), "peer-address", d.self.PeerAddress, "name", d.self.Name,
+		"data-dir", d.config.DataDir, "shards", len(parts.cluster.Shards()), "version", d.self.Version)
+
+	parts.run(ctx, fail)
+	log.Info("stopping")
+	parts.features.Members.StepDown(context.WithoutCancel(ctx))
+	drain()
+	return parts.cluster.Close()
 }

@@ -1,6 +1,7 @@
 // Package datadir owns the layout of a member's data directory:
 //
 //	lock                 held by the process that uses the directory
+//	candidate            the id of a member that has no cluster yet
 //	state/member.json    who this member is, and the directory's format
 //	state/meta/          a replica of the meta group
 //	state/shard-N/       a replica of shard N
@@ -9,78 +10,86 @@
 package datadir
 
 import (
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/gofrs/flock"
 
 	"github.com/portd/portd/internal/durable"
 )
 
-// format is the version of the layout and of member.json.
-const format = 1
-
-const identityFile = "member.json"
-
-// Identity is what a member must know before its Raft groups can start.
-type Identity struct {
-	// ID is the member's id in every Raft group. It is random and lives with
-	// the data, because a member that lost its data must not vote as before.
-	ID     string `json:"id"`
-	Shards int    `json:"shards"`
-}
-
-type storedIdentity struct {
-	Format int `json:"format"`
-	Identity
-	// Checksum is the CRC-32 of the file's compact JSON without it. With a wrong
-	// number of shards, say, nodes would hash away from their leases.
-	Checksum uint32 `json:"checksum,omitzero"`
-}
-
-func (s storedIdentity) sum() uint32 {
-	s.Checksum = 0
-	data, _ := json.Marshal(s) // strings and numbers cannot fail
-	return crc32.ChecksumIEEE(data)
-}
-
-// Dir is a data directory that this process has locked.
+// Dir is a data directory that this process has locked. It is safe for concurrent use.
 type Dir struct {
 	path string
 	lock *flock.Flock
+
+	mu       sync.Mutex
+	identity *Identity // nil while the directory is empty
 }
 
-// Lock creates the directory if need be, and fails at once if it is in use.
-func Lock(path string) (*Dir, error) {
+// Open locks a directory, which it creates if need be. It fails at once if the
+// directory is in use.
+func Open(path string) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	lock := flock.New(filepath.Join(path, "lock"))
-	locked, err := lock.TryLock()
+	d := &Dir{path: path, lock: flock.New(filepath.Join(path, "lock"))}
+	locked, err := d.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	}
 	if !locked {
 		return nil, fmt.Errorf("the data directory %s is in use by another process; stop that one, or choose another --data-dir", path)
 	}
-	return &Dir{path: path, lock: lock}, nil
+	if _, err := os.Stat(d.State()); errors.Is(err, fs.ErrNotExist) {
+		return d, nil
+	}
+	if d.identity, err = readIdentity(d.State()); err == nil {
+		err = d.dropCandidate() // a crash may have left it
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
 }
 
-// Unlock lets another process use the directory.
-func (d *Dir) Unlock() error { return d.lock.Unlock() }
+// Close lets another process use the directory.
+func (d *Dir) Close() error { return d.lock.Unlock() }
+
+// Path returns the directory's path, as it was given.
+func (d *Dir) Path() string { return d.path }
 
 // State returns the directory that holds one directory for each replica.
 func (d *Dir) State() string { return filepath.Join(d.path, "state") }
 
 // Empty reports whether the directory has no member in it yet.
 func (d *Dir) Empty() bool {
-	_, err := os.Stat(d.State())
-	return errors.Is(err, fs.ErrNotExist)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity == nil
+}
+
+func (d *Dir) candidate() string { return filepath.Join(d.path, "candidate") }
+
+func (d *Dir) dropCandidate() error { return os.RemoveAll(d.candidate()) }
+
+// MemberID returns the id of the directory's member, or of the one that it is
+// to hold. That one is kept across restarts, since other members may have
+// counted it among the founders of a cluster already.
+func (d *Dir) MemberID() (string, error) {
+	if !d.Empty() {
+		return d.Identity().ID, nil
+	}
+	if id, err := os.ReadFile(d.candidate()); !errors.Is(err, fs.ErrNotExist) {
+		return string(id), err
+	}
+	id := rand.Text()[:16]
+	return id, durable.WriteFile(d.candidate(), []byte(id))
 }
 
 // Create puts a member in an empty directory. fill makes its replicas in the
@@ -99,35 +108,8 @@ func (d *Dir) Create(identity Identity, fill func(state string) error) error {
 	if err := durable.RenameDir(staging, d.State()); err != nil {
 		return err
 	}
-	return durable.SyncDir(filepath.Join(d.path, ".."))
-}
-
-func writeIdentity(state string, identity Identity) error {
-	stored := storedIdentity{Format: format, Identity: identity}
-	stored.Checksum = stored.sum()
-	data, err := json.MarshalIndent(stored, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(filepath.Join(state, identityFile), append(data, '\n'))
-}
-
-// Identity reads who the directory's member is.
-func (d *Dir) Identity() (Identity, error) {
-	path := filepath.Join(d.State(), identityFile)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return Identity{}, err
-	}
-	var stored storedIdentity
-	err = json.Unmarshal(data, &stored)
-	switch {
-	case stored.Format > format:
-		return Identity{}, fmt.Errorf("%s has format %d, which a newer portd wrote; this one reads up to %d, so upgrade it", d.path, stored.Format, format)
-	case err != nil:
-		return Identity{}, fmt.Errorf("%s is damaged: %w", path, err)
-	case stored.Checksum != stored.sum():
-		return Identity{}, fmt.Errorf("%s is damaged: it does not match its checksum, and must not be edited", path)
-	}
-	return stored.Identity, nil
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.identity = &identity
+	return errors.Join(d.dropCandidate(), durable.SyncDir(d.path), durable.SyncDir(filepath.Join(d.path, "..")))
 }

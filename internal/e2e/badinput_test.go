@@ -196,7 +196,7 @@ func TestBadURL(t *testing.T) {
 		"GET /v1/leases?limit=0":               "limit",
 		"GET /v1/leases?limit=many":            "limit",
 		"GET /v1/leases?cursor=n1":             "cursor",
-		"GET /v1/leases?stale=true":            "stale",
+		"GET /v1/leases?stale=maybe":           "stale",
 		"GET /v1/leases?after=1":               "after",
 		"GET /v1/ranges/default?wait=1s":       "wait",
 		"GET /v1/nodes/n1/ports/0":             "port",

@@ -32,12 +32,13 @@ func TestExamplesInTheManual(t *testing.T) {
 		}
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
-			member := portdtest.Serve(t)
+			member, dir := portdtest.Serve(t, "--name", "a"), t.TempDir()
 			for _, block := range blocks {
 				for _, example := range prompt.Split(block[1], -1)[1:] {
 					line, want, _ := strings.Cut(example, "\n")
 					command := exec.Command(bash, "-c", strings.ReplaceAll(line, "localhost:4770", member.Addr))
-					command.Env = []string{"PATH=" + os.Getenv("PATH")}
+					command.Dir = dir
+					command.Env = []string{"PATH=" + filepath.Dir(portdtest.Binary(t)) + ":" + os.Getenv("PATH"), "PORTD_ADDR=" + member.Addr}
 					got, err := command.CombinedOutput()
 					if timestamp.ReplaceAllString(string(got), "TIME") != timestamp.ReplaceAllString(want, "TIME") {
 						t.Errorf("$ %s\nprinted (%v)\n%sbut the page shows\n%s", line, err, got, want)

@@ -74,9 +74,8 @@ func TestShardsAreFixedAtCreation(t *testing.T) {
 	m := serve(t, "--shards", "3")
 	m.Stop()
 	m.Flags = []string{"--shards", "4"}
-	failsToStart(t, m, "--shards is 4", "created with 3")
-	m.Flags = nil
 	m.Restart()
+	m.WaitLog("--shards differs", "stored=3")
 	equal(t, "shards", shardCount(t, m.Client), 3)
 }
 

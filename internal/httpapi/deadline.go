@@ -9,6 +9,8 @@ import (
 const (
 	// workTimeout leaves time to answer within the promised 5 s.
 	workTimeout = 4500 * time.Millisecond
+	// slowWorkTimeout is for the few requests that move whole shards.
+	slowWorkTimeout = 10 * time.Minute
 	// sharingPeriod is how long one context is handed to new requests.
 	sharingPeriod = 100 * time.Millisecond
 )

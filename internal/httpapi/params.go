@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/url"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/cluster"
 )
 
 // pathParam returns a segment of the path. The router splits the path before
@@ -46,6 +48,28 @@ func pageOf(query *fasthttp.Args) (api.Page, error) {
 		}
 	}
 	return page, nil
+}
+
+const staleParam = "stale"
+
+func withStaleness(ctx context.Context, query *fasthttp.Args) (context.Context, error) {
+	stale, err := boolParam(query, staleParam)
+	if stale {
+		ctx = cluster.AllowStale(ctx)
+	}
+	return ctx, err
+}
+
+// boolParam returns false for a parameter that is absent.
+func boolParam(query *fasthttp.Args, key string) (bool, error) {
+	if !query.Has(key) {
+		return false, nil
+	}
+	value, err := strconv.ParseBool(string(query.Peek(key)))
+	if err != nil {
+		return false, api.Invalidf(key, "must be true or false")
+	}
+	return value, nil
 }
 
 func parsePort(text string) (uint16, error) {

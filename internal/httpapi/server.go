@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/fasthttp/router"
@@ -18,7 +19,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/backup"
 	"github.com/portd/portd/internal/lease"
+	"github.com/portd/portd/internal/member"
 )
 
 const (
@@ -31,40 +34,31 @@ const (
 
 // Features is what the API gives access to.
 type Features struct {
-	Leases *lease.Leases
-	Ranges *lease.Ranges
+	Leases  *lease.Leases
+	Ranges  *lease.Ranges
+	Members *member.Members
+	Backups *backup.Live
 	// Ready returns why the member cannot serve everything, or nil.
 	Ready func(context.Context) error
-	// Metrics is served at /metrics. The server adds its own to it.
-	Metrics *prometheus.Registry
 }
 
 // Server is the API of one member.
 type Server struct {
 	http      *fasthttp.Server
+	mux       atomic.Pointer[router.Router]
 	log       *slog.Logger
+	registry  *prometheus.Registry
 	metrics   *metrics
 	deadlines deadlines
 }
 
-// New returns a server that is not yet serving.
-func New(features Features, log *slog.Logger) *Server {
-	s := &Server{log: log, metrics: newMetrics(features.Metrics)}
-
-	mux := router.New()
-	mux.RedirectTrailingSlash, mux.RedirectFixedPath, mux.HandleOPTIONS = false, false, false
-	mux.NotFound = s.serve(route{op: "unknown", anyParams: true, handle: notFound})
-	mux.MethodNotAllowed = s.serve(route{op: "unknown", anyParams: true, handle: methodNotAllowed})
-	for _, r := range routes(features) {
-		handler := s.serve(r)
-		mux.Handle(r.method, r.path, handler)
-		if r.method == fasthttp.MethodGet {
-			mux.HEAD(r.path, handler)
-		}
-	}
-
+// New returns a server that shows registry at /metrics, and adds its own to it.
+// Until [Server.Attach] it answers the rest with what obstacle returns.
+func New(registry *prometheus.Registry, obstacle func() error, log *slog.Logger) *Server {
+	s := &Server{log: log, registry: registry, metrics: newMetrics(registry)}
+	s.route(nil, func(context.Context, *fasthttp.RequestCtx) error { return obstacle() })
 	s.http = &fasthttp.Server{
-		Handler:                      mux.Handler,
+		Handler:                      func(c *fasthttp.RequestCtx) { s.mux.Load().Handler(c) },
 		ErrorHandler:                 s.refuseUnreadable,
 		Logger:                       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ReadBufferSize:               maxHeaderBytes,
@@ -77,6 +71,24 @@ func New(features Features, log *slog.Logger) *Server {
 		CloseOnShutdown:              true,
 	}
 	return s
+}
+
+// Attach starts to serve the features.
+func (s *Server) Attach(features Features) { s.route(routes(features), notFound) }
+
+func (s *Server) route(served []route, otherwise handler) {
+	mux := router.New()
+	mux.RedirectTrailingSlash, mux.RedirectFixedPath, mux.HandleOPTIONS = false, false, false
+	mux.NotFound = s.serve(route{op: "unknown", anyParams: true, handle: otherwise})
+	mux.MethodNotAllowed = s.serve(route{op: "unknown", anyParams: true, handle: methodNotAllowed})
+	for _, r := range slices.Concat(served, processRoutes(s.registry)) {
+		handler := s.serve(r)
+		mux.Handle(r.method, r.path, handler)
+		if r.method == fasthttp.MethodGet {
+			mux.HEAD(r.path, handler)
+		}
+	}
+	s.mux.Store(mux)
 }
 
 // Serve answers requests until Shutdown.
@@ -110,6 +122,16 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 	}()
 	if err := r.checkParams(c.QueryArgs()); err != nil {
 		return err
+	}
+	if r.slow {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.Background(), slowWorkTimeout)
+		defer cancel()
+	}
+	if !r.anyParams && c.QueryArgs().Has(staleParam) {
+		if ctx, err = withStaleness(ctx, c.QueryArgs()); err != nil {
+			return err
+		}
 	}
 	return r.handle(ctx, c)
 }

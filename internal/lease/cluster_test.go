@@ -3,6 +3,7 @@ package lease
 import (
 	"errors"
 	"log/slog"
+	"net"
 	"slices"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/datadir"
+	"github.com/portd/portd/internal/peer"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
@@ -22,15 +24,18 @@ const testShards = 2
 // have a second voter that never comes.
 func openCluster(t *testing.T, leaderless ...cluster.Group) *cluster.Cluster {
 	t.Helper()
-	identity := datadir.Identity{ID: "self", Shards: testShards}
+	identity := datadir.Identity{ID: "self", Cluster: "test", Shards: testShards, Replicas: map[string]string{}}
+	for _, group := range cluster.Groups(testShards) {
+		identity.Replicas[group.String()] = identity.ID
+	}
 	var meta, empty raftfsm.FSM
 	meta.Execute(time.Time{}, FirstRanges(nil))
 	empty.Execute(time.Time{}, RangeTable(meta.View()))
 
-	dir := portdtest.Must(datadir.Lock(t.TempDir()))(t)
+	dir := portdtest.Must(datadir.Open(t.TempDir()))(t)
 	if err := dir.Create(identity, func(state string) error {
 		err := shard.Create(cluster.Meta.Dir(state), &meta, "self")
-		for _, group := range cluster.Shards(testShards) {
+		for _, group := range cluster.Groups(testShards)[1:] {
 			voters := []raft.ServerID{"self"}
 			if slices.Contains(leaderless, group) {
 				voters = append(voters, "absent")
@@ -41,9 +46,12 @@ func openCluster(t *testing.T, leaderless ...cluster.Group) *cluster.Cluster {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	c := portdtest.Must(cluster.Open(dir, identity, slog.New(slog.DiscardHandler)))(t)
+	log := slog.New(slog.DiscardHandler)
+	listener := portdtest.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	port := peer.Serve(listener, identity.ID, listener.Addr().String(), log)
+	c := portdtest.Must(cluster.Open(cluster.Config{Dir: dir, Port: port, Log: log, OnFailure: func(err error) { t.Error(err) }}))(t)
 	t.Cleanup(func() {
-		if err := errors.Join(c.Close(), dir.Unlock()); err != nil {
+		if err := errors.Join(c.Close(), port.Close(), dir.Close()); err != nil {
 			t.Error(err)
 		}
 	})

@@ -24,8 +24,8 @@ type Leases struct {
 func NewLeases(c *cluster.Cluster) *Leases {
 	return &Leases{
 		cluster: c,
-		list:    cluster.NewQuery(c, answerList),
-		port:    cluster.NewQuery(c, answerPort),
+		list:    cluster.NewQuery(c, "lease.list", answerList),
+		port:    cluster.NewQuery(c, "lease.port", answerPort),
 	}
 }
 

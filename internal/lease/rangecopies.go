@@ -71,12 +71,12 @@ func (r *Ranges) publish(ctx context.Context) error {
 
 // Mend keeps the copies of the shards that this member leads up to date, until
 // ctx ends. It finishes what a crash in the middle of a change left undone.
-func (r *Ranges) Mend(ctx context.Context) {
+func (r *Ranges) Mend(ctx context.Context) error {
 	ticks := time.Tick(mendInterval)
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case <-ticks:
 		}
 		meta := r.cluster.LocalMeta()

@@ -37,7 +37,7 @@ func NewRanges(c *cluster.Cluster) *Ranges {
 	return &Ranges{
 		cluster: c,
 		store:   object.NewStore(c, rangeKind),
-		table:   cluster.NewQuery(c, func(meta *raftfsm.View, _ struct{}) raftfsm.SetRanges { return RangeTable(meta) }),
+		table:   cluster.NewQuery(c, "range.table", func(meta *raftfsm.View, _ struct{}) raftfsm.SetRanges { return RangeTable(meta) }),
 	}
 }
 

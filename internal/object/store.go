@@ -21,8 +21,8 @@ func NewStore[T any](c *cluster.Cluster, kind Kind[T]) *Store[T] {
 	return &Store[T]{
 		kind:    kind,
 		cluster: c,
-		get:     cluster.NewQuery(c, kind.Get),
-		list: cluster.NewQuery(c, func(view *raftfsm.View, window cluster.Window) cluster.Part[Stored[T]] {
+		get:     cluster.NewQuery(c, string(kind)+".get", kind.Get),
+		list: cluster.NewQuery(c, string(kind)+".list", func(view *raftfsm.View, window cluster.Window) cluster.Part[Stored[T]] {
 			return cluster.NewPart(kind.after(view, window.After), window, kind.Version(view))
 		}),
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -36,7 +37,7 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := self + ".portd"
+	path := filepath.Join(self+".bin", "portd")
 	if _, err := Go("build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, mainPackage); err != nil {
 		return "", err
 	}

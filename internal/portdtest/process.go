@@ -2,6 +2,7 @@ package portdtest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -79,6 +80,19 @@ func (p *Process) finish() {
 
 // Log returns what the process has written to its standard error so far.
 func (p *Process) Log() string { return p.stderr.String() }
+
+// WaitLog waits until the log has each of the given texts.
+func (p *Process) WaitLog(texts ...string) {
+	p.t.Helper()
+	for _, text := range texts {
+		Eventually(p.t, func() error {
+			if !strings.Contains(p.Log(), text) {
+				return fmt.Errorf("the log does not say %q", text)
+			}
+			return nil
+		})
+	}
+}
 
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {

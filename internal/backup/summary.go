@@ -1,0 +1,27 @@
+package backup
+
+import "github.com/portd/portd/internal/lease"
+
+// Summary describes a backup.
+type Summary struct {
+	Manifest
+	Cluster      string `json:"cluster"`
+	FeatureLevel int    `json:"featureLevel"`
+	Shards       int    `json:"shards"`
+	Ranges       int    `json:"ranges"`
+	Nodes        int    `json:"nodes"`
+	Leases       int    `json:"leases"`
+}
+
+// Summary counts what the backup holds.
+func (b *Backup) Summary() Summary {
+	s := Summary{
+		Manifest: b.manifest, Cluster: b.layout.ID, FeatureLevel: b.layout.FeatureLevel,
+		Shards: len(b.shards), Ranges: len(lease.RangeTable(b.meta.View()).Ranges),
+	}
+	for _, shard := range b.shards {
+		s.Nodes += shard.NodeCount()
+		s.Leases += shard.LeaseCount()
+	}
+	return s
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+)
+
+func clusterCommand() *cobra.Command {
+	return group("cluster", "Change or check the cluster", removeCommand(), verifyCommand(), resumeCommand())
+}
+
+func removeCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:     "remove NAME",
+		Short:   "Move a member's replicas away and remove it, alive or dead",
+		Example: "  portd cluster remove c",
+		Args:    cobra.ExactArgs(1),
+	}, longWait, func(ctx context.Context, s session, args []string) error {
+		removed, err := s.RemoveMember(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		err = show(s.output, api.DeleteResponse{Deleted: removed}, func(w io.Writer) {
+			if removed {
+				row(w, "Removed "+args[0]+".")
+			}
+		})
+		if err == nil && !removed {
+			return fmt.Errorf("the cluster has no member %s; see: portd get cluster", args[0])
+		}
+		return err
+	})
+}
+
+func verifyCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:   "verify",
+		Short: "Check that the replicas of each shard agree, and bitsets match leases",
+		Args:  cobra.NoArgs,
+	}, longWait, func(ctx context.Context, s session, _ []string) error {
+		verdict, err := s.Verify(ctx)
+		if err != nil {
+			return err
+		}
+		err = show(s.output, verdict, func(w io.Writer) {
+			if verdict.OK {
+				row(w, "ok")
+			}
+			for _, problem := range verdict.Problems {
+				row(w, problem)
+			}
+		})
+		if err == nil && !verdict.OK {
+			return errors.New("the cluster did not verify")
+		}
+		return err
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:   "resume",
+		Short: "Let a restored cluster grant again",
+		Long: `Let a restored cluster grant again.
+
+A backup lacks the grants that followed it. Resume only once no process uses a
+port that the restored leases do not show, or portd may hand that port out again.`,
+		Args: cobra.NoArgs,
+	}, shortWait, func(ctx context.Context, s session, _ []string) error {
+		resumed, err := s.Resume(ctx)
+		if err != nil {
+			return err
+		}
+		return show(s.output, api.ResumeResponse{Resumed: resumed}, func(w io.Writer) {
+			if resumed {
+				row(w, "The cluster grants again.")
+			} else {
+				row(w, "The cluster was granting already.")
+			}
+		})
+	})
+}

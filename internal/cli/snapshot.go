@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/internal/backup"
+	"github.com/portd/portd/internal/cluster"
+	"github.com/portd/portd/internal/durable"
+)
+
+func snapshotCommand() *cobra.Command {
+	return group("snapshot", "Save, inspect and restore backups", saveCommand(), inspectCommand(), restoreCommand())
+}
+
+func saveCommand() *cobra.Command {
+	var dataDirs []string
+	var allowLost bool
+	command := remote(&cobra.Command{
+		Use:   "save FILE",
+		Short: "Save a live cluster, or what its stopped survivors have",
+		Example: `  portd snapshot save portd.backup
+  portd snapshot save portd.backup --data-dir /var/lib/portd --data-dir /mnt/b/portd`,
+		Args: cobra.ExactArgs(1),
+	}, longWait, func(ctx context.Context, s session, args []string) (err error) {
+		var file []byte
+		if len(dataDirs) > 0 {
+			file, err = backup.Salvage(dataDirs, allowLost)
+		} else {
+			file, err = s.Snapshot(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		// A bad one must not replace a good one.
+		saved, err := backup.Read(bytes.NewReader(file))
+		if err != nil {
+			return fmt.Errorf("the backup is no good: %w", err)
+		}
+		if err := durable.WriteFile(args[0], file); err != nil {
+			return fmt.Errorf("write %s: %w", args[0], err)
+		}
+		return showSummary(s.output, saved.Summary())
+	})
+	command.Flags().StringArrayVar(&dataDirs, "data-dir", nil, "`directory` of a stopped member, for when quorum is lost for good; repeatable")
+	command.Flags().BoolVar(&allowLost, "allow-lost-shards", false, "with --data-dir, save a shard that no directory has as empty")
+	return command
+}
+
+func inspectCommand() *cobra.Command {
+	var out output
+	command := &cobra.Command{
+		Use:   "inspect FILE",
+		Short: "Check a backup and describe it",
+		Args:  cobra.ExactArgs(1),
+		RunE: work(func(_ *cobra.Command, args []string) error {
+			saved, err := readBackup(args[0])
+			if err != nil {
+				return err
+			}
+			return showSummary(out, saved.Summary())
+		}),
+	}
+	out.addFlag(command)
+	return command
+}
+
+func restoreCommand() *cobra.Command {
+	var dataDir string
+	var shards int
+	command := &cobra.Command{
+		Use:     "restore FILE --data-dir DIR",
+		Short:   "Make a new cluster of one from a backup",
+		Example: "  portd snapshot restore portd.backup --data-dir /var/lib/portd --shards 8",
+		Args:    cobra.ExactArgs(1),
+		PreRunE: func(command *cobra.Command, _ []string) error {
+			if dataDir == "" {
+				return errors.New("--data-dir is required")
+			}
+			return checkCount(command, "shards", &shards, cluster.MaxShards)
+		},
+		RunE: work(func(command *cobra.Command, args []string) error {
+			saved, err := readBackup(args[0])
+			if err != nil {
+				return err
+			}
+			summary := saved.Summary()
+			if err := saved.Restore(dataDir, shards); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), restoredMessage, dataDir, summary.Leases, summary.Nodes, summary.SavedAt.Format(time.RFC3339))
+			return err
+		}),
+	}
+	command.Flags().StringVar(&dataDir, "data-dir", "", "empty `directory` for the new member")
+	command.Flags().IntVar(&shards, "shards", 0, "number of shards (default: as saved)")
+	return command
+}
+
+const restoredMessage = `Restored a new cluster of one to %s. Leases: %d. Nodes: %d.
+Shards are saved at different instants; where they disagree, leases win.
+Grants after %s are missing, so allocates get needs_sync until: portd cluster resume
+`
+
+func readBackup(path string) (*backup.Backup, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	saved, err := backup.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return saved, nil
+}
+
+func showSummary(out output, s backup.Summary) error {
+	return show(out, s, func(w io.Writer) {
+		source := "a live cluster"
+		if s.Salvaged {
+			source = "stopped members; it may hold writes that were never answered"
+		}
+		row(w, "cluster", s.Cluster)
+		row(w, "saved", s.SavedAt.Format(time.RFC3339)+", by portd "+s.Version)
+		row(w, "from", source)
+		row(w, "shards", strconv.Itoa(s.Shards))
+		if len(s.LostShards) > 0 {
+			row(w, "lost shards", fmt.Sprint(s.LostShards))
+		}
+		row(w, "ranges", strconv.Itoa(s.Ranges))
+		row(w, "nodes", strconv.Itoa(s.Nodes))
+		row(w, "leases", strconv.Itoa(s.Leases))
+	})
+}

@@ -1,0 +1,124 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/backup"
+	"github.com/portd/portd/internal/cluster"
+	"github.com/portd/portd/internal/httpapi"
+	"github.com/portd/portd/internal/lease"
+	"github.com/portd/portd/internal/member"
+	"github.com/portd/portd/internal/peer"
+)
+
+const (
+	setUpTimeout = 5 * time.Second
+	setUpPause   = 50 * time.Millisecond
+)
+
+// errLeft ends a member that was removed while it ran, which is no failure.
+var errLeft = errors.New("left the cluster")
+
+// parts are the features of a member that has its cluster.
+type parts struct {
+	config   *Config
+	cluster  *cluster.Cluster
+	features httpapi.Features
+	// setUp is set once the ranges of the command line are in place.
+	setUp atomic.Bool
+}
+
+func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
+	c, err := cluster.Open(cluster.Config{Dir: d.dir, Port: port, Log: d.config.Log, OnFailure: fail})
+	if err != nil {
+		return nil, err
+	}
+	p := &parts{config: &d.config, cluster: c}
+	p.features = httpapi.Features{
+		Leases:  lease.NewLeases(c),
+		Ranges:  lease.NewRanges(c),
+		Members: member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
+		Backups: backup.NewLive(c),
+		Ready:   p.ready,
+	}
+	return p, nil
+}
+
+// run runs the member's loops, and returns once ctx has ended and they have too.
+func (p *parts) run(ctx context.Context, fail func(error)) {
+	var loops sync.WaitGroup
+	for _, loop := range []func(context.Context) error{p.keepMembership, p.applyFlags, p.features.Ranges.Mend} {
+		loops.Go(func() {
+			if err := loop(ctx); err != nil {
+				fail(err)
+			}
+		})
+	}
+	loops.Wait()
+}
+
+func (p *parts) keepMembership(ctx context.Context) error {
+	members := p.features.Members
+	switch err := members.Run(ctx); {
+	case !errors.Is(err, member.ErrRemoved):
+		return err
+	case members.HasServed():
+		p.config.Log.Info(err.Error())
+		return errLeft
+	default:
+		return fmt.Errorf("%w, or replaced; to join again, empty %s and give --join", err, p.config.DataDir)
+	}
+}
+
+// applyFlags adds the missing ranges, and warns of flags that have come too late.
+func (p *parts) applyFlags(ctx context.Context) error {
+	for {
+		err := p.tryFlags(ctx)
+		if !errors.Is(err, api.ErrOutcomeUnknown) && !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOverloaded) {
+			p.setUp.Store(err == nil)
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(setUpPause):
+		}
+	}
+}
+
+func (p *parts) tryFlags(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
+	defer cancel()
+	layout, err := p.features.Members.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.features.Ranges.AddMissing(ctx, p.config.Ranges, p.config.Log); err != nil {
+		return err
+	}
+	p.warnIfFixed("--shards", p.config.Shards, len(layout.Holders))
+	p.warnIfFixed("--replicas", p.config.Replicas, layout.Replicas)
+	return nil
+}
+
+func (p *parts) warnIfFixed(flag string, given, stored int) {
+	if given != 0 && given != stored {
+		p.config.Log.Warn(flag+" differs from the number that the cluster was created with, which is kept", "stored", stored, "flag", given)
+	}
+}
+
+func (p *parts) ready(ctx context.Context) error {
+	if err := p.features.Members.Ready(ctx); err != nil {
+		return err
+	}
+	if !p.setUp.Load() {
+		return api.Errorf(api.ErrUnavailable, "the ranges of --range are being added")
+	}
+	return nil
+}

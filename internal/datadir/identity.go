@@ -1,0 +1,111 @@
+package datadir
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+
+	"github.com/portd/portd/internal/durable"
+)
+
+// format is the version of the layout and of member.json.
+const format = 1
+
+const identityFile = "member.json"
+
+// Identity is what a member must know before its Raft groups can start.
+type Identity struct {
+	// ID is random and lives with the data, because a member that has lost its
+	// data must not vote as if it had not.
+	ID string `json:"id"`
+	// Name is empty in a restored directory, until its first start.
+	Name    string `json:"name"`
+	Cluster string `json:"cluster"`
+	Shards  int    `json:"shards"`
+	// Replicas has the Raft id of each replica here, by the name of its group.
+	Replicas map[string]string `json:"replicas"`
+
+	// These two are the meta group's to decide. They are copied here because
+	// they are needed before it has a leader.
+	FeatureLevel int `json:"featureLevel"`
+	// Peers has the peer address of each member, by its id.
+	Peers map[string]string `json:"peers"`
+
+	// Charter is what the founders of the cluster agreed on, kept for any of
+	// them that has yet to act on it.
+	Charter json.RawMessage `json:"charter,omitempty"`
+}
+
+func (i Identity) clone() Identity {
+	i.Replicas, i.Peers = maps.Clone(i.Replicas), maps.Clone(i.Peers)
+	return i
+}
+
+// envelope is member.json. With a wrong number of shards, say, nodes would hash
+// away from their leases, so it has a checksum.
+type envelope struct {
+	Format   int             `json:"format"`
+	Checksum uint32          `json:"checksum"` // CRC-32 of Member, as compact JSON
+	Member   json.RawMessage `json:"member"`
+}
+
+// Identity returns the member of a directory that is not empty.
+func (d *Dir) Identity() Identity {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity.clone()
+}
+
+// Update stores a change to the identity, if it is one.
+func (d *Dir) Update(change func(*Identity)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next := d.identity.clone()
+	if change(&next); reflect.DeepEqual(&next, d.identity) {
+		return nil
+	}
+	if err := writeIdentity(d.State(), next); err != nil {
+		return err
+	}
+	d.identity = &next
+	return nil
+}
+
+func writeIdentity(state string, identity Identity) error {
+	member, err := json.Marshal(identity)
+	if err != nil {
+		return err
+	}
+	data, err := json.MarshalIndent(envelope{format, crc32.ChecksumIEEE(member), member}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(state, identityFile), append(data, '\n'))
+}
+
+func readIdentity(state string) (*Identity, error) {
+	path := filepath.Join(state, identityFile)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var stored envelope
+	var member bytes.Buffer
+	identity := new(Identity)
+	err = cmp.Or(json.Unmarshal(data, &stored), json.Compact(&member, stored.Member), json.Unmarshal(stored.Member, identity))
+	switch {
+	case stored.Format > format:
+		return nil, fmt.Errorf("%s has format %d, which a newer portd wrote; this one reads up to %d, so upgrade it", path, stored.Format, format)
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	case stored.Checksum != crc32.ChecksumIEEE(member.Bytes()):
+		return nil, fmt.Errorf("%s is damaged: it does not match its checksum, and must not be edited", path)
+	}
+	return identity, nil
+}

@@ -1,0 +1,43 @@
+package member
+
+import (
+	"context"
+	"slices"
+
+	"github.com/portd/portd/api"
+)
+
+// Admit enters an empty member into the layout, and returns that. Under the
+// name of a dead member it takes that one's place. To repeat it is safe.
+func (m *Members) Admit(ctx context.Context, joiner Member) (Layout, error) {
+	return m.update(ctx, func(l *Layout) error {
+		answers := m.survey(ctx, l.Members)
+		return l.admit(joiner, func(id string) bool { return id == joiner.ID || answers.isAlive(id) })
+	})
+}
+
+func (l *Layout) admit(joiner Member, alive func(id string) bool) error {
+	namesake := l.byName(joiner.Name)
+	switch {
+	case joiner.SupportedLevel < l.FeatureLevel:
+		return api.Errorf(api.ErrConflict, "the cluster is at feature level %d, and this version of portd has only %d; upgrade it",
+			l.FeatureLevel, joiner.SupportedLevel)
+	case namesake != nil && namesake.ID != joiner.ID && alive(namesake.ID):
+		return api.Errorf(api.ErrConflict, "the cluster has a live member named %s, at %s; choose another --name",
+			joiner.Name, namesake.PeerAddress)
+	case namesake != nil:
+		for _, holders := range l.Holders {
+			if place := slices.Index(holders, namesake.ID); place >= 0 && !slices.Contains(holders, joiner.ID) {
+				holders[place] = joiner.ID
+			}
+		}
+		l.Members = slices.DeleteFunc(l.Members, func(m Member) bool { return m.ID == joiner.ID && m.Name != joiner.Name })
+		*l.byName(joiner.Name) = joiner
+	case l.byID(joiner.ID) != nil: // it was admitted, and restarted under another name
+		*l.byID(joiner.ID) = joiner
+	default:
+		l.Members = append(l.Members, joiner)
+	}
+	l.plan(alive)
+	return nil
+}
