@@ -33,7 +33,7 @@ func startCeiling(ctx context.Context, l *lab) (deployment, error) {
 	}
 	return deployment{
 		version: "fasthttp " + linkedVersion("github.com/valyala/fasthttp"),
-		addrs:   []string{addr},
+		locate:  fixedAddrs(addr),
 		dial:    load.DialPortd,
 		canned:  true,
 	}, p.await(ctx, readyz(addr))

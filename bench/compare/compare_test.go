@@ -50,7 +50,11 @@ func connect(t *testing.T, sys *system) load.Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conn, err := running.dial(t.Context(), running.addrs[0])
+	addrs, err := running.locate(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := running.dial(t.Context(), addrs[0])
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -105,7 +109,7 @@ func TestCompareSkipsAMissingPeerAndCleansUp(t *testing.T) {
 	if err := compare(t.Context(), opts, &out); err != nil {
 		t.Fatal(err)
 	}
-	wantAll(t, out.String(), "- Skipped redis: not installed", "| system | C = 1 |", "| ceiling | ")
+	wantAll(t, out.String(), "- Skipped redis: not installed", "| C = 1 | ceiling | ")
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
 	}
@@ -133,9 +137,22 @@ func TestOptions(t *testing.T) {
 	if want := []*workload{c256, paced}; err != nil || !slices.Equal(opts.workloads, want) {
 		t.Errorf("got %v and %v, want %v", opts.workloads, err, want)
 	}
-	for _, bad := range []string{"-loads=paced", "-loads=c2", "-systems=", "-rounds=0", "-seconds=0", "stray"} {
+	for _, bad := range []string{
+		"-loads=paced", "-loads=c2", "-systems=", "-rounds=0", "-seconds=0", "stray",
+		"-parts=two", "-trials=0", "-quiet=0",
+	} {
 		if _, err := parseOptions([]string{bad}); err == nil {
 			t.Errorf("%s was accepted", bad)
 		}
+	}
+}
+
+func TestOnlyPartsWithAChosenSystemRun(t *testing.T) {
+	opts, err := parseOptions([]string{"-systems=etcd,etcd-3"})
+	if want := []*part{oneMember, threeMembers}; err != nil || !slices.Equal(opts.parts, want) {
+		t.Errorf("got %v and %v, want %v", opts.parts, err, want)
+	}
+	if _, err := parseOptions([]string{"-systems=etcd", "-parts=idle"}); err == nil {
+		t.Error("a choice that measures nothing was accepted")
 	}
 }

@@ -13,50 +13,6 @@ import (
 	"github.com/portd/portd/bench/internal/load"
 )
 
-func startEtcd(ctx context.Context, l *lab) (deployment, error) {
-	port, err := freePorts(portsPerEtcdMember)
-	if err != nil {
-		return deployment{}, err
-	}
-	member := etcdMember{name: "a", port: port}
-	p, err := launchEtcd(l, member, member.clusterEntry())
-	if err != nil {
-		return deployment{}, err
-	}
-	var version string
-	err = p.await(ctx, func(ctx context.Context) (err error) {
-		version, err = etcdLeaderVersion(ctx, member.clientAddr())
-		return err
-	})
-	return deployment{version: version, addrs: []string{member.clientAddr()}, dial: new(etcdPicker).dial}, err
-}
-
-func launchEtcd(l *lab, member etcdMember, cluster string) (*process, error) {
-	dir, err := l.dataDir()
-	if err != nil {
-		return nil, err
-	}
-	return l.launch("etcd", l.self, serveEtcdCommand,
-		"-name", member.name, "-port", strconv.Itoa(member.port), "-data-dir", dir, "-cluster", cluster)
-}
-
-// etcdLeaderVersion fails unless the member at addr is the leader.
-func etcdLeaderVersion(ctx context.Context, addr string) (_ string, err error) {
-	conn, err := newGRPCClient(addr)
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, conn.Close()) }()
-	status, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-	if err != nil {
-		return "", err
-	}
-	if status.GetLeader() != status.GetHeader().GetMemberId() {
-		return "", errors.New("not the leader")
-	}
-	return status.GetVersion(), nil
-}
-
 func newGRPCClient(addr string) (*grpc.ClientConn, error) {
 	// Fixed windows spare both sides the pings that gRPC sizes them with.
 	const window = 1 << 20

@@ -3,14 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
-	"strconv"
 )
 
-// A lab owns the processes and files of a comparison, so that closing it leaves
-// nothing behind, however far the comparison got.
+// A lab owns the processes and files of one part, so that closing it leaves
+// nothing behind, however far the part got.
 type lab struct {
 	dir       string
 	self      string // this program, which is also the ceiling and etcd
@@ -47,42 +45,20 @@ func (l *lab) launch(name, binary string, args ...string) (*process, error) {
 	return p, errors.Join(err, output.Close())
 }
 
+// kill ends p as a crash would, which close then does not count as a failure.
+func (l *lab) kill(p *process) error {
+	if err := p.handle.Kill(); err != nil {
+		return err
+	}
+	<-p.exited
+	l.processes = slices.DeleteFunc(l.processes, func(other *process) bool { return other == p })
+	return nil
+}
+
 func (l *lab) close() error {
 	var err error
 	for _, p := range slices.Backward(l.processes) {
 		err = errors.Join(err, p.stop())
 	}
 	return errors.Join(err, os.RemoveAll(l.dir))
-}
-
-const loopback = "127.0.0.1"
-
-func loopbackAddr(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
-
-// freePorts returns the first of n consecutive loopback ports that are not in use.
-func freePorts(n int) (first int, err error) {
-	const attempts = 100
-	for range attempts {
-		if first, err = tryPorts(n); err == nil {
-			return first, nil
-		}
-	}
-	return 0, fmt.Errorf("find %d free ports in a row: %w", n, err)
-}
-
-func tryPorts(n int) (int, error) {
-	first, err := tryPort(0)
-	for i := 1; i < n && err == nil; i++ {
-		_, err = tryPort(first + i)
-	}
-	return first, err
-}
-
-// tryPort binds a port and releases it. Zero lets the kernel choose.
-func tryPort(port int) (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback), Port: port})
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }

@@ -1,5 +1,6 @@
 // Compare measures portd side by side with Redis, etcd and a bare HTTP server,
-// and prints the results as Markdown.
+// then what a cluster of three takes to fail over and to sit idle. It prints the
+// results as Markdown.
 //
 // Machines are noisy, so the systems take turns under each load, and a ratio is
 // only ever taken between runs of the same round. Every system is a process of
@@ -48,29 +49,14 @@ func dispatch(args []string) error {
 	return compare(ctx, opts, os.Stdout)
 }
 
-func compare(ctx context.Context, opts options, out io.Writer) (err error) {
-	l, err := openLab(opts.dir, opts.portd)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, l.close()) }()
-
-	rep := report{machine: describeMachine(), opts: opts}
-	for _, sys := range opts.systems {
-		running, err := sys.start(ctx, l)
-		switch {
-		case errors.Is(err, errNotInstalled):
-			log.Printf("skipping %s: %v", sys.name, err)
-			rep.skipped = append(rep.skipped, fmt.Sprintf("%s: %v", sys.name, err))
-		case err != nil:
-			return fmt.Errorf("start %s: %w", sys.name, err)
-		default:
-			rep.contenders = append(rep.contenders, contender{sys, running})
+func compare(ctx context.Context, opts options, out io.Writer) error {
+	rep := report{findings: findings{results: results{}}}
+	rep.note("Machine: %s", describeMachine())
+	for _, p := range opts.parts {
+		if err := p.run(ctx, opts, &rep); err != nil {
+			return fmt.Errorf("part %s: %w", p, err)
 		}
 	}
-	if rep.results, err = runRounds(ctx, opts, rep.contenders); err != nil {
-		return err
-	}
-	_, err = io.WriteString(out, rep.markdown())
+	_, err := io.WriteString(out, rep.markdown())
 	return err
 }

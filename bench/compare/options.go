@@ -14,6 +14,9 @@ type options struct {
 	dir       string
 	rounds    int
 	runLength time.Duration
+	trials    int
+	quiet     time.Duration
+	parts     []*part
 	systems   []*system
 	workloads []*workload
 }
@@ -24,23 +27,33 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&opts.portd, "portd", "portd", "the portd `binary` to measure")
 	flags.StringVar(&opts.dir, "dir", "/var/tmp", "a `directory` on a real disk, for the systems' temporary data")
 	flags.IntVar(&opts.rounds, "rounds", 5, "how many times to run each system under each load")
-	seconds := flags.Float64("seconds", 2.5, "the timed length of a run")
+	runSeconds := flags.Float64("seconds", 2.5, "the timed length of a run")
+	flags.IntVar(&opts.trials, "trials", 7, "how many leaders to kill in the failover part")
+	flags.DurationVar(&opts.quiet, "quiet", 15*time.Second, "how long to watch the cluster in the idle part")
+	partNames := flags.String("parts", joinNames(allParts), "the parts to run; failover and idle measure "+portdOfThree.name)
 	systemNames := flags.String("systems", joinNames(allSystems), "the systems to measure")
 	loadNames := flags.String("loads", joinNames(allWorkloads), "the loads to apply")
 	if err := flags.Parse(args); err != nil {
 		return options{}, err
 	}
-	opts.runLength = time.Duration(*seconds * float64(time.Second))
+	opts.runLength = time.Duration(*runSeconds * float64(time.Second))
 	if flags.NArg() > 0 {
 		return options{}, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if opts.rounds < 1 || opts.runLength <= 0 {
-		return options{}, errors.New("-rounds and -seconds must be positive")
+	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 {
+		return options{}, errors.New("-rounds, -seconds, -trials and -quiet must be positive")
 	}
 
 	var err error
 	if opts.systems, err = choose(allSystems, *systemNames); err != nil {
 		return options{}, fmt.Errorf("-systems: %w", err)
+	}
+	if opts.parts, err = choose(allParts, *partNames); err != nil {
+		return options{}, fmt.Errorf("-parts: %w", err)
+	}
+	opts.parts = slices.DeleteFunc(opts.parts, func(p *part) bool { return len(intersect(p.systems, opts.systems)) == 0 })
+	if len(opts.parts) == 0 {
+		return options{}, errors.New("none of -systems is in any of -parts")
 	}
 	if opts.workloads, err = choose(allWorkloads, *loadNames); err != nil {
 		return options{}, fmt.Errorf("-loads: %w", err)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -42,4 +43,13 @@ func osName() string {
 		return "Linux"
 	}
 	return "Linux " + strings.TrimSpace(string(release))
+}
+
+// processCPUTime is the user and system time of all of a process's threads.
+func processCPUTime(pid int) (time.Duration, error) {
+	// This is clock_getcpuclockid(3), which unlike /proc does not round to ticks.
+	const schedulerClock = 2
+	var spent unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent)
+	return time.Duration(spent.Nano()), os.NewSyscallError("clock_gettime", err)
 }

@@ -3,11 +3,14 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // childAttributes keeps the terminal's interrupt from reaching a server before
@@ -30,3 +33,7 @@ func cpuModel() string {
 }
 
 func osName() string { return runtime.GOOS }
+
+func processCPUTime(int) (time.Duration, error) {
+	return 0, fmt.Errorf("read a process's CPU time: %w", errors.ErrUnsupported)
+}

@@ -51,10 +51,24 @@ func (s *system) String() string { return s.name }
 // A deployment is a running system.
 type deployment struct {
 	version string
-	addrs   []string // the members to spread connections over
+	locate  locator
 	dial    load.Dialer
 	canned  bool // every answer grants the same port
 }
+
+// A locator returns the members to spread connections over. It is asked before
+// each run, since a leader can move.
+type locator func(context.Context) (addrs []string, err error)
+
+func fixedAddrs(addrs ...string) locator {
+	return func(context.Context) ([]string, error) { return addrs, nil }
+}
+
+// The names of a cluster's members.
+var (
+	oneName    = []string{"a"}
+	threeNames = []string{"a", "b", "c"}
+)
 
 var (
 	ceiling = &system{
@@ -66,7 +80,7 @@ var (
 		workloads: []*workload{c1, c64, c256},
 	}
 	etcd = &system{
-		name: "etcd", title: "etcd, one member", start: startEtcd,
+		name: "etcd", title: "etcd, one member", start: etcdOf(oneName),
 		workloads: []*workload{c1, c64, c256},
 	}
 	portd = &system{
@@ -77,44 +91,67 @@ var (
 		name: "portd-1shard", title: "portd, one member, `--shards 1`", start: portdWith("--shards", "1"),
 		workloads: []*workload{c1, c64, c256, batches},
 	}
+	etcdOfThree = &system{
+		name: "etcd-3", title: "etcd, three members", start: etcdOf(threeNames),
+		workloads: []*workload{c1, c256},
+	}
+	portdOfThree = &system{
+		name: "portd-3", title: "portd, three members", start: startPortdOfThree,
+		workloads: []*workload{c1, c256},
+	}
 
-	allSystems = []*system{ceiling, redis, etcd, portd, portdOneShard}
+	allSystems = []*system{ceiling, redis, etcd, portd, portdOneShard, etcdOfThree, portdOfThree}
 )
 
 var targets = []target{
 	{
-		title: "one member, C = 256, to the ceiling",
-		of:    throughput(portd, c256), to: throughput(ceiling, c256),
-		bound: atLeast, first: 0.35, goal: 0.6,
+		title:   "one member, C = 256, to the ceiling",
+		figures: ratio(throughput(portd, c256), throughput(ceiling, c256)),
+		bound:   atLeast, first: 0.35, goal: 0.6,
 	},
 	{
-		title: "one member, C = 256, to Redis",
-		of:    throughput(portd, c256), to: throughput(redis, c256),
-		bound: atLeast, first: 0.45, goal: 1,
+		title:   "one member, C = 256, to Redis",
+		figures: ratio(throughput(portd, c256), throughput(redis, c256)),
+		bound:   atLeast, first: 0.45, goal: 1,
 	},
 	{
-		title: "one member, C = 256, to etcd",
-		of:    throughput(portd, c256), to: throughput(etcd, c256),
-		bound: atLeast, first: 2, goal: 3.5,
+		title:   "one member, C = 256, to etcd",
+		figures: ratio(throughput(portd, c256), throughput(etcd, c256)),
+		bound:   atLeast, first: 2, goal: 3.5,
 	},
 	{
-		title: "one member, C = 256, 4 shards to 1",
-		of:    throughput(portd, c256), to: throughput(portdOneShard, c256),
-		bound: atLeast, first: 0.75, goal: 0.95,
+		title:   "one member, C = 256, 4 shards to 1",
+		figures: ratio(throughput(portd, c256), throughput(portdOneShard, c256)),
+		bound:   atLeast, first: 0.75, goal: 0.95,
 	},
 	{
-		title: "one member, C = 1, to etcd",
-		of:    throughput(portd, c1), to: throughput(etcd, c1),
-		bound: atLeast, first: 0.6, goal: 1,
+		title:   "one member, C = 1, to etcd",
+		figures: ratio(throughput(portd, c1), throughput(etcd, c1)),
+		bound:   atLeast, first: 0.6, goal: 1,
 	},
 	{
-		title: "batches of 100, C = 16, to the ceiling's requests",
-		of:    throughput(portd, batches), to: throughput(ceiling, c16),
-		bound: atLeast, first: 1.5, goal: 4,
+		title:   "three members, C = 256 spread over all, to etcd",
+		figures: ratio(throughput(portdOfThree, c256), throughput(etcdOfThree, c256)),
+		bound:   atLeast, first: 2, goal: 4,
 	},
 	{
-		title: "99th percentile to median latency, at half the top rate",
-		of:    sustainedP99Latency(portd, paced), to: medianLatency(portd, paced),
-		bound: atMost, first: 10, goal: 4,
+		title:   "batches of 100, C = 16, to the ceiling's requests",
+		figures: ratio(throughput(portd, batches), throughput(ceiling, c16)),
+		bound:   atLeast, first: 1.5, goal: 4,
+	},
+	{
+		title:   "99th percentile to median latency, at half the top rate",
+		figures: ratio(sustainedP99Latency(portd, paced), medianLatency(portd, paced)),
+		bound:   atMost, first: 10, goal: 4,
+	},
+	{
+		title:   "writes resume after a leader is killed, median",
+		figures: findings.outageSeconds, unit: seconds,
+		bound: atMost, first: 2, goal: 0.8,
+	},
+	{
+		title:   "an idle cluster of three, share of one core",
+		figures: findings.idlePercent, unit: percent,
+		bound: atMost, first: 10, goal: 3,
 	},
 }

@@ -3,67 +3,77 @@ package main
 import (
 	"context"
 	"debug/buildinfo"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os/exec"
 
 	"github.com/portd/portd/bench/internal/load"
 )
 
-// portdWith starts portd as shipped, but for the given flags.
+// portdWith starts one member of portd as shipped, but for the given flags.
 func portdWith(flags ...string) func(context.Context, *lab) (deployment, error) {
 	return func(ctx context.Context, l *lab) (deployment, error) {
-		binary, err := exec.LookPath(l.portd)
-		if err != nil {
-			return deployment{}, fmt.Errorf("-portd must name a built binary: %w", err)
-		}
-		build, err := buildinfo.ReadFile(binary)
+		version, err := portdVersion(l.portd)
 		if err != nil {
 			return deployment{}, err
 		}
-		port, err := freePorts(2) // the API's, then the peers'
+		members, err := preparePortdMembers(l, oneName)
 		if err != nil {
 			return deployment{}, err
 		}
-		addr := loopbackAddr(port)
-		p, err := launchPortd(l, addr, flags)
-		if err != nil {
+		m := members[0]
+		m.flags = flags
+		if err := m.launch(l); err != nil {
 			return deployment{}, err
 		}
-		return deployment{
-			version: build.Main.Version + ", built with " + build.GoVersion,
-			addrs:   []string{addr},
-			dial:    load.DialPortd,
-		}, p.await(ctx, readyz(addr))
+		running := deployment{version: version, locate: fixedAddrs(m.addr()), dial: load.DialPortd}
+		return running, m.process.await(ctx, readyz(m.addr()))
 	}
 }
 
-func launchPortd(l *lab, addr string, flags []string) (*process, error) {
-	dir, err := l.dataDir()
+func portdVersion(binary string) (string, error) {
+	path, err := exec.LookPath(binary)
+	if err != nil {
+		return "", fmt.Errorf("-portd must name a built binary: %w", err)
+	}
+	build, err := buildinfo.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	return build.Main.Version + ", built with " + build.GoVersion, nil
+}
+
+// A portdMember keeps its ports and files from one launch to the next.
+type portdMember struct {
+	name    string
+	port    int // the API's; the next is the peers'
+	dataDir string
+	flags   []string
+	process *process // of the latest launch
+}
+
+const portsPerPortdMember = 2
+
+func preparePortdMembers(l *lab, names []string) ([]*portdMember, error) {
+	port, err := freePorts(len(names) * portsPerPortdMember)
 	if err != nil {
 		return nil, err
 	}
-	return l.launch("portd", l.portd, append([]string{"serve", "--data-dir", dir, "--listen", addr}, flags...)...)
+	members := make([]*portdMember, len(names))
+	for i, name := range names {
+		dir, err := l.dataDir()
+		if err != nil {
+			return nil, err
+		}
+		members[i] = &portdMember{name: name, port: port + i*portsPerPortdMember, dataDir: dir}
+	}
+	return members, nil
 }
 
-// readyz returns a probe of the HTTP server at addr.
-func readyz(addr string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/readyz", http.NoBody)
-		if err != nil {
-			return err
-		}
-		request.Close = true
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		body, err := io.ReadAll(response.Body)
-		if err == nil && response.StatusCode != http.StatusOK {
-			err = fmt.Errorf("/readyz answered %s: %s", response.Status, body)
-		}
-		return errors.Join(err, response.Body.Close())
-	}
+func (m *portdMember) addr() string     { return loopbackAddr(m.port) }
+func (m *portdMember) peerAddr() string { return loopbackAddr(m.port + 1) }
+
+func (m *portdMember) launch(l *lab) (err error) {
+	args := append([]string{"serve", "--data-dir", m.dataDir, "--listen", m.addr()}, m.flags...)
+	m.process, err = l.launch("portd", l.portd, args...)
+	return err
 }

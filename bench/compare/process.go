@@ -23,6 +23,7 @@ const (
 // A process is a server that this program started.
 type process struct {
 	name       string
+	handle     *os.Process
 	outputPath string
 	terminate  context.CancelFunc
 	exited     chan struct{}
@@ -42,7 +43,7 @@ func startProcess(name string, output *os.File, binary string, args []string) (*
 		terminate()
 		return nil, err
 	}
-	p := &process{name: name, outputPath: output.Name(), terminate: terminate, exited: make(chan struct{})}
+	p := &process{name: name, handle: cmd.Process, outputPath: output.Name(), terminate: terminate, exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
 		if p.exitErr = cmd.Wait(); p.exitErr == nil {

@@ -57,7 +57,7 @@ func startRedis(ctx context.Context, l *lab) (deployment, error) {
 		}
 		return conn.Close()
 	})
-	return deployment{version: version, addrs: []string{addr}, dial: dialRedis}, err
+	return deployment{version: version, locate: fixedAddrs(addr), dial: dialRedis}, err
 }
 
 // A redisConn runs one script an op. Like the HTTP client, it writes the wire

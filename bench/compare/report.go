@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"math"
 	"slices"
 	"strconv"
@@ -9,81 +10,62 @@ import (
 )
 
 type report struct {
-	machine    string
-	opts       options
-	contenders []contender
-	skipped    []string
-	results    results
+	findings
+	setting []string
 }
 
-func (r report) markdown() string {
-	sections := []string{
-		r.setting(),
-		"## Throughput, ops/s\n\n" + r.grid(func(sys *system, w *workload) string {
-			return withSpread(throughput(sys, w)(r.results), wholeNumber)
-		}),
-		"## Latency of a request, ms: median / 99th percentile\n\n" + r.grid(r.latencies),
-		"## Targets\n\n" + r.targetTable(),
+// note adds a line to the setting, unless an earlier part already has.
+func (r *report) note(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !slices.Contains(r.setting, line) {
+		r.setting = append(r.setting, line)
 	}
-	return strings.Join(sections, "\n")
 }
 
-func (r report) setting() string {
-	lines := []string{
-		"## Setting\n",
-		"- Machine: " + r.machine,
-		fmt.Sprintf("- Rounds: %d, of %v a run. Figures are their median (min-max).", r.opts.rounds, r.opts.runLength),
-	}
-	for _, c := range r.contenders {
-		lines = append(lines, fmt.Sprintf("- %s: %s", c.title, c.version))
-	}
-	for _, reason := range r.skipped {
-		lines = append(lines, "- Skipped "+reason)
-	}
-	return strings.Join(lines, "\n") + "\n"
+func (r *report) noteVersion(sys *system, version string) { r.note("%s: %s", sys.title, version) }
+
+func (r *report) noteSkipped(what string, reason error) {
+	log.Printf("skipping %s: %v", what, reason)
+	r.note("Skipped %s: %v", what, reason)
 }
 
-// grid has a row for each system and a column for each load that was run.
-func (r report) grid(describe func(*system, *workload) string) string {
-	ran := func(c contender, w *workload) bool { return len(r.results[cell{c.system, w}]) > 0 }
-	header := []string{"system"}
-	var columns []*workload
-	for _, w := range r.opts.workloads {
-		if slices.ContainsFunc(r.contenders, func(c contender) bool { return ran(c, w) }) {
-			header = append(header, w.title)
-			columns = append(columns, w)
-		}
-	}
-	table := tableHeader(header...)
-	for _, c := range r.contenders {
-		cells := make([]string, 1+len(columns))
-		cells[0] = c.title
-		for i, w := range columns {
-			if ran(c, w) {
-				cells[1+i] = describe(c.system, w)
+func (r *report) markdown() string {
+	return "## Setting\n\n- " + strings.Join(r.setting, "\n- ") + "\n" +
+		section("Throughput and latency", r.runRows(), "load", "system", "ops/s", "median, ms", "99th percentile, ms") +
+		section("Targets", r.targetRows(), "measure", "figure", "first", "goal", "met")
+}
+
+// runRows has a row for each system under each load that it was given.
+func (r *report) runRows() (rows []string) {
+	for _, w := range allWorkloads {
+		for _, sys := range allSystems {
+			if rates := throughput(sys, w)(r.results); len(rates) > 0 {
+				rows = append(rows, tableRow(w.title, sys.title, withSpread(rates, wholeNumber, ""),
+					twoDecimals(medianLatency(sys, w)(r.results).median()),
+					twoDecimals(p99Latency(sys, w)(r.results).median())))
 			}
 		}
-		table += tableRow(cells...)
 	}
-	return table
+	return rows
 }
 
-func (r report) latencies(sys *system, w *workload) string {
-	return twoDecimals(medianLatency(sys, w)(r.results).median()) + " / " +
-		twoDecimals(p99Latency(sys, w)(r.results).median())
-}
-
-func (r report) targetTable() string {
-	table := tableHeader("measure", "figure", "first", "goal", "met")
+// targetRows has a row for each target that was measured.
+func (r *report) targetRows() (rows []string) {
 	for _, t := range targets {
-		figure, verdict := "not measured", ""
-		if ratios := t.ratios(r.results); len(ratios) > 0 {
-			figure, verdict = withSpread(ratios, twoDecimals), t.verdict(ratios.median())
+		if figures := t.figures(r.findings); len(figures) > 0 {
+			limit := func(x float64) string { return fmt.Sprintf("%s %g%s", t.bound, x, t.unit) }
+			rows = append(rows, tableRow(t.title, withSpread(figures, twoDecimals, t.unit),
+				limit(t.first), limit(t.goal), t.verdict(figures.median())))
 		}
-		first, goal := fmt.Sprintf("%s %g", t.bound, t.first), fmt.Sprintf("%s %g", t.bound, t.goal)
-		table += tableRow(t.title, figure, first, goal, verdict)
 	}
-	return table
+	return rows
+}
+
+// section is a table under a heading, or nothing if it has no rows.
+func section(heading string, rows []string, columns ...string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	return "\n## " + heading + "\n\n" + tableHeader(columns...) + strings.Join(rows, "")
 }
 
 func tableHeader(cells ...string) string {
@@ -92,8 +74,12 @@ func tableHeader(cells ...string) string {
 
 func tableRow(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
-func withSpread(s series, format func(float64) string) string {
-	return fmt.Sprintf("%s (%s-%s)", format(s.median()), format(slices.Min(s)), format(slices.Max(s)))
+func withSpread(s series, format func(float64) string, u unit) string {
+	median := format(s.median()) + string(u)
+	if len(s) == 1 {
+		return median
+	}
+	return fmt.Sprintf("%s (%s-%s)", median, format(slices.Min(s)), format(slices.Max(s)))
 }
 
 func twoDecimals(x float64) string {

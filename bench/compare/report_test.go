@@ -17,6 +17,15 @@ func wantAll(t *testing.T, text string, parts ...string) {
 	}
 }
 
+func wantNone(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q in:\n%s", part, text)
+		}
+	}
+}
+
 func runsAt(rates ...int) []load.Result {
 	runs := make([]load.Result, len(rates))
 	for i, rate := range rates {
@@ -26,31 +35,39 @@ func runsAt(rates ...int) []load.Result {
 }
 
 func TestReportTakesRatiosWithinRounds(t *testing.T) {
-	rep := report{
-		opts:       options{workloads: allWorkloads},
-		contenders: []contender{{system: ceiling}, {system: etcd}, {system: portd}},
+	rep := report{findings: findings{
 		results: results{
 			{ceiling, c256}: runsAt(100_000, 200_000, 80_000),
 			{etcd, c256}:    runsAt(5000, 10_000, 2000),
 			{portd, c256}:   runsAt(10_000, 40_000, 20_000),
 			{portd, paced}:  runsAt(5000, 20_000, 10_000),
 		},
-	}
+	}}
+	wantNone(t, rep.markdown(), "|  |", "Redis", "killed", "idle")
 	wantAll(t, rep.markdown(),
-		"| system | C = 256 | half the top rate, C = 256 |\n|---|---|---|\n",
-		"| ceiling | 100,000 (80,000-200,000) |  |\n",
-		"| portd, one member | 1.00 / 5.00 | 1.00 / 5.00 |\n",
+		"| C = 256 | ceiling | 100,000 (80,000-200,000) | 1.00 | 5.00 |\n",
 		"to the ceiling | 0.20 (0.10-0.25) | ≥ 0.35 | ≥ 0.6 | **no** |\n",
 		"C = 256, to etcd | 4.00 (2.00-10.00) | ≥ 2 | ≥ 3.5 | goal |\n",
-		"to Redis | not measured |",
 		"half the top rate | 5.00 (5.00-5.00) | ≤ 10 | ≤ 4 | first |\n",
 	)
 }
 
 func TestFallingBehindThePaceMissesTheLatencyTarget(t *testing.T) {
 	backlogged := load.Result{Ops: 20_000, Elapsed: time.Second, Median: 200 * time.Millisecond, P99: 400 * time.Millisecond}
-	rep := report{results: results{{portd, paced}: {backlogged}}}
-	wantAll(t, rep.targetTable(), "half the top rate | ∞ (∞-∞) | ≤ 10 | ≤ 4 | **no** |\n")
+	rep := report{findings: findings{results: results{{portd, paced}: {backlogged}}}}
+	wantAll(t, rep.markdown(), "half the top rate | ∞ | ≤ 10 | ≤ 4 | **no** |\n")
+}
+
+func TestReportGivesFailoverAndIdleInTheirUnits(t *testing.T) {
+	rep := report{findings: findings{
+		outages: []time.Duration{3 * time.Second, 500 * time.Millisecond, time.Second},
+		idle:    cpuUse{busy: 250 * time.Millisecond, elapsed: 10 * time.Second},
+	}}
+	wantNone(t, rep.markdown(), "Throughput")
+	wantAll(t, rep.markdown(),
+		"killed, median | 1.00 s (0.50-3.00) | ≤ 2 s | ≤ 0.8 s | first |\n",
+		"one core | 2.50% | ≤ 10% | ≤ 3% | goal |\n",
+	)
 }
 
 func TestMedianOfAnEvenSeries(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +29,30 @@ type cell struct {
 
 // results holds each cell's runs, indexed by round.
 type results map[cell][]load.Result
+
+// measureThroughput starts the systems, and has them take turns under the loads.
+func measureThroughput(ctx context.Context, l *lab, opts options, rep *report) error {
+	rep.note("Rounds: %d, of %v a run. Figures are their median (min-max).", opts.rounds, opts.runLength)
+	var contenders []contender
+	for _, sys := range opts.systems {
+		if len(intersect(sys.workloads, opts.workloads)) == 0 {
+			continue
+		}
+		running, err := sys.start(ctx, l)
+		switch {
+		case errors.Is(err, errNotInstalled):
+			rep.noteSkipped(sys.name, err)
+		case err != nil:
+			return fmt.Errorf("start %s: %w", sys.name, err)
+		default:
+			rep.noteVersion(sys, running.version)
+			contenders = append(contenders, contender{sys, running})
+		}
+	}
+	measured, err := runRounds(ctx, opts, contenders)
+	maps.Copy(rep.results, measured)
+	return err
+}
 
 func runRounds(ctx context.Context, opts options, contenders []contender) (results, error) {
 	all := results{}
@@ -58,9 +83,13 @@ func runRounds(ctx context.Context, opts options, contenders []contender) (resul
 func (c contender) run(ctx context.Context, w *workload, length time.Duration, rate float64) (load.Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, length+runGrace, errors.New("the run did not end in time"))
 	defer cancel()
+	addrs, err := c.locate(ctx)
+	if err != nil {
+		return load.Result{}, err
+	}
 	return load.Run(ctx, load.Config{
 		Dial:              c.dial,
-		Addrs:             c.addrs,
+		Addrs:             addrs,
 		Conns:             w.conns,
 		Batch:             w.batch,
 		Duration:          length,

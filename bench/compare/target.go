@@ -8,7 +8,7 @@ import (
 	"github.com/portd/portd/bench/internal/load"
 )
 
-// A series is one figure from each round.
+// A series is one figure from each round or trial.
 type series []float64
 
 func (s series) median() float64 {
@@ -71,23 +71,56 @@ func (b bound) holds(figure, limit float64) bool {
 	return figure >= limit
 }
 
-// A target is a ratio that portd must reach (first) and that tuning aims for (goal).
+// A unit is written after a figure. A ratio has none.
+type unit string
+
+const (
+	seconds unit = " s"
+	percent unit = "%"
+)
+
+// A target is a figure that portd must reach (first) and that tuning aims for (goal).
 type target struct {
 	title       string
-	of, to      metric
+	figures     func(findings) series // empty if it was not measured
+	unit        unit
 	bound       bound
 	first, goal float64
 }
 
-// ratios pairs the runs by round, which cancels the machine's slow drift. It is
-// empty unless both sides were run.
-func (t target) ratios(r results) series {
-	of, to := t.of(r), t.to(r)
-	ratios := make(series, min(len(of), len(to)))
-	for round := range ratios {
-		ratios[round] = of[round] / to[round]
+// findings are all that the parts have measured.
+type findings struct {
+	results results
+	outages []time.Duration
+	idle    cpuUse
+}
+
+func (f findings) outageSeconds() series {
+	var s series
+	for _, outage := range f.outages {
+		s = append(s, outage.Seconds())
 	}
-	return ratios
+	return s
+}
+
+func (f findings) idlePercent() series {
+	if f.idle.elapsed == 0 {
+		return nil
+	}
+	return series{100 * f.idle.busy.Seconds() / f.idle.elapsed.Seconds()}
+}
+
+// ratio pairs the runs by round, which cancels the machine's slow drift. It is
+// empty unless both sides were run.
+func ratio(of, to metric) func(findings) series {
+	return func(f findings) series {
+		above, below := of(f.results), to(f.results)
+		ratios := make(series, min(len(above), len(below)))
+		for round := range ratios {
+			ratios[round] = above[round] / below[round]
+		}
+		return ratios
+	}
 }
 
 func (t target) verdict(figure float64) string {

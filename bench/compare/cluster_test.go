@@ -1,0 +1,75 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/portd/portd/api"
+)
+
+func buildPortd(t *testing.T) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), "portd")
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "./cmd/portd")
+	build.Dir = filepath.Join("..", "..")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return binary
+}
+
+func TestClusterPartsReportTheirRowsAndCleanUp(t *testing.T) {
+	binary := buildPortd(t)
+	for name, row := range map[string]string{
+		"three":    "| three members, C = 256 spread over all, to etcd | ",
+		"failover": "| writes resume after a leader is killed, median | ",
+		"idle":     "| an idle cluster of three, share of one core | ",
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := diskDir(t)
+			opts, err := parseOptions([]string{
+				"-portd", binary, "-dir", dir, "-parts", name,
+				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms",
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			var out strings.Builder
+			if err := compare(t.Context(), opts, &out); err != nil {
+				t.Fatal(err)
+			}
+			if strings.Contains(out.String(), "- Skipped") {
+				t.Skip(out.String())
+			}
+			wantAll(t, out.String(), row, "- portd, three members: ")
+			wantNone(t, out.String(), "one member")
+			if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+				t.Errorf("left behind: %v, %v", left, err)
+			}
+		})
+	}
+}
+
+func TestCheckSpread(t *testing.T) {
+	for leaders, spread := range map[string]bool{
+		"a,b,c,a": true,
+		"c":       true,
+		"a,b,b,a": false,
+		"a,a,a,a": false,
+		"a,b,c,":  false,
+	} {
+		var shards []api.Shard
+		for leader := range strings.SplitSeq(leaders, ",") {
+			shards = append(shards, api.Shard{Leader: leader, Replicas: threeNames})
+		}
+		if err := checkSpread(shards, threeNames); (err == nil) != spread {
+			t.Errorf("leaders %s: got %v, want spread = %t", leaders, err, spread)
+		}
+	}
+	if checkSpread([]api.Shard{{Leader: "a", Replicas: []string{"a", "b"}}}, threeNames) == nil {
+		t.Error("a shard that is a replica short counted as spread")
+	}
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// A part is a stage of the comparison. Each has a lab of its own, because even
+// an idle cluster takes CPU time from whatever is measured beside it.
+type part struct {
+	name    string
+	systems []*system
+	measure func(context.Context, *lab, options, *report) error
+}
+
+func (p *part) String() string { return p.name }
+
+var (
+	oneMember = &part{
+		name: "one", measure: measureThroughput,
+		systems: []*system{ceiling, redis, etcd, portd, portdOneShard},
+	}
+	threeMembers = &part{name: "three", measure: measureThroughput, systems: []*system{etcdOfThree, portdOfThree}}
+	failover     = &part{name: "failover", measure: measureFailover, systems: []*system{portdOfThree}}
+	idle         = &part{name: "idle", measure: measureIdle, systems: []*system{portdOfThree}}
+
+	allParts = []*part{oneMember, threeMembers, failover, idle}
+)
+
+// run adds the part's figures to rep, and leaves nothing running.
+func (p *part) run(ctx context.Context, opts options, rep *report) (err error) {
+	l, err := openLab(opts.dir, opts.portd)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.close()) }()
+	opts.systems = intersect(opts.systems, p.systems)
+	return p.measure(ctx, l, opts, rep)
+}
+
+// intersect returns the items of a that are also in b.
+func intersect[T comparable](a, b []T) []T {
+	return slices.DeleteFunc(slices.Clone(a), func(item T) bool { return !slices.Contains(b, item) })
+}
