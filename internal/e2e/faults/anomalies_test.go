@@ -1,0 +1,63 @@
+package faults
+
+import (
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/portd/portd/api"
+)
+
+// A checker that accepted everything would pass TestFaults too.
+func TestCheckerTellsAnomaliesFromDoubt(t *testing.T) {
+	type step struct {
+		request request
+		answer  answer
+	}
+	var (
+		askA, askB = allocate{id: 0, origin: 1}, allocate{id: 1, origin: 2}
+		a          = lease{id: 0, port: firstPort, serial: 5, origin: 1}
+		b          = lease{id: 1, port: firstPort + 1, serial: 9, origin: 2}
+		askAAgain  = allocate{id: 0, origin: 3}
+		aAgain     = lease{id: 0, port: firstPort + 1, serial: 9, origin: 3}
+	)
+	const legal, illegal = porcupine.Ok, porcupine.Illegal
+	for _, c := range []struct {
+		name  string
+		want  porcupine.CheckResult
+		steps []step
+	}{
+		{"two grants", legal, []step{{askA, a}, {askB, b}, {list{}, leases{a, b}}}},
+		{"a repeated allocate", legal, []step{{askA, a}, {askAAgain, a}}},
+		{"an unknown write that never lands", legal, []step{{askA, unknown{}}, {list{}, leases{}}}},
+		{"an unknown write that lands late", legal, []step{{askA, unknown{}}, {list{}, leases{}}, {list{}, leases{a}}}},
+		{"an unknown grant whose serial nobody sees", legal, []step{{askA, unknown{}}, {free{id: 0}, freed(true)}, {askB, b}}},
+
+		{"a lost grant", illegal, []step{{askA, a}, {list{}, leases{}}}},
+		{"a stale lookup", illegal, []step{{askA, a}, {lookup{firstPort}, heldBy("")}}},
+		{"a port granted twice", illegal, []step{{askA, a}, {askB, lease{id: 1, port: a.port, serial: 9, origin: 2}}}},
+		{"a serial that repeats", illegal, []step{{askA, a}, {askB, lease{id: 1, port: b.port, serial: a.serial, origin: 2}}}},
+		{"an unknown grant whose serial falls", illegal, []step{
+			{askA, a}, {askB, unknown{}}, {list{}, leases{a, {id: 1, port: b.port, serial: 4, origin: 2}}},
+		}},
+		{"a conflict with nobody", illegal, []step{{allocate{port: firstPort}, refusal{api.ErrPortConflict, "l1"}}}},
+		{"a free that ignores its serial", illegal, []step{{askA, a}, {free{id: 0, serial: 4}, freed(true)}}},
+		{"a refused write that lands", illegal, []step{{askA, nil}, {list{}, leases{a}}}},
+		{"an unknown write that is undone", illegal, []step{{askA, unknown{}}, {list{}, leases{a}}, {list{}, leases{}}}},
+		{"an unknown free that lands twice", illegal, []step{
+			{askA, a}, {free{id: 0}, unknown{}}, {askAAgain, aAgain}, {list{}, leases{}},
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var ofNode []operation
+			for i, s := range c.steps {
+				at := time.Duration(i) * time.Second
+				ofNode = append(ofNode, operation{span: span{at, at + time.Millisecond}, request: s.request, answer: s.answer})
+			}
+			if got := judge(ofNode); got != c.want {
+				t.Errorf("the verdict is %s, want %s", got, c.want)
+			}
+		})
+	}
+}

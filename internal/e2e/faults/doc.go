@@ -1,0 +1,12 @@
+// Package faults tests that a cluster of real processes stays linearizable
+// while its members are killed, frozen and cut off.
+//
+// A workload sends requests through every member and records a history, while a
+// nemesis injects faults. Porcupine then looks for an order of each node's
+// history that a sequential model of the API's contract allows.
+//
+//	go test -v ./internal/e2e/faults -args -duration 2m -seed 7 -members 5
+//
+// The seed fixes the faults and each client's choices, but not their timing, so
+// a failure may take several runs to repeat.
+package faults

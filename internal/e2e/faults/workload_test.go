@@ -1,0 +1,184 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+// role is how a client behaves. Each member has one client of each role for each
+// shard, so a shard or a member that stalls leaves the others under load.
+type role struct {
+	choose   func(*workload, *rand.Rand, *target) request
+	writes   bool
+	pause    time.Duration // between requests
+	patience time.Duration
+}
+
+var roles = []role{
+	// With no pause, every fault finds writes in flight.
+	{choose: (*workload).chooseWrite, writes: true, patience: portdtest.Patience},
+	{choose: (*workload).chooseRead, pause: 10 * time.Millisecond, patience: portdtest.Patience},
+	// A reader that soon gives up leaves a recent read waiting at a frozen
+	// leader, which meets it on waking, before it learns that it was deposed.
+	{choose: (*workload).chooseRead, pause: 20 * time.Millisecond, patience: 200 * time.Millisecond},
+}
+
+// failurePause keeps the clients of a dead member from spinning.
+const failurePause = 20 * time.Millisecond
+
+type client struct {
+	role
+	id, member int
+	lane       *lane
+	random     *rand.Rand
+	answered   atomic.Int64
+}
+
+// workload is the clients of a cluster.
+type workload struct {
+	t          *testing.T
+	cluster    portdtest.Cluster
+	history    *history
+	lanes      []*lane
+	clients    []*client
+	lastOrigin atomic.Uint64
+	// stop waits for the requests in flight. It may be called again.
+	stop func()
+}
+
+func startWorkload(t *testing.T, cluster portdtest.Cluster, history *history, random *rand.Rand) *workload {
+	w := &workload{t: t, cluster: cluster, history: history}
+	for shard := range shards {
+		w.lanes = append(w.lanes, &lane{shard: shard})
+		for member := range cluster {
+			for _, role := range roles {
+				own := rand.New(rand.NewPCG(random.Uint64(), 0))
+				w.clients = append(w.clients, &client{role: role, id: len(w.clients), member: member, lane: w.lanes[shard], random: own})
+			}
+		}
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	for _, c := range w.clients {
+		running.Go(func() { w.run(ctx, c) })
+	}
+	w.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	return w
+}
+
+func (w *workload) run(ctx context.Context, c *client) {
+	for ctx.Err() == nil {
+		target := c.lane.next()
+		o := w.perform(c, target, c.choose(w, c.random, target))
+		switch {
+		case o.err == nil:
+			c.answered.Add(1)
+			time.Sleep(c.pause)
+		case notApplied(o.err), inDoubt(o.err):
+			time.Sleep(failurePause)
+		default:
+			w.t.Errorf("no fault excuses this answer: %v", o)
+			return
+		}
+	}
+}
+
+func (w *workload) chooseWrite(random *rand.Rand, target *target) request {
+	id := leaseID(random.IntN(leaseIDs))
+	switch roll := random.IntN(100); {
+	case roll < 35:
+		return allocate{id: id, origin: origin(w.lastOrigin.Add(1))}
+	case roll < 55:
+		return allocate{id: id, port: anyPort(random), origin: origin(w.lastOrigin.Add(1))}
+	case roll < 80:
+		return free{id: id}
+	default:
+		return free{id: id, serial: target.seenSerials[id].Load()}
+	}
+}
+
+func (*workload) chooseRead(random *rand.Rand, _ *target) request {
+	if random.IntN(3) == 0 {
+		return lookup{port: anyPort(random)}
+	}
+	return list{}
+}
+
+// anyPort returns a port of the range, or the one after it.
+func anyPort(random *rand.Rand) int { return firstPort + random.IntN(rangeSize+1) }
+
+func notApplied(err error) bool {
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOverloaded) || errors.Is(err, errNotSent)
+}
+
+func inDoubt(err error) bool {
+	return errors.Is(err, api.ErrOutcomeUnknown) || errors.Is(err, errNoAnswer)
+}
+
+// perform sends a request once, and records it.
+func (w *workload) perform(c *client, target *target, r request) operation {
+	ctx, cancel := context.WithTimeout(context.Background(), c.patience)
+	defer cancel()
+	o := operation{client: c.id, member: c.member, node: target.node, request: r}
+	o.from = w.history.now()
+	reply, err := r.send(ctx, w.cluster[c.member].Client, target.node)
+	o.to, o.err = w.history.now(), err
+
+	switch {
+	case err == nil:
+		o.answer = reply
+	case c.writes && !notApplied(err):
+		o.answer = unknown{}
+	}
+	target.learn(o.answer)
+	w.history.addOperation(o)
+	return o
+}
+
+// awaitProgress waits until every shard has answered new writes through every member.
+func (w *workload) awaitProgress() {
+	w.t.Helper()
+	const writes = 5
+	wanted := map[*client]int64{}
+	for _, c := range w.clients {
+		if c.writes {
+			wanted[c] = c.answered.Load() + writes
+		}
+	}
+	portdtest.Eventually(w.t, func() error {
+		for c, count := range wanted {
+			switch name := portdtest.NameOf(c.member); {
+			case w.cluster[c.member].Exited():
+				w.t.Fatalf("member %s has exited by itself", name)
+			case c.answered.Load() < count:
+				return fmt.Errorf("shard %d takes no writes through member %s", c.lane.shard, name)
+			}
+		}
+		return nil
+	})
+}
+
+// readFinalLeases ends each node's history with a list, which shows any write
+// that was lost, or applied though refused, after the clients had moved on.
+func (w *workload) readFinalLeases() {
+	w.t.Helper()
+	for _, lane := range w.lanes {
+		for i, target := range lane.targets {
+			auditor := &client{role: role{patience: portdtest.Patience}, id: len(w.clients), member: i % len(w.cluster)}
+			portdtest.Eventually(w.t, func() error { return w.perform(auditor, target, list{}).err })
+		}
+	}
+}
