@@ -10,12 +10,13 @@ import (
 	"testing"
 )
 
-// Ports come in slots of three: the API's, the peers', and a guard. They lie
+// A pool hands out ports in slots: some for the test, and then a guard. They lie
 // below the ephemeral range, so no outgoing connection takes one during a restart.
-const (
-	firstPort = 20000
-	slotSize  = 3
-	slots     = 3000
+type pool struct{ first, slots, ports int }
+
+var (
+	memberPool  = pool{first: 20000, slots: 3000, ports: 2}
+	clusterPool = pool{first: 29000, slots: 100, ports: 6}
 )
 
 // forking keeps probes apart from forks. Until it has called exec, a child holds
@@ -33,10 +34,21 @@ func spawn(command *exec.Cmd) error {
 // test, in this process or another, is given them until this one ends.
 func ReservePort(t testing.TB) int {
 	t.Helper()
-	for _, slot := range rand.Perm(slots) {
-		port := firstPort + slot*slotSize
+	return memberPool.reserve(t)
+}
+
+// ReserveSixPorts is [ReservePort] for three members side by side.
+func ReserveSixPorts(t testing.TB) int {
+	t.Helper()
+	return clusterPool.reserve(t)
+}
+
+func (p pool) reserve(t testing.TB) int {
+	t.Helper()
+	for _, slot := range rand.Perm(p.slots) {
+		port := p.first + slot*(p.ports+1)
 		// To listen on the guard is a lock that the kernel drops if we crash.
-		guard, err := net.Listen("tcp", Loopback(port+2))
+		guard, err := net.Listen("tcp", Loopback(port+p.ports))
 		if err != nil {
 			continue
 		}
@@ -45,7 +57,10 @@ func ReservePort(t testing.TB) int {
 				t.Error(err)
 			}
 		})
-		if errors.Join(probe(port), probe(port+1)) == nil {
+		for i := range p.ports {
+			err = errors.Join(err, probe(port+i))
+		}
+		if err == nil {
 			return port
 		}
 	}

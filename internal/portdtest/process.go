@@ -1,10 +1,12 @@
 package portdtest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +18,9 @@ import (
 
 // Command is one way to run portd.
 type Command struct {
-	Args []string
+	// Program is the path of something to run instead, such as a script around portd.
+	Program string
+	Args    []string
 	// Env holds KEY=VALUE pairs. The test's own PORTD_* variables are never passed on.
 	Env []string
 	// Dir is the working directory. The default is an empty one.
@@ -47,7 +51,7 @@ func Run(t testing.TB, args ...string) Exit {
 // Start starts the command. It is killed when the test ends.
 func (c Command) Start(t testing.TB) *Process {
 	t.Helper()
-	p := &Process{t: t, command: exec.Command(Binary(t), c.Args...), exited: make(chan struct{})}
+	p := &Process{t: t, command: exec.Command(cmp.Or(c.Program, Binary(t)), c.Args...), exited: make(chan struct{})}
 	if p.command.Dir = c.Dir; c.Dir == "" {
 		p.command.Dir = t.TempDir()
 	}
@@ -74,9 +78,12 @@ func (p *Process) finish() {
 		p.t.Error("portd raced or panicked")
 	}
 	if p.t.Failed() {
-		p.t.Logf("portd %s (%v) logged:\n%s", strings.Join(p.command.Args[1:], " "), p.command.ProcessState, p.Log())
+		p.t.Logf("%s %s (%v) logged:\n%s", filepath.Base(p.command.Path), strings.Join(p.command.Args[1:], " "), p.command.ProcessState, p.Log())
 	}
 }
+
+// Pid returns the id of the process.
+func (p *Process) Pid() int { return p.command.Process.Pid }
 
 // Log returns what the process has written to its standard error so far.
 func (p *Process) Log() string { return p.stderr.String() }
