@@ -17,7 +17,7 @@ func (l *Layout) plan(alive func(id string) bool) {
 	l.fill(live)
 	for l.moveReplica(live) {
 	}
-	for l.moveLeader() {
+	for l.moveLeader(alive) {
 	}
 }
 
@@ -73,14 +73,15 @@ func (l *Layout) moveReplica(live []string) (moved bool) {
 	return true
 }
 
-// moveLeader gives one shard to a holder that leads two or more fewer.
-func (l *Layout) moveLeader() (moved bool) {
+// moveLeader gives one shard to a live holder that leads two or more fewer.
+func (l *Layout) moveLeader(alive func(id string) bool) (moved bool) {
 	_, led := l.count()
 	for _, holders := range l.Holders {
-		if len(holders) == 0 {
+		live := slices.DeleteFunc(slices.Clone(holders), func(id string) bool { return !alive(id) })
+		if len(live) == 0 {
 			continue
 		}
-		idlest := slices.Index(holders, slices.MinFunc(holders, byCount(led)))
+		idlest := slices.Index(holders, slices.MinFunc(live, byCount(led)))
 		if led[holders[0]]-led[holders[idlest]] >= 2 {
 			holders[0], holders[idlest] = holders[idlest], holders[0]
 			return true
