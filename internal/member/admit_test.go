@@ -1,0 +1,48 @@
+package member
+
+import (
+	"testing"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+func rosterOf(l Layout) (roster []string) {
+	for _, m := range l.Members {
+		roster = append(roster, m.ID+"="+m.Name)
+	}
+	return roster
+}
+
+func TestAdmit(t *testing.T) {
+	for name, test := range map[string]struct {
+		id, name, dead string
+		roster         []string
+		holders        string
+	}{
+		"a newcomer fills short shards":        {"x", "x", "", []string{"a=a", "b=b", "x=x"}, "abx bax"},
+		"a namesake takes the dead's place":    {"x", "a", "a", []string{"x=a", "b=b"}, "xb bx"},
+		"a repeat under another name renames":  {"b", "z", "", []string{"a=a", "b=z"}, "ab ba"},
+		"a repeat under a dead name merges in": {"b", "a", "a", []string{"b=a"}, "b b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := layoutOf("ab", 3, "ab ba")
+			for range 2 { // a joiner whose answer was lost asks again
+				portdtest.NoError(t, l.admit(Member{ID: test.id, Name: test.name, SupportedLevel: 1}, allBut(test.dead)))
+				portdtest.Equal(t, "the members", rosterOf(l), test.roster)
+				portdtest.Equal(t, "the holders", holdersOf(l), test.holders)
+			}
+		})
+	}
+}
+
+func TestRefusedJoinerChangesNothing(t *testing.T) {
+	for reason, joiner := range map[string]Member{
+		"a live member named a": {ID: "x", Name: "a", SupportedLevel: 1},
+		"at feature level 1":    {ID: "x", Name: "x", SupportedLevel: 0},
+	} {
+		l := layoutOf("ab", 3, "ab ba")
+		portdtest.Fails(t, l.admit(joiner, allBut("")), api.ErrConflict, reason)
+		portdtest.Equal(t, "the layout", l, layoutOf("ab", 3, "ab ba"))
+	}
+}
