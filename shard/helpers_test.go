@@ -59,6 +59,7 @@ func create(t *testing.T, voters ...raft.ServerID) string {
 type replica struct {
 	*shard.Shard
 	t         *testing.T
+	dir       string
 	transport *raft.InmemTransport
 	stop      func()
 }
@@ -71,7 +72,7 @@ func open(t *testing.T, id raft.ServerID, config shard.Config) (*replica, error)
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{Shard: s, t: t, transport: transport, stop: sync.OnceFunc(func() { must(t, s.Close()) })}
+	r := &replica{Shard: s, t: t, dir: config.Dir, transport: transport, stop: sync.OnceFunc(func() { must(t, s.Close()) })}
 	t.Cleanup(r.stop)
 	return r, nil
 }
