@@ -11,7 +11,7 @@ import (
 
 // A checker that accepted everything would pass TestFaults too.
 func TestCheckerTellsAnomaliesFromDoubt(t *testing.T) {
-	type step struct {
+	type exchange struct {
 		request request
 		answer  answer
 	}
@@ -24,36 +24,36 @@ func TestCheckerTellsAnomaliesFromDoubt(t *testing.T) {
 	)
 	const legal, illegal = porcupine.Ok, porcupine.Illegal
 	for _, c := range []struct {
-		name  string
-		want  porcupine.CheckResult
-		steps []step
+		name      string
+		want      porcupine.CheckResult
+		exchanges []exchange
 	}{
-		{"two grants", legal, []step{{askA, a}, {askB, b}, {list{}, leases{a, b}}}},
-		{"a repeated allocate", legal, []step{{askA, a}, {askAAgain, a}}},
-		{"an unknown write that never lands", legal, []step{{askA, unknown{}}, {list{}, leases{}}}},
-		{"an unknown write that lands late", legal, []step{{askA, unknown{}}, {list{}, leases{}}, {list{}, leases{a}}}},
-		{"an unknown grant whose serial nobody sees", legal, []step{{askA, unknown{}}, {free{id: 0}, freed(true)}, {askB, b}}},
+		{"two grants", legal, []exchange{{askA, a}, {askB, b}, {list{}, leases{a, b}}}},
+		{"a repeated allocate", legal, []exchange{{askA, a}, {askAAgain, a}}},
+		{"an unknown write that never lands", legal, []exchange{{askA, unknown{}}, {list{}, leases{}}}},
+		{"an unknown write that lands late", legal, []exchange{{askA, unknown{}}, {list{}, leases{}}, {list{}, leases{a}}}},
+		{"an unknown grant whose serial nobody sees", legal, []exchange{{askA, unknown{}}, {free{id: 0}, freed(true)}, {askB, b}}},
 
-		{"a lost grant", illegal, []step{{askA, a}, {list{}, leases{}}}},
-		{"a stale lookup", illegal, []step{{askA, a}, {lookup{firstPort}, heldBy("")}}},
-		{"a port granted twice", illegal, []step{{askA, a}, {askB, lease{id: 1, port: a.port, serial: 9, origin: 2}}}},
-		{"a serial that repeats", illegal, []step{{askA, a}, {askB, lease{id: 1, port: b.port, serial: a.serial, origin: 2}}}},
-		{"an unknown grant whose serial falls", illegal, []step{
+		{"a lost grant", illegal, []exchange{{askA, a}, {list{}, leases{}}}},
+		{"a stale lookup", illegal, []exchange{{askA, a}, {lookup{firstPort}, heldBy("")}}},
+		{"a port granted twice", illegal, []exchange{{askA, a}, {askB, lease{id: 1, port: a.port, serial: 9, origin: 2}}}},
+		{"a serial that repeats", illegal, []exchange{{askA, a}, {askB, lease{id: 1, port: b.port, serial: a.serial, origin: 2}}}},
+		{"an unknown grant whose serial falls", illegal, []exchange{
 			{askA, a}, {askB, unknown{}}, {list{}, leases{a, {id: 1, port: b.port, serial: 4, origin: 2}}},
 		}},
-		{"a conflict with nobody", illegal, []step{{allocate{port: firstPort}, refusal{api.ErrPortConflict, "l1"}}}},
-		{"a free that ignores its serial", illegal, []step{{askA, a}, {free{id: 0, serial: 4}, freed(true)}}},
-		{"a refused write that lands", illegal, []step{{askA, nil}, {list{}, leases{a}}}},
-		{"an unknown write that is undone", illegal, []step{{askA, unknown{}}, {list{}, leases{a}}, {list{}, leases{}}}},
-		{"an unknown free that lands twice", illegal, []step{
+		{"a conflict with nobody", illegal, []exchange{{allocate{port: firstPort}, refusal{api.ErrPortConflict, "l1"}}}},
+		{"a free that ignores its serial", illegal, []exchange{{askA, a}, {free{id: 0, serial: 4}, freed(true)}}},
+		{"a refused write that lands", illegal, []exchange{{askA, nil}, {list{}, leases{a}}}},
+		{"an unknown write that is undone", illegal, []exchange{{askA, unknown{}}, {list{}, leases{a}}, {list{}, leases{}}}},
+		{"an unknown free that lands twice", illegal, []exchange{
 			{askA, a}, {free{id: 0}, unknown{}}, {askAAgain, aAgain}, {list{}, leases{}},
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var ofNode []operation
-			for i, s := range c.steps {
+			for i, e := range c.exchanges {
 				at := time.Duration(i) * time.Second
-				ofNode = append(ofNode, operation{span: span{at, at + time.Millisecond}, request: s.request, answer: s.answer})
+				ofNode = append(ofNode, operation{span: span{at, at + time.Millisecond}, request: e.request, answer: e.answer})
 			}
 			if got := judge(ofNode); got != c.want {
 				t.Errorf("the verdict is %s, want %s", got, c.want)

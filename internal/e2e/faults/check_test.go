@@ -14,13 +14,29 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
+// theEnd is a last operation after all answers, and the state from then on.
+type theEnd struct{}
+
+func (theEnd) String() string { return "the end" }
+
 var model = porcupine.Model{
-	Init: func() any { return node{} },
-	Step: func(state, input, output any) (bool, any) {
-		next, want := input.(request).apply(state.(node))
-		return want != nil && (output == want || output == unknown{}), next
-	},
-	DescribeOperationMetadata: func(o any) string { return o.(operation).String() },
+	Init:                      func() any { return node{} },
+	Step:                      step,
+	DescribeOperationMetadata: func(metadata any) string { return fmt.Sprint(metadata) },
+}
+
+// step lets a write with an unknown outcome either change the node, or wait
+// until after the end. To let it also do nothing at each place in between would
+// allow no more histories, and multiply the search.
+func step(state, input, output any) (legal bool, next any) {
+	if state == (theEnd{}) || input == (theEnd{}) {
+		return true, theEnd{}
+	}
+	next, want := input.(request).apply(state.(node))
+	if output == (unknown{}) {
+		return want != nil && next != state, next
+	}
+	return output == want, next
 }
 
 // checkLinearizable checks node by node, and stops at the first that fails.
@@ -50,7 +66,7 @@ func judge(ofNode []operation) porcupine.CheckResult {
 
 // prepare puts one node's operations in the checker's terms. A write that was
 // certainly not applied is left out, so nothing can explain a trace of it. One
-// with an unknown outcome never returns: to take effect last is as good as never.
+// with an unknown outcome stays open until after the end.
 func prepare(ofNode []operation) (prepared []porcupine.Operation) {
 	serials := map[origin]uint64{}
 	var end time.Duration
@@ -77,14 +93,14 @@ func prepare(ofNode []operation) (prepared []porcupine.Operation) {
 			lastRow++
 		}
 		if o.answer == (unknown{}) {
-			o.to = end
+			o.to = end + 1
 			delete(rows, o.client) // this row is taken for good
 		}
 		prepared = append(prepared, porcupine.Operation{
 			ClientId: row, Input: o.request, Output: o.answer, Call: int64(o.from), Return: int64(o.to), Metadata: o,
 		})
 	}
-	return prepared
+	return append(prepared, porcupine.Operation{ClientId: lastRow, Input: theEnd{}, Output: theEnd{}, Call: int64(end), Return: int64(end)})
 }
 
 // visualize returns the path of a page that shows how far a node's history can be

@@ -27,8 +27,8 @@ var roles = []role{
 	// With no pause, every fault finds writes in flight.
 	{choose: (*workload).chooseWrite, writes: true, patience: portdtest.Patience},
 	{choose: (*workload).chooseRead, pause: 10 * time.Millisecond, patience: portdtest.Patience},
-	// A reader that soon gives up leaves a recent read waiting at a frozen
-	// leader, which meets it on waking, before it learns that it was deposed.
+	// A reader that soon gives up keeps asking a leader that is frozen or cut
+	// off, so some reads begin after its successor has answered writes.
 	{choose: (*workload).chooseRead, pause: 20 * time.Millisecond, patience: 200 * time.Millisecond},
 }
 
