@@ -1,0 +1,18 @@
+package clustering
+
+import (
+	"flag"
+	"log"
+	"runtime"
+	"strconv"
+	"testing"
+)
+
+// These tests mostly wait for elections and deadlines, so one a core would leave
+// the cores idle. A -parallel on the command line still wins.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
