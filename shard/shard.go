@@ -32,7 +32,7 @@ var (
 	ErrOverloaded = errors.New("the shard's queue is full")
 	// ErrOutcomeUnknown means that the commands may have been applied, or may
 	// be later.
-	ErrOutcomeUnknown = errors.New("the write may or may not have been applied")
+	ErrOutcomeUnknown = errors.New("the outcome is unknown")
 	// ErrStuck means that Raft refuses every write, in the belief that it is
 	// handing over (hashicorp/raft#696). To close and open the replica cures it.
 	ErrStuck = errors.New("the replica is stuck in a transfer of leadership")
@@ -76,8 +76,9 @@ const (
 	commitNotice = 100 * time.Millisecond
 	// cachedEntries spares replication from reading back what it just wrote.
 	cachedEntries = 128
-	// entriesPerAppend bounds a message to a follower at about 8 MiB.
-	entriesPerAppend = 32
+	// entriesPerAppend bounds a message to a follower: 4 MiB of full batches,
+	// and some 70 MiB if each holds the largest request that there can be.
+	entriesPerAppend = 16
 	// closeTimeout bounds how long Close waits for queued writes, or for a disk.
 	closeTimeout = 2 * time.Second
 )
@@ -176,7 +177,7 @@ func (s *Shard) startRaft(logger hclog.Logger) error {
 	// The extra millisecond is for standAtOnce to take away.
 	settings.HeartbeatTimeout += time.Millisecond
 	settings.ElectionTimeout += time.Millisecond
-	transport := &guardedTransport{Transport: s.config.Transport, shard: s, installed: map[raft.ServerID]uint64{}}
+	transport := &guardedTransport{Transport: s.config.Transport, shard: s, followers: map[raft.ServerID]follower{}}
 	if s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, transport); err != nil {
 		return fmt.Errorf("start Raft in %s: %w", s.config.Dir, err)
 	}

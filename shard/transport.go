@@ -17,16 +17,45 @@ type Transport interface {
 	raft.WithClose
 }
 
-// resendPause is how often replication tries a follower that is out of reach.
-const resendPause = 100 * time.Millisecond
+const (
+	// resendPause is how often replication tries a follower that is out of reach.
+	resendPause = 100 * time.Millisecond
+	// heartbeatPeriod thins Raft's heartbeats, which come up to ten to a
+	// timeout. All groups send at its multiples, so that a process wakes once for all.
+	heartbeatPeriod = electionTimeout / 3
+	// repeatNoticeAfter is how long a follower is spared a commit notice that it
+	// has had. One that has restarted needs it again.
+	repeatNoticeAfter = 2 * time.Second
+)
 
-// guardedTransport steers Raft v1.7 round its known faults.
+// guardedTransport steers Raft v1.7 round its known faults, and spares an idle
+// group the messages that say nothing.
 type guardedTransport struct {
 	Transport
 	shard *Shard
 
 	mu        sync.Mutex
-	installed map[raft.ServerID]uint64 // the last snapshot that each follower took
+	followers map[raft.ServerID]follower
+}
+
+// follower is what the transport remembers of its traffic with one.
+type follower struct {
+	// answeredAt is when it last accepted any append, heartbeats included.
+	answeredAt time.Time
+	notice     notice
+	noticeAt   time.Time
+	snapshot   uint64 // the index of the last one that it took
+}
+
+// notice is all that an append without entries says.
+type notice struct{ term, last, committed uint64 }
+
+func (t *guardedTransport) update(id raft.ServerID, change func(*follower)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.followers[id]
+	change(&f)
+	t.followers[id] = f
 }
 
 // SetHeartbeatHandler does nothing. Raft's fast path for heartbeats changes the
@@ -39,18 +68,49 @@ func (*guardedTransport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
-// AppendEntries keeps trying a follower that is out of reach. Told of each
+// AppendEntries answers a repeated commit notice itself, for a follower that
+// is answering heartbeats. No commit and no read depends on such an answer.
+func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	said := notice{request.Term, request.PrevLogEntry, request.LeaderCommitIndex}
+	isNotice, isRepeat := len(request.Entries) == 0 && !isHeartbeat(request), false
+	if isHeartbeat(request) {
+		t.shard.pause(heartbeatPeriod - time.Duration(time.Now().UnixNano())%heartbeatPeriod)
+	} else if isNotice {
+		t.update(id, func(f *follower) {
+			isRepeat = f.notice == said && time.Since(f.noticeAt) < repeatNoticeAfter && time.Since(f.answeredAt) < electionTimeout/2
+		})
+	}
+	if isRepeat {
+		*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true}
+		return nil
+	}
+
+	err := t.persist(id, to, request, response)
+	t.update(id, func(f *follower) {
+		if err != nil || !response.Success {
+			f.notice = notice{}
+		} else if f.answeredAt = time.Now(); isNotice {
+			f.notice, f.noticeAt = said, f.answeredAt
+		}
+	})
+	return err
+}
+
+func isHeartbeat(request *raft.AppendEntriesRequest) bool {
+	return request.PrevLogEntry == 0 && len(request.Entries) == 0
+}
+
+// persist keeps trying a follower that is out of reach. Told of each
 // failure, Raft would back off for up to 10 s, and a follower that came back
 // would count for nothing that long.
-func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	isHeartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
+func (t *guardedTransport) persist(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	for {
 		// A leader that cannot write falls silent, so that another is elected.
 		err := t.shard.store.disk.trouble()
 		if err == nil {
 			err = t.Transport.AppendEntries(id, to, request, response)
 		}
-		if err == nil || isHeartbeat || !t.shard.pause(resendPause) || !t.shard.replicatesTo(id, request.Term) {
+		if err == nil || isHeartbeat(request) || !t.shard.pause(resendPause) || !t.shard.replicatesTo(id, request.Term) {
 			return err
 		}
 	}
@@ -68,10 +128,8 @@ func (t *guardedTransport) InstallSnapshot(id raft.ServerID, to raft.ServerAddre
 	if err := t.Transport.InstallSnapshot(id, to, request, response, data); err != nil || !response.Success {
 		return err
 	}
-	t.mu.Lock()
-	looping := t.installed[id] == request.LastLogIndex
-	t.installed[id] = request.LastLogIndex
-	t.mu.Unlock()
+	var looping bool
+	t.update(id, func(f *follower) { looping, f.snapshot = f.snapshot == request.LastLogIndex, request.LastLogIndex })
 	if looping {
 		notify(t.shard.snapshotWanted)
 		t.shard.pause(resendPause)

@@ -50,8 +50,7 @@ type slot struct {
 	// guesses counts the members tried for want of a hint.
 	guesses atomic.Uint32
 	// catchUp is the index that the replica must apply before the member is ready.
-	catchUp  atomic.Uint64
-	caughtUp atomic.Bool
+	catchUp atomic.Uint64
 }
 
 // Open starts the replicas in a data directory, and takes its member's place

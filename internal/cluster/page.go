@@ -30,20 +30,28 @@ func WindowOf(page api.Page) (Window, error) {
 // cursorMark tells a cursor from other text that happens to be base64.
 const cursorMark = "after "
 
+// partBytes ends a part early, so that a page of large items does not hold up
+// the peer connection that it shares with writes.
+const partBytes = 4 << 20
+
 // Part is one group's share of a page.
 type Part[T any] struct {
-	Items   []T    `json:"items"`
+	Items []T `json:"items"`
+	// More says that the group has items after these.
+	More    bool   `json:"more,omitzero"`
 	Version uint64 `json:"version"`
 }
 
-// NewPart takes what a window needs from items, which start after its key: a
-// whole page, and one more to show whether another follows.
-func NewPart[T any](items iter.Seq[T], window Window, version uint64) Part[T] {
-	part := Part[T]{Version: version}
+// NewPart takes what a window needs from items, which start after its key.
+// weigh estimates the bytes of an item.
+func NewPart[T any](items iter.Seq[T], weigh func(*T) int, window Window, version uint64) Part[T] {
+	part, bytes := Part[T]{Version: version}, 0
 	for item := range items {
-		if part.Items = append(part.Items, item); len(part.Items) > window.Size {
+		if part.More = len(part.Items) == window.Size || bytes > partBytes; part.More {
 			break
 		}
+		part.Items = append(part.Items, item)
+		bytes += weigh(&part.Items[len(part.Items)-1])
 	}
 	return part
 }
@@ -53,23 +61,26 @@ func MergeParts[T any](parts []Part[T], window Window, key func(*T) string) api.
 	type keyed struct {
 		key  string
 		item *T
+		// endsPage is set on the last item of a part that has more: what would
+		// come next is not known.
+		endsPage bool
 	}
 	var all []keyed
 	versions := make([]string, len(parts))
 	for i, part := range parts {
 		versions[i] = strconv.FormatUint(part.Version, 10)
 		for j := range part.Items {
-			all = append(all, keyed{key(&part.Items[j]), &part.Items[j]})
+			all = append(all, keyed{key(&part.Items[j]), &part.Items[j], part.More && j == len(part.Items)-1})
 		}
 	}
 	slices.SortFunc(all, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
 
-	list := api.List[T]{Items: make([]T, min(len(all), window.Size)), Version: strings.Join(versions, ".")}
-	for i := range list.Items {
-		list.Items[i] = *all[i].item
-	}
-	if len(all) > window.Size {
-		list.Next = base64.RawURLEncoding.EncodeToString([]byte(cursorMark + all[window.Size-1].key))
+	list := api.List[T]{Items: make([]T, 0, min(len(all), window.Size)), Version: strings.Join(versions, ".")}
+	for i, next := range all {
+		if list.Items = append(list.Items, *next.item); next.endsPage || i+1 == window.Size && i+1 < len(all) {
+			list.Next = base64.RawURLEncoding.EncodeToString([]byte(cursorMark + next.key))
+			break
+		}
 	}
 	return list
 }

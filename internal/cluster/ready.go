@@ -19,24 +19,27 @@ func appliedAtLeader(ctx context.Context, replica *shard.Shard, _ struct{}) (uin
 }
 
 // Ready returns an error that names the groups which cannot serve, if any.
-//
-// A group also counts as such until this member's replica has caught up once
-// since the start. A rolling restart waits on Ready, and must not stop the next
-// member while this one is of no use to the quorum.
 func (c *Cluster) Ready(ctx context.Context) error {
+	return c.Check(ctx, func(ctx context.Context, group Group) (fault string) {
+		if _, err := c.applied.Run(ctx, group, struct{}{}); err != nil {
+			return NoLeader
+		}
+		return ""
+	})
+}
+
+// NoLeader is the fault of a group that does not answer.
+const NoLeader = "has no leader within reach"
+
+// Check looks for a fault in every group at once, briefly, and returns an error
+// that names those which have one.
+func (c *Cluster) Check(ctx context.Context, find func(context.Context, Group) (fault string)) error {
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
-	faults, _ := Gather(ctx, c.groups, func(ctx context.Context, group Group, none struct{}) (string, error) {
-		applied, err := c.applied.Run(ctx, group, none)
-		if err != nil {
-			return group.String() + " has no leader within reach", nil
+	faults, _ := Gather(ctx, c.groups, func(ctx context.Context, group Group, _ struct{}) (string, error) {
+		if fault := find(ctx, group); fault != "" {
+			return group.String() + " " + fault, nil
 		}
-		slot := c.slot(group)
-		slot.catchUp.CompareAndSwap(0, applied)
-		if replica := slot.replica.Load(); replica != nil && !slot.caughtUp.Load() && replica.Progress().Applied < slot.catchUp.Load() {
-			return group.String() + " is catching up", nil
-		}
-		slot.caughtUp.Store(true)
 		return "", nil
 	}, struct{}{})
 
@@ -44,4 +47,19 @@ func (c *Cluster) Ready(ctx context.Context) error {
 		return api.Errorf(api.ErrUnavailable, "%s", strings.Join(faults, "; "))
 	}
 	return nil
+}
+
+// CaughtUp reports whether this member's replica of a group has applied what
+// its leader had at the first such call. Under load it is never level with it.
+func (c *Cluster) CaughtUp(ctx context.Context, group Group) bool {
+	slot := c.slot(group)
+	if slot.catchUp.Load() == 0 {
+		applied, err := c.applied.Run(ctx, group, struct{}{})
+		if err != nil {
+			return false
+		}
+		slot.catchUp.CompareAndSwap(0, applied)
+	}
+	replica := slot.replica.Load()
+	return replica != nil && replica.Progress().Applied >= slot.catchUp.Load()
 }

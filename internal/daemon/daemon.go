@@ -175,5 +175,6 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	log.Info("stopping")
 	parts.features.Members.StepDown(context.WithoutCancel(ctx))
 	drain()
+	defer port.Drain() // after the replicas, so that the last calls are turned down cleanly
 	return parts.cluster.Close()
 }

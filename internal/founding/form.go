@@ -29,12 +29,13 @@ func (d *Door) Form(ctx context.Context) error {
 	if len(c.Join) == 0 {
 		return newCharter([]member.Member{c.Self}, c.Settings).establish(c.Dir, c.Self)
 	}
-	for {
+	for logged := ""; ; {
 		err := d.try(ctx)
 		if _, later := errors.AsType[obstacle](err); !later {
 			return err
 		}
-		if before := d.obstacle.Swap(new(err.Error())); *before != err.Error() && ctx.Err() == nil {
+		if d.obstacle.Store(new(err.Error())); logged != err.Error() && ctx.Err() == nil {
+			logged = err.Error()
 			c.Log.Info("waiting for a cluster", "cause", err)
 		}
 		select {
@@ -66,6 +67,7 @@ func (d *Door) try(ctx context.Context) error {
 		if _, later := errors.AsType[obstacle](refusal); !later {
 			return refusal
 		}
+		d.obstacle.Store(new(refusal.Error())) // each try may take seconds
 	}
 	switch {
 	case refusal != nil:

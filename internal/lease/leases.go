@@ -87,7 +87,19 @@ func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page
 
 func answerList(view *raftfsm.View, q listQuestion) cluster.Part[api.Lease] {
 	node, id, _ := strings.Cut(q.Window.After, keySeparator)
-	return cluster.NewPart(view.Leases(q.Filter, node, id), q.Window, view.LeaseVersion(q.Filter.Node))
+	return cluster.NewPart(view.Leases(q.Filter, node, id), weigh, q.Window, view.LeaseVersion(q.Filter.Node))
+}
+
+// weigh estimates the size of a lease as JSON.
+func weigh(lease *api.Lease) int {
+	bytes := 80 + len(lease.Node) + len(lease.ID)
+	for key, value := range lease.Labels {
+		bytes += len(key) + len(value)
+	}
+	for i := range lease.Ports {
+		bytes += 80 + len(lease.Ports[i].Name) + len(lease.Ports[i].Range)
+	}
+	return bytes
 }
 
 type portQuestion struct {

@@ -11,6 +11,12 @@ import (
 // name of a dead member it takes that one's place. To repeat it is safe.
 func (m *Members) Admit(ctx context.Context, joiner Member) (Layout, error) {
 	return m.update(ctx, func(l *Layout) error {
+		if namesake := l.byName(joiner.Name); namesake != nil && namesake.ID != joiner.ID {
+			if err := m.checkQuorums(ctx); err != nil {
+				return api.Errorf(api.ErrUnavailable, "%s cannot be replaced while a shard has no quorum, since that may need its data: %s",
+					joiner.Name, api.AsError(err).Message)
+			}
+		}
 		answers := m.survey(ctx, l.Members)
 		return l.admit(joiner, func(id string) bool { return id == joiner.ID || answers.isAlive(id) })
 	})

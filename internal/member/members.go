@@ -35,6 +35,7 @@ type Members struct {
 	// recorded is set once the layout shows this member as it runs now, and it
 	// runs the replicas that the layout gives it.
 	recorded atomic.Bool
+	wasReady atomic.Bool
 	stopping atomic.Bool
 }
 
@@ -62,6 +63,13 @@ func (m *Members) Layout(ctx context.Context) (Layout, error) {
 		err = errNoLayout
 	}
 	return stored.Value, err
+}
+
+// checkQuorums returns an error unless every group can commit. One that cannot
+// may need any member that it has, dead or not, to come back with its data.
+func (m *Members) checkQuorums(ctx context.Context) error {
+	_, err := cluster.Gather(ctx, m.Cluster.Groups(), m.replicas.Run, struct{}{})
+	return err
 }
 
 // update stores a change to the layout. change may be called more than once.

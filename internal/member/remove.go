@@ -34,8 +34,7 @@ func (m *Members) Remove(ctx context.Context, name string) (api.DeleteResponse, 
 func (m *Members) markLeaving(ctx context.Context, name string) (id string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout-statusTimeout)
 	defer cancel()
-	// A shard without a quorum cannot be moved.
-	if _, err := cluster.Gather(ctx, m.Cluster.Groups(), m.replicas.Run, struct{}{}); err != nil {
+	if err := m.checkQuorums(ctx); err != nil {
 		return "", err
 	}
 	_, err = m.update(ctx, func(l *Layout) error {
@@ -63,6 +62,9 @@ func (l *Layout) markLeaving(leaver *Member, alive func(id string) bool) error {
 	}
 	leaver.Leaving = true
 	l.plan(alive)
+	if !alive(leaver.ID) {
+		return nil // every group has its quorum without it
+	}
 
 	for _, group := range cluster.Groups(len(l.Holders)) {
 		voters, _ := l.Wanted(group)

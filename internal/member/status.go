@@ -121,18 +121,3 @@ func describe(layout Layout, answers survey) api.Cluster {
 	}
 	return c
 }
-
-// Ready returns why this member cannot serve everything, or nil.
-func (m *Members) Ready(ctx context.Context) error {
-	// Read first: the replicas that recorded vouches for must be among those checked.
-	recorded := m.recorded.Load()
-	switch err := m.Cluster.Ready(ctx); {
-	case m.stopping.Load():
-		return api.Errorf(api.ErrUnavailable, "this member is stopping")
-	case err != nil:
-		return err
-	case !recorded:
-		return api.Errorf(api.ErrUnavailable, "this member is taking its place in the cluster")
-	}
-	return nil
-}

@@ -60,6 +60,8 @@ func (k Kind[T]) Remove(object Stored[T]) raftfsm.Write {
 	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Version: object.Version}, Delete: true}
 }
 
+func (k Kind[T]) weigh(object *Stored[T]) int { return len(k.Put(*object).Value) }
+
 func (k Kind[T]) decode(record raftfsm.Record) Stored[T] {
 	object := Stored[T]{Name: record.Name, Version: record.Version}
 	if object.Exists() {

@@ -23,7 +23,7 @@ func NewStore[T any](c *cluster.Cluster, kind Kind[T]) *Store[T] {
 		cluster: c,
 		get:     cluster.NewQuery(c, string(kind)+".get", kind.Get),
 		list: cluster.NewQuery(c, string(kind)+".list", func(view *raftfsm.View, window cluster.Window) cluster.Part[Stored[T]] {
-			return cluster.NewPart(kind.after(view, window.After), window, kind.Version(view))
+			return cluster.NewPart(kind.after(view, window.After), kind.weigh, window, kind.Version(view))
 		}),
 	}
 }

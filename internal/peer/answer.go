@@ -52,13 +52,10 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 	defer conn.Close()
 	out := startOutbox(conn)
 	defer out.close()
-	// To hang up is the only way to tell a caller that its answer is lost.
-	send := func(f frame) {
-		if _, err := out.put(f); err != nil {
-			_ = conn.Close()
-		}
-	}
-	go keepAlive(ctx, send)
+	send := out.putPatiently
+	p.answering.Add(1)
+	defer p.answering.Add(-1)
+	go p.keepAlive(ctx, send)
 
 	limit := uint32(maxBody)
 	if stranger {
@@ -78,12 +75,15 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 	}
 }
 
-func keepAlive(ctx context.Context, send func(frame)) {
-	ticks := time.Tick(keepAlivePeriod)
+func (p *Port) keepAlive(ctx context.Context, send func(frame)) {
+	ticks, leaving := time.Tick(keepAlivePeriod), p.leaving
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-leaving:
+			leaving = nil
+			send(frame{tag: tagGoodbye})
 		case <-ticks:
 			send(frame{tag: tagKeepAlive})
 		}

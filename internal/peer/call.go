@@ -47,11 +47,11 @@ func (p *Port) linkTo(member string) *link {
 		p.links[member] = newLink()
 		go p.links[member].run(
 			func() (net.Conn, error) { return p.dialMember(p.ctx, member, nil) },
-			func() {
+			sync.OnceFunc(func() {
 				p.mu.Lock()
 				defer p.mu.Unlock()
 				delete(p.links, member)
-			})
+			}))
 	}
 	return p.links[member]
 }
@@ -95,7 +95,7 @@ func (l *link) run(dial func() (net.Conn, error), retire func()) {
 	l.out = startOutbox(conn)
 	close(l.dialled)
 
-	err = l.deliverAnswers(conn)
+	err = l.deliverAnswers(conn, retire)
 	retire()
 	_ = conn.Close()
 
@@ -111,14 +111,17 @@ func (l *link) run(dial func() (net.Conn, error), retire func()) {
 	}
 }
 
-func (l *link) deliverAnswers(conn net.Conn) error {
+func (l *link) deliverAnswers(conn net.Conn, retire func()) error {
 	in := bufio.NewReaderSize(impatientReader{conn}, readBuffer)
-	for {
+	for parting := false; !parting || !l.closeIfIdle(); {
 		f, err := readFrame(in, maxBody)
 		if err != nil {
 			return err
 		}
 		switch call, waiting := l.forget(f.call); {
+		case f.tag == tagGoodbye:
+			parting = true
+			retire()
 		case !waiting: // a keep-alive, or the caller has given up
 		case f.tag == tagRefused:
 			call.outcome <- outcome{err: fmt.Errorf("%w: it is starting, or its version lacks the call", ErrNotSent)}
@@ -126,6 +129,17 @@ func (l *link) deliverAnswers(conn net.Conn) error {
 			call.outcome <- outcome{answer: f.body}
 		}
 	}
+	return net.ErrClosed
+}
+
+// closeIfIdle takes no more calls, if none is pending.
+func (l *link) closeIfIdle() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.pending) == 0 {
+		l.out.close()
+	}
+	return len(l.pending) == 0
 }
 
 func (l *link) call(ctx context.Context, method string, request []byte) ([]byte, error) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // A frame is the length of its body (4 bytes), the number of its call (8), the
@@ -19,6 +20,7 @@ const (
 	tagAnswer    = ""
 	tagRefused   = "refused" // the call was not run
 	tagKeepAlive = "alive"
+	tagGoodbye   = "bye" // make no more calls here, and hang up after the last answer
 )
 
 const (
@@ -27,6 +29,8 @@ const (
 	maxStrangerBody = 1 << 20
 	// maxBacklog bounds what may wait for a peer that does not read.
 	maxBacklog = 32 << 20
+	// writeTimeout gives up on such a peer, and leaves time for the largest frame.
+	writeTimeout = 2 * time.Minute
 	// keptBuffer is the most memory that an idle connection holds on to.
 	keptBuffer = 256 << 10
 )
@@ -59,10 +63,10 @@ func readFrame(r *bufio.Reader, limit uint32) (frame, error) {
 // outbox batches frames as a shard batches commands: one write sends all that
 // came during the write before it.
 type outbox struct {
-	mu      sync.Mutex
-	filled  sync.Cond
-	backlog []byte
-	closed  bool
+	mu              sync.Mutex
+	filled, drained sync.Cond
+	backlog         []byte
+	closed          bool
 	// queued counts the frames put in, and handed those given to the socket.
 	// The rest have certainly not reached the peer.
 	queued, handed uint64
@@ -70,7 +74,7 @@ type outbox struct {
 
 func startOutbox(conn net.Conn) *outbox {
 	o := new(outbox)
-	o.filled.L = &o.mu
+	o.filled.L, o.drained.L = &o.mu, &o.mu
 	go o.writeLoop(conn)
 	return o
 }
@@ -79,6 +83,21 @@ func startOutbox(conn net.Conn) *outbox {
 func (o *outbox) put(f frame) (place uint64, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.putLocked(f)
+}
+
+// putPatiently is put for an answer, which waits for room: its caller could
+// learn of a loss only by a hang-up that fails all other calls.
+func (o *outbox) putPatiently(f frame) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.backlog) > maxBacklog {
+		o.drained.Wait()
+	}
+	_, _ = o.putLocked(f) // it fails only once the connection has
+}
+
+func (o *outbox) putLocked(f frame) (place uint64, err error) {
 	switch {
 	case o.closed:
 		return 0, net.ErrClosed
@@ -94,12 +113,16 @@ func (o *outbox) put(f frame) (place uint64, err error) {
 }
 
 func (o *outbox) writeLoop(conn net.Conn) {
+	defer o.close()
 	defer conn.Close()
 	var sending []byte
 	for o.wait() {
 		runtime.Gosched() // let the goroutines that are ready add their frames
 		if sending = o.swap(sending); len(sending) == 0 {
 			continue
+		}
+		if conn.SetWriteDeadline(time.Now().Add(writeTimeout)) != nil {
+			return
 		}
 		if _, err := conn.Write(sending); err != nil {
 			return
@@ -126,6 +149,7 @@ func (o *outbox) swap(spare []byte) (backlog []byte) {
 		return nil
 	}
 	backlog, o.backlog, o.handed = o.backlog, spare[:0], o.queued
+	o.drained.Broadcast()
 	return backlog
 }
 
@@ -135,5 +159,6 @@ func (o *outbox) close() (handed uint64) {
 	defer o.mu.Unlock()
 	o.closed, o.backlog = true, nil
 	o.filled.Signal()
+	o.drained.Broadcast()
 	return o.handed
 }

@@ -19,6 +19,9 @@ import (
 // acceptPause spaces out tries when the process is short of descriptors.
 const acceptPause = 50 * time.Millisecond
 
+// drainTimeout bounds the wait for a caller that is frozen or cut off.
+const drainTimeout = time.Second
+
 // Port is a member's end of all peer traffic. It is safe for concurrent use.
 type Port struct {
 	id        string
@@ -32,6 +35,10 @@ type Port struct {
 	ctx   context.Context
 	close context.CancelFunc
 
+	// leaving is closed by Drain, and answering counts the connections that it waits for.
+	leaving   chan struct{}
+	answering atomic.Int64
+
 	mu       sync.RWMutex
 	handlers map[string]registered
 	streams  map[int]*raftStream // by group
@@ -43,6 +50,7 @@ type Port struct {
 func Serve(listener net.Listener, id, advertise string, log *slog.Logger) *Port {
 	p := &Port{
 		id: id, advertise: advertise, listener: listener, log: log,
+		leaving:  make(chan struct{}),
 		handlers: map[string]registered{},
 		streams:  map[int]*raftStream{},
 		links:    map[string]*link{},
@@ -59,10 +67,23 @@ func (p *Port) ID() string { return p.id }
 // Enter makes the port one of a cluster's.
 func (p *Port) Enter(cluster string) { p.cluster.Store(&cluster) }
 
+// Drain stops listening, and gives callers a moment to collect their answers and
+// hang up. A call that is cut off instead has an unknown outcome. Call it once.
+func (p *Port) Drain() {
+	_ = p.listener.Close() // if it fails, Close ends the rest
+	close(p.leaving)
+	for began := time.Now(); p.answering.Load() > 0 && time.Since(began) < drainTimeout; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 // Close stops listening and ends every connection.
 func (p *Port) Close() error {
 	p.close()
-	return p.listener.Close()
+	if err := p.listener.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
 }
 
 func (p *Port) acceptLoop() {

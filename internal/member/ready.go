@@ -1,0 +1,60 @@
+package member
+
+import (
+	"context"
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/cluster"
+	"github.com/portd/portd/internal/peer"
+	"github.com/portd/portd/shard"
+)
+
+// Ready returns why this member cannot serve everything, or nil.
+//
+// Before its first nil, the member must also count toward the quorum of each
+// group that wants it. Whoever restarts or replaces members one by one waits on
+// Ready, and then takes the next one down.
+func (m *Members) Ready(ctx context.Context) error {
+	if m.stopping.Load() {
+		return api.Errorf(api.ErrUnavailable, "this member is stopping")
+	}
+	if err := m.Cluster.Ready(ctx); err != nil || m.wasReady.Load() {
+		return err
+	}
+	layout, err := m.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	if !m.recorded.Load() {
+		return api.Errorf(api.ErrUnavailable, "this member is taking its place in the cluster")
+	}
+	err = m.Cluster.Check(ctx, func(ctx context.Context, group cluster.Group) (fault string) {
+		if !layout.wants(group, m.Self.ID) {
+			return ""
+		}
+		replicas, err := m.replicas.Run(ctx, group, struct{}{})
+		switch {
+		case err != nil:
+			return cluster.NoLeader
+		case !layout.countsOn(m.Self.ID, group, replicas):
+			return "is taking this member in"
+		case !m.Cluster.CaughtUp(ctx, group):
+			return "is catching up"
+		}
+		return ""
+	})
+	if err == nil {
+		m.wasReady.Store(true)
+	}
+	return err
+}
+
+// countsOn reports whether a member has the vote that it should have in a
+// group, and no member that has been replaced still has one.
+func (l Layout) countsOn(id string, group cluster.Group, replicas []shard.Replica) bool {
+	voters, _ := l.Wanted(group)
+	votes := slices.ContainsFunc(replicas, func(r shard.Replica) bool { return r.Voter && peer.MemberOf(r.ID) == id })
+	haunted := slices.ContainsFunc(replicas, func(r shard.Replica) bool { return r.Voter && l.byID(peer.MemberOf(r.ID)) == nil })
+	return (votes || !slices.Contains(voters, id)) && !haunted
+}
