@@ -30,7 +30,7 @@ const leastMetaVoters = 5
 
 const (
 	layoutKind object.Kind[Layout] = "layout"
-	layoutName                     = "cluster"
+	layoutName string              = "cluster"
 )
 
 // Layout is what the cluster should look like.
