@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 // Code classifies an error. It is an error itself, so that
@@ -19,6 +21,7 @@ const (
 	ErrRangeExhausted   Code = "range_exhausted"
 	ErrIDConflict       Code = "id_conflict"
 	ErrNeedsSync        Code = "needs_sync"
+	ErrNoNodeFits       Code = "no_node_fits"
 	ErrConflict         Code = "conflict"
 	ErrTooLarge         Code = "too_large"
 	ErrOverloaded       Code = "overloaded"
@@ -38,7 +41,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case ErrMethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrConflict:
+	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrNoNodeFits, ErrConflict:
 		return http.StatusConflict
 	case ErrTooLarge:
 		return http.StatusRequestEntityTooLarge
@@ -62,7 +65,12 @@ const (
 	ReasonFull Reason = "full"
 	// ReasonFragmented means that enough are free, but not as one aligned block.
 	ReasonFragmented Reason = "fragmented"
+	// ReasonCooling means that the request will fit once cooling or busy ports come back.
+	ReasonCooling Reason = "cooling"
 )
+
+// HolderReserved is the holder of a port in a node's reserved list.
+const HolderReserved = "reserved"
 
 // Error is a request's failure.
 type Error struct {
@@ -107,4 +115,17 @@ func (e *Error) Unwrap() error { return e.Code }
 // within returns an error made by Invalidf as its parent field would report it.
 func (e *Error) within(parent string) *Error {
 	return &Error{Code: e.Code, Field: parent + "." + e.Field, Message: parent + "." + e.Message}
+}
+
+// at returns an error made by Invalidf as that of one element of its field.
+func (e *Error) at(index int) *Error {
+	return Invalidf(fmt.Sprintf("%s[%d]", e.Field, index), "%s", strings.TrimPrefix(e.Message, e.Field+" "))
+}
+
+// orNil returns the first of errs that is set, or a nil error.
+func orNil(errs ...*Error) error {
+	if err := cmp.Or(errs...); err != nil {
+		return err
+	}
+	return nil
 }

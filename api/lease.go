@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"time"
 )
 
@@ -12,19 +11,27 @@ type Lease struct {
 	// Serial rises with every grant on the node and never repeats. It is a
 	// fencing token: a caller that reuses ids sends it with the free.
 	Serial    uint64    `json:"serial"`
-	CreatedAt time.Time `json:"createdAt"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
 	Ports     []Port    `json:"ports"`
 	Labels    Labels    `json:"labels,omitempty"`
+	// TTL is how long the lease lasts after its last renewal, or 0 for ever.
+	TTL       Duration `json:"ttl,omitzero"`
+	ExpiresIn Duration `json:"expiresIn,omitzero"`
 }
 
 // AllocateRequest is the body of POST /v1/allocate. Repeating it with the same
-// node, id and ports returns the same lease.
+// node, id and ports returns the same lease, renewed.
 type AllocateRequest struct {
 	Node string `json:"node"`
 	ID   string `json:"id"`
 	// Ports are granted all or none. It must not be nil; empty holds nothing.
 	Ports  []Port `json:"ports"`
 	Labels Labels `json:"labels,omitempty"`
+	// TTL, if given, ends the lease that long after its last renewal. Time in
+	// which its shard could not commit does not count.
+	TTL Duration `json:"ttl,omitzero"`
+	// Wait, if given, is how long to wait for ports that are not free.
+	Wait Duration `json:"wait,omitzero"`
 }
 
 // Normalize checks the request and fills in its defaults.
@@ -32,13 +39,10 @@ func (r *AllocateRequest) Normalize() error {
 	if err := normalizeLeaseKey(&r.Node, r.ID); err != nil {
 		return err
 	}
-	if isOwnID(r.ID) {
+	if IsOwnID(r.ID) {
 		return Invalidf("id", "%q starts with a prefix that belongs to portd (placement/, set/); choose another", r.ID)
 	}
-	if err := cmp.Or(normalizePorts(r.Ports), r.Labels.check("labels")); err != nil {
-		return err
-	}
-	return nil
+	return orNil(normalizePorts(r.Ports), r.Labels.check("labels"), r.TTL.check("ttl", MinTTL, maxTimer), r.Wait.check("wait", 0, MaxWait))
 }
 
 // FreeRequest is the body of POST /v1/free.
@@ -47,14 +51,13 @@ type FreeRequest struct {
 	ID   string `json:"id"`
 	// Serial, if given, frees the lease only if it has that serial.
 	Serial *uint64 `json:"serial,omitzero"`
+	// Busy says that another process has the ports, so picks skip them for 5 minutes.
+	Busy bool `json:"busy,omitzero"`
 }
 
 // Normalize checks the request.
 func (r *FreeRequest) Normalize() error {
-	if err := normalizeLeaseKey(&r.Node, r.ID); err != nil {
-		return err
-	}
-	return nil
+	return orNil(normalizeLeaseKey(&r.Node, r.ID))
 }
 
 func normalizeLeaseKey(node *string, id string) (err *Error) {
@@ -68,6 +71,44 @@ func normalizeLeaseKey(node *string, id string) (err *Error) {
 type FreeResponse struct {
 	// Freed is false if there was no such lease, or its serial differed.
 	Freed bool `json:"freed"`
+}
+
+// RenewRequest is the body of POST /v1/renew.
+type RenewRequest struct {
+	Node string   `json:"node"`
+	IDs  []string `json:"ids"`
+}
+
+// Normalize checks the request, and drops repeated ids.
+func (r *RenewRequest) Normalize() error {
+	var err *Error
+	if r.Node, err = normalizeName("node", r.Node); err != nil {
+		return err
+	}
+	if r.IDs == nil || len(r.IDs) > MaxSyncLeases {
+		return Invalidf("ids", "must be a list of at most %d lease ids", MaxSyncLeases)
+	}
+	seen := make(map[string]bool, len(r.IDs))
+	unique := make([]string, 0, len(r.IDs))
+	for i, id := range r.IDs {
+		if err := checkID("ids", id); err != nil {
+			return err.at(i)
+		}
+		if !seen[id] {
+			seen[id], unique = true, append(unique, id)
+		}
+	}
+	r.IDs = unique
+	return nil
+}
+
+// RenewResponse answers a renewal.
+type RenewResponse struct {
+	Renewed int `json:"renewed"`
+	// Missing are the ids that have no lease.
+	Missing []string `json:"missing"`
+	// NeedsSync is true from a restore until the node has had a complete sync.
+	NeedsSync bool `json:"needsSync,omitzero"`
 }
 
 // BatchRequest is the body of POST /v1/batch. Its ops succeed or fail singly;
@@ -108,8 +149,11 @@ type PortState string
 
 // The states of a port.
 const (
-	PortFree PortState = "free"
-	PortHeld PortState = "held"
+	PortFree     PortState = "free"
+	PortHeld     PortState = "held"
+	PortReserved PortState = "reserved"
+	PortCooling  PortState = "cooling"
+	PortBusy     PortState = "busy"
 )
 
 // PortStatus answers GET /v1/nodes/{name}/ports/{port}.

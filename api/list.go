@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // The sizes of a list's pages.
 const (
 	DefaultLimit = 1000
@@ -29,6 +31,16 @@ func (p Page) Size() int {
 		return DefaultLimit
 	}
 	return min(p.Limit, MaxLimit)
+}
+
+// DefaultWatch is how long a watch waits if it gives no time.
+const DefaultWatch = Duration(30 * time.Second)
+
+// Watch makes a read wait until what it reads has a version other than After,
+// or until Wait has passed. The zero value does not wait.
+type Watch struct {
+	After string
+	Wait  Duration
 }
 
 // DeleteResponse answers the DELETE of an object.

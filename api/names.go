@@ -12,6 +12,7 @@ import (
 const (
 	MaxBodyBytes  = 4 << 20
 	MaxBatchOps   = 1000
+	MaxSyncLeases = 50000
 	MaxPorts      = 64 // entries in one lease; a block is one entry
 	MaxLabels     = 32
 	MaxLabelBytes = 4 << 10 // all keys and values together
@@ -50,16 +51,16 @@ func normalizeName(field, name string) (string, *Error) {
 	return strings.ToLower(name), nil
 }
 
-// isOwnID reports whether a lease id lies in the space that portd keeps for itself.
-func isOwnID(id string) bool {
-	return strings.HasPrefix(id, "placement/") || strings.HasPrefix(id, "set/")
+// IsOwnID reports whether a lease id lies in the space that portd keeps for itself.
+func IsOwnID(id string) bool {
+	return strings.HasPrefix(id, PlacementPrefix) || strings.HasPrefix(id, "set/")
 }
 
 func checkID(field, id string) *Error {
 	switch {
 	case id == "":
 		return Invalidf(field, "is required")
-	case isOwnID(id):
+	case IsOwnID(id):
 		return checkText(field, id, maxOwnIDBytes)
 	default:
 		return checkText(field, id, MaxNameBytes)

@@ -74,7 +74,16 @@ func (p Port) Split() (tcp, udp Port) {
 	return tcp, udp
 }
 
-func normalizePorts(ports []Port) *Error {
+func normalizePorts(ports []Port) *Error { return normalizePortsAt(ports, nil) }
+
+// normalizePortsAt takes where each entry stood in the request, or nil if none has moved.
+func normalizePortsAt(ports []Port, places []int) *Error {
+	place := func(i int) int {
+		if places != nil {
+			return places[i]
+		}
+		return i
+	}
 	if ports == nil {
 		return Invalidf("ports", "is required: send [{}] for one dynamic TCP port, or [] for none")
 	}
@@ -84,10 +93,10 @@ func normalizePorts(ports []Port) *Error {
 	for i := range ports {
 		err := ports[i].normalize()
 		for earlier := 0; err == nil && earlier < i; earlier++ {
-			err = ports[i].checkAgainst(&ports[earlier], earlier)
+			err = ports[i].checkAgainst(&ports[earlier], place(earlier))
 		}
 		if err != nil {
-			return err.within(fmt.Sprintf("ports[%d]", i))
+			return err.within(fmt.Sprintf("ports[%d]", place(i)))
 		}
 	}
 	return nil

@@ -15,6 +15,8 @@ type Range struct {
 	Name string `json:"name"`
 	// Ports is a port list, such as "20000-20999,21500-21599".
 	Ports string `json:"ports"`
+	// Cooldown is how long picks skip a port of the range after its lease has ended.
+	Cooldown Duration `json:"cooldown,omitzero"`
 	// Version is read-only. It differs after every change.
 	Version string `json:"version,omitzero"`
 }
@@ -31,5 +33,5 @@ func (r *Range) Normalize() error {
 	if r.Ports == "" {
 		return Invalidf("ports", `is required: a port list such as "7000-8000"`)
 	}
-	return nil
+	return orNil(r.Cooldown.check("cooldown", 0, maxTimer))
 }

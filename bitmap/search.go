@@ -1,6 +1,9 @@
 package bitmap
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+)
 
 // Search describes a block of consecutive ports to look for.
 type Search struct {
@@ -81,4 +84,18 @@ func (s *Set) next(others []*Set, from, last int, want uint64) int {
 		from = (w + 1) * wordBits
 	}
 	return from
+}
+
+// Gaps yields, in order, the longest parts of span that are in none of the sets.
+func Gaps(span Span, sets ...*Set) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		none, last := new(Set), int(span.Last)
+		for first := none.next(sets, int(span.First), last, wantClear); first <= last; {
+			end := min(none.next(sets, first, last, wantHeld), last+1)
+			if !yield(Span{uint16(first), uint16(end - 1)}) {
+				return
+			}
+			first = none.next(sets, end, last, wantClear)
+		}
+	}
 }

@@ -82,28 +82,15 @@ func call[A any](ctx context.Context, c *Client, method, path string) (answer A,
 
 // send tries each member once, from the one that last worked.
 func (c *Client) send(ctx context.Context, method, path string) (answer []byte, err error) {
-	var inDoubt error // of the last try that may have changed something
 	for range c.members {
 		current := c.current.Load()
 		answer, err = c.sendTo(ctx, method, c.members[current%uint32(len(c.members))]+path)
 		if ctx.Err() != nil || !anotherMayServe(err) {
 			break
 		}
-		if method != http.MethodGet && !wasNotServed(err) {
-			inDoubt = err
-		}
 		c.current.CompareAndSwap(current, current+1)
 	}
-	if inDoubt != nil && wasNotServed(err) {
-		return nil, inDoubt // err would say that nothing has changed
-	}
 	return answer, err
-}
-
-var errUnreachable = errors.New("cannot reach portd")
-
-func wasNotServed(err error) bool {
-	return errors.Is(err, errUnreachable) || errors.Is(err, api.ErrUnavailable)
 }
 
 func anotherMayServe(err error) bool {
@@ -118,7 +105,7 @@ func (c *Client) sendTo(ctx context.Context, method, url string) ([]byte, error)
 	}
 	response, err := c.http.Do(request)
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		return nil, fmt.Errorf("%w at %s: %w", errUnreachable, request.URL.Host, failure.Err)
+		return nil, fmt.Errorf("cannot reach portd at %s: %w", request.URL.Host, failure.Err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -11,9 +11,12 @@ import (
 )
 
 // An entry is its format (1 byte), the leader's wall time (a varint of Unix
-// seconds), its commands, and a CRC-32C of all that. A command is its kind
-// (1 byte) and its body as a wire string.
+// seconds), the time elapsed (of nanoseconds), its commands, and a CRC-32C of
+// all that. A command is its kind (1 byte) and its body as a wire string.
 const entryFormat = 1
+
+// maxElapsed is the most that one entry moves the clock.
+const maxElapsed = 24 * time.Hour
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -22,8 +25,7 @@ var ErrNewerFormat = errors.New("it was written by a newer portd; upgrade this o
 
 var errChecksum = errors.New("it does not match its checksum")
 
-// A Command is one change to the state: [*Allocate], [*Free], [SetRanges],
-// [Txn] or [Resume].
+// A Command is one change to the state. The types of this package are the only ones.
 type Command interface {
 	kind() commandKind
 	appendBody(dst []byte) []byte
@@ -38,6 +40,14 @@ const (
 	kindSetRanges
 	kindTxn
 	kindResume
+	kindTick
+	kindRenew
+	kindRetry
+	kindSync
+	kindPutNode
+	kindHeartbeat
+	kindDeleteNode
+	kindPlace
 	kindEnd
 )
 
@@ -48,6 +58,12 @@ func (k commandKind) check() error {
 	return nil
 }
 
+// IsUrgent reports whether a command keeps something alive, so that to delay it
+// behind others could end a lease.
+func IsUrgent(c Command) bool {
+	return c.kind() == kindRenew || c.kind() == kindHeartbeat || c.kind() == kindTick
+}
+
 // AppendCommand appends the encoding of c to dst.
 func AppendCommand(dst []byte, c Command) []byte {
 	dst = append(dst, byte(c.kind()))
@@ -56,11 +72,13 @@ func AppendCommand(dst []byte, c Command) []byte {
 
 // NewEntry returns a log entry that holds a copy of commands, which
 // [AppendCommand] built. wall becomes the createdAt of the leases granted; no
-// decision depends on it.
-func NewEntry(wall time.Time, commands []byte) []byte {
-	data := make([]byte, 0, 1+binary.MaxVarintLen64+len(commands)+crc32.Size)
+// decision depends on it. elapsed moves the shard's clock, before the commands
+// run; the timers that are due fire after them.
+func NewEntry(wall time.Time, elapsed time.Duration, commands []byte) []byte {
+	data := make([]byte, 0, 1+2*binary.MaxVarintLen64+len(commands)+crc32.Size)
 	data = append(data, entryFormat)
 	data = wire.AppendUint(data, uint64(max(wall.Unix(), 0)))
+	data = wire.AppendDuration(data, min(max(elapsed, 0), maxElapsed))
 	data = append(data, commands...)
 	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
@@ -73,6 +91,7 @@ func CheckEntry(data []byte) error {
 
 type entry struct {
 	wall     int64
+	elapsed  time.Duration
 	commands string
 	count    int
 }
@@ -85,13 +104,8 @@ func parseEntry(data []byte) (entry, error) {
 	if data[0] != entryFormat {
 		return entry{}, fmt.Errorf("format %d: %w", data[0], ErrNewerFormat)
 	}
-	wall, n := binary.Uvarint(data[1:end])
-	if n <= 0 {
-		return entry{}, wire.ErrMalformed
-	}
-	e := entry{wall: int64(wall), commands: string(data[1+n : end])}
-
-	r := wire.NewReader(e.commands)
+	r := wire.NewReader(string(data[1:end]))
+	e := entry{wall: int64(r.Uint()), elapsed: min(r.Duration(), maxElapsed), commands: r.Rest()}
 	for ; r.More(); e.count++ {
 		if err := commandKind(r.Byte()).check(); err != nil {
 			return entry{}, err

@@ -39,12 +39,10 @@ func AppendResults(dst []byte, results []Result) []byte {
 		dst = wire.AppendBool(dst, r.Changed)
 		dst = wire.AppendUint(dst, r.Version)
 		dst = wire.AppendString(dst, r.lease)
+		dst = wire.AppendString(dst, r.detail)
 		dst = wire.AppendBool(dst, r.refusal != nil)
 		if r.refusal != nil {
-			err := r.refusal()
-			for _, text := range []string{string(err.Code), err.Message, err.Field, err.Holder, string(err.Reason)} {
-				dst = wire.AppendString(dst, text)
-			}
+			dst = appendError(dst, r.refusal())
 		}
 	}
 	return dst
@@ -55,9 +53,9 @@ func ParseResults(data []byte) ([]Result, error) {
 	var results []Result
 	r := wire.NewReader(string(data))
 	for r.More() {
-		result := Result{Changed: r.Bool(), Version: r.Uint(), lease: packed.Lease(r.Text())}
+		result := Result{Changed: r.Bool(), Version: r.Uint(), lease: packed.Lease(r.Text()), detail: r.Text()}
 		if r.Bool() {
-			result = refuse(&api.Error{Code: api.Code(r.Text()), Message: r.Text(), Field: r.Text(), Holder: r.Text(), Reason: api.Reason(r.Text())})
+			result = refuse(readError(&r))
 		}
 		if result.lease != "" && result.lease.Check() != nil {
 			r.Fail()
@@ -68,4 +66,15 @@ func ParseResults(data []byte) ([]Result, error) {
 		return nil, fmt.Errorf("read results: %w", err)
 	}
 	return results, nil
+}
+
+func appendError(dst []byte, err *api.Error) []byte {
+	for _, text := range []string{string(err.Code), err.Message, err.Field, err.Holder, string(err.Reason)} {
+		dst = wire.AppendString(dst, text)
+	}
+	return dst
+}
+
+func readError(r *wire.Reader) *api.Error {
+	return &api.Error{Code: api.Code(r.Text()), Message: r.Text(), Field: r.Text(), Holder: r.Text(), Reason: api.Reason(r.Text())}
 }

@@ -1,10 +1,10 @@
 // Package raftfsm is portd's allocator as a deterministic [raft.FSM].
 //
-// The state is the leases of a shard's nodes, the shard's copy of the ranges,
-// and opaque versioned records. It changes only by entries, each a run of
-// commands. The same commands give the same state however they are divided
-// among entries, and wherever snapshots and restores fall between them: apply
-// reads no clock, no random source and no map order.
+// The state is a shard's nodes with their leases, its copy of the ranges, its
+// clock, and opaque versioned records. It changes only by entries, each a step
+// of the clock and a run of commands. The same entries give the same state,
+// wherever snapshots and restores fall between them: apply reads no real
+// clock, no random source and no map order.
 //
 // An FSM is safe for concurrent use. Readers take a [View], which never
 // changes, and hold up no commit however long they keep it.
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/tidwall/btree"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/internal/wire"
@@ -31,12 +32,43 @@ type FSM struct {
 	// with a View, and is copied before it is changed.
 	epoch uint64
 
+	// These are derived from live, and so are in no View or snapshot.
+	timers  *btree.BTreeG[timer]
+	ranking *btree.BTreeG[rank]
+
+	watchers watchers
+	// wall is the wall time of the entry being applied, in Unix seconds.
+	wall int64
 	// Scratch space, so that a grant allocates nothing but its lease.
 	ports  []api.Port
 	packer []byte
 }
 
 var _ raft.FSM = (*FSM)(nil)
+
+// lock takes f.mu, and readies a zero FSM.
+func (f *FSM) lock() {
+	f.mu.Lock()
+	if f.timers == nil {
+		f.timers, f.ranking, f.watchers = newTimers(), newRanking(), watchers{}
+	}
+}
+
+var appliers = [kindEnd]func(*FSM, *wire.Reader) Result{
+	kindAllocate:   (*FSM).allocate,
+	kindFree:       (*FSM).free,
+	kindSetRanges:  (*FSM).setRanges,
+	kindTxn:        (*FSM).transact,
+	kindResume:     (*FSM).resume,
+	kindTick:       (*FSM).tick,
+	kindRenew:      (*FSM).renewAll,
+	kindRetry:      (*FSM).retry,
+	kindSync:       (*FSM).sync,
+	kindPutNode:    (*FSM).putNode,
+	kindHeartbeat:  (*FSM).heartbeat,
+	kindDeleteNode: (*FSM).deleteNode,
+	kindPlace:      (*FSM).place,
+}
 
 // Apply applies an entry made by [NewEntry], and returns a []Result with one
 // element for each of its commands.
@@ -50,24 +82,22 @@ func (f *FSM) Apply(log *raft.Log) any {
 	}
 	results := make([]Result, e.count)
 
-	f.mu.Lock()
+	f.lock()
 	defer f.mu.Unlock()
-	f.frozen = nil
-	commands := wire.NewReader(e.commands)
+	f.frozen, f.wall = nil, e.wall
+	f.live.clock += e.elapsed
+	before, wasPending := f.nextDeadline()
+
+	commands, body := wire.NewReader(e.commands), new(wire.Reader)
 	for i := range results {
-		kind, body := commandKind(commands.Byte()), wire.NewReader(commands.Text())
-		switch kind {
-		case kindAllocate:
-			results[i] = f.allocate(&body, e.wall)
-		case kindFree:
-			results[i] = f.free(&body)
-		case kindSetRanges:
-			results[i] = f.setRanges(&body)
-		case kindTxn:
-			results[i] = f.transact(&body)
-		case kindResume:
-			results[i] = f.resume(&body)
-		}
+		apply := appliers[commands.Byte()]
+		*body = wire.NewReader(commands.Text())
+		results[i] = apply(f, body)
+	}
+	f.fireTimers()
+
+	if after, pending := f.nextDeadline(); pending && (!wasPending || after < before) {
+		f.watchers.wake(DeadlineTopic())
 	}
 	return results
 }
@@ -79,7 +109,7 @@ func (f *FSM) Execute(wall time.Time, commands ...Command) []Result {
 	for _, command := range commands {
 		encoded = AppendCommand(encoded, command)
 	}
-	return f.Apply(&raft.Log{Data: NewEntry(wall, encoded)}).([]Result)
+	return f.Apply(&raft.Log{Data: NewEntry(wall, 0, encoded)}).([]Result)
 }
 
 // View returns the state as of the last entry applied. It takes constant time.

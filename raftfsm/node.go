@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/btree"
 
@@ -13,27 +14,41 @@ import (
 	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
-// leaseTree maps ids to leases. A copy shares its pages until one is written.
-type leaseTree = btree.Map[string, packed.Lease]
+// forgetAfter is how long a node that only an allocate created outlasts its last lease.
+const forgetAfter = time.Hour
 
-// node is the state of one machine.
+// node is the state of one machine. A copy of its trees shares their pages
+// until one is written.
 type node struct {
-	name    string
-	leases  leaseTree
-	cursors []cursor
-	// version is the shard's count of changes when this node last changed.
-	version uint64
+	name   string
+	leases btree.Map[string, packed.Lease] // by id
+	// deadlines has, by id, when each lease with a TTL ends.
+	deadlines btree.Map[string, time.Duration]
+	cursors   []cursor
+	marks     [ports.Bars]markTree
 
-	// ports is derived from the leases. All copies of a node share it, so in a
-	// View it shows the present, and is only advice.
+	// spec is nil on a node that only an allocate created.
+	spec *nodeSpec
+	// deadline is when the next heartbeat is due or, with no spec, when the node
+	// is forgotten. It is 0 if neither is.
+	deadline time.Duration
+	// lapsed is set from a missed heartbeat until the next.
+	lapsed bool
+	// gone hides a node that was deleted or forgotten, while its marks run out.
+	gone bool
+	// misses counts the frees that found no lease. See [Retry].
+	misses uint64
+
+	// These are the shard's counts of changes at the last change to this node's
+	// leases, to anything that it shows, and to its spec.
+	leaseVersion, version, specVersion uint64
+
+	// The rest is derived. All copies of a node share its ports, so in a View
+	// they show the present, and are only advice.
 	ports *ports.Table
+	// rank is its entry among the placeable nodes, if it has one.
+	rank  rank
 	epoch uint64
-}
-
-// cursor is where the next pick from a range starts to look.
-type cursor struct {
-	rangeName string
-	next      uint16
 }
 
 func newNode(name string, epoch uint64) *node {
@@ -45,12 +60,63 @@ func (f *FSM) own(n *node) *node {
 	if n.epoch == f.epoch {
 		return n
 	}
-	owned := &node{
-		name: n.name, leases: *n.leases.Copy(), cursors: slices.Clone(n.cursors),
-		version: n.version, ports: n.ports, epoch: f.epoch,
+	owned := *n
+	owned.leases, owned.deadlines = *n.leases.Copy(), *n.deadlines.Copy()
+	for bar := range n.marks {
+		owned.marks[bar] = *n.marks[bar].Copy()
 	}
-	f.live.nodes.Set(owned.name, owned)
-	return owned
+	owned.cursors, owned.epoch = slices.Clone(n.cursors), f.epoch
+	f.live.nodes.Set(owned.name, &owned)
+	return &owned
+}
+
+// lookUp returns the named node, or a new one that is not in the state. Like
+// any that is gone, that one is brought in by [FSM.ownPresent].
+func (f *FSM) lookUp(name string) *node {
+	n, known := f.live.nodes.Get(name)
+	if !known {
+		n = newNode(name, f.epoch)
+		n.gone = true
+	}
+	return n
+}
+
+func (f *FSM) ownPresent(n *node) *node {
+	if n = f.own(n); n.gone {
+		n.gone = false
+		f.live.nodes.Set(n.name, n)
+	}
+	return n
+}
+
+// settle finishes a change to a node that f owns.
+func (f *FSM) settle(n *node) {
+	f.live.nodeChanges++
+	n.version = f.live.nodeChanges
+	switch empty := n.leases.Len() == 0; {
+	case empty && n.isVirtual():
+		n.spec, n.gone = nil, true
+	case n.spec != nil:
+	case !empty || n.gone:
+		f.setDeadline(n, 0)
+	case n.deadline == 0:
+		f.setDeadline(n, f.live.clock+forgetAfter)
+	}
+	f.rerank(n)
+	if n.gone && n.marks[ports.Cooling].Len()+n.marks[ports.Busy].Len() == 0 {
+		f.live.nodes.Delete(n.name)
+	}
+	f.watchers.wakeBoth(NodesTopic(n.name))
+}
+
+func (n *node) isVirtual() bool { return n.spec != nil && n.spec.virtual }
+
+func (n *node) isReady() bool { return n.spec != nil && *n.spec.Ready && !n.lapsed }
+
+// cursor is where the next pick from a range starts to look.
+type cursor struct {
+	rangeName string
+	next      uint16
 }
 
 func (n *node) cursorIndex(rangeName string) int {
@@ -78,27 +144,33 @@ func (n *node) moveCursor(pick *api.Port, ranges rangeTable) {
 	n.cursors = append(n.cursors, cursor{strings.Clone(pick.Range), cursorAfter(pick)})
 }
 
-// claimLease enters a stored lease's ports into a table.
-func claimLease(table *ports.Table, lease packed.Lease) error {
-	var few [4]api.Port
-	entries := lease.Ports(few[:])
-	for i := range entries {
-		if !table.Claim(&entries[i]) {
-			return fmt.Errorf("lease %q conflicts with another at port %d", lease.Header().ID, entries[i].HostPort)
+// buildPorts returns the bitsets that the node's leases, marks and spec call for.
+func (n *node) buildPorts() (*ports.Table, error) {
+	table := new(ports.Table)
+	var entries []api.Port
+	for id, lease := range n.leases.Scan {
+		entries = lease.Ports(entries)
+		for i := range entries {
+			if !table.Claim(&entries[i]) {
+				return nil, fmt.Errorf("lease %q conflicts with another at port %d", id, entries[i].HostPort)
+			}
 		}
 	}
-	return nil
+	for bar := range ports.Bars {
+		for _, m := range n.marks[bar].Scan {
+			table.Bar(bar, m.span)
+		}
+	}
+	if n.spec != nil {
+		table.Reserve(n.spec.reserved)
+	}
+	return table, nil
 }
 
 func (n *node) audit() error {
-	var rebuilt ports.Table
-	for _, lease := range n.leases.Scan {
-		if err := claimLease(&rebuilt, lease); err != nil {
-			return err
-		}
+	rebuilt, err := n.buildPorts()
+	if err == nil && !rebuilt.Equal(n.ports) {
+		err = errors.New("its bitsets differ from its leases")
 	}
-	if !rebuilt.Equal(n.ports) {
-		return errors.New("its bitsets differ from its leases")
-	}
-	return nil
+	return err
 }

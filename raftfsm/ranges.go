@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
@@ -16,6 +17,8 @@ import (
 type SetRanges struct {
 	Version uint64 // from 1
 	Ranges  map[string]api.PortList
+	// Cooldowns has an entry for each range that has one.
+	Cooldowns map[string]time.Duration
 }
 
 func (SetRanges) kind() commandKind { return kindSetRanges }
@@ -23,11 +26,7 @@ func (SetRanges) kind() commandKind { return kindSetRanges }
 func (c SetRanges) appendBody(dst []byte) []byte {
 	table := rangeTable{version: c.Version}
 	for _, name := range slices.Sorted(maps.Keys(c.Ranges)) {
-		r := portRange{name: name}
-		for _, span := range c.Ranges[name] {
-			r.spans = append(r.spans, bitmap.Span(span))
-		}
-		table.ranges = append(table.ranges, r)
+		table.ranges = append(table.ranges, portRange{name, spansOf(c.Ranges[name]), c.Cooldowns[name]})
 	}
 	return table.appendTo(dst)
 }
@@ -41,18 +40,21 @@ func (f *FSM) setRanges(body *wire.Reader) Result {
 		return Result{}
 	}
 	f.live.ranges = table
+	f.changedAllNodes()
 	return Result{Changed: true}
 }
 
 // rangeTable is replaced whole and never changed, so Views share it.
 type rangeTable struct {
 	version uint64
-	ranges  []portRange // in name order
+	ranges  []portRange  // in name order
+	cooling []*portRange // those with a cooldown
 }
 
 type portRange struct {
-	name  string
-	spans []bitmap.Span
+	name     string
+	spans    []bitmap.Span
+	cooldown time.Duration
 }
 
 func (t rangeTable) find(name string) *portRange {
@@ -67,7 +69,7 @@ func (t rangeTable) find(name string) *portRange {
 func (t rangeTable) checkNames(entries []api.Port) *api.Error {
 	for i := range entries {
 		if name := entries[i].Range; name != "" && t.find(name) == nil {
-			return api.Invalidf(portField(i, "range"), "%q is not a range; create it with PUT /v1/ranges/%s", name, name)
+			return unknownRange(portField(i, "range"), name)
 		}
 	}
 	return nil
@@ -76,12 +78,7 @@ func (t rangeTable) checkNames(entries []api.Port) *api.Error {
 func (t rangeTable) appendTo(dst []byte) []byte {
 	dst = wire.AppendUint(dst, t.version)
 	for _, r := range t.ranges {
-		dst = wire.AppendString(dst, r.name)
-		dst = wire.AppendInt(dst, len(r.spans))
-		for _, span := range r.spans {
-			dst = wire.AppendInt(dst, int(span.First))
-			dst = wire.AppendInt(dst, int(span.Last))
-		}
+		dst = wire.AppendDuration(appendSpans(wire.AppendString(dst, r.name), r.spans), r.cooldown)
 	}
 	return dst
 }
@@ -89,19 +86,48 @@ func (t rangeTable) appendTo(dst []byte) []byte {
 func readRangeTable(r *wire.Reader) rangeTable {
 	table := rangeTable{version: r.Uint()}
 	for r.More() {
-		next := portRange{name: strings.Clone(r.Text())}
+		next := portRange{strings.Clone(r.Text()), readSpans(r), r.Duration()}
 		if n := len(table.ranges); n > 0 && next.name <= table.ranges[n-1].name {
 			r.Fail()
 		}
-		var previous uint16
-		for range r.Int(api.MaxSpans) {
-			span := bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}
-			if span.First <= previous || span.Last < span.First {
-				r.Fail()
-			}
-			next.spans, previous = append(next.spans, span), span.Last
+		if table.ranges = append(table.ranges, next); next.cooldown != 0 {
+			table.cooling = append(table.cooling, &next)
 		}
-		table.ranges = append(table.ranges, next)
 	}
 	return table
+}
+
+func appendSpans(dst []byte, spans []bitmap.Span) []byte {
+	dst = wire.AppendInt(dst, len(spans))
+	for _, span := range spans {
+		dst = wire.AppendInt(wire.AppendInt(dst, int(span.First)), int(span.Last))
+	}
+	return dst
+}
+
+// readSpans accepts only spans that ascend.
+func readSpans(r *wire.Reader) (spans []bitmap.Span) {
+	var previous uint16
+	for range r.Int(api.MaxSpans) {
+		span := bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}
+		if span.First <= previous || span.Last < span.First {
+			r.Fail()
+		}
+		spans, previous = append(spans, span), span.Last
+	}
+	return spans
+}
+
+func spansOf(list api.PortList) (spans []bitmap.Span) {
+	for _, span := range list {
+		spans = append(spans, bitmap.Span(span))
+	}
+	return spans
+}
+
+func portListOf(spans []bitmap.Span) (list api.PortList) {
+	for _, span := range spans {
+		list = append(list, api.Span(span))
+	}
+	return list
 }

@@ -3,44 +3,84 @@ package raftfsm
 import (
 	"fmt"
 	"slices"
+	"time"
 
-	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
-// Rebuild returns a shard of a restored cluster: the nodes of the saved shards
-// that belongs selects, with their leases. It has no ranges yet.
+// Rebuild returns a shard of a restored cluster: the nodes of the saved shards,
+// and the records, whose names and keys belongs selects. It has no ranges yet.
+// Every TTL and heartbeat starts afresh.
 //
 // Its serials start above lastSerial and above every saved one. A backup lacks
-// the grants that followed it, so the shard grants nothing until a [Resume].
-func Rebuild(saved []*View, belongs func(node string) bool, lastSerial uint64) (*FSM, error) {
-	b := viewBuilder{view: View{lastSerial: lastSerial, needsSync: true}}
+// the grants that followed it, so a node grants nothing until it has had a
+// complete [Sync], or the shard a [Resume].
+func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*FSM, error) {
+	rebuilt := View{lastSerial: lastSerial, needsSync: true}
 	for _, view := range saved {
-		b.view.lastSerial = max(b.view.lastSerial, view.lastSerial)
-		b.view.leaseChanges = max(b.view.leaseChanges, view.leaseChanges)
+		rebuilt.lastSerial = max(rebuilt.lastSerial, view.lastSerial)
+		rebuilt.leaseChanges = max(rebuilt.leaseChanges, view.leaseChanges)
+		rebuilt.nodeChanges = max(rebuilt.nodeChanges, view.nodeChanges)
 		for name, n := range view.nodes.Scan {
 			if !belongs(name) {
 				continue
 			}
-			b.node = newNode(name, 0)
-			b.node.version, b.node.cursors = n.version, slices.Clone(n.cursors)
-			if _, repeated := b.view.nodes.Set(b.node.name, b.node); repeated {
+			if _, repeated := rebuilt.nodes.Set(name, n.restarted(view)); repeated {
 				return nil, fmt.Errorf("node %s is in two shards", name)
 			}
-			for _, lease := range n.leases.Scan {
-				if err := b.addLease(lease); err != nil {
-					return nil, fmt.Errorf("node %s: %w", name, err)
-				}
+		}
+		for key, record := range view.records.Scan {
+			if record.Key != "" && belongs(record.Key) {
+				rebuilt.records.Set(key, record)
+				rebuilt.kindVersions.Set(record.Kind, max(rebuilt.KindVersion(record.Kind), view.KindVersion(record.Kind)))
 			}
 		}
 	}
-	return &FSM{live: b.view}, nil
+	rebuilt.restoredSerial = rebuilt.lastSerial
+	f := new(FSM)
+	return f, f.adopt(&rebuilt)
+}
+
+// restarted returns a copy of a saved node for a shard whose clock is at 0.
+func (n *node) restarted(saved *View) *node {
+	copied := &node{
+		name: n.name, cursors: slices.Clone(n.cursors), spec: n.spec, lapsed: n.lapsed, gone: n.gone,
+		leaseVersion: n.leaseVersion, version: n.version, specVersion: n.specVersion,
+	}
+	for id, lease := range n.leases.Scan {
+		copied.leases.Load(id, lease)
+		if ttl := lease.Header().TTL; ttl != 0 {
+			copied.deadlines.Load(id, ttl)
+		}
+	}
+	for bar := range ports.Bars {
+		for first, m := range n.marks[bar].Scan {
+			copied.marks[bar].Load(first, mark{m.span, max(m.until-saved.clock, 1)})
+		}
+	}
+	if n.deadline != 0 {
+		if copied.deadline = forgetAfter; n.spec != nil {
+			copied.deadline = time.Duration(n.spec.HeartbeatTTL)
+		}
+	}
+	return copied
 }
 
 // NeedsSync reports whether the shard was rebuilt, and has had no [Resume] since.
 func (v *View) NeedsSync() bool { return v.needsSync }
 
-// Resume lets a rebuilt shard grant again. Its result is Changed if it could not before.
+// NodeNeedsSync reports whether a node, known or not, may grant nothing for that reason.
+func (v *View) NodeNeedsSync(node string) bool {
+	if !v.needsSync {
+		return false
+	}
+	_, synced := v.synced.Get(node)
+	return !synced
+}
+
+// Resume lets every node of a rebuilt shard grant again. Its result is Changed
+// unless the shard had been resumed, or was never rebuilt.
 type Resume struct{}
 
 func (Resume) kind() commandKind            { return kindResume }
@@ -50,13 +90,11 @@ func (f *FSM) resume(body *wire.Reader) Result {
 	if body.Close() != nil {
 		return refuseMalformed()
 	}
-	result := Result{Changed: f.live.needsSync}
+	if !f.live.needsSync {
+		return Result{}
+	}
 	f.live.needsSync = false
-	return result
-}
-
-func refuseUnsynced(node string) Result {
-	return refuse(api.Errorf(api.ErrNeedsSync,
-		"this cluster was restored from a backup, which lacks later grants, so ports on node %s may be in use that portd takes for free; "+
-			"once its leases match what runs there, run: portd cluster resume", node))
+	f.live.synced.Clear()
+	f.changedAllNodes()
+	return Result{Changed: true}
 }

@@ -12,8 +12,11 @@ import (
 // a change to the log's format.
 type Record struct {
 	// Kind groups records. It must not contain a zero byte.
-	Kind  string
-	Name  string
+	Kind string
+	Name string
+	// Key chose the record's shard, so that [Rebuild] can move it without
+	// knowing its kind. A record without one belongs to its shard, and ends with it.
+	Key   string
 	Value string
 	// Version differs after every write, and is never used again, even if the
 	// record is deleted and made anew. It is 0 for a record that does not exist.
@@ -25,6 +28,8 @@ type Write struct {
 	// Record.Version is the version that the record must have now.
 	Record
 	Delete bool
+	// OnlyCheck makes it a condition and nothing more.
+	OnlyCheck bool
 }
 
 // Txn makes all of its writes if all of their conditions hold, and otherwise
@@ -35,7 +40,7 @@ func (Txn) kind() commandKind { return kindTxn }
 
 func (t Txn) appendBody(dst []byte) []byte {
 	for _, w := range t {
-		dst = wire.AppendBool(w.appendTo(dst), w.Delete)
+		dst = wire.AppendBool(wire.AppendBool(w.appendTo(dst), w.Delete), w.OnlyCheck)
 	}
 	return dst
 }
@@ -43,7 +48,7 @@ func (t Txn) appendBody(dst []byte) []byte {
 func (f *FSM) transact(body *wire.Reader) Result {
 	var txn Txn
 	for body.More() {
-		txn = append(txn, Write{Record: readRecord(body), Delete: body.Bool()})
+		txn = append(txn, Write{Record: readRecord(body), Delete: body.Bool(), OnlyCheck: body.Bool()})
 	}
 	if body.Close() != nil {
 		return refuseMalformed()
@@ -56,16 +61,23 @@ func (f *FSM) transact(body *wire.Reader) Result {
 
 	result := Result{Changed: true}
 	for _, w := range txn {
-		w.Version = f.live.KindVersion(w.Kind) + 1
-		result.Version = w.Version
-		f.live.kindVersions.Set(w.Kind, w.Version)
-		if w.Delete {
-			f.live.records.Delete(recordKey(w.Kind, w.Name))
-		} else {
-			f.live.records.Set(recordKey(w.Kind, w.Name), w.Record)
+		if !w.OnlyCheck {
+			result.Version = f.write(w)
 		}
 	}
 	return result
+}
+
+func (f *FSM) write(w Write) (version uint64) {
+	w.Version = f.live.KindVersion(w.Kind) + 1
+	f.live.kindVersions.Set(w.Kind, w.Version)
+	if w.Delete {
+		f.live.records.Delete(recordKey(w.Kind, w.Name))
+	} else {
+		f.live.records.Set(recordKey(w.Kind, w.Name), w.Record)
+	}
+	f.watchers.wakeBoth(RecordsTopic(w.Kind, w.Name))
+	return w.Version
 }
 
 func recordKey(kind, name string) string { return kind + "\x00" + name }
@@ -73,6 +85,7 @@ func recordKey(kind, name string) string { return kind + "\x00" + name }
 func (r Record) appendTo(dst []byte) []byte {
 	dst = wire.AppendString(dst, r.Kind)
 	dst = wire.AppendString(dst, r.Name)
+	dst = wire.AppendString(dst, r.Key)
 	dst = wire.AppendString(dst, r.Value)
 	return wire.AppendUint(dst, r.Version)
 }
@@ -81,6 +94,7 @@ func readRecord(r *wire.Reader) Record {
 	record := Record{
 		Kind:    strings.Clone(r.Text()),
 		Name:    strings.Clone(r.Text()),
+		Key:     strings.Clone(r.Text()),
 		Value:   strings.Clone(r.Text()),
 		Version: r.Uint(),
 	}

@@ -7,12 +7,36 @@ import (
 	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
-func refuseID(nodeName, id string) Result {
-	return refuse(&api.Error{
+func idConflict(nodeName, id string) *api.Error {
+	return &api.Error{
 		Code:    api.ErrIDConflict,
 		Field:   "id",
 		Message: fmt.Sprintf("node %s has a lease %q with other ports; free it first, or use another id", nodeName, id),
-	})
+	}
+}
+
+func unknownRange(field, name string) *api.Error {
+	return api.Invalidf(field, "%q is not a range; create it with PUT /v1/ranges/%s", name, name)
+}
+
+func needsSync(nodeName string) *api.Error {
+	return api.Errorf(api.ErrNeedsSync,
+		"this cluster was restored from a backup, which lacks later grants, so ports on node %s may be in use that portd takes for free; "+
+			`report all that runs there with POST /v1/sync and "complete":true, or run: portd cluster resume`, nodeName)
+}
+
+// explain says why an entry cannot be taken.
+func (f *FSM) explain(n *node, wanted *api.Port, index int) refusal {
+	if wanted.PortPolicy.Picks() {
+		return f.rangeExhausted(n, *wanted, index)
+	}
+	if port, reserved := n.ports.FirstReserved(wanted); reserved && !n.ports.IsHeld(wanted) {
+		return refusalOf(&api.Error{
+			Code: api.ErrPortConflict, Field: portField(index, "hostPort"), Holder: api.HolderReserved,
+			Message: fmt.Sprintf("port %d is reserved on node %s; ask for another, or change the node's reserved list", port, n.name),
+		})
+	}
+	return n.portConflict(wanted, index)
 }
 
 func (n *node) portConflict(wanted *api.Port, index int) refusal {
@@ -40,18 +64,24 @@ func (n *node) portConflict(wanted *api.Port, index int) refusal {
 	}
 }
 
-func rangeExhausted(nodeName string, wanted api.Port, index, available int) refusal {
+func (f *FSM) rangeExhausted(n *node, wanted api.Port, index int) refusal {
+	spans := f.spansFor(n, &wanted)
+	nodeName, available, cooling := n.name, n.ports.Available(wanted.HostIP, spans), n.ports.FitsOnceLifted(&wanted, spans)
 	return func() *api.Error {
-		err := &api.Error{Code: api.ErrRangeExhausted, Field: portField(index, "range"), Reason: api.ReasonFull}
-		count := max(wanted.Count, 1)
-		if available < count {
-			err.Message = fmt.Sprintf("range %q on node %s has %d free ports left for an entry that needs %d; free a lease, or widen the range",
-				wanted.Range, nodeName, available, count)
-			return err
+		err := &api.Error{Code: api.ErrRangeExhausted, Field: portField(index, "range")}
+		where, count := fmt.Sprintf("range %q on node %s", wanted.Range, nodeName), max(wanted.Count, 1)
+		switch {
+		case cooling:
+			err.Reason = api.ReasonCooling
+			err.Message = where + " has room only in ports that are cooling or busy; try again later, or ask with wait"
+		case available < count:
+			err.Reason = api.ReasonFull
+			err.Message = fmt.Sprintf("%s has %d free ports left for an entry that needs %d; free a lease, or widen the range", where, available, count)
+		default:
+			err.Reason = api.ReasonFragmented
+			err.Message = fmt.Sprintf("%s has %d free ports, but not %d in a row from a multiple of %d; free a lease, or widen the range",
+				where, available, count, max(wanted.Align, 1))
 		}
-		err.Reason = api.ReasonFragmented
-		err.Message = fmt.Sprintf("range %q on node %s has %d free ports, but not %d in a row from a multiple of %d; free a lease, or widen the range",
-			wanted.Range, nodeName, available, count, max(wanted.Align, 1))
 		return err
 	}
 }

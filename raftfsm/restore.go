@@ -10,8 +10,10 @@ import (
 	"hash/crc32"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -23,12 +25,31 @@ func (f *FSM) Restore(snapshot io.ReadCloser) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("it is cut short")
 	}
+	if err == nil {
+		err = f.adopt(restored)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot read the snapshot: %w", err)
 	}
-	f.mu.Lock()
+	return nil
+}
+
+// adopt makes a view that nobody shares the live state, having derived from it
+// all that is not stored.
+func (f *FSM) adopt(view *View) (err error) {
+	derived := FSM{timers: newTimers(), ranking: newRanking()}
+	for name, n := range view.nodes.Scan {
+		if n.ports, err = n.buildPorts(); err != nil {
+			return fmt.Errorf("node %s: %w", name, err)
+		}
+		view.leaseCount += n.leases.Len()
+		derived.armAll(n)
+		derived.rerank(n)
+	}
+	f.lock()
 	defer f.mu.Unlock()
-	f.live, f.frozen, f.epoch = *restored, nil, 0
+	f.live, f.frozen, f.epoch, f.timers, f.ranking = *view, nil, 0, derived.timers, derived.ranking
+	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of != ofMisses })
 	return nil
 }
 
@@ -70,9 +91,16 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 	r := wire.NewReader(body)
 	switch kind {
 	case sectionLease:
-		return b.addLease(packed.Lease(body))
+		deadline := r.Duration()
+		return b.addLease(packed.Lease(r.Rest()), deadline)
 	case sectionCounters:
-		b.view.lastSerial, b.view.leaseChanges = r.Uint(), r.Uint()
+		b.view.clock = r.Duration()
+		for _, counter := range b.view.counters() {
+			*counter = r.Uint()
+		}
+	case sectionSynced:
+		b.view.synced.Load(body, struct{}{})
+		return nil
 	case sectionNeedsSync:
 		b.view.needsSync = true
 	case sectionRanges:
@@ -94,23 +122,42 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 }
 
 func readNode(r *wire.Reader) *node {
-	n := newNode(r.Text(), 0)
-	n.version = r.Uint()
+	n := &node{name: strings.Clone(r.Text())}
+	for _, counter := range n.counters() {
+		*counter = r.Uint()
+	}
+	if n.deadline, n.lapsed, n.gone = r.Duration(), r.Bool(), r.Bool(); r.Bool() {
+		n.spec = readNodeSpec(r)
+	}
+	for bar := range n.marks {
+		var previous uint16
+		for range r.Int(api.MaxPort) {
+			m := mark{bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}, r.Duration()}
+			if m.span.First <= previous || m.span.Last < m.span.First {
+				r.Fail()
+			}
+			n.marks[bar].Load(m.span.First, m)
+			previous = m.span.Last
+		}
+	}
 	for range r.Int(api.MaxPort) {
 		n.cursors = append(n.cursors, cursor{strings.Clone(r.Text()), uint16(r.Int(api.MaxPort))})
 	}
 	return n
 }
 
-func (b *viewBuilder) addLease(lease packed.Lease) error {
+func (b *viewBuilder) addLease(lease packed.Lease, deadline time.Duration) error {
 	if b.node == nil || lease.Check() != nil {
 		return wire.ErrMalformed
 	}
-	if _, repeated := b.node.leases.Load(lease.Header().ID, lease); repeated {
+	header := lease.Header()
+	if _, repeated := b.node.leases.Load(header.ID, lease); repeated || b.node.gone || (deadline == 0) != (header.TTL == 0) {
 		return wire.ErrMalformed
 	}
-	b.view.leaseCount++
-	return claimLease(b.node.ports, lease)
+	if deadline != 0 {
+		b.node.deadlines.Load(header.ID, deadline)
+	}
+	return nil
 }
 
 // sectionReader reads what sectionWriter wrote, and sums it as it goes.

@@ -9,14 +9,16 @@ import (
 
 // Result is the outcome of one command.
 type Result struct {
-	// Changed reports whether the command changed the state. It is false for a
-	// refusal, a repeated allocate, a free that found nothing, stale ranges,
-	// and a transaction whose condition failed.
+	// Changed reports whether the command did what it is for. It is false for a
+	// refusal, a repeated allocate, a free that found nothing, a renewal, stale
+	// ranges, and a condition that failed.
 	Changed bool
 	// Version is the version that a [Txn] gave the last record it wrote.
 	Version uint64
 
-	lease   packed.Lease
+	lease packed.Lease
+	// detail is the encoded answer of a command that has one of its own.
+	detail  string
 	refusal refusal
 }
 
@@ -35,9 +37,12 @@ func (r *Result) Err() error {
 // Lease returns the lease of an [Allocate] on node that was not refused.
 func (r *Result) Lease(node string) api.Lease { return r.lease.Unpack(node) }
 
-func refuse(err *api.Error) Result {
-	return Result{refusal: func() *api.Error { return err }}
-}
+// HasLease reports whether the command was answered with a lease.
+func (r *Result) HasLease() bool { return r.lease != "" }
+
+func refusalOf(err *api.Error) refusal { return func() *api.Error { return err } }
+
+func refuse(err *api.Error) Result { return Result{refusal: refusalOf(err)} }
 
 // A body that cannot be read is refused, not fatal: every replica reads it
 // alike, and a panic would come back at every replay.

@@ -29,8 +29,9 @@ const (
 	sectionKindVersion
 	sectionRecord
 	sectionNode
-	sectionLease // of the node before it
+	sectionLease // of the node before it: its deadline, then itself
 	sectionNeedsSync
+	sectionSynced
 )
 
 // Snapshot returns the present state. It takes constant time; the work is done
@@ -55,10 +56,17 @@ func (v *View) Save(w io.Writer) error {
 	out := sectionWriter{w: bufio.NewWriterSize(io.MultiWriter(w, checksum), 64<<10)}
 	out.write(append([]byte(snapshotMagic), snapshotFormat))
 
-	out.end(wire.AppendUint(wire.AppendUint(out.begin(sectionCounters), v.lastSerial), v.leaseChanges))
+	section := wire.AppendDuration(out.begin(sectionCounters), v.clock)
+	for _, counter := range v.counters() {
+		section = wire.AppendUint(section, *counter)
+	}
+	out.end(section)
 	out.end(v.ranges.appendTo(out.begin(sectionRanges)))
 	if v.needsSync {
 		out.end(out.begin(sectionNeedsSync))
+	}
+	for name := range v.synced.Scan {
+		out.end(append(out.begin(sectionSynced), name...))
 	}
 	for kind, version := range v.kindVersions.Scan {
 		out.end(wire.AppendUint(wire.AppendString(out.begin(sectionKindVersion), kind), version))
@@ -68,8 +76,9 @@ func (v *View) Save(w io.Writer) error {
 	}
 	for _, n := range v.nodes.Scan {
 		out.end(n.appendTo(out.begin(sectionNode)))
-		for _, lease := range n.leases.Scan {
-			out.end(append(out.begin(sectionLease), lease...))
+		for id, lease := range n.leases.Scan {
+			deadline, _ := n.deadlines.Get(id)
+			out.end(append(wire.AppendDuration(out.begin(sectionLease), deadline), lease...))
 		}
 	}
 	out.end(out.begin(sectionEnd))
@@ -80,9 +89,30 @@ func (v *View) Save(w io.Writer) error {
 	return binary.Write(w, binary.LittleEndian, checksum.Sum32())
 }
 
+// counters lists the counters in the order in which they are stored.
+func (v *View) counters() []*uint64 {
+	return []*uint64{&v.lastSerial, &v.restoredSerial, &v.leaseChanges, &v.nodeChanges, &v.roomChanges, &v.allNodesVersion}
+}
+
+func (n *node) counters() []*uint64 {
+	return []*uint64{&n.leaseVersion, &n.version, &n.specVersion, &n.misses}
+}
+
 func (n *node) appendTo(dst []byte) []byte {
 	dst = wire.AppendString(dst, n.name)
-	dst = wire.AppendUint(dst, n.version)
+	for _, counter := range n.counters() {
+		dst = wire.AppendUint(dst, *counter)
+	}
+	dst = wire.AppendBool(wire.AppendBool(wire.AppendDuration(dst, n.deadline), n.lapsed), n.gone)
+	if dst = wire.AppendBool(dst, n.spec != nil); n.spec != nil {
+		dst = wire.AppendString(dst, n.spec.encoded)
+	}
+	for bar := range n.marks {
+		dst = wire.AppendInt(dst, n.marks[bar].Len())
+		for _, m := range n.marks[bar].Scan {
+			dst = wire.AppendDuration(wire.AppendInt(wire.AppendInt(dst, int(m.span.First)), int(m.span.Last)), m.until)
+		}
+	}
 	dst = wire.AppendInt(dst, len(n.cursors))
 	for _, c := range n.cursors {
 		dst = wire.AppendString(dst, c.rangeName)

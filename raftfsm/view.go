@@ -3,12 +3,12 @@ package raftfsm
 import (
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/tidwall/btree"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/internal/packed"
-	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
 // View is the state of a shard at one point of its log. It never changes, and
@@ -19,10 +19,19 @@ type View struct {
 	records      btree.Map[string, Record]
 	kindVersions btree.Map[string, uint64]
 
-	lastSerial   uint64
-	leaseChanges uint64
-	leaseCount   int
-	needsSync    bool
+	// clock is the time for which the shard has been able to commit.
+	clock      time.Duration
+	lastSerial uint64
+	leaseCount int
+	// These count changes, for versions. allNodesVersion is nodeChanges at the
+	// last change that showed on every node.
+	leaseChanges, nodeChanges, roomChanges, allNodesVersion uint64
+
+	// needsSync is set from a Rebuild until a Resume, and synced has the nodes
+	// that are exempt. restoredSerial is lastSerial as of the Rebuild.
+	needsSync      bool
+	synced         btree.Map[string, struct{}]
+	restoredSerial uint64
 }
 
 // share returns a copy of v. The trees copy a page when it is next written.
@@ -31,7 +40,25 @@ func (v *View) share() *View {
 	shared.nodes = *v.nodes.Copy()
 	shared.records = *v.records.Copy()
 	shared.kindVersions = *v.kindVersions.Copy()
+	shared.synced = *v.synced.Copy()
 	return &shared
+}
+
+// Later returns the view as it would be shown after some time without a
+// commit: only what leases have left of their TTLs differs.
+func (v *View) Later(elapsed time.Duration) *View {
+	later := *v
+	later.clock += elapsed
+	return &later
+}
+
+// show returns a lease as the API shows it.
+func (v *View) show(n *node, lease packed.Lease) api.Lease {
+	shown := lease.Unpack(n.name)
+	if deadline, ok := n.deadlines.Get(shown.ID); ok {
+		shown.ExpiresIn = api.Duration(max((deadline - v.clock).Truncate(time.Millisecond), time.Millisecond))
+	}
+	return shown
 }
 
 // successor returns the first string that sorts after s.
@@ -39,9 +66,6 @@ func successor(s string) string { return s + "\x00" }
 
 // LeaseCount returns the number of leases.
 func (v *View) LeaseCount() int { return v.leaseCount }
-
-// NodeCount returns the number of nodes.
-func (v *View) NodeCount() int { return v.nodes.Len() }
 
 // RangesVersion returns the version of the last [SetRanges] that took effect.
 func (v *View) RangesVersion() uint64 { return v.ranges.version }
@@ -53,7 +77,7 @@ func (v *View) LeaseVersion(node string) uint64 {
 		return v.leaseChanges
 	}
 	if n, ok := v.nodes.Get(node); ok {
-		return n.version
+		return n.leaseVersion
 	}
 	return 0
 }
@@ -76,7 +100,7 @@ func (v *View) Leases(filter api.LeaseFilter, afterNode, afterID string) iter.Se
 					return false
 				}
 				if matches(lease, &filter) {
-					more = yield(lease.Unpack(name))
+					more = yield(v.show(n, lease))
 				}
 				return more
 			})
@@ -95,43 +119,4 @@ func matches(lease packed.Lease, filter *api.LeaseFilter) bool {
 
 func holds(p api.Port, port uint16) bool {
 	return p.PortPolicy != api.None && p.HostPort <= int(port) && int(port) <= p.LastPort()
-}
-
-// Port says who holds a port number on a node.
-func (v *View) Port(node string, port uint16) api.PortStatus {
-	status := api.PortStatus{State: api.PortFree}
-	for lease := range v.Leases(api.LeaseFilter{Node: node, Port: port}, "", "") {
-		for _, p := range lease.Ports {
-			if holds(p, port) {
-				status.State = api.PortHeld
-				status.Holders = append(status.Holders, api.PortHolder{Holder: lease.ID, Protocol: p.Protocol, HostIP: p.HostIP})
-			}
-		}
-	}
-	return status
-}
-
-// RangeUsage is how full a range is on the nodes of a shard.
-type RangeUsage struct {
-	Range string
-	// Used is the held port numbers, summed over the nodes.
-	Used int
-	// Fullest is the share of the range that is held on the fullest node.
-	Fullest float64
-}
-
-// Usage measures every range. It reads the live bitsets without a lock, so
-// unlike the rest of a View it may include later commits, or part of one.
-func (v *View) Usage() []RangeUsage {
-	usage := make([]RangeUsage, len(v.ranges.ranges))
-	for i, r := range v.ranges.ranges {
-		usage[i].Range = r.name
-		size := max(ports.Size(r.spans), 1)
-		for _, n := range v.nodes.Scan {
-			used := n.ports.Used(r.spans)
-			usage[i].Used += used
-			usage[i].Fullest = max(usage[i].Fullest, float64(used)/float64(size))
-		}
-	}
-	return usage
 }

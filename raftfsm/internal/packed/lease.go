@@ -17,6 +17,9 @@ type Header struct {
 	Created int64 // Unix seconds
 	Request Request
 	Labels  Labels
+	TTL     time.Duration
+	// Owned says that a record of portd's own stands behind the lease.
+	Owned bool
 }
 
 // AppendLease appends a Lease. ports is the unpacked request with its picks filled in.
@@ -26,6 +29,8 @@ func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
 	dst = wire.AppendUint(dst, uint64(h.Created))
 	dst = wire.AppendString(dst, h.Request)
 	dst = wire.AppendString(dst, h.Labels)
+	dst = wire.AppendDuration(dst, h.TTL)
+	dst = wire.AppendBool(dst, h.Owned)
 	for i := range ports {
 		if ports[i].PortPolicy.Picks() {
 			dst = wire.AppendInt(dst, ports[i].HostPort)
@@ -41,6 +46,8 @@ func readHeader(r *wire.Reader) Header {
 		Created: int64(r.Uint()),
 		Request: Request(r.Text()),
 		Labels:  Labels(r.Text()),
+		TTL:     r.Duration(),
+		Owned:   r.Bool(),
 	}
 }
 
@@ -85,7 +92,7 @@ func (l Lease) unpackPorts(scratch []api.Port) ([]api.Port, error) {
 	return ports, r.Close()
 }
 
-// Unpack returns the lease as the API shows it.
+// Unpack returns the lease as the API shows it at its grant or renewal.
 func (l Lease) Unpack(node string) api.Lease {
 	var few [4]api.Port
 	entries := l.Ports(few[:])
@@ -106,5 +113,7 @@ func (l Lease) Unpack(node string) api.Lease {
 		CreatedAt: time.Unix(h.Created, 0).UTC(),
 		Ports:     ports,
 		Labels:    h.Labels.Unpack(),
+		TTL:       api.Duration(h.TTL),
+		ExpiresIn: api.Duration(h.TTL),
 	}
 }

@@ -43,6 +43,18 @@ func AppendRequest(dst []byte, ports []api.Port) []byte {
 	return wire.Enclose(dst, start)
 }
 
+// RequestOf returns the request that entries answer, whose picks have their numbers.
+func RequestOf(resolved []api.Port) Request {
+	entries := slices.Clone(resolved)
+	for i := range entries {
+		if p := &entries[i]; p.PortPolicy.Picks() {
+			p.HostPort = 0
+		}
+	}
+	r := wire.NewReader(string(AppendRequest(nil, entries)))
+	return Request(r.Text())
+}
+
 // Unpack appends the entries to dst. It refuses whatever the allocator could
 // not act on safely, and leaves finer judgement to package api, whose rules
 // may change between versions.
@@ -84,6 +96,12 @@ func AppendLabels(dst []byte, labels api.Labels) []byte {
 		}
 	}
 	return wire.Enclose(dst, start)
+}
+
+// LabelsOf returns labels, packed.
+func LabelsOf(labels api.Labels) Labels {
+	r := wire.NewReader(string(AppendLabels(nil, labels)))
+	return Labels(r.Text())
 }
 
 // Unpack returns the labels, or nil if there are none.

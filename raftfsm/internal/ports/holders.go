@@ -32,17 +32,18 @@ func NewHolders() *Holders {
 
 // Add enters the entries of a lease. It keeps their strings.
 func (h *Holders) Add(holder string, entries []api.Port) {
-	eachHolding(holder, entries, func(held Holding) { h.tree.Set(held) })
+	EachHolding(holder, entries, func(held Holding) { h.tree.Set(held) })
 }
 
 // Remove undoes Add. h may be nil.
 func (h *Holders) Remove(entries []api.Port) {
 	if h != nil {
-		eachHolding("", entries, func(held Holding) { h.tree.Delete(held) })
+		EachHolding("", entries, func(held Holding) { h.tree.Delete(held) })
 	}
 }
 
-func eachHolding(holder string, entries []api.Port, visit func(Holding)) {
+// EachHolding visits what the entries of a lease hold.
+func EachHolding(holder string, entries []api.Port, visit func(Holding)) {
 	for _, p := range entries {
 		first, end := layersOf(p.Protocol)
 		for layer := first; layer < end && p.PortPolicy != api.None; layer++ {

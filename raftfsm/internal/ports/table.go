@@ -1,7 +1,7 @@
 // Package ports holds the bitsets of one node, and with them the conflict rule
 // and the pick rule.
 //
-// One goroutine writes a Table. Used may be called beside it, without a lock.
+// One goroutine writes a Table. Only Used may be called beside it, without a lock.
 package ports
 
 import (
@@ -36,7 +36,8 @@ func (l *layers) appendTo(sets []*bitmap.Set) []*bitmap.Set {
 	return append(sets, &l[0], &l[1], &l[2])
 }
 
-func spanOf(p *api.Port) bitmap.Span {
+// SpanOf returns the ports of an entry that has its number.
+func SpanOf(p *api.Port) bitmap.Span {
 	return bitmap.Span{First: uint16(p.HostPort), Last: uint16(p.LastPort())}
 }
 
@@ -46,6 +47,8 @@ type Table struct {
 	everyAddress layers
 	// addressed is nil until the node has had a holding with a hostIP.
 	addressed atomic.Pointer[addressed]
+	// barred is nil until the node has had a port reserved, cooling or busy.
+	barred *barred
 	// Holders is the writer's to keep. It is nil until a conflict needs a name,
 	// which on most nodes is never.
 	Holders *Holders
@@ -71,35 +74,51 @@ func (t *Table) Claim(p *api.Port) bool {
 	if p.PortPolicy == api.None {
 		return true
 	}
-	span := spanOf(p)
-	own, overlapping := t.scope(p.HostIP)
-	first, end := layersOf(p.Protocol)
-	for layer := first; layer < end; layer++ {
-		if own.holdsAny(layer, span) || overlapping.holdsAny(layer, span) {
-			return false
-		}
+	if t.IsHeld(p) {
+		return false
 	}
-	own = t.open(p.HostIP)
-	mustClaim(own[first:end], span)
+	first, end := layersOf(p.Protocol)
+	mustClaim(t.open(p.HostIP)[first:end], SpanOf(p))
 	t.noteAddress(p)
 	return true
 }
 
-func (l *layers) holdsAny(layer int, span bitmap.Span) bool {
-	return l != nil && bitmap.Count(span, &l[layer]) > 0
+// IsHeld reports whether a holding conflicts with an entry.
+func (t *Table) IsHeld(p *api.Port) bool {
+	var room [4]*bitmap.Set
+	return bitmap.Count(SpanOf(p), t.appendRivals(room[:0], p)...) > 0
+}
+
+// appendRivals appends the sets whose holdings conflict with an entry's.
+func (t *Table) appendRivals(sets []*bitmap.Set, p *api.Port) []*bitmap.Set {
+	own, overlapping := t.scope(p.HostIP)
+	first, end := layersOf(p.Protocol)
+	for _, l := range []*layers{own, overlapping} {
+		for layer := first; l != nil && layer < end; layer++ {
+			sets = append(sets, &l[layer])
+		}
+	}
+	return sets
+}
+
+// appendHeld appends the sets of all holdings on an address that overlaps hostIP.
+func (t *Table) appendHeld(sets []*bitmap.Set, hostIP string) []*bitmap.Set {
+	own, overlapping := t.scope(hostIP)
+	return overlapping.appendTo(own.appendTo(sets))
 }
 
 // Pick takes, for an entry, the first block in spans from the cursor on that
-// nobody holds in any protocol on an overlapping address, and sets its HostPort.
+// nobody holds in any protocol on an overlapping address and that is not barred,
+// and sets its HostPort.
 func (t *Table) Pick(p *api.Port, spans []bitmap.Span, cursor uint16) bool {
 	own := t.open(p.HostIP)
 	_, overlapping := t.scope(p.HostIP)
 	first, end := layersOf(p.Protocol)
 
-	var room [5]*bitmap.Set
+	var room [8]*bitmap.Set
 	avoid := append(room[:0], &own[(first+1)%len(own)], &own[(first+2)%len(own)])
 	block, ok := own[first].ClaimNext(bitmap.Search{
-		Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: overlapping.appendTo(avoid),
+		Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: t.barred.appendAll(overlapping.appendTo(avoid)),
 	})
 	if !ok {
 		t.addressed.Load().dropIfUnused(p.HostIP)
@@ -127,7 +146,7 @@ func (t *Table) Release(p *api.Port) {
 	own, _ := t.scope(p.HostIP)
 	first, end := layersOf(p.Protocol)
 	for layer := first; layer < end; layer++ {
-		own[layer].Release(spanOf(p))
+		own[layer].Release(SpanOf(p))
 	}
 	if p.HostIP != "" {
 		t.addressed.Load().remove(p)
@@ -136,19 +155,21 @@ func (t *Table) Release(p *api.Port) {
 
 // Available counts the numbers in spans that a pick on hostIP could take.
 func (t *Table) Available(hostIP string, spans []bitmap.Span) int {
-	own, overlapping := t.scope(hostIP)
-	var room [6]*bitmap.Set
-	sets := overlapping.appendTo(own.appendTo(room[:0]))
-	available := 0
-	for _, span := range spans {
-		available += span.Len() - bitmap.Count(span, sets...)
-	}
-	return available
+	var room [9]*bitmap.Set
+	return Size(spans) - count(spans, t.barred.appendAll(t.appendHeld(room[:0], hostIP)))
 }
 
 // Used counts the numbers in spans that are held in any protocol on any address.
 func (t *Table) Used(spans []bitmap.Span) int {
-	return Size(spans) - t.Available("", spans)
+	var room [6]*bitmap.Set
+	return count(spans, t.appendHeld(room[:0], ""))
+}
+
+func count(spans []bitmap.Span, sets []*bitmap.Set) (n int) {
+	for _, span := range spans {
+		n += bitmap.Count(span, sets...)
+	}
+	return n
 }
 
 // Size counts the numbers in spans.
@@ -162,7 +183,7 @@ func Size(spans []bitmap.Span) int {
 
 // Equal reports whether two tables have the same holdings.
 func (t *Table) Equal(other *Table) bool {
-	return t.everyAddress.equal(&other.everyAddress) && t.addressed.Load().equal(other.addressed.Load())
+	return t.barred.equal(other.barred) && t.everyAddress.equal(&other.everyAddress) && t.addressed.Load().equal(other.addressed.Load())
 }
 
 func (l *layers) equal(other *layers) bool {

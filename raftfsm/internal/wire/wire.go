@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"time"
 )
 
 // ErrMalformed is the error of a Reader that met bytes it could not accept.
@@ -31,6 +32,26 @@ func AppendString[S ~string](dst []byte, s S) []byte {
 	return append(AppendInt(dst, len(s)), s...)
 }
 
+// AppendStrings appends the number of texts, then each.
+func AppendStrings(dst []byte, texts []string) []byte {
+	dst = AppendInt(dst, len(texts))
+	for _, text := range texts {
+		dst = AppendString(dst, text)
+	}
+	return dst
+}
+
+// AppendOptional appends a number that may be nil.
+func AppendOptional(dst []byte, v *uint64) []byte {
+	if dst = AppendBool(dst, v != nil); v != nil {
+		dst = AppendUint(dst, *v)
+	}
+	return dst
+}
+
+// AppendDuration appends a duration that is not negative.
+func AppendDuration[D ~int64](dst []byte, d D) []byte { return AppendUint(dst, uint64(d)) }
+
 // Enclose turns dst[start:] into a string, by putting its length before it.
 func Enclose(dst []byte, start int) []byte {
 	var length [binary.MaxVarintLen64]byte
@@ -52,6 +73,9 @@ func NewReader[S ~string](data S) Reader { return Reader{rest: string(data)} }
 
 // More reports whether there is anything left to read.
 func (r *Reader) More() bool { return r.rest != "" }
+
+// Rest returns what is left, without reading it.
+func (r *Reader) Rest() string { return r.rest }
 
 // Fail marks the input as malformed.
 func (r *Reader) Fail() { r.rest, r.failed = "", true }
@@ -109,4 +133,34 @@ func (r *Reader) Text() string {
 	s := r.rest[:n]
 	r.rest = r.rest[n:]
 	return s
+}
+
+// Texts reads what AppendStrings wrote.
+func (r *Reader) Texts() []string {
+	texts := make([]string, r.Int(len(r.rest)))
+	for i := range texts {
+		texts[i] = r.Text()
+	}
+	return texts
+}
+
+// Optional reads what AppendOptional wrote.
+func (r *Reader) Optional() (v uint64, given bool) {
+	if !r.Bool() {
+		return 0, false
+	}
+	return r.Uint(), true
+}
+
+// maxDuration is over 70 years, and the sum of a few cannot overflow.
+const maxDuration = 1 << 61
+
+// Duration reads what AppendDuration wrote.
+func (r *Reader) Duration() time.Duration {
+	d := r.Uint()
+	if d > maxDuration {
+		r.Fail()
+		return 0
+	}
+	return time.Duration(d)
 }

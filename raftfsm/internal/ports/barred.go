@@ -1,0 +1,116 @@
+package ports
+
+import (
+	"iter"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+)
+
+// Bar is a passing reason for picks to skip a port that nobody holds.
+type Bar uint8
+
+// The bars. Their numbers are stored.
+const (
+	Cooling Bar = iota
+	Busy
+	Bars // how many there are
+)
+
+// barred is the port numbers that are kept from leases, in every protocol and
+// on every address.
+type barred struct {
+	reserved *bitmap.Set
+	passing  [Bars]bitmap.Set
+}
+
+func (t *Table) openBarred() *barred {
+	if t.barred == nil {
+		t.barred = &barred{reserved: new(bitmap.Set)}
+	}
+	return t.barred
+}
+
+// appendReserved and appendAll take a nil b.
+func (b *barred) appendReserved(sets []*bitmap.Set) []*bitmap.Set {
+	if b == nil {
+		return sets
+	}
+	return append(sets, b.reserved)
+}
+
+func (b *barred) appendAll(sets []*bitmap.Set) []*bitmap.Set {
+	if b == nil {
+		return sets
+	}
+	return append(sets, b.reserved, &b.passing[Cooling], &b.passing[Busy])
+}
+
+func (b *barred) equal(other *barred) bool {
+	none := &barred{reserved: new(bitmap.Set)}
+	if b == nil {
+		b = none
+	}
+	if other == nil {
+		other = none
+	}
+	return b.reserved.Equal(other.reserved) && b.passing[Cooling].Equal(&other.passing[Cooling]) && b.passing[Busy].Equal(&other.passing[Busy])
+}
+
+// Reserve replaces the ports that no new lease may take.
+func (t *Table) Reserve(spans []bitmap.Span) {
+	if t.barred == nil && len(spans) == 0 {
+		return
+	}
+	t.openBarred().reserved = new(bitmap.Set)
+	for _, span := range spans {
+		t.barred.reserved.Add(span)
+	}
+}
+
+// FirstReserved returns the lowest reserved port of an entry, if it has one.
+func (t *Table) FirstReserved(p *api.Port) (port uint16, reserved bool) {
+	if t.barred == nil {
+		return 0, false
+	}
+	return t.barred.reserved.First(SpanOf(p))
+}
+
+// Take is Claim for a new lease, which may not have reserved ports.
+func (t *Table) Take(p *api.Port) bool {
+	_, reserved := t.FirstReserved(p)
+	return !reserved && t.Claim(p)
+}
+
+// Bar keeps picks off a span until Lift.
+func (t *Table) Bar(bar Bar, span bitmap.Span) { t.openBarred().passing[bar].Add(span) }
+
+// Lift undoes Bar.
+func (t *Table) Lift(bar Bar, span bitmap.Span) { t.openBarred().passing[bar].Release(span) }
+
+// FitsOnceLifted reports whether a pick would succeed without the bars.
+func (t *Table) FitsOnceLifted(p *api.Port, spans []bitmap.Span) bool {
+	if t.barred == nil {
+		return false
+	}
+	_, fits := new(bitmap.Set).ClaimNext(bitmap.Search{
+		Spans: spans, Count: p.Count, Align: p.Align, Avoid: t.barred.appendReserved(t.appendHeld(nil, p.HostIP)),
+	})
+	return fits
+}
+
+// Status counts the numbers in spans by what stands on them.
+func (t *Table) Status(spans []bitmap.Span) api.RangeStatus {
+	status := api.RangeStatus{Size: Size(spans), Used: t.Used(spans), Free: t.Available("", spans)}
+	status.Reserved = count(spans, t.barred.appendReserved(t.appendHeld(nil, ""))) - status.Used
+	status.Cooling = status.Size - status.Used - status.Reserved - status.Free
+	return status
+}
+
+// Unheld yields the parts of an entry that no holding conflicts with.
+func (t *Table) Unheld(p *api.Port) iter.Seq[bitmap.Span] {
+	if p.PortPolicy == api.None {
+		return func(func(bitmap.Span) bool) {}
+	}
+	return bitmap.Gaps(SpanOf(p), t.appendRivals(nil, p)...)
+}

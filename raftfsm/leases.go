@@ -1,0 +1,148 @@
+package raftfsm
+
+import (
+	"math"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/packed"
+	"github.com/portd/portd/raftfsm/internal/ports"
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// addLease and endLease take a node that f owns, and leave it to be settled.
+
+// addLease records a lease whose ports the node's table has taken.
+func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed.Lease {
+	f.live.lastSerial++
+	header.Serial, header.Created = f.live.lastSerial, f.wall
+	f.packer = packed.AppendLease(f.packer[:0], header, entries)
+	lease := packed.Lease(f.packer)
+
+	// What is kept must be the lease's own strings, not those of the log entry.
+	id := lease.Header().ID
+	n.leases.Set(id, lease)
+	if n.ports.Holders != nil {
+		n.ports.Holders.Add(id, lease.Ports(entries))
+	}
+	if header.TTL != 0 {
+		f.setLeaseDeadline(n, id, f.live.clock+header.TTL)
+	}
+	f.live.leaseCount++
+	f.changedLeases(n)
+	return lease
+}
+
+// endLease ends a lease, for whatever cause, and leaves its entries in f.ports.
+func (f *FSM) endLease(n *node, lease packed.Lease) {
+	header := lease.Header()
+	f.ports = lease.Ports(f.ports)
+	for i := range f.ports {
+		n.ports.Release(&f.ports[i])
+		f.cool(n, &f.ports[i])
+	}
+	n.ports.Holders.Remove(f.ports)
+	n.leases.Delete(header.ID)
+	if header.TTL != 0 {
+		f.setLeaseDeadline(n, header.ID, 0)
+	}
+	if header.Owned {
+		f.noteEnded(n, header)
+	}
+	f.live.leaseCount--
+	f.changedLeases(n)
+}
+
+func (f *FSM) changedLeases(n *node) {
+	f.live.leaseChanges++
+	n.leaseVersion = f.live.leaseChanges
+	f.watchers.wakeBoth(LeasesTopic(n.name))
+}
+
+// renew returns the node, which it may have had to copy.
+func (f *FSM) renew(n *node, lease packed.Lease) *node {
+	if header := lease.Header(); header.TTL != 0 {
+		n = f.own(n)
+		f.setLeaseDeadline(n, header.ID, f.live.clock+header.TTL)
+	}
+	return n
+}
+
+// Free ends a lease. Its result is Changed if there was one to end.
+type Free api.FreeRequest
+
+func (*Free) kind() commandKind { return kindFree }
+
+func (c *Free) appendBody(dst []byte) []byte {
+	dst = wire.AppendString(dst, c.Node)
+	dst = wire.AppendString(dst, c.ID)
+	dst = wire.AppendOptional(dst, c.Serial)
+	return wire.AppendBool(dst, c.Busy)
+}
+
+func (f *FSM) free(body *wire.Reader) Result {
+	nodeName, id := body.Text(), body.Text()
+	serial, fenced := body.Optional()
+	busy := body.Bool()
+	if body.Close() != nil {
+		return refuseMalformed()
+	}
+
+	n, known := f.live.nodes.Get(nodeName)
+	var lease packed.Lease
+	if known {
+		lease, _ = n.leases.Get(id)
+	}
+	// A free with a serial is about a past grant, and calls off no waiter.
+	if lease == "" && !fenced {
+		if known {
+			f.own(n).misses++
+		}
+		f.watchers.wake(MissTopic(nodeName, id))
+	}
+	if lease == "" || fenced && lease.Header().Serial != serial {
+		return Result{}
+	}
+
+	n = f.own(n)
+	f.endLease(n, lease)
+	for i := range f.ports {
+		if p := &f.ports[i]; busy && p.PortPolicy != api.None {
+			f.mark(n, ports.Busy, ports.SpanOf(p), busyFor)
+		}
+	}
+	f.madeRoom(n)
+	f.settle(n)
+	return Result{Changed: true}
+}
+
+// Renew starts the TTLs of leases again.
+type Renew api.RenewRequest
+
+func (*Renew) kind() commandKind { return kindRenew }
+
+func (c *Renew) appendBody(dst []byte) []byte {
+	return wire.AppendStrings(wire.AppendString(dst, c.Node), c.IDs)
+}
+
+func (f *FSM) renewAll(body *wire.Reader) Result {
+	n, ids := f.lookUp(body.Text()), body.Texts()
+	if body.Close() != nil {
+		return refuseMalformed()
+	}
+	var missing []string
+	for _, id := range ids {
+		if lease, held := n.leases.Get(id); held {
+			n = f.renew(n, lease)
+		} else {
+			missing = append(missing, id)
+		}
+	}
+	detail := wire.AppendStrings(wire.AppendInt(nil, len(ids)-len(missing)), missing)
+	return Result{detail: string(wire.AppendBool(detail, f.live.NodeNeedsSync(n.name)))}
+}
+
+// Renewal returns the answer to a [Renew] that was not refused.
+func (r *Result) Renewal() api.RenewResponse {
+	detail := wire.NewReader(r.detail)
+	return api.RenewResponse{Renewed: detail.Int(math.MaxInt), Missing: detail.Texts(), NeedsSync: detail.Bool()}
+}

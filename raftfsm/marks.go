@@ -1,0 +1,91 @@
+package raftfsm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/internal/ports"
+)
+
+// busyFor is how long picks skip a port that another process was found to have.
+const busyFor = 5 * time.Minute
+
+// mark keeps picks off a span of port numbers, whatever the protocol or address.
+type mark struct {
+	span  bitmap.Span
+	until time.Duration
+}
+
+// markTree has marks that do not overlap, by their first port. So when one runs
+// out, all of its ports are clear.
+type markTree = btree.Map[uint16, mark]
+
+func (m mark) timer(n *node, bar ports.Bar) timer {
+	return timer{at: m.until, node: n.name, kind: markTimer, bar: bar, port: m.span.First}
+}
+
+// cool starts the cooldown of an entry that has been released. Each port takes
+// the longest among the ranges that cover it.
+func (f *FSM) cool(n *node, p *api.Port) {
+	if p.PortPolicy == api.None || n.isVirtual() {
+		return
+	}
+	for _, r := range f.live.ranges.cooling {
+		for _, span := range n.spansOf(r) {
+			if first, last := max(int(span.First), p.HostPort), min(int(span.Last), p.LastPort()); first <= last {
+				f.mark(n, ports.Cooling, bitmap.Span{First: uint16(first), Last: uint16(last)}, r.cooldown)
+			}
+		}
+	}
+}
+
+// mark bars a span for a while. Ports that are barred for longer stay so.
+func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Duration) {
+	var overlapping []mark
+	n.marks[bar].Descend(span.Last, func(_ uint16, m mark) bool {
+		if m.span.Last >= span.First {
+			overlapping = append(overlapping, m)
+		}
+		return m.span.First > span.First
+	})
+	put := func(first, last int, until time.Duration) {
+		if first <= last {
+			m := mark{bitmap.Span{First: uint16(first), Last: uint16(last)}, until}
+			n.marks[bar].Set(m.span.First, m)
+			f.timers.Set(m.timer(n, bar))
+		}
+	}
+
+	until, unmarked := f.live.clock+duration, int(span.First)
+	for _, m := range slices.Backward(overlapping) {
+		if m.until >= until {
+			put(unmarked, int(m.span.First)-1, until)
+			unmarked = int(m.span.Last) + 1
+			continue
+		}
+		n.marks[bar].Delete(m.span.First)
+		f.timers.Delete(m.timer(n, bar))
+		put(int(m.span.First), int(span.First)-1, m.until)
+		put(int(span.Last)+1, int(m.span.Last), m.until)
+	}
+	put(unmarked, int(span.Last), until)
+	n.ports.Bar(bar, span)
+}
+
+func (f *FSM) liftMark(n *node, bar ports.Bar, first uint16) {
+	m, _ := n.marks[bar].Delete(first)
+	f.timers.Delete(m.timer(n, bar))
+	n.ports.Lift(bar, m.span)
+}
+
+func (n *node) isMarked(bar ports.Bar, port uint16) (marked bool) {
+	n.marks[bar].Descend(port, func(_ uint16, m mark) bool {
+		marked = m.span.Last >= port
+		return false
+	})
+	return marked
+}

@@ -1,0 +1,154 @@
+package raftfsm
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// PutNode creates or replaces a node's spec. Its result is Changed unless the
+// condition failed.
+type PutNode struct {
+	// Node must have been normalized.
+	Node api.Node
+	// IfVersion, if given, is the SpecVersion that the node must have.
+	IfVersion *uint64
+}
+
+func (*PutNode) kind() commandKind { return kindPutNode }
+
+func (c *PutNode) appendBody(dst []byte) []byte {
+	dst = wire.AppendString(dst, c.Node.Name)
+	dst = wire.AppendOptional(dst, c.IfVersion)
+	return appendNodeSpec(dst, &c.Node, false)
+}
+
+func (f *FSM) putNode(body *wire.Reader) Result {
+	n := f.lookUp(body.Text())
+	ifVersion, conditional := body.Optional()
+	spec := readNodeSpec(body)
+	switch {
+	case body.Close() != nil || spec.virtual:
+		return refuseMalformed()
+	case conditional && n.specVersion != ifVersion:
+		return Result{}
+	case n.isVirtual():
+		return refuse(api.Errorf(api.ErrConflict, "%s is a virtual node, which portd keeps; register the real machine under a name of its own", n.name))
+	case n.spec != nil && n.spec.encoded == spec.encoded:
+		return Result{Changed: true}
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Ranges)) {
+		// One that the node had already may stay, though its range has gone.
+		if _, had := n.ranges()[name]; !had && f.live.ranges.find(name) == nil {
+			return refuse(unknownRange("ranges."+name, name))
+		}
+	}
+
+	n = f.ownPresent(n)
+	if n.spec == nil || n.spec.HeartbeatTTL != spec.HeartbeatTTL {
+		n.lapsed = n.lapsed && spec.HeartbeatTTL != 0
+		f.expectHeartbeat(n, spec)
+	}
+	n.spec = spec
+	n.ports.Reserve(spec.reserved)
+	f.settle(n)
+	n.specVersion = n.version
+	f.madeRoom(n)
+	return Result{Changed: true}
+}
+
+func (n *node) ranges() map[string]string {
+	if n.spec == nil {
+		return nil
+	}
+	return n.spec.Ranges
+}
+
+func (f *FSM) expectHeartbeat(n *node, spec *nodeSpec) {
+	if spec.HeartbeatTTL == 0 || n.lapsed {
+		f.setDeadline(n, 0)
+	} else {
+		f.setDeadline(n, f.live.clock+time.Duration(spec.HeartbeatTTL))
+	}
+}
+
+// Heartbeat says that a node is alive.
+type Heartbeat struct{ Node string }
+
+func (Heartbeat) kind() commandKind              { return kindHeartbeat }
+func (c Heartbeat) appendBody(dst []byte) []byte { return wire.AppendString(dst, c.Node) }
+
+func (f *FSM) heartbeat(body *wire.Reader) Result {
+	n := f.lookUp(body.Text())
+	if body.Close() != nil {
+		return refuseMalformed()
+	}
+	if n.gone {
+		return refuse(NoSuchNode(n.name))
+	}
+	if n.spec != nil && n.spec.HeartbeatTTL != 0 {
+		n = f.own(n)
+		revived := n.lapsed
+		n.lapsed = false
+		f.expectHeartbeat(n, n.spec)
+		// An ordinary heartbeat changes nothing that shows, and wakes nobody.
+		if revived {
+			f.settle(n)
+			f.madeRoom(n)
+		}
+	}
+	return Result{detail: string(wire.AppendBool(wire.AppendBool(nil, n.isReady()), f.live.NodeNeedsSync(n.name)))}
+}
+
+// Heartbeat returns the answer to a [Heartbeat] that was not refused.
+func (r *Result) Heartbeat() api.HeartbeatResponse {
+	detail := wire.NewReader(r.detail)
+	return api.HeartbeatResponse{Ready: detail.Bool(), NeedsSync: detail.Bool()}
+}
+
+// NoSuchNode returns the error for a node that is not known.
+func NoSuchNode(name string) *api.Error {
+	return api.Errorf(api.ErrNotFound, "there is no node %q; register it with PUT /v1/nodes/%s", name, name)
+}
+
+// DeleteNode removes a node. Its result is Changed if there was one.
+type DeleteNode struct {
+	Node string
+	// Force ends the node's leases. Without it, a node that has any is refused.
+	Force bool
+}
+
+func (DeleteNode) kind() commandKind { return kindDeleteNode }
+
+func (c DeleteNode) appendBody(dst []byte) []byte {
+	return wire.AppendBool(wire.AppendString(dst, c.Node), c.Force)
+}
+
+func (f *FSM) deleteNode(body *wire.Reader) Result {
+	n, force := f.lookUp(body.Text()), body.Bool()
+	switch {
+	case body.Close() != nil:
+		return refuseMalformed()
+	case n.gone:
+		return Result{}
+	case n.leases.Len() > 0 && !force:
+		return refuse(api.Errorf(api.ErrConflict, "node %s has %d leases; free them first, or end them with force=true", n.name, n.leases.Len()))
+	}
+	n = f.own(n)
+	for _, lease := range n.leases.Values() {
+		f.endLease(n, lease)
+	}
+	f.madeRoom(n)
+	f.forget(n)
+	return Result{Changed: true}
+}
+
+// forget removes a node that f owns and that has no leases.
+func (f *FSM) forget(n *node) {
+	n.spec, n.specVersion, n.lapsed, n.gone, n.cursors = nil, 0, false, true, nil
+	n.ports.Reserve(nil)
+	f.settle(n)
+}

@@ -1,0 +1,195 @@
+package raftfsm
+
+import (
+	"cmp"
+	"iter"
+	"math"
+
+	"github.com/tidwall/btree"
+
+	"github.com/portd/portd/api"
+)
+
+// rank is a node's entry in the order that placements walk, which spares them
+// a look at every node. The zero rank is none.
+type rank struct {
+	virtual bool
+	leases  int
+	node    string
+}
+
+func newRanking() *btree.BTreeG[rank] {
+	return btree.NewBTreeGOptions(func(a, b rank) bool {
+		if a.virtual != b.virtual {
+			return b.virtual
+		}
+		return cmp.Or(cmp.Compare(a.leases, b.leases), cmp.Compare(a.node, b.node)) < 0
+	}, btree.Options{NoLocks: true})
+}
+
+// slots returns how many more leases the node's capacity allows.
+func (n *node) slots() int {
+	if n.spec == nil || n.spec.Capacity == nil {
+		return math.MaxInt
+	}
+	return *n.spec.Capacity - n.leases.Len()
+}
+
+func (f *FSM) rerank(n *node) {
+	var next rank
+	if n.isVirtual() || n.isReady() && !n.spec.Cordoned && !n.spec.Draining && n.slots() > 0 {
+		next = rank{n.isVirtual(), n.leases.Len(), n.name}
+	}
+	if next == n.rank {
+		return
+	}
+	if n.rank != (rank{}) {
+		f.ranking.Delete(n.rank)
+	}
+	if n.rank = next; next != (rank{}) {
+		f.ranking.Set(next)
+	}
+}
+
+// ranked yields the real, or the virtual, nodes that take placements, best first.
+func (f *FSM) ranked(virtual bool, scheduling api.Scheduling) iter.Seq[rank] {
+	return func(yield func(rank) bool) {
+		more := true
+		ascend := func(least, most int) {
+			f.ranking.Ascend(rank{virtual: virtual, leases: least}, func(r rank) bool {
+				if r.virtual != virtual || r.leases > most {
+					return false
+				}
+				more = yield(r)
+				return more
+			})
+		}
+		if scheduling == api.Distributed {
+			ascend(0, math.MaxInt)
+			return
+		}
+		// Down by the number of leases, but within each up by name.
+		for above := math.MaxInt; more; {
+			var next rank
+			f.ranking.Descend(rank{virtual: virtual, leases: above}, func(r rank) bool { next = r; return false })
+			if next == (rank{}) || next.virtual != virtual {
+				return
+			}
+			ascend(next.leases, next.leases)
+			above = next.leases
+		}
+	}
+}
+
+// Demand is a number of placements that are alike.
+type Demand struct {
+	// Ports are as in [Place].
+	Ports      []api.Port     `json:"ports"`
+	Selector   api.Labels     `json:"selector,omitempty"`
+	Scheduling api.Scheduling `json:"scheduling"`
+	Count      int            `json:"count"`
+	// Overflow asks for virtual nodes, if the shard has no real one that fits.
+	Overflow bool `json:"overflow,omitzero"`
+}
+
+// Offer is what one shard has for a Demand.
+type Offer struct {
+	// Invalid is set if the demand can never be met as it stands.
+	Invalid *api.Error `json:"invalid,omitzero"`
+	// Real has the best candidates, best first, and enough for the whole demand if there are.
+	Real []Candidate `json:"real,omitempty"`
+
+	// The rest is set only if Real is empty.
+
+	// Obstacles counts the shard's nodes by what is in their way.
+	Obstacles map[Obstacle]int `json:"obstacles,omitempty"`
+	// Virtual is like Real, and always packed, so that there are as few as can be.
+	Virtual []Candidate `json:"virtual,omitempty"`
+	// EmptyRoom is the Room of a new virtual node.
+	EmptyRoom int `json:"emptyRoom,omitzero"`
+}
+
+// Candidate is a node on which one placement of a demand fits.
+type Candidate struct {
+	Node    string `json:"node"`
+	Address string `json:"address,omitzero"`
+	Leases  int    `json:"leases"`
+	// Room is the most that can fit. Fewer may, if its ranges are fragmented.
+	Room int `json:"room"`
+}
+
+// Offer returns the shard's candidates for a demand.
+func (a Advisor) Offer(demand Demand) Offer {
+	f := a.f
+	f.lock()
+	defer f.mu.Unlock()
+	offer := Offer{Invalid: f.live.ranges.checkNames(demand.Ports)}
+	if offer.Invalid != nil {
+		return offer
+	}
+	if offer.Real = f.candidates(demand, false, demand.Scheduling); len(offer.Real) > 0 {
+		return offer
+	}
+
+	offer.Obstacles = map[Obstacle]int{}
+	for _, n := range f.live.nodes.Scan {
+		if !n.gone && !n.isVirtual() {
+			offer.Obstacles[cmp.Or(f.obstacleOn(n, demand.Selector), PortsNotFree)]++
+		}
+	}
+	if demand.Overflow {
+		offer.Virtual, offer.EmptyRoom = f.candidates(demand, true, api.Packed), f.room(newNode("", f.epoch), demand.Ports)
+	}
+	return offer
+}
+
+func (f *FSM) candidates(demand Demand, virtual bool, scheduling api.Scheduling) (found []Candidate) {
+	wanted := demand.Count
+	for r := range f.ranked(virtual, scheduling) {
+		n := f.lookUp(r.node)
+		if f.obstacleOn(n, demand.Selector) != "" {
+			continue
+		}
+		room := min(f.room(n, demand.Ports), demand.Count)
+		if room == 0 {
+			continue
+		}
+		found = append(found, Candidate{Node: n.name, Address: n.spec.Address, Leases: r.leases, Room: room})
+		// Distributed may well put each on a node of its own.
+		if scheduling == api.Distributed {
+			room = 1
+		}
+		if wanted -= room; wanted <= 0 {
+			break
+		}
+	}
+	return found
+}
+
+// room returns how many times entries fit on a node, at most. It is exact for 0.
+func (f *FSM) room(n *node, entries []api.Port) int {
+	if !f.fits(n, entries) {
+		return 0
+	}
+	room := n.slots()
+	for i := range entries {
+		switch p := &entries[i]; {
+		case p.PortPolicy == api.None:
+		case p.HostPort != 0:
+			return 1
+		default:
+			room = min(room, n.ports.Available(p.HostIP, f.spansFor(n, p))/neededLike(p, entries))
+		}
+	}
+	return max(room, 1)
+}
+
+// neededLike counts the numbers that entries pick from the same range and address as p.
+func neededLike(p *api.Port, entries []api.Port) (needed int) {
+	for i := range entries {
+		if other := &entries[i]; other.PortPolicy.Picks() && other.Range == p.Range && other.HostIP == p.HostIP {
+			needed += max(other.Count, 1)
+		}
+	}
+	return max(needed, 1)
+}

@@ -1,0 +1,180 @@
+package raftfsm
+
+import (
+	"iter"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/packed"
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// Place grants an owned lease on a node that portd chose, if that node is still
+// fit to be chosen. The end of an owned lease leaves a notice: see [View.Ended].
+//
+// If its guard fails it does nothing, and its result has neither an error nor a lease.
+type Place struct {
+	// Lease must have been normalized, but that its picks may have numbers,
+	// which it then takes or fails.
+	Lease Allocate
+	// Selector has the labels that the node must have.
+	Selector api.Labels
+	// Virtual asks for a virtual node of exactly that selector, and creates it
+	// if there is no node of that name.
+	Virtual bool
+	// Guard is a record that must have its version.
+	Guard Record
+}
+
+func (*Place) kind() commandKind { return kindPlace }
+
+func (c *Place) appendBody(dst []byte) []byte {
+	dst = c.Guard.appendTo(dst)
+	dst = packed.AppendLabels(dst, c.Selector)
+	dst = wire.AppendBool(dst, c.Virtual)
+	return c.Lease.appendBody(dst)
+}
+
+func (f *FSM) place(body *wire.Reader) Result {
+	guard, selector, virtual := readRecord(body), packed.Labels(body.Text()).Unpack(), body.Bool()
+	n, header, ok := f.readAllocate(body)
+	if !ok {
+		return refuseMalformed()
+	}
+	if f.live.Record(guard.Kind, guard.Name).Version != guard.Version {
+		return Result{}
+	}
+	if err := f.live.ranges.checkNames(f.ports); err != nil {
+		return refuse(err)
+	}
+	if _, taken := n.leases.Get(header.ID); taken {
+		return refuse(idConflict(n.name, header.ID))
+	}
+
+	founding := virtual && n.gone
+	eligible := founding || n.isVirtual() == virtual && f.obstacleOn(n, selector) == ""
+	if !eligible || !f.take(n, f.ports, nil) {
+		return refuse(api.Errorf(api.ErrNoNodeFits, "node %s has changed since it was chosen", n.name))
+	}
+	if n = f.ownPresent(n); founding {
+		n.spec = virtualSpec(selector)
+	}
+	header.Request, header.Owned = packed.RequestOf(f.ports), true
+	return Result{Changed: true, lease: f.grant(n, header, f.ports)}
+}
+
+// Obstacle is why a node is not a candidate, as words that follow a count of nodes.
+type Obstacle string
+
+// The obstacles, in the order in which they are tested.
+const (
+	NotReady     Obstacle = "not ready"
+	Draining     Obstacle = "draining"
+	Cordoned     Obstacle = "cordoned"
+	OtherLabels  Obstacle = "not matching the nodeSelector"
+	AtCapacity   Obstacle = "at capacity"
+	AwaitingSync Obstacle = "needing a sync"
+	PortsNotFree Obstacle = "without the ports free"
+)
+
+// obstacleOn returns what but its ports keeps a placement off a node, or "".
+func (f *FSM) obstacleOn(n *node, selector api.Labels) Obstacle {
+	switch {
+	case n.isVirtual() && maps.Equal(n.spec.Labels, selector):
+		return ""
+	case !n.isReady():
+		return NotReady
+	case n.spec.Draining:
+		return Draining
+	case n.spec.Cordoned:
+		return Cordoned
+	case !n.spec.Labels.Match(selector):
+		return OtherLabels
+	case n.slots() <= 0:
+		return AtCapacity
+	case f.live.NodeNeedsSync(n.name):
+		return AwaitingSync
+	}
+	return ""
+}
+
+// EndedKind is the kind of the records that tell owners of their ended leases.
+const EndedKind = "ended"
+
+// Ended is the notice that an owned lease has ended.
+type Ended struct {
+	Node   string `json:"node"`
+	ID     string `json:"id"`
+	Serial uint64 `json:"serial"`
+	// Notice is the record that its owner deletes once it has acted.
+	Notice Record `json:"notice"`
+}
+
+func (f *FSM) noteEnded(n *node, header packed.Header) {
+	f.write(Write{Record: Record{Kind: EndedKind, Name: header.ID + " " + strconv.FormatUint(header.Serial, 10), Value: n.name}})
+}
+
+// Ended yields the notices for the leases whose ids have a prefix.
+func (v *View) Ended(prefix string) iter.Seq[Ended] {
+	return func(yield func(Ended) bool) {
+		for notice := range v.Records(EndedKind, prefix) {
+			space := strings.LastIndexByte(notice.Name, ' ')
+			serial, _ := strconv.ParseUint(notice.Name[space+1:], 10, 64)
+			if !strings.HasPrefix(notice.Name, prefix) || !yield(Ended{notice.Value, notice.Name[:max(space, 0)], serial, notice}) {
+				return
+			}
+		}
+	}
+}
+
+// Owned is a lease that [Place] granted, with what its owner needs to know of its node.
+type Owned struct {
+	Lease   api.Lease `json:"lease"`
+	Address string    `json:"address,omitzero"`
+	Virtual bool      `json:"virtual,omitzero"`
+	// Selector is that of a virtual node.
+	Selector api.Labels `json:"selector,omitempty"`
+	// Restored says that it came from a backup, which may lack its owner.
+	Restored bool `json:"restored,omitzero"`
+}
+
+// Owned returns an owned lease, if the node has one with that id.
+func (v *View) Owned(node, id string) (Owned, bool) {
+	if n, known := v.nodes.Get(node); known {
+		if lease, held := n.leases.Get(id); held && lease.Header().Owned {
+			return v.owned(n, lease), true
+		}
+	}
+	return Owned{}, false
+}
+
+// AllOwned yields the owned leases whose ids have a prefix.
+func (v *View) AllOwned(prefix string) iter.Seq[Owned] {
+	return func(yield func(Owned) bool) {
+		more := true
+		v.nodes.Scan(func(_ string, n *node) bool {
+			n.leases.Ascend(prefix, func(id string, lease packed.Lease) bool {
+				if !strings.HasPrefix(id, prefix) {
+					return false
+				}
+				more = !lease.Header().Owned || yield(v.owned(n, lease))
+				return more
+			})
+			return more
+		})
+	}
+}
+
+func (v *View) owned(n *node, lease packed.Lease) Owned {
+	owned := Owned{Lease: v.show(n, lease), Virtual: n.isVirtual()}
+	owned.Restored = owned.Lease.Serial <= v.restoredSerial
+	if n.spec != nil {
+		owned.Address = n.spec.Address
+	}
+	if owned.Virtual {
+		owned.Selector = n.spec.Labels
+	}
+	return owned
+}

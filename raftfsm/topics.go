@@ -1,0 +1,121 @@
+package raftfsm
+
+// A Topic is a part of the state that can be watched. Build one with the
+// functions below. It survives a round trip through JSON.
+type Topic struct {
+	Of    string `json:"of"`
+	Scope string `json:"scope,omitzero"`
+	// Name is empty for all of its kind.
+	Name string `json:"name,omitzero"`
+}
+
+const (
+	ofLeases   = "leases"
+	ofNodes    = "nodes"
+	ofRecords  = "records"
+	ofRoom     = "room"
+	ofMisses   = "misses"
+	ofDeadline = "deadline"
+)
+
+// LeasesTopic is the leases of a node, or with "" of every node. A renewal is no change.
+func LeasesTopic(node string) Topic { return Topic{Of: ofLeases, Name: node} }
+
+// NodesTopic is a node with its status, or with "" every node.
+func NodesTopic(node string) Topic { return Topic{Of: ofNodes, Name: node} }
+
+// RecordsTopic is a record, or with the name "" every record of the kind.
+func RecordsTopic(kind, name string) Topic { return Topic{Of: ofRecords, Scope: kind, Name: name} }
+
+// RoomTopic changes when a request that did not fit on a node may fit now.
+// With "" it is about every node that takes placements.
+func RoomTopic(node string) Topic { return Topic{Of: ofRoom, Name: node} }
+
+// MissTopic changes when a free of that id finds no lease.
+func MissTopic(node, id string) Topic { return Topic{Of: ofMisses, Scope: node, Name: id} }
+
+// DeadlineTopic changes when [Advisor.NextDeadline] moves closer.
+func DeadlineTopic() Topic { return Topic{Of: ofDeadline} }
+
+// Version returns a number that differs after a change to the topic. It counts
+// changes, not entries. Only the topics of leases, nodes and records have
+// numbers of their own; the others share one with their like.
+func (v *View) Version(topic Topic) uint64 {
+	if topic.Of == ofRecords {
+		if topic.Name == "" {
+			return v.KindVersion(topic.Scope)
+		}
+		return v.Record(topic.Scope, topic.Name).Version
+	}
+	switch topic.Of {
+	case ofLeases:
+		return v.LeaseVersion(topic.Name)
+	case ofNodes:
+		return v.nodeVersion(topic.Name)
+	case ofMisses:
+		if n, ok := v.nodes.Get(topic.Scope); ok {
+			return n.misses
+		}
+		return 0
+	default:
+		return v.roomChanges
+	}
+}
+
+func (v *View) nodeVersion(name string) uint64 {
+	if name == "" {
+		return v.nodeChanges
+	}
+	if n, ok := v.nodes.Get(name); ok && !n.gone {
+		return max(n.version, v.allNodesVersion)
+	}
+	return 0
+}
+
+// watchers are the channels to wake, by topic. They are this replica's own,
+// and no part of the state.
+type watchers map[Topic]map[chan<- struct{}]struct{}
+
+func (w watchers) wake(topic Topic) {
+	if len(w) == 0 {
+		return
+	}
+	for watcher := range w[topic] {
+		select {
+		case watcher <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// wakeBoth wakes a topic, and that of all of its kind.
+func (w watchers) wakeBoth(topic Topic) {
+	w.wake(topic)
+	topic.Name = ""
+	w.wake(topic)
+}
+
+func (w watchers) wakeWhere(selected func(Topic) bool) {
+	for topic := range w {
+		if selected(topic) {
+			w.wake(topic)
+		}
+	}
+}
+
+// madeRoom notes a change to n that could help a request which did not fit.
+func (f *FSM) madeRoom(n *node) {
+	f.watchers.wake(RoomTopic(n.name))
+	if n.isReady() {
+		f.live.roomChanges++
+		f.watchers.wake(RoomTopic(""))
+	}
+}
+
+// changedAllNodes notes a change that shows in every node's status, and may make room there.
+func (f *FSM) changedAllNodes() {
+	f.live.roomChanges++
+	f.live.nodeChanges++
+	f.live.allNodesVersion = f.live.nodeChanges
+	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of == ofRoom || topic.Of == ofNodes })
+}

@@ -1,0 +1,136 @@
+package raftfsm
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/internal/ports"
+)
+
+// StoredNode is a node as the API shows it, but for its shard's number.
+type StoredNode struct {
+	Node api.Node `json:"node"`
+	// SpecVersion is the condition for a [PutNode]. It is 0 if the node does not
+	// exist, or only an allocate created it.
+	SpecVersion uint64 `json:"specVersion"`
+}
+
+// Node returns a node, if it is known. Its maps must not be changed.
+func (v *View) Node(name string) (StoredNode, bool) {
+	if n, ok := v.nodes.Get(name); ok && !n.gone {
+		return StoredNode{v.showNode(n), n.specVersion}, true
+	}
+	return StoredNode{}, false
+}
+
+// Nodes yields, in order, the nodes whose names sort after the given one.
+func (v *View) Nodes(after string) iter.Seq[api.Node] {
+	return func(yield func(api.Node) bool) {
+		v.nodes.Ascend(successor(after), func(_ string, n *node) bool { return n.gone || yield(v.showNode(n)) })
+	}
+}
+
+// RealNodeNames yields, in order, the names of the nodes that are not virtual.
+func (v *View) RealNodeNames() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		v.nodes.Scan(func(name string, n *node) bool { return n.gone || n.isVirtual() || yield(name) })
+	}
+}
+
+func (v *View) showNode(n *node) api.Node {
+	shown := api.Node{Ready: new(false)}
+	if n.spec != nil {
+		shown = n.spec.Node
+	}
+	shown.Name, shown.Version = n.name, strconv.FormatUint(v.nodeVersion(n.name), 10)
+	shown.Status = api.NodeStatus{
+		Ready: n.isReady(), Virtual: n.isVirtual(), NeedsSync: v.NodeNeedsSync(n.name) && !n.isVirtual(),
+		Leases: n.leases.Len(), Ranges: make(map[string]api.RangeStatus, len(v.ranges.ranges)),
+	}
+	// The live bitsets have moved on; these are the view's own.
+	table, _ := n.buildPorts()
+	for i := range v.ranges.ranges {
+		r := &v.ranges.ranges[i]
+		shown.Status.Ranges[r.name] = table.Status(n.spansOf(r))
+	}
+	return shown
+}
+
+// NodeState sorts nodes for counting. A node is in the first that applies.
+type NodeState string
+
+// NodeStates lists every NodeState.
+var NodeStates = [...]NodeState{"virtual", "not_ready", "draining", "cordoned", "ready"}
+
+// CountNodes returns how many nodes are in each of [NodeStates].
+func (v *View) CountNodes() (counts [len(NodeStates)]int) {
+	for _, n := range v.nodes.Scan {
+		if !n.gone {
+			applies := []bool{n.isVirtual(), !n.isReady(), n.spec != nil && n.spec.Draining, n.spec != nil && n.spec.Cordoned, true}
+			counts[slices.Index(applies, true)]++
+		}
+	}
+	return counts
+}
+
+// NodeCount returns the number of nodes.
+func (v *View) NodeCount() (total int) {
+	for _, count := range v.CountNodes() {
+		total += count
+	}
+	return total
+}
+
+// Port says what stands on a port number of a node.
+func (v *View) Port(node string, port uint16) api.PortStatus {
+	var holders []api.PortHolder
+	for lease := range v.Leases(api.LeaseFilter{Node: node, Port: port}, "", "") {
+		for _, p := range lease.Ports {
+			if holds(p, port) {
+				holders = append(holders, api.PortHolder{Holder: lease.ID, Protocol: p.Protocol, HostIP: p.HostIP})
+			}
+		}
+	}
+	switch n, known := v.nodes.Get(node); {
+	case len(holders) > 0:
+		return api.PortStatus{State: api.PortHeld, Holders: holders}
+	case !known:
+	case n.spec != nil && slices.ContainsFunc(n.spec.reserved, func(s bitmap.Span) bool { return s.First <= port && port <= s.Last }):
+		return api.PortStatus{State: api.PortReserved}
+	case n.isMarked(ports.Busy, port):
+		return api.PortStatus{State: api.PortBusy}
+	case n.isMarked(ports.Cooling, port):
+		return api.PortStatus{State: api.PortCooling}
+	}
+	return api.PortStatus{State: api.PortFree}
+}
+
+// RangeUsage is how full a range is on the nodes of a shard.
+type RangeUsage struct {
+	Range string
+	// Used is the held port numbers, summed over the nodes.
+	Used int
+	// Fullest is the share of the range that is held on the fullest real node.
+	Fullest float64
+}
+
+// Usage measures every range. It reads the live bitsets without a lock, so
+// unlike the rest of a View it may include later commits, or part of one.
+func (v *View) Usage() []RangeUsage {
+	usage := make([]RangeUsage, len(v.ranges.ranges))
+	for i := range v.ranges.ranges {
+		r := &v.ranges.ranges[i]
+		usage[i].Range = r.name
+		for _, n := range v.nodes.Scan {
+			spans := n.spansOf(r)
+			used := n.ports.Used(spans)
+			if usage[i].Used += used; !n.isVirtual() {
+				usage[i].Fullest = max(usage[i].Fullest, float64(used)/float64(max(ports.Size(spans), 1)))
+			}
+		}
+	}
+	return usage
+}
