@@ -1,48 +1,84 @@
 // Package client is the Go client of portd's HTTP API.
 //
-// A refusal is an [*api.Error], whose code errors.Is can test. A client that
-// has several addresses moves on to the next when one cannot serve.
+// # Errors
+//
+// A refusal is an [*api.Error], whose code errors.Is can test. A request that
+// got no answer is one too: [api.ErrUnavailable] if it certainly changed
+// nothing, and [api.ErrOutcomeUnknown] if it may have. It also wraps its cause,
+// such as the context's error.
+//
+// # Retries
+//
+// A request that was certainly not applied is sent again, to the next member,
+// until its context or [Config.RetryFor] ends. One whose outcome is unknown is
+// sent again only if that is safe. It is not for a free without a serial, a
+// batch that has one, or the forced delete of a node: each could end a newer
+// lease. If a repeated free or delete reports false, its first attempt may have
+// done the work.
 package client
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
-
-	"github.com/portd/portd/api"
+	"time"
 )
 
 // DefaultAddr is where portd listens unless it is told otherwise.
 const DefaultAddr = "127.0.0.1:4770"
 
+const (
+	defaultRetryFor = 10 * time.Second
+	// A member answers within 5 s. One that takes a second more has hung.
+	answerTimeout = 6 * time.Second
+	dialTimeout   = 3 * time.Second
+	// idleConnections to each member let that many goroutines keep their own.
+	idleConnections = 1024
+	// idleTimeout is short so that the client closes a connection first. A
+	// request that crosses a member's close has an unknown outcome.
+	idleTimeout = 30 * time.Second
+)
+
 // Config says how to reach a cluster.
 type Config struct {
 	// Addrs are members, each as HOST:PORT or a URL. The default is [DefaultAddr].
 	Addrs []string
-	// HTTPClient is optional.
+	// HTTPClient is optional. A Timeout of its own would cut waits and watches short.
 	HTTPClient *http.Client
+	// RetryFor is how long a request is retried, beyond its own wait. The default
+	// is 10 s. If it is negative, each member is tried once.
+	RetryFor time.Duration
 }
 
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
-	members []string // base URLs
-	http    *http.Client
-	// current counts the moves from one member to the next.
-	current atomic.Uint32
+	members  []string // base URLs
+	http     *http.Client
+	retryFor time.Duration
+	// preferred is the index of the member that requests start with.
+	preferred atomic.Int64
+}
+
+// sharedHTTP lets short-lived clients share connections, so none needs closing.
+var sharedHTTP = &http.Client{
+	Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: dialTimeout,
+		MaxIdleConnsPerHost: idleConnections,
+		IdleConnTimeout:     idleTimeout,
+	},
+	// portd never redirects, and to follow one would turn a write into a GET.
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
 // New returns a client. It does not contact the cluster.
 func New(config Config) (*Client, error) {
-	c := &Client{http: cmp.Or(config.HTTPClient, http.DefaultClient)}
+	c := &Client{http: cmp.Or(config.HTTPClient, sharedHTTP), retryFor: cmp.Or(config.RetryFor, defaultRetryFor)}
 	if len(config.Addrs) == 0 {
 		config.Addrs = []string{DefaultAddr}
 	}
@@ -66,57 +102,4 @@ func baseURL(addr string) (string, error) {
 		return "", fmt.Errorf("the address %q is neither a HOST:PORT nor an HTTP URL", addr)
 	}
 	return u.String(), nil
-}
-
-// call sends a request that is safe to repeat, and decodes its answer.
-func call[A any](ctx context.Context, c *Client, method, path string) (answer A, err error) {
-	body, err := c.send(ctx, method, path)
-	if err != nil {
-		return answer, err
-	}
-	if err := json.Unmarshal(body, &answer); err != nil {
-		return answer, fmt.Errorf("%s %s: the answer is not portd's: %w", method, path, err)
-	}
-	return answer, nil
-}
-
-// send tries each member once, from the one that last worked.
-func (c *Client) send(ctx context.Context, method, path string) (answer []byte, err error) {
-	for range c.members {
-		current := c.current.Load()
-		answer, err = c.sendTo(ctx, method, c.members[current%uint32(len(c.members))]+path)
-		if ctx.Err() != nil || !anotherMayServe(err) {
-			break
-		}
-		c.current.CompareAndSwap(current, current+1)
-	}
-	return answer, err
-}
-
-func anotherMayServe(err error) bool {
-	_, refused := errors.AsType[*api.Error](err)
-	return err != nil && !refused || errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
-}
-
-func (c *Client) sendTo(ctx context.Context, method, url string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := c.http.Do(request)
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		return nil, fmt.Errorf("cannot reach portd at %s: %w", request.URL.Host, failure.Err)
-	} else if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode == http.StatusOK {
-		return body, err
-	}
-	var refusal api.ErrorResponse
-	if json.Unmarshal(body, &refusal) != nil || refusal.Error == nil {
-		return nil, fmt.Errorf("%s answered %s, and not as portd does: %.200q", request.URL.Host, response.Status, bytes.TrimSpace(body))
-	}
-	return nil, refusal.Error
 }

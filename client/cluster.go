@@ -9,33 +9,28 @@ import (
 
 // Cluster returns the members, and where each shard is. It works without a quorum.
 func (c *Client) Cluster(ctx context.Context) (api.Cluster, error) {
-	return call[api.Cluster](ctx, c, http.MethodGet, "/v1/cluster")
+	return call[api.Cluster](ctx, c, get("/v1/cluster", nil))
 }
 
 // RemoveMember moves a member's replicas away and removes it, alive or dead. It
 // reports whether there was such a member.
 func (c *Client) RemoveMember(ctx context.Context, name string) (bool, error) {
-	name, err := api.NormalizeName("name", name)
-	if err != nil {
-		return false, err
-	}
-	answer, err := call[api.DeleteResponse](ctx, c, http.MethodDelete, "/v1/cluster/members/"+name)
-	return answer.Deleted, err
+	return c.deleteNamed(ctx, "/v1/cluster/members", name, request{timeout: noTimeout})
 }
 
 // Verify compares the replicas of every shard, and every bitset with its leases.
 func (c *Client) Verify(ctx context.Context) (api.Verification, error) {
-	return call[api.Verification](ctx, c, http.MethodGet, "/v1/cluster/verify")
+	return call[api.Verification](ctx, c, request{method: http.MethodGet, path: "/v1/cluster/verify", timeout: noTimeout})
 }
 
 // Snapshot returns a backup file of the cluster.
 func (c *Client) Snapshot(ctx context.Context) ([]byte, error) {
-	return c.send(ctx, http.MethodGet, "/v1/cluster/snapshot")
+	return c.send(ctx, request{method: http.MethodGet, path: "/v1/cluster/snapshot", timeout: noTimeout})
 }
 
 // Resume lets a cluster that was restored from a backup grant again. It reports
 // whether it could not before.
 func (c *Client) Resume(ctx context.Context) (bool, error) {
-	answer, err := call[api.ResumeResponse](ctx, c, http.MethodPost, "/v1/cluster/resume")
+	answer, err := call[api.ResumeResponse](ctx, c, request{method: http.MethodPost, path: "/v1/cluster/resume"})
 	return answer.Resumed, err
 }

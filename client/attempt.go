@@ -1,0 +1,121 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/portd/portd/api"
+)
+
+// unanswered is the failure of a request to which portd gave no answer.
+type unanswered struct {
+	// code says whether the request may have been applied.
+	code  api.Code
+	cause error
+}
+
+func (e *unanswered) Error() string {
+	if e.code == api.ErrOutcomeUnknown {
+		return fmt.Sprintf("%s: the request may have been applied: %v", e.code, e.cause)
+	}
+	return e.cause.Error()
+}
+
+func (e *unanswered) Unwrap() []error {
+	return []error{&api.Error{Code: e.code, Message: e.cause.Error()}, e.cause}
+}
+
+// lost returns the failure of a request that may have reached a member.
+func (r request) lost(cause error) error {
+	if r.method == http.MethodGet {
+		return &unanswered{api.ErrUnavailable, cause}
+	}
+	return &unanswered{api.ErrOutcomeUnknown, cause}
+}
+
+// attempt sends the request to one member, which may hold it for wait.
+func (c *Client) attempt(ctx context.Context, member string, r request, wait time.Duration) (answer []byte, retryAfter time.Duration, err error) {
+	if r.timeout != noTimeout {
+		limit := cmp.Or(r.timeout, answerTimeout) + max(wait, 0)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, errHung)
+		defer cancel()
+	}
+	// The transport sets this from its own goroutines. While it is true, nothing has been sent.
+	var connecting atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { connecting.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connecting.Store(false) },
+	})
+	outgoing, err := r.build(ctx, member, wait)
+	if err != nil {
+		return nil, 0, err
+	}
+
+	host := outgoing.URL.Host
+	response, err := c.http.Do(outgoing)
+	if err == nil {
+		defer response.Body.Close()
+		answer, err = io.ReadAll(response.Body)
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	dial, ok := errors.AsType[*net.OpError](err)
+	switch {
+	case err != nil && (connecting.Load() || ok && dial.Op == "dial"):
+		return nil, 0, &unanswered{api.ErrUnavailable, fmt.Errorf("cannot reach portd at %s: %w", host, err)}
+	case err != nil:
+		return nil, 0, r.lost(fmt.Errorf("no answer from portd at %s: %w", host, err))
+	case response.StatusCode == http.StatusOK:
+		return answer, 0, nil
+	}
+
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+	retryAfter = time.Duration(seconds) * time.Second
+	var refusal api.ErrorResponse
+	if json.Unmarshal(answer, &refusal) != nil || refusal.Error == nil || refusal.Error.Code == "" {
+		// A proxy's status does not say whether it passed the request on.
+		return nil, retryAfter, r.lost(fmt.Errorf("%s answered %s, and not as portd does: %.200q", host, response.Status, bytes.TrimSpace(answer)))
+	}
+	return nil, retryAfter, refusal.Error
+}
+
+var errHung = errors.New("it took too long")
+
+// build puts the wait in the body of a write, and in the query of a watch.
+func (r request) build(ctx context.Context, member string, wait time.Duration) (_ *http.Request, err error) {
+	var body []byte
+	query := r.query
+	if r.body != nil {
+		if body, err = r.body(wait); err != nil {
+			return nil, err
+		}
+	} else if wait != 0 {
+		query = maps.Clone(query)
+		query.Set("wait", wait.String())
+	}
+	outgoing, err := http.NewRequestWithContext(ctx, r.method, member+r.path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	outgoing.URL.RawQuery = query.Encode()
+	if body != nil {
+		outgoing.Header.Set("Content-Type", "application/json")
+	}
+	return outgoing, nil
+}

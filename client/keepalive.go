@@ -1,0 +1,50 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/portd/portd/api"
+)
+
+// ErrLeaseLost says that portd no longer has a lease, so that its ports may go to someone else.
+var ErrLeaseLost = errors.New("the lease has ended")
+
+// longestRenewal bounds how late the loss of a lease with a long TTL, or none, is noticed.
+const longestRenewal = 10 * time.Second
+
+// KeepAlive renews a lease three times a TTL, and at least every 10 s. It
+// returns [ErrLeaseLost] once portd says that the lease is gone, the context's
+// error when that ends, or a refusal of the renewal itself. It does not free the
+// lease, and knows it by node and id alone.
+//
+// An outage is not a loss, because a shard's time stops while it cannot commit,
+// so KeepAlive keeps trying through one. A caller that is cut off from a healthy
+// cluster learns of the loss only when it is back.
+func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
+	interval := longestRenewal
+	if lease.TTL > 0 {
+		interval = min(interval, time.Duration(lease.TTL)/3)
+	}
+	r := renewal(lease.Node, lease.ID)
+	// A member that hangs must leave time to ask another.
+	r.timeout, r.singleRound = min(interval, answerTimeout), true
+
+	for ctx.Err() == nil {
+		start := time.Now()
+		answer, err := call[api.RenewResponse](ctx, c, r)
+		_, refused := errors.AsType[*api.Error](err)
+		switch {
+		case err == nil && len(answer.Missing) > 0:
+			return ErrLeaseLost
+		case err == nil:
+			sleep(ctx, interval-time.Since(start))
+		case refused && !isTransient(err) && !errors.Is(err, api.ErrInternal):
+			return err
+		default:
+			sleep(ctx, min(interval/4, longestPause))
+		}
+	}
+	return ctx.Err()
+}

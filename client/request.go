@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/portd/portd/api"
+)
+
+// request is one call of the API, which may take several attempts.
+type request struct {
+	method, path string
+	query        url.Values
+	// body, if set, encodes the body for an attempt that has so much of wait left.
+	body func(wait time.Duration) ([]byte, error)
+	// wait is how long a member may hold the request, over all attempts.
+	wait time.Duration
+	// timeout replaces answerTimeout for each attempt. A negative one is none.
+	timeout time.Duration
+	// unrepeatable must not be sent again after an unknown outcome.
+	unrepeatable bool
+	// singleRound tries each member once, for a caller that keeps its own pace.
+	singleRound bool
+}
+
+const noTimeout = -1
+
+// encode refuses text that is not UTF-8, where encoding/json would change it.
+// A nil list stays null, which portd tells from an empty one.
+func encode[B any](body B) ([]byte, error) {
+	encoded, err := json.Marshal(body, json.FormatNilSliceAsNull(true))
+	if err != nil {
+		return nil, api.Errorf(api.ErrInvalid, "the request cannot be written as JSON: %v", err)
+	}
+	return encoded, nil
+}
+
+func withBody[B any](method, path string, body B) request {
+	return request{method: method, path: path, body: func(time.Duration) ([]byte, error) { return encode(body) }}
+}
+
+func post[B any](path string, body B) request { return withBody(http.MethodPost, path, body) }
+
+// call sends a request, and decodes its answer.
+func call[A any](ctx context.Context, c *Client, r request) (answer A, err error) {
+	body, err := c.send(ctx, r)
+	if err != nil {
+		return answer, err
+	}
+	if err := json.Unmarshal(body, &answer); err != nil {
+		return answer, fmt.Errorf("%s %s: the answer is not portd's: %w", r.method, r.path, err)
+	}
+	return answer, nil
+}
+
+// callNamed is call for a request whose path continues that of a named object.
+// Checking the name keeps it from leading to another route.
+func callNamed[A any](ctx context.Context, c *Client, collection, name string, r request) (answer A, err error) {
+	if name, err = api.NormalizeName("name", name); err != nil {
+		return answer, err
+	}
+	r.path = collection + "/" + name + r.path
+	return call[A](ctx, c, r)
+}
+
+func (c *Client) deleteNamed(ctx context.Context, collection, name string, r request) (bool, error) {
+	r.method = http.MethodDelete
+	answer, err := callNamed[api.DeleteResponse](ctx, c, collection, name, r)
+	return answer.Deleted, err
+}

@@ -1,0 +1,86 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/portd/portd/api"
+)
+
+// The bounds of the pause between two rounds of the members.
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = time.Second
+)
+
+// send repeats a request until it is answered, or to repeat it is unsafe or too late.
+func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, &unanswered{api.ErrUnavailable, err}
+	}
+	start, members := time.Now(), int64(len(c.members))
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.5}
+	member, wait := c.preferred.Load(), r.wait
+	var failure error
+	var pause time.Duration
+
+	for tried := int64(1); ; tried++ {
+		answer, retryAfter, err := c.attempt(ctx, c.members[member], r, wait)
+		if !isTransient(err) {
+			return answer, err
+		}
+		// Once an attempt may have been applied, no later refusal to serve undoes that.
+		if !errors.Is(failure, api.ErrOutcomeUnknown) {
+			failure = err
+		}
+		next := (member + 1) % members
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			// Of the requests that one member fails, only the first moves the rest on.
+			c.preferred.CompareAndSwap(member, next)
+		}
+		if r.unrepeatable && errors.Is(err, api.ErrOutcomeUnknown) {
+			return nil, withContextError(ctx, failure)
+		}
+
+		// A full queue is the shard's, so another member would only add to it.
+		pause = max(pause, retryAfter)
+		if tried%members == 0 || errors.Is(err, api.ErrOverloaded) {
+			pause += pauses.NextBackOff()
+			if r.singleRound || c.retryFor < 0 || time.Since(start)+pause-r.wait > c.retryFor {
+				return nil, withContextError(ctx, failure)
+			}
+			sleep(ctx, pause)
+			pause = 0
+		}
+		if ctx.Err() != nil {
+			return nil, withContextError(ctx, failure)
+		}
+		if member = next; r.wait > 0 {
+			// Zero would ask a watch for its default.
+			wait = max((r.wait - time.Since(start)).Round(time.Millisecond), time.Millisecond)
+		}
+	}
+}
+
+func isTransient(err error) bool {
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOverloaded) || errors.Is(err, api.ErrOutcomeUnknown)
+}
+
+func withContextError(ctx context.Context, failure error) error {
+	if err := ctx.Err(); err != nil && !errors.Is(failure, err) {
+		return fmt.Errorf("%w (%w)", failure, err)
+	}
+	return failure
+}
+
+// sleep ends early if the context does.
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
