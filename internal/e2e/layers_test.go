@@ -18,7 +18,7 @@ const module = "github.com/portd/portd/"
 var layers = [][]string{
 	{"cmd/portd"},
 	{"internal/cli"},
-	{"internal/daemon", "internal/manifest", "internal/agent", "internal/balancer"},
+	{"internal/daemon", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer"},
 	{"internal/httpapi"},
 	{"internal/backup"},
 	{"internal/founding", "internal/autoscale", "internal/service", "internal/auth", "internal/ui"},
@@ -36,7 +36,7 @@ var layers = [][]string{
 const benchmarks, harness, endToEnd = "bench", "internal/portdtest", "internal/e2e"
 
 // apiClients reach a cluster through its API alone.
-var apiClients = []string{"internal/manifest", "internal/agent", "internal/balancer"}
+var apiClients = []string{"internal/manifest", "internal/runner", "internal/agent", "internal/balancer"}
 
 func within(path string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })

@@ -1,0 +1,139 @@
+// Package runner runs a command on ports that portd holds for it.
+//
+// The lease outlives the command: it is taken before the command starts, kept
+// while it runs, and freed after it has exited.
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+const (
+	// stopGrace is how long a command that must stop has from SIGTERM to SIGKILL.
+	stopGrace = 10 * time.Second
+	// freeTimeout outlasts one member that hangs. After it, the TTL frees the lease.
+	freeTimeout = 8 * time.Second
+)
+
+// Job is a command, and the lease that it needs.
+type Job struct {
+	Client *client.Client
+	// Request is normalized, and has a TTL. If its ID is empty, Run makes one.
+	Request api.AllocateRequest
+	// Command is the program and its arguments, with {NAME} for a port.
+	Command []string
+	// Timeout bounds each request for a lease, beyond the request's Wait.
+	Timeout time.Duration
+	// Log is told what happens to the lease while the command runs.
+	Log *log.Logger
+}
+
+// Run returns the command's exit status, which is 128+N after the signal N, or
+// an error if the command could not start or had to be stopped. The command has
+// this process's standard files, and is passed its signals.
+func (j Job) Run(ctx context.Context) (status int, err error) {
+	signals, stopCatching := catchSignals()
+	defer stopCatching()
+
+	lease, signal, err := j.acquireUnless(ctx, signals)
+	if err == nil {
+		defer func() { j.free(ctx, lease) }()
+	}
+	if signal != nil {
+		return statusAfter(signal.(syscall.Signal)), nil
+	} else if err != nil {
+		return 0, err
+	}
+
+	command, err := start(Expand(j.Command, lease.Ports), Environment(lease.Ports))
+	if err != nil {
+		return 0, fmt.Errorf("cannot start the command: %w", err)
+	}
+	holding, stopHolding := context.WithCancel(ctx)
+	lost := make(chan error, 1)
+	var holder sync.WaitGroup
+	holder.Go(func() { lost <- j.hold(holding, &lease) })
+	// The holder writes lease, so it must end before the free reads that.
+	defer holder.Wait()
+	defer stopHolding()
+
+	var kill <-chan time.Time
+	for {
+		select {
+		case signal := <-signals:
+			command.pass(signal)
+		case err = <-lost:
+			kill = time.After(stopGrace)
+			command.signal(syscall.SIGTERM)
+		case <-kill:
+			command.signal(syscall.SIGKILL)
+		case status = <-command.exited:
+			if err != nil {
+				return 0, fmt.Errorf("stopped the command: %w", err)
+			}
+			return status, nil
+		}
+	}
+}
+
+// acquireUnless gives up at a signal, which it returns. It may have a lease even then.
+func (j Job) acquireUnless(ctx context.Context, signals <-chan os.Signal) (lease api.Lease, signal os.Signal, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		lease, err = j.acquire(ctx)
+	}()
+	select {
+	case signal = <-signals:
+		cancel()
+		<-done
+	case <-done:
+	}
+	return lease, signal, err
+}
+
+func (j Job) free(ctx context.Context, lease api.Lease) {
+	if err := j.release(ctx, lease, false); err != nil {
+		j.Log.Printf("could not free the lease %s, which ends after its TTL of %v: %v", lease.ID, lease.TTL, err)
+	}
+}
+
+// release works after ctx has ended too.
+func (j Job) release(ctx context.Context, lease api.Lease, busy bool) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), freeTimeout)
+	defer cancel()
+	_, err := j.Client.Free(ctx, api.FreeRequest{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial, Busy: busy})
+	return err
+}
+
+// NewID returns a lease id that nobody else has.
+func NewID(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:16]) }
+
+// Withdraw follows an allocate that failed with err, and whose id is from
+// [NewID]. If the request may have been granted or may still be waiting, it
+// tries to free the id. It returns err, which names the id if that failed too.
+func Withdraw(ctx context.Context, c *client.Client, request api.AllocateRequest, err error) error {
+	if !errors.Is(err, api.ErrOutcomeUnknown) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if _, freeErr := c.Free(ctx, api.FreeRequest{Node: request.Node, ID: request.ID}); freeErr != nil {
+		return fmt.Errorf("the lease %s on %s: %w", request.ID, request.Node, err)
+	}
+	return err
+}
