@@ -1,0 +1,102 @@
+package manifest
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/portd/portd/api"
+)
+
+const (
+	plainYAML = `kind: Range
+name: voice
+ports: 7000
+cooldown: 30s
+---
+kind: Node
+name: n1
+labels: {build: 1.10, gpu: true, face: "😀/"}
+capacity: 010
+`
+	rangeJSON = `{"kind":"Range","name":"voice","ports":"7000","cooldown":"30s"}`
+	nodeJSON  = "{\n\t" + `"kind":"Node","name":"n1","labels":{"build":"1.10","gpu":"true","face":"\ud83d\ude00\/"},"capacity":10,"sets":null}`
+)
+
+func TestSpellingsOfOneManifest(t *testing.T) {
+	want := []object{
+		&rangeObject{api.Range{Name: "voice", Ports: "7000", Cooldown: api.Duration(30 * time.Second)}},
+		&nodeObject{api.Node{Name: "n1", Ready: new(true), Capacity: new(10), Labels: api.Labels{"build": "1.10", "gpu": "true", "face": "😀/"}}},
+	}
+	for name, text := range map[string]string{
+		"YAML":             plainYAML,
+		"from Windows":     "\uFEFF" + strings.ReplaceAll(plainYAML, "\n", "\r\n"),
+		"empty documents":  "# ports\n---\n---\n" + plainYAML + "---\n# the end\n",
+		"letter case":      strings.NewReplacer("Range", "RANGE", "Node", "node", "n1", "N1").Replace(plainYAML),
+		"merged keys":      strings.Replace(plainYAML, "build: 1.10", "<<: &common {build: 1.10}", 1),
+		"read-only fields": plainYAML + "version: '7'\nstatus: {ready: true, ranges: {default: {size: 3}}}\n",
+		"a JSON stream":    "\uFEFF" + rangeJSON + "\r\n" + nodeJSON,
+		"a JSON list":      "[" + rangeJSON + "," + nodeJSON + "]",
+	} {
+		var m Manifest
+		err := m.Read("f", strings.NewReader(text))
+		var got []object
+		for _, d := range m.documents {
+			got = append(got, d.object)
+		}
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%s: error %v (-want +got):\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestErrorsNameFileDocumentAndField(t *testing.T) {
+	const placement = "kind: Placement\nname: p\n"
+	for text, says := range map[string]string{
+		"name: x":                                 "kind must be one of [Range Node Placement]",
+		"kind: Fleet":                             `"Fleet"`,
+		"just text":                               "must be an object",
+		"kind: Node":                              "name is required",
+		"kind: Node\nname: n\nname: m":            `"name" already defined`,
+		"kind: Node\nname: n\ncordoned: maybe":    "cordoned must be true or false",
+		"kind: Node\nname: n\nlabels: {a: }":      "labels.a has no value",
+		"kind: Node\nname: n\nlabels: &a {a: *a}": "labels.a must be a single value",
+		"kind: Node\nname: N1":                    "repeats node/n1, of f.yaml: document 2",
+		"kind: Range\nname: r\nports: [1]":        "ports must be a single value",
+		"kind: Range\nname: r\nports: 9-1":        "ports is not a port list",
+		"kind: Node\n\tname: n":                   "yaml: line",
+		placement:                                 "ports is required",
+		placement + "ports: 80":                   "ports must be a list",
+		placement + "ports: [{}, {hostport: 1}]":  "ports[1].hostport is not a field",
+		placement + "ports: [{hostPort: 1.5}]":    "ports[0].hostPort must be a whole number",
+		placement + "ports: [{count: 0}]":         "ports[0].count must be from 1",
+		placement + "ports: [{protocol: ICMP}]":   "ports[0].protocol",
+		placement + "ports: [{}]\nttl: 30":        "ttl is not valid",
+	} {
+		err := new(Manifest).Read("f.yaml", strings.NewReader(plainYAML+"---\n"+text))
+		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml: document 3") || !strings.Contains(err.Error(), says) {
+			t.Errorf("%q: got %v, want an error in document 3 with %s", text, err, says)
+		}
+	}
+}
+
+func TestSizeLimit(t *testing.T) {
+	err := new(Manifest).Read("f", strings.NewReader(plainYAML+strings.Repeat("\n", MaxBytes)))
+	if err == nil || !strings.Contains(err.Error(), "16 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(plainYAML)
+	f.Add(rangeJSON + nodeJSON)
+	f.Add("- &a {kind: Placement, name: p, ports: [&p {count: 2}, *p], serial: 1}\n- *a")
+	f.Fuzz(func(t *testing.T, text string) {
+		var m Manifest
+		if err := m.Read("f", strings.NewReader(text)); err != nil && !strings.HasPrefix(err.Error(), "f: document ") {
+			t.Errorf("the error names no document: %v", err)
+		}
+	})
+}
