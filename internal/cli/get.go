@@ -1,56 +1,140 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
 )
 
 func getCommand() *cobra.Command {
-	return group("get", "Show what a cluster holds", getClusterCommand())
+	command := group("get", "Show what a cluster holds",
+		getLeasesCommand(),
+		nodeKind.getCommand("Show nodes, with their state and free ports"),
+		rangeKind.getCommand("Show the ranges that ports are picked from"),
+		placementKind.getCommand("Show placements, with their nodes and ports"),
+		getClusterCommand())
+	command.Example = `  portd get leases --node n1
+  portd get node n1 --json`
+	return command
 }
 
-func getClusterCommand() *cobra.Command {
-	return remote(&cobra.Command{
-		Use:   "cluster",
-		Short: "Show the members, and where each shard is",
-		Args:  cobra.NoArgs,
-	}, shortWait, func(ctx context.Context, s session, _ []string) error {
-		cluster, err := s.Cluster(ctx)
+// staleFlag is --stale.
+type staleFlag bool
+
+func (f *staleFlag) addTo(command *cobra.Command) {
+	command.Flags().BoolVar((*bool)(f), "stale", false, "let any replica answer, even without a quorum")
+}
+
+func (f *staleFlag) options() []client.ReadOption {
+	if *f {
+		return []client.ReadOption{client.Stale()}
+	}
+	return nil
+}
+
+func getLeasesCommand() *cobra.Command {
+	var filter api.LeaseFilter
+	var stale staleFlag
+	command := remote(&cobra.Command{
+		Use:     "leases [ID]",
+		Aliases: []string{"lease"},
+		Short:   "Show leases, on all nodes unless --node is given",
+		Example: `  portd get leases --node n1 --port 7000
+  portd get leases --label team=red
+  portd get lease match-42`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(completeLeaseID),
+		PreRunE: func(command *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				if command.Flags().Changed("id") || args[0] == "" {
+					return errors.New("give one id, as the argument or as --id")
+				}
+				filter.ID = args[0]
+			}
+			if command.Flags().Changed("port") && filter.Port == 0 {
+				return errors.New("--port must be from 1 to 65535")
+			}
+			return nil
+		},
+	}, shortWait, func(ctx context.Context, s session, args []string) error {
+		list, err := wholeList(func(page api.Page) (api.List[api.Lease], error) {
+			return s.LeasePage(ctx, filter, page, stale.options()...)
+		})
 		if err != nil {
 			return err
 		}
-		return show(s.output, cluster, func(w io.Writer) { printCluster(w, cluster) })
+		if len(args) > 0 && len(list.Items) == 0 {
+			return api.Errorf(api.ErrNotFound, "there is no lease %s", filter.ID)
+		}
+		return show(s.output, list, func(w io.Writer) { printLeases(w, list.Items) })
 	})
+	flags := command.Flags()
+	flags.StringVar(&filter.Node, "node", "", "only those on the node with this `name`")
+	flags.StringVar(&filter.ID, "id", "", "only those with this `id`")
+	flags.Uint16Var(&filter.Port, "port", 0, "only those that hold this `number`")
+	addLabelFilter(command, &filter.Labels)
+	stale.addTo(command)
+	completeFlag(command, "node", nodeKind.complete)
+	return command
 }
 
-func printCluster(w io.Writer, cluster api.Cluster) {
-	row(w, "MEMBER", "STATE", "ADDRESS", "PEER ADDRESS", "VERSION")
-	for _, m := range cluster.Members {
-		state := "down"
-		if m.Alive {
-			state = "alive"
+func addLabelFilter(command *cobra.Command, selector *api.Labels) {
+	command.Flags().VarP((*labelsFlag)(selector), "label", "l", "only those with this label; repeatable")
+}
+
+func (k kind[T]) getCommand(short string) *cobra.Command {
+	var selector api.Labels
+	var stale staleFlag
+	command := remote(&cobra.Command{
+		Use:               k.plural() + " [NAME]",
+		Aliases:           []string{k.singular},
+		Short:             short,
+		Example:           "  portd get " + k.plural() + "\n  portd get " + k.singular + " NAME --json",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(k.complete),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 && selector != nil {
+				return errors.New("give a name or --label, not both")
+			}
+			return nil
+		},
+	}, shortWait, func(ctx context.Context, s session, args []string) error {
+		if len(args) > 0 {
+			object, err := k.get(s.Client, ctx, args[0], stale.options()...)
+			if err != nil {
+				return err
+			}
+			return show(s.output, object, func(w io.Writer) { k.print(w, []T{object}) })
 		}
-		if m.Leaving {
-			state += ", leaving"
+		list, err := wholeList(func(page api.Page) (api.List[T], error) { return k.page(s.Client, ctx, page, stale.options()...) })
+		if err != nil {
+			return err
 		}
-		row(w, m.Name, state, m.Address, m.PeerAddress, m.Version)
+		if selector != nil {
+			list.Items = slices.DeleteFunc(list.Items, func(object T) bool { return !k.labels(object).Match(selector) })
+		}
+		return show(s.output, list, func(w io.Writer) { k.print(w, list.Items) })
+	})
+	if k.labels != nil {
+		addLabelFilter(command, &selector)
 	}
-	row(w)
-	row(w, "SHARD", "LEADER", "REPLICAS")
-	for _, s := range cluster.Shards {
-		row(w, strconv.Itoa(s.ID), cmp.Or(s.Leader, "-"), cmp.Or(strings.Join(s.Replicas, ","), "-"))
+	stale.addTo(command)
+	return command
+}
+
+// wholeList joins all pages. It keeps the first one's version, so that a watch from it misses nothing.
+func wholeList[T any](read func(api.Page) (api.List[T], error)) (api.List[T], error) {
+	list, err := read(api.Page{Limit: api.MaxLimit})
+	for err == nil && list.Next != "" {
+		var page api.List[T]
+		page, err = read(api.Page{Limit: api.MaxLimit, Cursor: list.Next})
+		list.Items, list.Next = append(list.Items, page.Items...), page.Next
 	}
-	row(w)
-	row(w, fmt.Sprintf("Cluster %s, at feature level %d.", cluster.ID, cluster.FeatureLevel))
-	if cluster.NeedsSync {
-		row(w, "It was restored from a backup, and grants nothing until: portd cluster resume")
-	}
+	return list, err
 }

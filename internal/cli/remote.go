@@ -2,16 +2,14 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
+	"errors"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 )
 
@@ -19,7 +17,37 @@ import (
 const (
 	shortWait = 30 * time.Second
 	longWait  = 15 * time.Minute
+	// briefRetry rides out a restart, and yet soon reports a wrong address.
+	briefRetry = 3 * time.Second
 )
+
+// addConnectionFlags adds the flags that say how to reach a cluster. timeout holds its default.
+func addConnectionFlags(command *cobra.Command, timeout *time.Duration) {
+	flags := command.Flags()
+	flags.StringSlice("addr", nil, "`addresses` of members, comma-separated (default $PORTD_ADDR, or "+client.DefaultAddr+")")
+	flags.DurationVar(timeout, "timeout", *timeout, "how long to wait for the cluster; if given, also how long to retry")
+}
+
+// connect returns a client for a command that has the connection flags.
+func connect(command *cobra.Command) (*client.Client, error) {
+	flags := command.Flags()
+	addrs, addrErr := flags.GetStringSlice("addr")
+	timeout, timeoutErr := flags.GetDuration("timeout")
+	if err := errors.Join(addrErr, timeoutErr); err != nil {
+		return nil, err
+	}
+	if timeout <= 0 {
+		return nil, errors.New("--timeout must be more than 0")
+	}
+	if !flags.Changed("addr") {
+		addrs = []string{os.Getenv(variableOf("addr"))}
+	}
+	config := client.Config{Addrs: splitList(addrs), RetryFor: briefRetry}
+	if flags.Changed("timeout") {
+		config.RetryFor = timeout
+	}
+	return client.New(config)
+}
 
 // session is what a command that talks to a cluster works with.
 type session struct {
@@ -30,22 +58,22 @@ type session struct {
 // remote gives a command the flags that all clients share, and run as its work.
 func remote(command *cobra.Command, timeout time.Duration, run func(context.Context, session, []string) error) *cobra.Command {
 	var s session
-	var addrs []string
-	flags := command.Flags()
-	flags.StringSliceVar(&addrs, "addr", nil, "`addresses` of members, comma-separated (default $PORTD_ADDR, or "+client.DefaultAddr+")")
-	flags.DurationVar(&timeout, "timeout", timeout, "how long to wait for the cluster")
+	addConnectionFlags(command, &timeout)
 	s.addFlag(command)
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		if !flags.Changed("addr") {
-			addrs = []string{os.Getenv(variableOf("addr"))}
-		}
-		if s.Client, err = client.New(client.Config{Addrs: splitList(addrs)}); err != nil {
+		if s.Client, err = connect(command); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(command.Context(), timeout)
+		// The time for which a command is told to wait comes on top.
+		wait, _ := command.Flags().GetDuration("wait")
+		ctx, cancel := context.WithTimeout(command.Context(), timeout+wait)
 		defer cancel()
-		return asFailure(run(ctx, s, args))
+		err = run(ctx, s, args)
+		if refusal, ok := errors.AsType[*api.Error](err); ok && s.json {
+			err = errors.Join(err, printJSON(s.output, api.ErrorResponse{Error: refusal}))
+		}
+		return asFailure(err)
 	}
 	return command
 }
@@ -53,33 +81,4 @@ func remote(command *cobra.Command, timeout time.Duration, run func(context.Cont
 // splitList reads addresses as people write them: with commas, spaces or both.
 func splitList(items []string) []string {
 	return strings.Fields(strings.ReplaceAll(strings.Join(items, " "), ",", " "))
-}
-
-// output prints either text for people or the API's JSON.
-type output struct {
-	json    bool
-	command *cobra.Command
-}
-
-func (o *output) addFlag(command *cobra.Command) {
-	o.command = command
-	command.Flags().BoolVar(&o.json, "json", false, "print JSON")
-}
-
-// show prints value as JSON, or else has text write it, with tabs between columns.
-func show[T any](o output, value T, text func(io.Writer)) error {
-	if o.json {
-		encoder := json.NewEncoder(o.command.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
-	}
-	table := tabwriter.NewWriter(o.command.OutOrStdout(), 0, 0, 3, ' ', 0)
-	text(table)
-	return table.Flush()
-}
-
-// row writes one line of a table. A failure to write shows when it is flushed.
-func row(table io.Writer, cells ...string) {
-	_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/portd/portd/internal/version"
 )
@@ -17,6 +18,8 @@ const (
 	exitDone   = 0
 	exitFailed = 1
 	exitUsage  = 2
+	// exitRunFailed is a failure of portd run itself, which leaves the others to its command.
+	exitRunFailed = 125
 )
 
 // Main runs the command in os.Args and returns its exit status.
@@ -29,29 +32,65 @@ func Main() int {
 		SilenceErrors: true,
 	}
 	root.SetVersionTemplate("portd {{.Version}}\n")
-	root.AddCommand(serveCommand(), getCommand(), clusterCommand(), snapshotCommand(), versionCommand())
+	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false
+	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand())
+	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
+	addSection(root, "Cluster:", serveCommand(), clusterCommand(), snapshotCommand())
+	root.AddCommand(versionCommand())
+	acceptEarlySwitches(root)
 
 	command, err := root.ExecuteC()
 	if err == nil {
 		return exitDone
 	}
-	fmt.Fprintln(os.Stderr, "portd:", err)
-	if _, ok := errors.AsType[failure](err); ok {
-		return exitFailed
+	failed, ok := errors.AsType[failure](err)
+	if !ok || failed.cause != nil {
+		fmt.Fprintln(os.Stderr, "portd:", printableLines(err.Error()))
+	}
+	if ok {
+		return failed.status
 	}
 	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", command.CommandPath())
 	return exitUsage
 }
 
+func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
+}
+
+// acceptEarlySwitches lets a flag without a value stand before its command, as
+// in "portd get --json nodes". Cobra would take the next word for its value.
+func acceptEarlySwitches(parent *cobra.Command) {
+	for _, command := range parent.Commands() {
+		acceptEarlySwitches(command)
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Value.Type() == "bool" && parent.Flags().Lookup(flag.Name) == nil {
+				parent.Flags().Bool(flag.Name, false, "")
+				parent.Flags().Lookup(flag.Name).Hidden = true
+			}
+		})
+	}
+}
+
 // failure marks an error of a command's work. Any other is a mistake in how the
 // command was called.
-type failure struct{ error }
+type failure struct {
+	status int
+	// cause is nil if there is nothing to say.
+	cause error
+}
+
+func (f failure) Error() string { return fmt.Sprint(f.cause) }
 
 func asFailure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return failure{err}
+	return failure{exitFailed, err}
 }
 
 // work makes a cobra RunE of what a command does once its arguments are accepted.

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+// completionWait is how long a press of Tab may freeze the shell.
+const completionWait = 2 * time.Second
+
+func (k kind[T]) complete(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	return completeFrom(command, prefix, k.name, func(ctx context.Context, c *client.Client) (api.List[T], error) {
+		return k.page(c, ctx, api.Page{Limit: api.MaxLimit}, client.Stale())
+	})
+}
+
+func completeLeaseID(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	node, _ := command.Flags().GetString("node")
+	id := func(lease api.Lease) string { return lease.ID }
+	return completeFrom(command, prefix, id, func(ctx context.Context, c *client.Client) (api.List[api.Lease], error) {
+		return c.LeasePage(ctx, api.LeaseFilter{Node: node}, api.Page{Limit: api.MaxLimit}, client.Stale())
+	})
+}
+
+// completeFrom offers the names on one page of a list, or nothing if it cannot be read.
+func completeFrom[T any](command *cobra.Command, prefix string, name func(T) string,
+	read func(context.Context, *client.Client) (api.List[T], error),
+) (names []string, _ cobra.ShellCompDirective) {
+	c, err := connect(command)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), completionWait)
+	defer cancel()
+	list, _ := read(ctx, c)
+	for _, item := range list.Items {
+		// Some shells expand what they are offered, and an id is anyone's text.
+		if name := name(item); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\pN._/:@+-]+$`)
+
+func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(command, args, prefix)
+	}
+}
+
+func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, complete))
+}

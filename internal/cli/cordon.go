@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+)
+
+func cordonCommand() *cobra.Command {
+	return markCommand("cordon", "Keep new placements off a node; its leases stay", `{"cordoned":true}`)
+}
+
+func drainCommand() *cobra.Command {
+	return markCommand("drain", "Mark a node as about to be removed; its leases stay", `{"draining":true}`)
+}
+
+func uncordonCommand() *cobra.Command {
+	return markCommand("uncordon", "End a cordon or a drain", `{"cordoned":false,"draining":false}`)
+}
+
+// markCommand returns a command that applies a merge patch to a node.
+func markCommand(name, short, patch string) *cobra.Command {
+	return remote(&cobra.Command{
+		Use:               name + " NODE",
+		Short:             short,
+		Example:           "  portd " + name + " n1",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(nodeKind.complete),
+	}, shortWait, func(ctx context.Context, s session, args []string) error {
+		// A patch would create a misspelt node, and leave the real one as it is.
+		if _, err := s.Node(ctx, args[0]); err != nil {
+			return err
+		}
+		node, err := s.PatchNode(ctx, args[0], json.RawMessage(patch))
+		if err != nil {
+			return err
+		}
+		return show(s.output, node, func(w io.Writer) { printNodes(w, []api.Node{node}) })
+	})
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+func deleteCommand() *cobra.Command {
+	command := group("delete", "Delete a node, a range or a placement",
+		deleteNodeCommand(),
+		rangeKind.deleteCommand("Delete a range; its held ports stay held"),
+		placementKind.deleteCommand("Delete a placement, and free its ports"))
+	command.Long = "Delete a node, a range or a placement. It is no failure if there is none.\nTo end a lease, use: portd free"
+	command.Example = `  portd delete placement match-42
+  portd delete node n1 --force`
+	return command
+}
+
+func deleteNodeCommand() *cobra.Command {
+	var force bool
+	nodes := nodeKind
+	nodes.delete = func(c *client.Client, ctx context.Context, name string) (bool, error) {
+		if force {
+			return c.ForceDeleteNode(ctx, name)
+		}
+		return c.DeleteNode(ctx, name)
+	}
+	command := nodes.deleteCommand("Delete a node that has no leases")
+	command.Flags().BoolVar(&force, "force", false, "end the node's leases too")
+	return command
+}
+
+func (k kind[T]) deleteCommand(short string) *cobra.Command {
+	return remote(&cobra.Command{
+		Use:               k.singular + " NAME",
+		Aliases:           []string{k.plural()},
+		Short:             short,
+		Example:           "  portd delete " + k.singular + " NAME",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(k.complete),
+	}, shortWait, func(ctx context.Context, s session, args []string) error {
+		deleted, err := k.delete(s.Client, ctx, args[0])
+		if err != nil {
+			return err
+		}
+		sentence := "Deleted the %s %s."
+		if !deleted {
+			sentence = "There is no %s %s."
+		}
+		return showLine(s.output, api.DeleteResponse{Deleted: deleted}, fmt.Sprintf(sentence, k.singular, args[0]))
+	})
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"io"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+// kind is what get, delete and completion need to know of a type of named object.
+type kind[T any] struct {
+	singular string
+	name     func(T) string
+	// labels is nil if the kind has none.
+	labels func(T) api.Labels
+	print  func(io.Writer, []T)
+	get    func(*client.Client, context.Context, string, ...client.ReadOption) (T, error)
+	page   func(*client.Client, context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
+	delete func(*client.Client, context.Context, string) (bool, error)
+}
+
+func (k kind[T]) plural() string { return k.singular + "s" }
+
+var nodeKind = kind[api.Node]{
+	singular: "node",
+	name:     func(n api.Node) string { return n.Name },
+	labels:   func(n api.Node) api.Labels { return n.Labels },
+	print:    printNodes,
+	get:      (*client.Client).Node,
+	page:     (*client.Client).NodePage,
+	delete:   (*client.Client).DeleteNode,
+}
+
+var rangeKind = kind[api.Range]{
+	singular: "range",
+	name:     func(r api.Range) string { return r.Name },
+	print:    printRanges,
+	get:      (*client.Client).Range,
+	page:     (*client.Client).RangePage,
+	delete:   (*client.Client).DeleteRange,
+}
+
+var placementKind = kind[api.Placement]{
+	singular: "placement",
+	name:     func(p api.Placement) string { return p.Name },
+	labels:   func(p api.Placement) api.Labels { return p.Labels },
+	print:    printPlacements,
+	get:      (*client.Client).Placement,
+	page:     (*client.Client).PlacementPage,
+	delete:   (*client.Client).DeletePlacement,
+}

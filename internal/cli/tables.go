@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/portd/portd/api"
+)
+
+// absent fills an empty cell, so that every row has as many words as the header.
+const absent = "-"
+
+func printLeases(w io.Writer, leases []api.Lease) {
+	row(w, "NODE", "ID", "SERIAL", "PORTS", "EXPIRES", "LABELS")
+	for _, l := range leases {
+		row(w, l.Node, l.ID, strconv.FormatUint(l.Serial, 10), portsCell(l.Ports), expiryCell(l.TTL, l.ExpiresIn), labelsCell(l.Labels))
+	}
+}
+
+func printRanges(w io.Writer, ranges []api.Range) {
+	row(w, "NAME", "PORTS", "COOLDOWN")
+	for _, r := range ranges {
+		cooldown := absent
+		if r.Cooldown != 0 {
+			cooldown = r.Cooldown.String()
+		}
+		row(w, r.Name, r.Ports, cooldown)
+	}
+}
+
+func printNodes(w io.Writer, nodes []api.Node) {
+	row(w, "NAME", "STATE", "ADDRESS", "LEASES", "FREE", "LABELS")
+	for _, n := range nodes {
+		leases := strconv.Itoa(n.Status.Leases)
+		if n.Capacity != nil {
+			leases += "/" + strconv.Itoa(*n.Capacity)
+		}
+		free := pairsCell(n.Status.Ranges, func(r api.RangeStatus) string { return strconv.Itoa(r.Free) })
+		row(w, n.Name, nodeStateCell(n), cmp.Or(n.Address, absent), leases, free, labelsCell(n.Labels))
+	}
+}
+
+func printPlacements(w io.Writer, placements []api.Placement) {
+	row(w, "NAME", "STATE", "NODE", "ADDRESS", "PORTS", "EXPIRES", "LABELS")
+	for _, p := range placements {
+		row(w, p.Name, string(p.State), cmp.Or(p.Node, absent), cmp.Or(p.Address, absent),
+			portsCell(p.Ports), expiryCell(p.TTL, p.ExpiresIn), labelsCell(p.Labels))
+	}
+}
+
+func nodeStateCell(n api.Node) string {
+	state := "not-ready"
+	if n.Status.Virtual {
+		state = "virtual"
+	} else if n.Status.Ready {
+		state = "ready"
+	}
+	if n.Cordoned {
+		state += ",cordoned"
+	}
+	if n.Draining {
+		state += ",draining"
+	}
+	if n.Status.NeedsSync {
+		state += ",needs-sync"
+	}
+	return state
+}
+
+// portsCell writes entries such as game=7000/udp and 10.0.0.1:80-81/tcp.
+func portsCell(ports []api.Port) string {
+	var entries []string
+	for _, p := range ports {
+		entry := strconv.Itoa(p.HostPort)
+		if p.Count > 1 {
+			entry += "-" + strconv.Itoa(p.LastPort())
+		}
+		if p.HostIP != "" {
+			entry = net.JoinHostPort(p.HostIP, entry)
+		}
+		if p.PortPolicy == api.None {
+			entry = "none"
+		}
+		if p.Name != "" {
+			entry = p.Name + "=" + entry
+		}
+		entries = append(entries, fmt.Sprintf("%s/%s", entry, strings.ToLower(string(p.Protocol))))
+	}
+	return cmp.Or(strings.Join(entries, ","), absent)
+}
+
+func expiryCell(ttl, expiresIn api.Duration) string {
+	if ttl == 0 {
+		return "never"
+	}
+	return time.Duration(expiresIn).Round(time.Second).String()
+}
+
+func labelsCell(labels api.Labels) string {
+	return pairsCell(labels, func(value string) string { return value })
+}
+
+func pairsCell[V any](entries map[string]V, text func(V) string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		pairs = append(pairs, key+"="+text(entries[key]))
+	}
+	return cmp.Or(strings.Join(pairs, ","), absent)
+}
