@@ -56,7 +56,7 @@ func TestStoredFormatsAreUnchanged(t *testing.T) {
 	var fsm raftfsm.FSM
 	fsm.Execute(wall, goldenCommands(t)...)
 	for name, data := range map[string][]byte{
-		"entry.v1":    raftfsm.NewEntry(wall, encode(goldenCommands(t)...)),
+		"entry.v1":    raftfsm.NewEntry(wall, 0, encode(goldenCommands(t)...)),
 		"snapshot.v1": save(t, fsm.View()),
 	} {
 		path := filepath.Join("testdata", name)
@@ -147,7 +147,7 @@ func TestNewerFormatsAreCalledSo(t *testing.T) {
 	snapshot[bytes.IndexByte(snapshot, '\n')+1] = 200
 	for what, err := range map[string]error{
 		"entry":    raftfsm.CheckEntry(seal(entry)),
-		"command":  raftfsm.CheckEntry(raftfsm.NewEntry(wall, []byte{200, 0})),
+		"command":  raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, []byte{200, 0})),
 		"snapshot": restore(new(raftfsm.FSM), seal(snapshot)),
 	} {
 		if !errors.Is(err, raftfsm.ErrNewerFormat) {

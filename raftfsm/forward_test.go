@@ -44,9 +44,9 @@ func FuzzParseCommands(f *testing.F) {
 	f.Add(whole[:len(whole)-1])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		commands, err := raftfsm.ParseCommands(data)
-		same(t, "whether it is accepted", err == nil, raftfsm.CheckEntry(raftfsm.NewEntry(wall, data)) == nil)
+		same(t, "whether it is accepted", err == nil, raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, data)) == nil)
 		if err == nil {
-			must(t, raftfsm.CheckEntry(raftfsm.NewEntry(wall, encode(commands...))))
+			must(t, raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, encode(commands...))))
 		}
 	})
 }

@@ -93,9 +93,10 @@ func (f *FSM) free(body *wire.Reader) Result {
 		lease, _ = n.leases.Get(id)
 	}
 	// A free with a serial is about a past grant, and calls off no waiter.
-	if lease == "" && !fenced {
-		if known {
-			f.own(n).misses++
+	if !fenced {
+		if known && lease == "" {
+			n = f.own(n)
+			n.misses++
 		}
 		f.watchers.wake(MissTopic(nodeName, id))
 	}

@@ -88,7 +88,9 @@ type Demand struct {
 	Selector   api.Labels     `json:"selector,omitempty"`
 	Scheduling api.Scheduling `json:"scheduling"`
 	Count      int            `json:"count"`
-	// Overflow asks for virtual nodes, if the shard has no real one that fits.
+	// Explain asks for more, if the shard has no real node that fits. That
+	// takes a look at every node. With Overflow, it includes virtual ones.
+	Explain  bool `json:"explain,omitzero"`
 	Overflow bool `json:"overflow,omitzero"`
 }
 
@@ -99,7 +101,7 @@ type Offer struct {
 	// Real has the best candidates, best first, and enough for the whole demand if there are.
 	Real []Candidate `json:"real,omitempty"`
 
-	// The rest is set only if Real is empty.
+	// The rest is set only if Real is empty, and the demand asks to explain.
 
 	// Obstacles counts the shard's nodes by what is in their way.
 	Obstacles map[Obstacle]int `json:"obstacles,omitempty"`
@@ -127,7 +129,7 @@ func (a Advisor) Offer(demand Demand) Offer {
 	if offer.Invalid != nil {
 		return offer
 	}
-	if offer.Real = f.candidates(demand, false, demand.Scheduling); len(offer.Real) > 0 {
+	if offer.Real = f.candidates(demand, false, demand.Scheduling); len(offer.Real) > 0 || !demand.Explain {
 		return offer
 	}
 

@@ -31,7 +31,8 @@ func RecordsTopic(kind, name string) Topic { return Topic{Of: ofRecords, Scope: 
 // With "" it is about every node that takes placements.
 func RoomTopic(node string) Topic { return Topic{Of: ofRoom, Name: node} }
 
-// MissTopic changes when a free of that id finds no lease.
+// MissTopic wakes at a free of that id without a serial. Its version counts
+// those of the node, whatever their id, that found no lease.
 func MissTopic(node, id string) Topic { return Topic{Of: ofMisses, Scope: node, Name: id} }
 
 // DeadlineTopic changes when [Advisor.NextDeadline] moves closer.

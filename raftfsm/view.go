@@ -67,6 +67,14 @@ func successor(s string) string { return s + "\x00" }
 // LeaseCount returns the number of leases.
 func (v *View) LeaseCount() int { return v.leaseCount }
 
+// CheckRanges returns an error if normalized entries name a range that does not exist.
+func (v *View) CheckRanges(entries []api.Port) error {
+	if err := v.ranges.checkNames(entries); err != nil {
+		return err
+	}
+	return nil
+}
+
 // RangesVersion returns the version of the last [SetRanges] that took effect.
 func (v *View) RangesVersion() uint64 { return v.ranges.version }
 

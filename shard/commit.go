@@ -58,7 +58,8 @@ func (s *Shard) commitLoop() {
 
 func (s *Shard) commit(b *batch) ([]raftfsm.Result, error) {
 	start := time.Now()
-	entry := raftfsm.NewEntry(start, b.commands)
+	entry := raftfsm.NewEntry(start, s.elapsed(start), b.commands)
+	s.lastStamp.Store(&stamp{s.raft.CurrentTerm(), start})
 	s.queue.recycle(b)
 
 	future := s.raft.Apply(entry, 0)

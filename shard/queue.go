@@ -22,6 +22,8 @@ const (
 type batch struct {
 	commands []byte
 	count    int
+	// urgentBytes is the part of commands that jumped the queue.
+	urgentBytes int
 
 	// The committer sets results or err, and then closes done.
 	results []raftfsm.Result
@@ -44,30 +46,44 @@ func newQueue() *queue {
 	return q
 }
 
-// add puts commands, together, in the last batch. It returns that batch and
-// the place of the first of them in it.
+// add puts commands, together, in a batch. It returns that batch and the place
+// of the first of them in it.
 func (q *queue) add(commands []raftfsm.Command) (b *batch, first int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
 		return nil, 0, ErrNotLeader
 	}
-	if n := len(q.batches); n == 0 || len(q.batches[n-1].commands) >= batchBytes {
-		if n == maxBatches {
+	urgent := len(commands) > 0 && !slices.ContainsFunc(commands, func(c raftfsm.Command) bool { return !raftfsm.IsUrgent(c) })
+	if b = q.batchWithRoom(urgent); b == nil {
+		if len(q.batches) == maxBatches {
 			return nil, 0, ErrOverloaded
 		}
-		q.batches = append(q.batches, &batch{commands: q.spare, done: make(chan struct{})})
-		q.spare = nil
+		b = &batch{commands: q.spare, done: make(chan struct{})}
+		q.batches, q.spare = append(q.batches, b), nil
 		q.filled.Signal()
 	}
 
-	b = q.batches[len(q.batches)-1]
-	first = b.count
+	first, before := b.count, len(b.commands)
 	for _, command := range commands {
 		b.commands = raftfsm.AppendCommand(b.commands, command)
 	}
-	b.count += len(commands)
+	if b.count += len(commands); urgent {
+		b.urgentBytes += len(b.commands) - before
+	}
 	return b, first, nil
+}
+
+// batchWithRoom returns the last batch, unless it is full. But every batch has
+// as much room again for renewals and heartbeats, and they take the first: an
+// overload must neither refuse them nor keep them until their lease has ended.
+func (q *queue) batchWithRoom(urgent bool) *batch {
+	for i, b := range q.batches {
+		if urgent && b.urgentBytes < batchBytes || !urgent && i == len(q.batches)-1 && len(b.commands)-b.urgentBytes < batchBytes {
+			return b
+		}
+	}
+	return nil
 }
 
 // wait blocks until there is a batch, and returns false once the queue is

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -25,49 +24,11 @@ func (s *Shard) Read(ctx context.Context) (*raftfsm.View, error) {
 	select {
 	case <-check.done:
 		if check.confirmed {
-			return s.machine.View(), nil
+			return s.machine.View().Later(s.elapsed(time.Now())), nil
 		}
 	case <-ctx.Done():
 	}
 	return nil, ErrNotLeader
-}
-
-// Leading reports whether this replica takes itself for the leader, and has
-// applied all that earlier leaders committed.
-func (s *Shard) Leading() bool {
-	return s.leadsIn(s.settledTerm.Load()) && s.store.disk.trouble() == nil
-}
-
-func (s *Shard) leadsIn(term uint64) bool {
-	return s.raft.State() == raft.Leader && s.raft.CurrentTerm() == term
-}
-
-// leadershipLoop settles each term that this replica wins.
-func (s *Shard) leadershipLoop() {
-	for {
-		select {
-		case <-s.closing.Done():
-			return
-		case <-s.raft.LeaderCh(): // only a hint: it keeps just the latest change
-			s.settle(s.raft.CurrentTerm())
-		}
-	}
-}
-
-func (s *Shard) settle(term uint64) {
-	for began := time.Now(); s.leadsIn(term) && s.settledTerm.Load() != term; {
-		err := s.await(s.raft.Barrier(0))
-		switch {
-		case err == nil && s.leadsIn(term):
-			s.settledTerm.Store(term)
-			s.config.Logger.Debug("leading", "term", term)
-		case errors.Is(err, raft.ErrLeadershipTransferInProgress) && time.Since(began) > 4*electionTimeout:
-			s.config.OnFailure(ErrStuck) // no transfer starts before a term has settled
-			return
-		case !s.pause(resendPause):
-			return
-		}
-	}
 }
 
 // maxHeartbeats bounds the heartbeats of reads that wait on one silent voter.

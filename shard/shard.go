@@ -96,6 +96,8 @@ type Shard struct {
 	// settledTerm is the last term in which this replica, as leader, has
 	// applied all that earlier leaders committed.
 	settledTerm atomic.Uint64
+	terms       terms
+	lastStamp   atomic.Pointer[stamp]
 
 	// committing is held while an entry is in flight, and changing while the
 	// replicas or the leader are being changed.
@@ -131,6 +133,7 @@ func Open(config Config) (*Shard, error) {
 		machine:        &machine{store: store, growth: growth{due: make(chan struct{}, 1)}},
 		queue:          newQueue(),
 		quorum:         quorumChecks{slots: map[raft.ServerID]chan struct{}{}},
+		terms:          terms{begun: make(chan struct{})},
 		snapshotWanted: make(chan struct{}, 1),
 		started:        make(chan struct{}),
 		drained:        make(chan struct{}),
@@ -199,6 +202,9 @@ func (s *Shard) standAtOnce() error {
 // Local returns what this replica has applied. It may be behind the leader,
 // and after a crash up to a second behind what this replica showed before.
 func (s *Shard) Local() *raftfsm.View { return s.machine.View() }
+
+// Advisor answers from what this replica has applied, and tells of changes to it.
+func (s *Shard) Advisor() raftfsm.Advisor { return s.machine.Advisor() }
 
 // Audit returns an error if this replica's bitsets differ from its leases.
 func (s *Shard) Audit() error { return s.machine.Audit() }

@@ -35,6 +35,7 @@ type Cluster struct {
 	pacer   *shard.Pacer
 	metrics *metrics
 	applied Task[struct{}, uint64]
+	change  Query[changeQuestion, uint64]
 
 	// managing is held while a replica is opened or closed.
 	managing sync.Mutex
@@ -68,6 +69,7 @@ func Open(config Config) (*Cluster, error) {
 	config.Port.Enter(identity.Cluster)
 	config.Port.Handle(proposeMethod, c.answerProposal)
 	c.applied = NewTask(c, "applied", appliedAtLeader)
+	c.change = newChangeQuery(c)
 	if err := c.openReplicas(identity); err != nil {
 		return nil, err
 	}
@@ -82,6 +84,15 @@ func (c *Cluster) Shards() []Group { return c.groups[1:] }
 
 // ShardOf returns the shard that a node, or another key, belongs to.
 func (c *Cluster) ShardOf(key string) Group { return Group(shard.Of(key, len(c.Shards()))) }
+
+// ShardsOf returns the shard of a key, or for "" all shards. Callers must not change it.
+func (c *Cluster) ShardsOf(key string) []Group {
+	if key == "" {
+		return c.Shards()
+	}
+	group := c.ShardOf(key)
+	return c.Shards()[group : group+1]
+}
 
 func (c *Cluster) has(group Group) bool { return Meta <= group && int(group) < len(c.Shards()) }
 

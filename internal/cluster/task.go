@@ -11,7 +11,7 @@ import (
 )
 
 // Task is work that takes a Q, runs on the replica that leads a group, and
-// gives an A. It must be safe to repeat, since it is after an unknown outcome.
+// gives an A.
 type Task[Q, A any] struct {
 	cluster *Cluster
 	call    func(ctx context.Context, member string, request taskRequest[Q]) (taskReply[A], error)
@@ -27,6 +27,8 @@ type taskReply[A any] struct {
 	Answer    A      `json:"answer"`
 	NotLeader bool   `json:"notLeader,omitzero"`
 	Leader    string `json:"leader,omitzero"`
+	// Unknown says that the task may have had its effect.
+	Unknown bool `json:"unknown,omitzero"`
 }
 
 // NewTask returns the task that run implements. Every member must make it under
@@ -38,10 +40,13 @@ func NewTask[Q, A any](c *Cluster, name string, run func(context.Context, *shard
 		if replica := c.Replica(request.Group); replica != nil {
 			reply.Answer, err = run(ctx, replica, request.Question)
 		}
-		if errors.Is(err, shard.ErrNotLeader) || errors.Is(err, shard.ErrOutcomeUnknown) {
-			return taskReply[A]{NotLeader: true, Leader: c.leaderOf(request.Group)}, nil
+		switch unknown := errors.Is(err, shard.ErrOutcomeUnknown); {
+		case unknown || errors.Is(err, shard.ErrNotLeader):
+			return taskReply[A]{NotLeader: true, Leader: c.leaderOf(request.Group), Unknown: unknown}, nil
+		case err != nil:
+			return reply, explain(request.Group, err)
 		}
-		return reply, err
+		return reply, nil
 	})
 	return Task[Q, A]{cluster: c, call: method.Call, method: method}
 }
@@ -52,7 +57,21 @@ func (t Task[Q, A]) Bulk() Task[Q, A] {
 	return t
 }
 
-// Run runs the task at the leader of a group.
+// RunOnce runs the task at the leader of a group, and tries again only if it
+// certainly had no effect. It calls question for each try.
+func (t Task[Q, A]) RunOnce(ctx context.Context, group Group, question func() Q) (A, error) {
+	return atLeader(ctx, t.cluster, group, func(member string) (A, error) {
+		reply, err := t.call(ctx, member, taskRequest[Q]{group, question()})
+		if reply.Unknown {
+			err = shard.ErrOutcomeUnknown
+		} else if reply.NotLeader {
+			err = redirect{leader: reply.Leader}
+		}
+		return reply.Answer, err
+	})
+}
+
+// Run is RunOnce for a task that is safe to repeat, whatever became of it.
 func (t Task[Q, A]) Run(ctx context.Context, group Group, question Q) (A, error) {
 	return atLeader(ctx, t.cluster, group, func(member string) (A, error) { return t.runAt(ctx, member, group, question) })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/portd/portd/internal/lease"
 	"github.com/portd/portd/internal/member"
 	"github.com/portd/portd/internal/peer"
+	"github.com/portd/portd/internal/placement"
 )
 
 const (
@@ -41,11 +42,14 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 	}
 	p := &parts{config: &d.config, cluster: c}
 	p.features = httpapi.Features{
-		Leases:  lease.NewLeases(c),
-		Ranges:  lease.NewRanges(c),
-		Members: member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
-		Backups: backup.NewLive(c),
-		Ready:   p.ready,
+		Cluster:    c,
+		Leases:     lease.NewLeases(c),
+		Nodes:      lease.NewNodes(c),
+		Placements: placement.New(c, d.config.Log),
+		Ranges:     lease.NewRanges(c),
+		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
+		Backups:    backup.NewLive(c),
+		Ready:      p.ready,
 	}
 	return p, nil
 }
@@ -53,7 +57,7 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 // run runs the member's loops, and returns once ctx has ended and they have too.
 func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context) error{p.keepMembership, p.applyFlags, p.features.Ranges.Mend} {
+	for _, loop := range []func(context.Context) error{p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {
 				fail(err)
@@ -61,6 +65,10 @@ func (p *parts) run(ctx context.Context, fail func(error)) {
 		})
 	}
 	loops.Wait()
+}
+
+func (p *parts) mendRanges(ctx context.Context) error {
+	return p.features.Ranges.Mend(ctx, p.config.Log)
 }
 
 func (p *parts) keepMembership(ctx context.Context) error {

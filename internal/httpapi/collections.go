@@ -3,6 +3,7 @@ package httpapi
 import (
 	"errors"
 	"reflect"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,10 +20,34 @@ func decodeOps(in *jsontext.Decoder, ops *[]api.BatchOp) error {
 	return decodeList(in, ops, api.MaxBatchOps, func(op *api.BatchOp) error { return json.UnmarshalDecode(in, op) })
 }
 
+func decodeLeases(in *jsontext.Decoder, leases *[]api.Lease) error {
+	return decodeList(in, leases, api.MaxSyncLeases, func(lease *api.Lease) error { return json.UnmarshalDecode(in, lease) })
+}
+
+// decodeDuration keeps a TTL of "0s" from passing for an absent one, which
+// would last for ever. Validation refuses it as it does a negative one.
+func decodeDuration(in *jsontext.Decoder, d *api.Duration) error {
+	if in.PeekKind() != '"' {
+		return errors.ErrUnsupported
+	}
+	token, err := in.ReadToken()
+	if err != nil {
+		return err
+	}
+	if err := d.UnmarshalText([]byte(token.String())); err != nil {
+		return err
+	}
+	if *d == 0 && strings.HasSuffix(strings.ToLower(in.StackPointer().LastToken()), "ttl") {
+		*d = -1
+	}
+	return nil
+}
+
 var nullKeepsPreset = jsonv1.MergeWithLegacySemantics(true)
 
+// decodePorts leaves room for an answer sent back, in which a TCPUDP entry is two.
 func decodePorts(in *jsontext.Decoder, ports *[]api.Port) error {
-	return decodeList(in, ports, api.MaxPorts, func(p *api.Port) error {
+	return decodeList(in, ports, 2*api.MaxPorts, func(p *api.Port) error {
 		// In Go a zero count or align is an absent one, but written out in JSON
 		// it is a mistake. Validation refuses it as it does a negative one.
 		p.Count, p.Align = 1, 1

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/go-json-experiment/json"
@@ -15,14 +16,21 @@ import (
 	"github.com/portd/portd/api"
 )
 
-var decodeOptions = json.JoinOptions(
-	json.RejectUnknownMembers(true),
-	json.WithUnmarshalers(json.JoinUnmarshalers(
+var (
+	// In a patch, a label that is null is one to remove.
+	patchOptions  = strictly(json.UnmarshalFromFunc(decodePorts))
+	decodeOptions = strictly(
 		json.UnmarshalFromFunc(decodePorts),
 		json.UnmarshalFromFunc(decodeOps),
+		json.UnmarshalFromFunc(decodeLeases),
 		json.UnmarshalFromFunc(decodeLabels),
-	)),
+		json.UnmarshalFromFunc(decodeDuration),
+	)
 )
+
+func strictly(decoders ...*json.Unmarshalers) json.Options {
+	return json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(json.JoinUnmarshalers(decoders...)))
+}
 
 // trimBody drops the byte order mark that some editors save a file with.
 func trimBody(body []byte) []byte {
@@ -31,7 +39,13 @@ func trimBody(body []byte) []byte {
 
 // decode reads a body strictly: an unknown or repeated field, or a value of the
 // wrong type, is an error that names the field. A null field is an absent one.
-func decode[R any](body []byte, request *R) error {
+func decode[R any](body []byte, request *R) error { return decodeWith(decodeOptions, body, request) }
+
+func decodePatch[R any](body []byte, request *R) error {
+	return decodeWith(patchOptions, body, request)
+}
+
+func decodeWith[R any](options json.Options, body []byte, request *R) error {
 	body = trimBody(body)
 	switch {
 	case len(body) == 0:
@@ -41,7 +55,7 @@ func decode[R any](body []byte, request *R) error {
 	case body[0] != '{':
 		return api.Errorf(api.ErrInvalid, "the body must be a JSON object, but starts with %q", printablePrefix(body[:min(len(body), 16)]))
 	}
-	if err := json.Unmarshal(body, request, decodeOptions); err != nil {
+	if err := json.Unmarshal(body, request, options); err != nil {
 		return explainJSON(err)
 	}
 	return nil
@@ -97,6 +111,12 @@ func fieldPath(pointer jsontext.Pointer) string {
 }
 
 func describe(t reflect.Type) string {
+	switch t {
+	case reflect.TypeFor[api.Duration]():
+		return `a duration such as "30s" or "5m"`
+	case reflect.TypeFor[time.Time]():
+		return "an RFC 3339 time"
+	}
 	switch t.Kind() {
 	case reflect.Pointer:
 		return describe(t.Elem())

@@ -12,6 +12,6 @@ type health struct {
 
 func live(context.Context, *fasthttp.RequestCtx) (health, error) { return health{OK: true}, nil }
 
-func (f Features) ready(ctx context.Context, _ *fasthttp.RequestCtx) (health, error) {
-	return health{OK: true}, f.Ready(ctx)
+func (h handlers) ready(ctx context.Context, _ *fasthttp.RequestCtx) (health, error) {
+	return health{OK: true}, h.Ready(ctx)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/portd/portd/api"
 )
 
-func (f Features) listLeases(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Lease], err error) {
+func (h handlers) listLeases(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Lease], err error) {
 	filter, err := leaseFilterOf(c.QueryArgs())
 	if err != nil {
 		return list, err
@@ -19,7 +19,8 @@ func (f Features) listLeases(ctx context.Context, c *fasthttp.RequestCtx) (list 
 	if err != nil {
 		return list, err
 	}
-	return f.Leases.List(ctx, filter, page)
+	read := func(ctx context.Context) (api.List[api.Lease], error) { return h.Leases.List(ctx, filter, page) }
+	return watched(ctx, h, c, h.Leases.Subject(filter.Node), read, listVersion)
 }
 
 // leaseFilterOf refuses an empty filter, which is more often an unset variable
@@ -64,7 +65,7 @@ func addLabel(labels api.Labels, pair string) (api.Labels, error) {
 	return labels, nil
 }
 
-func (f Features) getPort(ctx context.Context, c *fasthttp.RequestCtx) (status api.PortStatus, err error) {
+func (h handlers) getPort(ctx context.Context, c *fasthttp.RequestCtx) (status api.PortStatus, err error) {
 	node, err := pathName(c)
 	if err != nil {
 		return status, err
@@ -77,5 +78,5 @@ func (f Features) getPort(ctx context.Context, c *fasthttp.RequestCtx) (status a
 	if err != nil {
 		return status, err
 	}
-	return f.Leases.Port(ctx, node, port)
+	return h.Leases.Port(ctx, node, port)
 }

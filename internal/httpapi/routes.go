@@ -29,27 +29,42 @@ type route struct {
 
 const get, post, put, patch, del = "GET", "POST", "PUT", "PATCH", "DELETE"
 
-func routes(f Features) []route {
-	return []route{
-		{method: post, path: "/v1/allocate", op: "allocate", handle: withBody(f.Leases.Allocate)},
-		{method: post, path: "/v1/free", op: "free", handle: withBody(f.Leases.Free)},
-		{method: post, path: "/v1/batch", op: "batch", handle: withBody(f.Leases.Batch)},
-		{method: get, path: "/v1/leases", op: "list_leases", params: listParams("node", "id", "port", "label"), handle: answering(f.listLeases)},
-		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", params: readParams(), handle: answering(f.getPort)},
+// handlers are the routes' way to the features.
+type handlers struct {
+	Features
+	waiters, watches *waits
+}
 
-		{method: get, path: "/v1/ranges", op: "list_ranges", params: listParams(), handle: withPage(f.Ranges.List)},
-		{method: get, path: "/v1/ranges/{name}", op: "get_range", params: readParams(), handle: withName(f.Ranges.Get)},
-		{method: put, path: "/v1/ranges/{name}", op: "put_range", handle: answering(f.putRange)},
-		{method: patch, path: "/v1/ranges/{name}", op: "patch_range", handle: answering(f.patchRange)},
-		{method: del, path: "/v1/ranges/{name}", op: "delete_range", handle: withName(f.Ranges.Delete)},
+func (h handlers) routes() []route {
+	ranges := collection[api.Range]{h, "range", h.Ranges,
+		func(r *api.Range) *string { return &r.Name }, func(r api.Range) string { return r.Version }}
+	nodes := collection[api.Node]{h, "node", h.Nodes,
+		func(n *api.Node) *string { return &n.Name }, func(n api.Node) string { return n.Version }}
+	placements := collection[api.Placement]{h, "placement", h.Placements,
+		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version }}
 
-		{method: get, path: "/v1/cluster", op: "get_cluster", params: readParams(), handle: plain(f.Members.Describe)},
-		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", slow: true, handle: withName(f.Members.Remove)},
-		{method: get, path: "/v1/cluster/verify", op: "verify", slow: true, handle: plain(f.Members.Verify)},
-		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", slow: true, handle: f.snapshot},
-		{method: post, path: "/v1/cluster/resume", op: "resume", handle: answering(f.resume)},
-		{method: get, path: "/readyz", op: "readyz", anyParams: true, handle: answering(f.ready)},
-	}
+	return slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), []route{
+		{method: del, path: "/v1/ranges/{name}", op: "delete_range", handle: withName(h.Ranges.Delete)},
+		{method: del, path: "/v1/nodes/{name}", op: "delete_node", params: []string{"force"}, handle: answering(h.deleteNode)},
+		{method: del, path: "/v1/placements/{name}", op: "delete_placement", handle: withName(h.Placements.Delete)},
+
+		{method: post, path: "/v1/allocate", op: "allocate", handle: answering(h.allocate)},
+		{method: post, path: "/v1/free", op: "free", handle: withBody(h.Leases.Free)},
+		{method: post, path: "/v1/renew", op: "renew", handle: withBody(h.Leases.Renew)},
+		{method: post, path: "/v1/batch", op: "batch", handle: withBody(h.Leases.Batch)},
+		{method: post, path: "/v1/sync", op: "sync", handle: withBody(h.Leases.Sync)},
+		{method: post, path: "/v1/fit", op: "fit", handle: withBody(h.Leases.Fit)},
+		{method: get, path: "/v1/leases", op: "list_leases", params: listParams("node", "id", "port", "label"), handle: answering(h.listLeases)},
+		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", params: readParams(), handle: answering(h.getPort)},
+		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", handle: withoutSettings(withName(h.Nodes.Heartbeat))},
+
+		{method: get, path: "/v1/cluster", op: "get_cluster", params: readParams(), handle: plain(h.Members.Describe)},
+		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", slow: true, handle: withName(h.Members.Remove)},
+		{method: get, path: "/v1/cluster/verify", op: "verify", slow: true, handle: plain(h.Members.Verify)},
+		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", slow: true, handle: h.snapshot},
+		{method: post, path: "/v1/cluster/resume", op: "resume", handle: withoutSettings(plain(h.Backups.Resume))},
+		{method: get, path: "/readyz", op: "readyz", anyParams: true, handle: answering(h.ready)},
+	})
 }
 
 // processRoutes are served even while the member has no cluster.
@@ -62,7 +77,11 @@ func processRoutes(registry prometheus.Gatherer) []route {
 
 func readParams(own ...string) []string { return append(own, staleParam) }
 
-func listParams(filters ...string) []string { return readParams(append(filters, "limit", "cursor")...) }
+func watchParams(own ...string) []string { return readParams(append(own, "after", "wait")...) }
+
+func listParams(filters ...string) []string {
+	return watchParams(append(filters, "limit", "cursor")...)
+}
 
 func (r *route) checkParams(query *fasthttp.Args) error {
 	if r.anyParams || query.Len() == 0 {
@@ -120,13 +139,14 @@ func withName[A any](call func(context.Context, string) (A, error)) handler {
 	})
 }
 
-// withPage makes a handler of a feature that lists.
-func withPage[A any](call func(context.Context, api.Page) (A, error)) handler {
-	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
-		page, err := pageOf(c.QueryArgs())
-		if err != nil {
-			return answer, err
+// withoutSettings refuses a body with any field, which must not seem to have been heeded.
+func withoutSettings(handle handler) handler {
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		if len(trimBody(c.PostBody())) > 0 {
+			if err := decode(c.PostBody(), &struct{}{}); err != nil {
+				return err
+			}
 		}
-		return call(ctx, page)
-	})
+		return handle(ctx, c)
+	}
 }

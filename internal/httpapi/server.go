@@ -20,8 +20,10 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/backup"
+	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/lease"
 	"github.com/portd/portd/internal/member"
+	"github.com/portd/portd/internal/placement"
 )
 
 const (
@@ -34,10 +36,13 @@ const (
 
 // Features is what the API gives access to.
 type Features struct {
-	Leases  *lease.Leases
-	Ranges  *lease.Ranges
-	Members *member.Members
-	Backups *backup.Live
+	Cluster    *cluster.Cluster
+	Leases     *lease.Leases
+	Nodes      *lease.Nodes
+	Placements *placement.Placements
+	Ranges     *lease.Ranges
+	Members    *member.Members
+	Backups    *backup.Live
 	// Ready returns why the member cannot serve everything, or nil.
 	Ready func(context.Context) error
 }
@@ -74,7 +79,13 @@ func New(registry *prometheus.Registry, obstacle func() error, log *slog.Logger)
 }
 
 // Attach starts to serve the features.
-func (s *Server) Attach(features Features) { s.route(routes(features), notFound) }
+func (s *Server) Attach(features Features) {
+	h := handlers{Features: features, waiters: &waits{kind: "waiting allocates"}, watches: &waits{kind: "watches"}}
+	s.registry.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "portd_watches", Help: "Watches that wait through this member."},
+		func() float64 { return float64(h.watches.count.Load()) }))
+	s.route(h.routes(), notFound)
+}
 
 func (s *Server) route(served []route, otherwise handler) {
 	mux := router.New()

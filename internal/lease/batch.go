@@ -67,6 +67,8 @@ func commandOf(op api.BatchOp, place int) (node string, command raftfsm.Command,
 	switch {
 	case (op.Allocate == nil) == (op.Free == nil):
 		return "", nil, api.Invalidf(fmt.Sprintf("ops[%d]", place), "must have exactly one of allocate and free")
+	case op.Allocate != nil && op.Allocate.Wait != 0:
+		return "", nil, api.Invalidf("wait", "is not allowed in a batch; send this allocate by itself")
 	case op.Allocate != nil:
 		err = op.Allocate.Normalize()
 		return op.Allocate.Node, (*raftfsm.Allocate)(op.Allocate), err

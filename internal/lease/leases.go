@@ -1,4 +1,4 @@
-// Package lease is the feature that the others stand on: leases, and the
+// Package lease is the feature that the others stand on: leases, nodes, and the
 // ranges that their ports are picked from. It checks requests, sends them to
 // the shard of their node, and reads the answers; the rules themselves are the
 // state machine's.
@@ -18,15 +18,22 @@ type Leases struct {
 	cluster *cluster.Cluster
 	list    cluster.Query[listQuestion, cluster.Part[api.Lease]]
 	port    cluster.Query[portQuestion, api.PortStatus]
+	fit     cluster.Task[fitQuestion, []api.Fit]
+	wait    cluster.Task[waitQuestion, api.Lease]
+	lines   lines
 }
 
 // NewLeases returns the leases of a cluster.
 func NewLeases(c *cluster.Cluster) *Leases {
-	return &Leases{
+	l := &Leases{
 		cluster: c,
 		list:    cluster.NewQuery(c, "lease.list", answerList),
 		port:    cluster.NewQuery(c, "lease.port", answerPort),
+		fit:     cluster.NewTask(c, "lease.fit", answerFit).Bulk(),
+		lines:   lines{byNode: map[lineKey]*line{}},
 	}
+	l.wait = cluster.NewTask(c, "lease.wait", l.answerWait)
+	return l
 }
 
 // Allocate grants a lease, or returns the one that the request was granted before.
@@ -34,7 +41,10 @@ func (l *Leases) Allocate(ctx context.Context, request *api.AllocateRequest) (ap
 	if err := request.Normalize(); err != nil {
 		return api.Lease{}, err
 	}
-	result, err := l.commit(ctx, request.Node, (*raftfsm.Allocate)(request))
+	if request.Wait > 0 {
+		return l.allocateWaiting(ctx, *request)
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Allocate)(request))
 	if err != nil {
 		return api.Lease{}, err
 	}
@@ -46,15 +56,39 @@ func (l *Leases) Free(ctx context.Context, request *api.FreeRequest) (api.FreeRe
 	if err := request.Normalize(); err != nil {
 		return api.FreeResponse{}, err
 	}
-	result, err := l.commit(ctx, request.Node, (*raftfsm.Free)(request))
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Free)(request))
 	if err != nil {
 		return api.FreeResponse{}, err
 	}
 	return api.FreeResponse{Freed: result.Changed}, nil
 }
 
-func (l *Leases) commit(ctx context.Context, node string, command raftfsm.Command) (*raftfsm.Result, error) {
-	results, err := l.cluster.Propose(ctx, l.cluster.ShardOf(node), command)
+// Renew starts the TTLs of leases again.
+func (l *Leases) Renew(ctx context.Context, request *api.RenewRequest) (api.RenewResponse, error) {
+	if err := request.Normalize(); err != nil {
+		return api.RenewResponse{}, err
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Renew)(request))
+	if err != nil {
+		return api.RenewResponse{}, err
+	}
+	return result.Renewal(), nil
+}
+
+// Sync makes portd agree with a node, in one commit.
+func (l *Leases) Sync(ctx context.Context, request *api.SyncRequest) (api.SyncResponse, error) {
+	if err := request.Normalize(); err != nil {
+		return api.SyncResponse{}, err
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Sync)(request))
+	if err != nil {
+		return api.SyncResponse{}, err
+	}
+	return result.Sync(request.Node), nil
+}
+
+func commit(ctx context.Context, c *cluster.Cluster, node string, command raftfsm.Command) (*raftfsm.Result, error) {
+	results, err := c.Propose(ctx, c.ShardOf(node), command)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +104,11 @@ type listQuestion struct {
 	Window cluster.Window  `json:"window"`
 }
 
+// Subject returns what to watch for the leases of a node, or with "" of all.
+func (l *Leases) Subject(node string) cluster.Subject {
+	return cluster.Subject{Groups: l.cluster.ShardsOf(node), Topic: raftfsm.LeasesTopic(node)}
+}
+
 // List returns a page of the leases that match filter, whose node, if it has
 // one, must be normalized.
 func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page) (api.List[api.Lease], error) {
@@ -77,11 +116,7 @@ func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page
 	if err != nil {
 		return api.List[api.Lease]{}, err
 	}
-	shards := l.cluster.Shards()
-	if filter.Node != "" {
-		shards = []cluster.Group{l.cluster.ShardOf(filter.Node)}
-	}
-	parts, err := l.list.Gather(ctx, shards, listQuestion{filter, window})
+	parts, err := l.list.Gather(ctx, l.cluster.ShardsOf(filter.Node), listQuestion{filter, window})
 	return cluster.MergeParts(parts, window, func(lease *api.Lease) string { return lease.Node + keySeparator + lease.ID }), err
 }
 
@@ -92,12 +127,16 @@ func answerList(view *raftfsm.View, q listQuestion) cluster.Part[api.Lease] {
 
 // weigh estimates the size of a lease as JSON.
 func weigh(lease *api.Lease) int {
-	bytes := 80 + len(lease.Node) + len(lease.ID)
-	for key, value := range lease.Labels {
-		bytes += len(key) + len(value)
-	}
+	bytes := 80 + len(lease.Node) + len(lease.ID) + weighLabels(lease.Labels)
 	for i := range lease.Ports {
 		bytes += 80 + len(lease.Ports[i].Name) + len(lease.Ports[i].Range)
+	}
+	return bytes
+}
+
+func weighLabels(labels map[string]string) (bytes int) {
+	for key, value := range labels {
+		bytes += len(key) + len(value)
 	}
 	return bytes
 }

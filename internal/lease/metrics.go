@@ -1,8 +1,14 @@
 package lease
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/portd/portd/raftfsm"
+)
 
 var (
+	waitersDesc = prometheus.NewDesc("portd_waiters",
+		"Allocates that wait for ports, in the shards that this member leads.", nil, nil)
 	leasesDesc = prometheus.NewDesc("portd_leases",
 		"Leases held.", []string{"shard"}, nil)
 	nodesDesc = prometheus.NewDesc("portd_nodes",
@@ -15,7 +21,7 @@ var (
 
 // Describe implements [prometheus.Collector].
 func (*Leases) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{leasesDesc, nodesDesc, portsUsedDesc, fullestDesc} {
+	for _, desc := range []*prometheus.Desc{waitersDesc, leasesDesc, nodesDesc, portsUsedDesc, fullestDesc} {
 		descs <- desc
 	}
 }
@@ -23,13 +29,15 @@ func (*Leases) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector]. Only a shard's leader reports it,
 // so that a sum over the members counts each shard once.
 func (l *Leases) Collect(out chan<- prometheus.Metric) {
+	out <- prometheus.MustNewConstMetric(waitersDesc, prometheus.GaugeValue, float64(l.lines.waiting.Load()))
 	for group, view := range l.cluster.LedShards() {
 		gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{group.Label()}, labels...)...)
 		}
 		gauge(leasesDesc, float64(view.LeaseCount()))
-		// A node that only an allocate created is not ready.
-		gauge(nodesDesc, float64(view.NodeCount()), "not_ready")
+		for i, count := range view.CountNodes() {
+			gauge(nodesDesc, float64(count), string(raftfsm.NodeStates[i]))
+		}
 		for _, usage := range view.Usage() {
 			gauge(portsUsedDesc, float64(usage.Used), usage.Range)
 			gauge(fullestDesc, usage.Fullest, usage.Range)

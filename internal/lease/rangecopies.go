@@ -16,9 +16,8 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// mendInterval is how long a shard may keep old ranges after a change that was
-// stored but never answered.
-const mendInterval = 500 * time.Millisecond
+// mendTimeout bounds one attempt to bring the shards up to date.
+const mendTimeout = 5 * time.Second
 
 // FirstRanges returns the writes that give the meta group of a new cluster the
 // built-in ranges, overlaid by the given normalized ones.
@@ -39,13 +38,13 @@ func FirstRanges(given []api.Range) raftfsm.Txn {
 
 // RangeTable returns the command that gives a shard the meta group's ranges.
 func RangeTable(meta *raftfsm.View) raftfsm.SetRanges {
-	table := raftfsm.SetRanges{Version: rangeKind.Version(meta), Ranges: map[string]api.PortList{}}
+	table := raftfsm.SetRanges{Version: rangeKind.Version(meta), Ranges: map[string]api.PortList{}, Cooldowns: map[string]time.Duration{}}
 	for stored := range rangeKind.All(meta) {
 		ports, err := api.ParsePortList(stored.Value.Ports)
 		if err != nil {
 			panic(fmt.Sprintf("lease: the stored range %q is not normalized: %v", stored.Name, err))
 		}
-		table.Ranges[stored.Name] = ports
+		table.Ranges[stored.Name], table.Cooldowns[stored.Name] = ports, time.Duration(stored.Value.Cooldown)
 	}
 	return table
 }
@@ -69,25 +68,36 @@ func (r *Ranges) publish(ctx context.Context) error {
 	return nil
 }
 
-// Mend keeps the copies of the shards that this member leads up to date, until
-// ctx ends. It finishes what a crash in the middle of a change left undone.
-func (r *Ranges) Mend(ctx context.Context) error {
-	ticks := time.Tick(mendInterval)
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticks:
-		}
-		meta := r.cluster.LocalMeta()
-		for group, view := range r.cluster.LedShards() {
-			if view.RangesVersion() < rangeKind.Version(meta) {
-				attempt, cancel := context.WithTimeout(ctx, mendInterval)
-				_, _ = r.cluster.Propose(attempt, group, RangeTable(meta)) // the next tick sees a failure
-				cancel()
+// Mend copies the ranges to any shard that lacks them, whenever this member
+// leads the meta group, until ctx ends. It finishes what a crash in the middle
+// of a change left undone.
+func (r *Ranges) Mend(ctx context.Context, log *slog.Logger) error {
+	var controller *object.Controller
+	controller = object.NewController(r.cluster, cluster.Meta, log.With("controller", "ranges"), func(ctx context.Context) (object.Pass, error) {
+		changed := controller.Follow(ctx, r.Subject(""))
+		return func(ctx context.Context) (bool, error) {
+			changed.Take()
+			return false, r.mend(ctx)
+		}, nil
+	})
+	return controller.Run(ctx)
+}
+
+func (r *Ranges) mend(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, mendTimeout)
+	defer cancel()
+	table := RangeTable(r.cluster.LocalMeta())
+	var copying errgroup.Group
+	for _, group := range r.cluster.Shards() {
+		copying.Go(func() error {
+			version, err := r.copied.Ask(ctx, group, struct{}{})
+			if err == nil && version < table.Version {
+				_, err = r.cluster.Propose(ctx, group, table)
 			}
-		}
+			return err
+		})
 	}
+	return copying.Wait()
 }
 
 // AddMissing creates those of the given normalized ranges that do not exist.

@@ -3,6 +3,7 @@ package lease
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"testing"
 
@@ -32,7 +33,11 @@ func TestMendFinishesAChangeThatReachedOnlyMeta(t *testing.T) {
 	var mending sync.WaitGroup
 	defer mending.Wait()
 	defer stop()
-	mending.Go(func() { ranges.Mend(ctx) })
+	mending.Go(func() {
+		if err := ranges.Mend(ctx, slog.New(slog.DiscardHandler)); err != nil {
+			t.Error(err)
+		}
+	})
 	for _, group := range c.Shards() {
 		portdtest.Eventually(t, func() error { return pick(nodeOn(c, group)) })
 	}

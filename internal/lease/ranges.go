@@ -14,13 +14,14 @@ const rangeKind object.Kind[rangeSpec] = "range"
 
 // rangeSpec is what the meta group stores of a range.
 type rangeSpec struct {
-	Ports string `json:"ports"`
+	Ports    string       `json:"ports"`
+	Cooldown api.Duration `json:"cooldown,omitzero"`
 }
 
-func specOf(r api.Range) rangeSpec { return rangeSpec{Ports: r.Ports} }
+func specOf(r api.Range) rangeSpec { return rangeSpec{Ports: r.Ports, Cooldown: r.Cooldown} }
 
 func showRange(stored object.Stored[rangeSpec]) api.Range {
-	return api.Range{Name: stored.Name, Ports: stored.Value.Ports, Version: strconv.FormatUint(stored.Version, 10)}
+	return api.Range{Name: stored.Name, Ports: stored.Value.Ports, Cooldown: stored.Value.Cooldown, Version: strconv.FormatUint(stored.Version, 10)}
 }
 
 // Ranges keeps the ranges in the meta group, and a copy in each shard's log,
@@ -30,6 +31,7 @@ type Ranges struct {
 	cluster *cluster.Cluster
 	store   *object.Store[rangeSpec]
 	table   cluster.Query[struct{}, raftfsm.SetRanges]
+	copied  cluster.Query[struct{}, uint64]
 }
 
 // NewRanges returns the ranges of a cluster.
@@ -38,8 +40,12 @@ func NewRanges(c *cluster.Cluster) *Ranges {
 		cluster: c,
 		store:   object.NewStore(c, rangeKind),
 		table:   cluster.NewQuery(c, "range.table", func(meta *raftfsm.View, _ struct{}) raftfsm.SetRanges { return RangeTable(meta) }),
+		copied:  cluster.NewQuery(c, "range.copied", func(view *raftfsm.View, _ struct{}) uint64 { return view.RangesVersion() }),
 	}
 }
+
+// Subject returns what to watch for a range, or with "" for the list.
+func (r *Ranges) Subject(name string) cluster.Subject { return r.store.Subject(name) }
 
 // Get returns a range.
 func (r *Ranges) Get(ctx context.Context, name string) (api.Range, error) {

@@ -1,5 +1,6 @@
-// Package object keeps typed values as records of the meta group, so that a new
-// kind of thing needs no change to the state machine or its log.
+// Package object keeps typed values as records, so that a new kind of thing
+// needs no change to the state machine or its log, and runs the controllers
+// that act on them.
 package object
 
 import (
@@ -52,7 +53,7 @@ func (k Kind[T]) Put(object Stored[T]) raftfsm.Write {
 	if err != nil {
 		panic(fmt.Sprintf("object: a %s cannot be encoded: %v", k, err))
 	}
-	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Value: string(value), Version: object.Version}}
+	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Key: object.Name, Value: string(value), Version: object.Version}}
 }
 
 // Remove returns the write that deletes object, if its version is still the same.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"net"
+	"sync"
 	"time"
 )
 
@@ -24,11 +25,13 @@ type Handler func(ctx context.Context, request []byte) (answer []byte)
 type registered struct {
 	handler   Handler
 	strangers bool
+	// brief spares a handler that never waits long the cost of being cancellable.
+	brief bool
 }
 
-// Handle lets the members of the cluster call a method.
+// Handle lets the members of the cluster call a method that never waits long.
 func (p *Port) Handle(method string, handler Handler) {
-	p.register(method, registered{handler: handler})
+	p.register(method, registered{handler: handler, brief: true})
 }
 
 func (p *Port) register(method string, r registered) {
@@ -37,13 +40,13 @@ func (p *Port) register(method string, r registered) {
 	p.handlers[method] = r
 }
 
-func (p *Port) handler(method string, stranger bool) Handler {
+func (p *Port) handler(method string, stranger bool) registered {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if r := p.handlers[method]; r.strangers || !stranger {
-		return r.handler
+		return r
 	}
-	return nil
+	return registered{}
 }
 
 func (p *Port) answerCalls(conn net.Conn, stranger bool) {
@@ -61,16 +64,30 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 	if stranger {
 		limit = maxStrangerBody
 	}
+	var cancels sync.Map // of the calls that are running, by number
 	in := bufio.NewReaderSize(conn, readBuffer)
 	for {
 		request, err := readFrame(in, limit)
 		if err != nil {
 			return
 		}
-		if handler := p.handler(request.tag, stranger); handler == nil {
+		switch r := p.handler(request.tag, stranger); {
+		case request.tag == tagCancel:
+			if cancel, running := cancels.Load(request.call); running {
+				cancel.(context.CancelFunc)()
+			}
+		case r.handler == nil:
 			send(frame{call: request.call, tag: tagRefused})
-		} else {
-			go func() { send(frame{call: request.call, tag: tagAnswer, body: handler(ctx, request.body)}) }()
+		case r.brief:
+			go func() { send(frame{call: request.call, tag: tagAnswer, body: r.handler(ctx, request.body)}) }()
+		default:
+			ctx, cancel := context.WithCancel(ctx)
+			cancels.Store(request.call, cancel)
+			go func() {
+				defer cancel()
+				defer cancels.Delete(request.call)
+				send(frame{call: request.call, tag: tagAnswer, body: r.handler(ctx, request.body)})
+			}()
 		}
 	}
 }

@@ -159,7 +159,9 @@ func (l *link) call(ctx context.Context, method string, request []byte) ([]byte,
 	case o := <-result:
 		return o.answer, o.err
 	case <-ctx.Done():
-		l.forget(number)
+		if _, waiting := l.forget(number); waiting {
+			_, _ = l.out.put(frame{call: number, tag: tagCancel}) // or it ends with the connection
+		}
 		return nil, fmt.Errorf("%w: %w", ErrNoAnswer, ctx.Err())
 	}
 }

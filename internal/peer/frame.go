@@ -15,6 +15,9 @@ import (
 // length of its tag (1), the tag, and the body. A request's tag is its method.
 const frameHeader = 4 + 8 + 1
 
+// tagCancel, in place of a method, says that the caller has stopped waiting.
+const tagCancel = "cancel"
+
 // The tags of the frames that come back.
 const (
 	tagAnswer    = ""

@@ -11,7 +11,8 @@ import (
 
 // Method is a function from Q to A that members run for each other. Both travel
 // as JSON, whose unknown fields are ignored, so that a later version can add
-// some. An error of the function arrives as an [*api.Error].
+// some. Its context ends when its caller's does, and its error arrives
+// as an [*api.Error].
 type Method[Q, A any] struct {
 	port *Port
 	name string
@@ -26,7 +27,7 @@ type reply[A any] struct {
 // NewMethod lets the members of the cluster call run under a name.
 func NewMethod[Q, A any](p *Port, name string, run func(context.Context, Q) (A, error)) Method[Q, A] {
 	m := Method[Q, A]{port: p, name: name, run: run}
-	p.Handle(name, m.answer)
+	p.register(name, registered{handler: m.answer})
 	return m
 }
 

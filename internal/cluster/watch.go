@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// Subject is something that can be watched: a topic, in the groups that have it.
+type Subject struct {
+	Groups []Group
+	Topic  raftfsm.Topic
+}
+
+type changeQuestion struct {
+	Topic raftfsm.Topic `json:"topic"`
+	// Known is the version to wait for a change from, or nil not to wait.
+	Known *uint64 `json:"known,omitzero"`
+}
+
+// newChangeQuery returns the long poll behind every watch. Its answers are only
+// hints to read again, so they need no quorum.
+func newChangeQuery(c *Cluster) Query[changeQuestion, uint64] {
+	return Query[changeQuestion, uint64]{
+		fresh: NewTask(c, "change", func(ctx context.Context, replica *shard.Shard, q changeQuestion) (uint64, error) {
+			term, err := replica.Term()
+			if err != nil {
+				return 0, err
+			}
+			return awaitChange(ctx, replica, term.Done(), q)
+		}),
+		stale: NewTask(c, "change.stale", func(ctx context.Context, replica *shard.Shard, q changeQuestion) (uint64, error) {
+			return awaitChange(ctx, replica, replica.Done(), q)
+		}),
+	}
+}
+
+func awaitChange(ctx context.Context, replica *shard.Shard, deposed <-chan struct{}, q changeQuestion) (uint64, error) {
+	if q.Known == nil {
+		return replica.Advisor().Version(q.Topic), nil
+	}
+	wake := make(chan struct{}, 1)
+	defer replica.Advisor().Notify(q.Topic, wake)()
+	for {
+		if version := replica.Advisor().Version(q.Topic); version != *q.Known {
+			return version, nil
+		}
+		select {
+		case <-wake:
+		case <-deposed:
+			return 0, shard.ErrNotLeader
+		case <-ctx.Done():
+			return 0, shard.ErrNotLeader
+		}
+	}
+}
+
+// NextVersion returns the version of a topic in a group, once that differs from
+// known, or at once if known is nil. It costs nothing while nothing changes, and
+// follows the leader. It fails only when ctx ends.
+func (c *Cluster) NextVersion(ctx context.Context, group Group, topic raftfsm.Topic, known *uint64) (uint64, error) {
+	return c.change.Ask(ctx, group, changeQuestion{Topic: topic, Known: known})
+}
+
+// Watch calls read until what it returns is news, or patience ends, and returns
+// its last answer. Between reads it sleeps until the subject changes. Each read
+// gets readTimeout.
+func Watch[A any](ctx, patience context.Context, c *Cluster, subject Subject, readTimeout time.Duration,
+	read func(context.Context) (answer A, isNews bool, err error),
+) (A, error) {
+	for {
+		reading, cancel := context.WithTimeout(ctx, readTimeout)
+		// The versions come first, so that a change during the read is not slept through.
+		known, _ := c.change.Gather(reading, subject.Groups, changeQuestion{Topic: subject.Topic})
+		answer, isNews, err := read(reading)
+		cancel()
+		if err != nil || isNews || patience.Err() != nil {
+			return answer, err
+		}
+		c.awaitAny(ctx, patience, subject, known)
+	}
+}
+
+func (c *Cluster) awaitAny(ctx, patience context.Context, subject Subject, known []uint64) {
+	ctx, wake := context.WithCancel(ctx)
+	defer wake()
+	for i, group := range subject.Groups {
+		go func() {
+			defer wake()
+			_, _ = c.NextVersion(ctx, group, subject.Topic, &known[i]) // the next read shows any fault
+		}()
+	}
+	select {
+	case <-ctx.Done():
+	case <-patience.Done():
+	}
+}
+
+// AwaitTerm waits until this member leads a group, and returns a context that
+// ends with that, or with ctx. It fails only when ctx ends.
+func (c *Cluster) AwaitTerm(ctx context.Context, group Group) (context.Context, context.CancelFunc, error) {
+	for ctx.Err() == nil {
+		if replica := c.Replica(group); replica != nil {
+			if term, err := replica.AwaitTerm(ctx); err == nil {
+				ctx, cancel := context.WithCancel(ctx)
+				stop := context.AfterFunc(term, cancel)
+				return ctx, func() { stop(); cancel() }, nil
+			}
+		}
+		pauseBeforeRetry(ctx, readyTimeout) // until it has a replica again
+	}
+	return nil, nil, ctx.Err()
+}

@@ -1,0 +1,111 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/cluster"
+)
+
+// objects is a feature that keeps named objects of type T.
+type objects[T any] interface {
+	// Subject returns what to watch for an object, or with "" for the list.
+	Subject(name string) cluster.Subject
+	List(context.Context, api.Page) (api.List[T], error)
+	Get(ctx context.Context, name string) (T, error)
+	Put(context.Context, T) (T, error)
+	Patch(ctx context.Context, name string, merge func(T) (T, error)) (T, error)
+}
+
+// collection serves one kind of object under /v1/KINDs.
+type collection[T any] struct {
+	handlers
+	kind    string
+	feature objects[T]
+	name    func(*T) *string
+	version func(T) string
+}
+
+// routes returns all but DELETE, in which kinds differ.
+func (o collection[T]) routes() []route {
+	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
+	return []route{
+		{method: get, path: all, op: "list_" + o.kind + "s", params: listParams(), handle: answering(o.list)},
+		{method: get, path: one, op: "get_" + o.kind, params: watchParams(), handle: answering(o.get)},
+		{method: put, path: one, op: "put_" + o.kind, handle: answering(o.put)},
+		{method: patch, path: one, op: "patch_" + o.kind, handle: answering(o.patch)},
+	}
+}
+
+func (o collection[T]) list(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[T], _ error) {
+	page, err := pageOf(c.QueryArgs())
+	if err != nil {
+		return list, err
+	}
+	read := func(ctx context.Context) (api.List[T], error) { return o.feature.List(ctx, page) }
+	return watched(ctx, o.handlers, c, o.feature.Subject(""), read, listVersion)
+}
+
+func (o collection[T]) get(ctx context.Context, c *fasthttp.RequestCtx) (object T, _ error) {
+	name, err := pathName(c)
+	if err != nil {
+		return object, err
+	}
+	read := func(ctx context.Context) (T, error) { return o.feature.Get(ctx, name) }
+	return watched(ctx, o.handlers, c, o.feature.Subject(name), read, o.version)
+}
+
+// inBody returns the body's object, under the name in the path.
+func (o collection[T]) inBody(c *fasthttp.RequestCtx) (object T, _ error) {
+	name, err := pathName(c)
+	if err != nil {
+		return object, err
+	}
+	if err := decode(c.PostBody(), &object); err != nil {
+		return object, err
+	}
+	err = checkBodyName(*o.name(&object), name)
+	*o.name(&object) = name
+	return object, err
+}
+
+func (o collection[T]) put(ctx context.Context, c *fasthttp.RequestCtx) (T, error) {
+	object, err := o.inBody(c)
+	if err != nil {
+		return object, err
+	}
+	return o.feature.Put(ctx, object)
+}
+
+func (o collection[T]) patch(ctx context.Context, c *fasthttp.RequestCtx) (object T, _ error) {
+	name, err := pathName(c)
+	if err != nil {
+		return object, err
+	}
+	// The merge would hide an unknown field that is null, or one that is repeated.
+	if err := decodePatch(c.PostBody(), &object); err != nil {
+		return object, err
+	}
+	if err := checkBodyName(*o.name(&object), name); err != nil {
+		return object, err
+	}
+	return o.feature.Patch(ctx, name, func(present T) (T, error) {
+		merged, err := mergePatch(present, c.PostBody())
+		*o.name(&merged) = name
+		return merged, err
+	})
+}
+
+func (h handlers) deleteNode(ctx context.Context, c *fasthttp.RequestCtx) (answer api.DeleteResponse, _ error) {
+	name, err := pathName(c)
+	if err != nil {
+		return answer, err
+	}
+	force, err := boolParam(c.QueryArgs(), "force")
+	if err != nil {
+		return answer, err
+	}
+	return h.Nodes.Delete(ctx, name, force)
+}

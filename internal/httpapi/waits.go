@@ -1,0 +1,94 @@
+package httpapi
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/cluster"
+)
+
+// maxWaiting bounds the allocates that wait through one member, and apart from
+// them its watches. Each holds a connection, and some 60 KiB.
+const maxWaiting = 20000
+
+// waits counts the long requests of one kind.
+type waits struct {
+	kind  string
+	count atomic.Int64
+}
+
+// enter admits a long request, and returns a context that ends after limit, or
+// as soon as the client hangs up or the server stops. The caller must call leave.
+func (w *waits) enter(c *fasthttp.RequestCtx, limit time.Duration) (_ context.Context, leave func(), _ error) {
+	if w.count.Add(1) > maxWaiting {
+		w.count.Add(-1)
+		return nil, nil, api.Errorf(api.ErrOverloaded, "this member has %d %s already; try again later, or use another member", maxWaiting, w.kind)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	stopWatching := onHangUp(c.Conn(), cancel)
+	go func(stopping <-chan struct{}) {
+		select {
+		case <-stopping:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(c.Done())
+	return ctx, func() {
+		cancel()
+		stopWatching()
+		w.count.Add(-1)
+	}, nil
+}
+
+func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx) (lease api.Lease, _ error) {
+	request := new(api.AllocateRequest)
+	if err := decode(c.PostBody(), request); err != nil {
+		return lease, err
+	}
+	if request.Wait <= 0 {
+		return h.Leases.Allocate(ctx, request)
+	}
+	ctx, leave, err := h.waiters.enter(c, time.Duration(min(request.Wait, api.MaxWait))+workTimeout)
+	if err != nil {
+		return lease, err
+	}
+	defer leave()
+	return h.Leases.Allocate(ctx, request)
+}
+
+func watchOf(query *fasthttp.Args) (api.Watch, error) {
+	watch := api.Watch{After: string(query.Peek("after")), Wait: api.DefaultWatch}
+	if query.Has("wait") && (watch.Wait.UnmarshalText(query.Peek("wait")) != nil || watch.Wait < 0 || watch.Wait > api.MaxWait) {
+		return watch, api.Invalidf("wait", `must be a duration such as "30s", of at most %v`, api.MaxWait)
+	}
+	return watch, nil
+}
+
+// watched returns what read does: at once, or if the request gives after, when
+// its version is another or the wait has ended.
+func watched[A any](ctx context.Context, h handlers, c *fasthttp.RequestCtx, subject cluster.Subject,
+	read func(context.Context) (A, error), version func(A) string,
+) (answer A, _ error) {
+	watch, err := watchOf(c.QueryArgs())
+	if err != nil {
+		return answer, err
+	}
+	if watch.After == "" || watch.Wait == 0 {
+		return read(ctx)
+	}
+	patience, leave, err := h.watches.enter(c, time.Duration(watch.Wait))
+	if err != nil {
+		return answer, err
+	}
+	defer leave()
+	return cluster.Watch(context.WithoutCancel(ctx), patience, h.Cluster, subject, workTimeout, func(ctx context.Context) (A, bool, error) {
+		answer, err := read(ctx)
+		return answer, version(answer) != watch.After, err
+	})
+}
+
+func listVersion[T any](list api.List[T]) string { return list.Version }

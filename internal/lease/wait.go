@@ -1,0 +1,123 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// tryTimeout bounds one commit on behalf of a waiter.
+const tryTimeout = 4 * time.Second
+
+// waitQuestion is an allocate that waits at the leader of its node's shard.
+type waitQuestion struct {
+	// Request has as its Wait the time that is left.
+	Request api.AllocateRequest `json:"request"`
+	// Since keeps the waiter's place in line when the leader changes.
+	Since time.Time `json:"since"`
+}
+
+func (l *Leases) allocateWaiting(ctx context.Context, request api.AllocateRequest) (api.Lease, error) {
+	since := time.Now()
+	return l.wait.RunOnce(ctx, l.cluster.ShardOf(request.Node), func() waitQuestion {
+		q := waitQuestion{Request: request, Since: since}
+		q.Request.Wait = max(request.Wait-api.Duration(time.Since(since)), 0)
+		return q
+	})
+}
+
+// waiter is one allocate in a line.
+type waiter struct {
+	request *raftfsm.Allocate
+	since   time.Time
+	// calledOff gets a token when its id is freed. Nobody takes it out.
+	calledOff chan struct{}
+
+	// mu is held while a commit is in flight for the waiter, so that it cannot
+	// leave with "nothing was changed" and be granted after all.
+	mu      sync.Mutex
+	left    bool
+	outcome outcome       // the latest
+	settled chan struct{} // closed once outcome is final
+}
+
+type outcome struct {
+	lease api.Lease
+	err   error
+}
+
+func outcomeOf(node string, result *raftfsm.Result) outcome {
+	if err := result.Err(); err != nil {
+		return outcome{err: err}
+	}
+	return outcome{lease: result.Lease(node)}
+}
+
+func (o outcome) isWorthWaiting() bool {
+	return errors.Is(o.err, api.ErrPortConflict) || errors.Is(o.err, api.ErrRangeExhausted)
+}
+
+// record takes w.mu held.
+func (w *waiter) record(o outcome) {
+	if w.outcome = o; !o.isWorthWaiting() {
+		w.left = true
+		close(w.settled)
+	}
+}
+
+// leave returns the waiter's last outcome, once no commit can change it.
+func (w *waiter) leave() outcome {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.left = true
+	return w.outcome
+}
+
+func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQuestion) (api.Lease, error) {
+	term, err := replica.Term()
+	if err != nil {
+		return api.Lease{}, err
+	}
+	timeout := time.After(time.Duration(q.Request.Wait))
+	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), since: q.Since, calledOff: make(chan struct{}, 1), settled: make(chan struct{})}
+	freed, topic := make(chan struct{}, 1), raftfsm.MissTopic(q.Request.Node, q.Request.ID)
+	defer replica.Advisor().Notify(topic, freed)()
+	defer replica.Advisor().Notify(topic, w.calledOff)()
+
+	if w.outcome = tryFirst(ctx, replica, w.request); !w.outcome.isWorthWaiting() {
+		return w.outcome.lease, w.outcome.err
+	}
+	defer l.lines.join(term, replica, w)()
+
+	var cause error
+	select {
+	case <-w.settled:
+	case <-timeout:
+	case <-freed:
+		cause = api.Errorf(api.ErrConflict, "the wait was called off by a free of %q", q.Request.ID)
+	case <-term.Done():
+		cause = shard.ErrNotLeader
+	case <-ctx.Done():
+		cause = api.Errorf(api.ErrUnavailable, "the wait was cut short, as the member is stopping; nothing was changed, so try again")
+	}
+	last := w.leave()
+	if last.isWorthWaiting() && cause != nil {
+		return api.Lease{}, cause
+	}
+	return last.lease, last.err
+}
+
+func tryFirst(ctx context.Context, replica *shard.Shard, request *raftfsm.Allocate) outcome {
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
+	results, err := replica.Propose(ctx, request)
+	if err != nil {
+		return outcome{err: err}
+	}
+	return outcomeOf(request.Node, &results[0])
+}
