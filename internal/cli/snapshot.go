@@ -107,7 +107,7 @@ func restoreCommand() *cobra.Command {
 
 const restoredMessage = `Restored a new cluster of one to %s. Leases: %d. Nodes: %d.
 Shards are saved at different instants; where they disagree, leases win.
-Grants after %s are missing, so allocates get needs_sync until: portd cluster resume
+Grants after %s are missing, so allocates get needs_sync on each node until a complete sync, or: portd cluster resume
 `
 
 func readBackup(path string) (*backup.Backup, error) {
