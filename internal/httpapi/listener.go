@@ -1,17 +1,23 @@
 package httpapi
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
-// lingerTimeout bounds the wait for a refused client to stop sending.
-const lingerTimeout = 2 * time.Second
+const (
+	// lingerTimeout bounds the wait for a refused client to stop sending.
+	lingerTimeout = 2 * time.Second
+	// acceptPause spaces out tries while the process has no descriptor to spare.
+	acceptPause = 10 * time.Millisecond
+)
 
-// listener mends how fasthttp ends two kinds of connection.
+// listener mends how fasthttp accepts and ends connections.
 type listener struct {
 	net.Listener
 	// silent has, as keys, the connections that have sent nothing yet, such as
@@ -21,6 +27,11 @@ type listener struct {
 
 func (l *listener) Accept() (net.Conn, error) {
 	accepted, err := l.Listener.Accept()
+	// fasthttp would stop serving for good. The client waits in the backlog instead.
+	for errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		time.Sleep(acceptPause)
+		accepted, err = l.Listener.Accept()
+	}
 	tcp, ok := accepted.(*net.TCPConn)
 	if !ok {
 		return accepted, err

@@ -80,7 +80,8 @@ func New(registry *prometheus.Registry, obstacle func() error, log *slog.Logger)
 
 // Attach starts to serve the features.
 func (s *Server) Attach(features Features) {
-	h := handlers{Features: features, waiters: &waits{kind: "waiting allocates"}, watches: &waits{kind: "watches"}}
+	h := handlers{Features: features}
+	h.waiters, h.watches = newWaits()
 	s.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "portd_watches", Help: "Watches that wait through this member."},
 		func() float64 { return float64(h.watches.count.Load()) }))

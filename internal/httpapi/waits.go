@@ -3,31 +3,45 @@ package httpapi
 import (
 	"context"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cluster"
 )
 
-// maxWaiting bounds the allocates that wait through one member, and apart from
-// them its watches. Each holds a connection, and some 60 KiB.
-const maxWaiting = 20000
+// maxWaiting bounds the allocates and watches that wait through one member.
+// Each holds a connection, and its buffers.
+const maxWaiting = 40000
 
-// waits counts the long requests of one kind.
+// waits counts the long requests of one kind, within a limit for all kinds.
 type waits struct {
-	kind  string
 	count atomic.Int64
+	room  *semaphore.Weighted
+}
+
+// newWaits leaves a quarter of the process's descriptors to its files, its
+// peers and the requests that would end the waits.
+func newWaits() (waiters, watches *waits) {
+	limit := uint64(maxWaiting)
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
+		limit = min(limit, files.Cur/4*3)
+	}
+	room := semaphore.NewWeighted(int64(limit))
+	return &waits{room: room}, &waits{room: room}
 }
 
 // enter admits a long request, and returns a context that ends after limit, or
 // as soon as the client hangs up or the server stops. The caller must call leave.
 func (w *waits) enter(c *fasthttp.RequestCtx, limit time.Duration) (_ context.Context, leave func(), _ error) {
-	if w.count.Add(1) > maxWaiting {
-		w.count.Add(-1)
-		return nil, nil, api.Errorf(api.ErrOverloaded, "this member has %d %s already; try again later, or use another member", maxWaiting, w.kind)
+	if !w.room.TryAcquire(1) {
+		return nil, nil, api.Errorf(api.ErrOverloaded, "this member has all the waits and watches that it can hold; try again later, or use another member")
 	}
+	w.count.Add(1)
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	stopWatching := onHangUp(c.Conn(), cancel)
 	go func(stopping <-chan struct{}) {
@@ -41,6 +55,7 @@ func (w *waits) enter(c *fasthttp.RequestCtx, limit time.Duration) (_ context.Co
 		cancel()
 		stopWatching()
 		w.count.Add(-1)
+		w.room.Release(1)
 	}, nil
 }
 
