@@ -123,6 +123,23 @@ func (w *twins) checkReads(span bitmap.Span) {
 	if got := bitmap.Count(span, &w.set, &w.other); got != want {
 		w.Fatalf("Count(%v) = %d, want %d", span, got, want)
 	}
+	w.checkGaps(span)
+}
+
+func (w *twins) checkGaps(span bitmap.Span) {
+	var want []bitmap.Span
+	for port := int(span.First); port <= int(span.Last); port++ {
+		switch last := len(want) - 1; {
+		case w.model[port] || w.modelForOther[port]:
+		case last >= 0 && int(want[last].Last) == port-1:
+			want[last].Last++
+		default:
+			want = append(want, single(uint16(port)))
+		}
+	}
+	if got := slices.Collect(bitmap.Gaps(span, &w.set, &w.other)); !slices.Equal(got, want) {
+		w.Fatalf("Gaps(%v) = %v, want %v", span, got, want)
+	}
 }
 
 func (w *twins) step() {

@@ -51,7 +51,7 @@ func refuseWith(code api.Code, retryAfter string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", retryAfter)
 		w.WriteHeader(code.Status())
-		_ = json.NewEncoder(w).Encode(api.ErrorResponse{Error: &api.Error{Code: code, Message: "from the mock", Holder: "other"}})
+		_ = json.NewEncoder(w).Encode(api.ErrorResponse{Error: &api.Error{Code: code, Message: "from the mock"}})
 	}
 }
 
@@ -70,5 +70,3 @@ func closedAddr(t *testing.T) string { return portdtest.Loopback(portdtest.Reser
 func patientClient(t *testing.T, addrs ...string) *Client {
 	return portdtest.Must(New(Config{Addrs: addrs, RetryFor: portdtest.Patience}))(t)
 }
-
-func errorOf[A any](_ A, err error) error { return err }

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 func TestIteratorPagesAndWatchesOnlyTheFirst(t *testing.T) {
@@ -53,10 +54,10 @@ func TestWhatCannotBeSentAsGivenIsInvalid(t *testing.T) {
 	m := newMock(t, replyWith("{}"))
 	c, ctx := patientClient(t, m.addr), t.Context()
 	for what, err := range map[string]error{
-		"an empty name":           errorOf(c.Node(ctx, "")),
-		"a name with a slash":     errorOf(c.DeleteRange(ctx, "../nodes/n1")),
-		"an id that is not text":  errorOf(c.Free(ctx, api.FreeRequest{Node: "n1", ID: "\xff"})),
-		"a patch that is no JSON": errorOf(c.PatchNode(ctx, "n1", []byte("{"))),
+		"an empty name":           portdtest.ErrorOf(c.Node(ctx, "")),
+		"a name with a slash":     portdtest.ErrorOf(c.DeleteRange(ctx, "../nodes/n1")),
+		"an id that is not text":  portdtest.ErrorOf(c.Free(ctx, api.FreeRequest{Node: "n1", ID: "\xff"})),
+		"a patch that is no JSON": portdtest.ErrorOf(c.PatchNode(ctx, "n1", []byte("{"))),
 	} {
 		if !errors.Is(err, api.ErrInvalid) || len(m.requests()) > 0 {
 			t.Errorf("%s: got %v, and sent %v", what, err, m.requests())

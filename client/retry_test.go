@@ -27,15 +27,15 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 		repeatable bool
 		call       func(*Client) error
 	}{
-		"allocate":     {true, func(c *Client) error { return errorOf(c.Allocate(ctx, someAllocate)) }},
-		"read":         {true, func(c *Client) error { return errorOf(c.Node(ctx, "n1")) }},
-		"fenced free":  {true, func(c *Client) error { return errorOf(c.Free(ctx, fencedFree)) }},
-		"fenced batch": {true, func(c *Client) error { return errorOf(c.Batch(ctx, api.BatchOp{Free: &fencedFree})) }},
-		"blind free":   {false, func(c *Client) error { return errorOf(c.Free(ctx, blindFree)) }},
+		"allocate":     {true, func(c *Client) error { return portdtest.ErrorOf(c.Allocate(ctx, someAllocate)) }},
+		"read":         {true, func(c *Client) error { return portdtest.ErrorOf(c.Node(ctx, "n1")) }},
+		"fenced free":  {true, func(c *Client) error { return portdtest.ErrorOf(c.Free(ctx, fencedFree)) }},
+		"fenced batch": {true, func(c *Client) error { return portdtest.ErrorOf(c.Batch(ctx, api.BatchOp{Free: &fencedFree})) }},
+		"blind free":   {false, func(c *Client) error { return portdtest.ErrorOf(c.Free(ctx, blindFree)) }},
 		"blind batch": {false, func(c *Client) error {
-			return errorOf(c.Batch(ctx, api.BatchOp{Allocate: &someAllocate}, api.BatchOp{Free: &blindFree}))
+			return portdtest.ErrorOf(c.Batch(ctx, api.BatchOp{Allocate: &someAllocate}, api.BatchOp{Free: &blindFree}))
 		}},
-		"forced delete": {false, func(c *Client) error { return errorOf(c.ForceDeleteNode(ctx, "n1")) }},
+		"forced delete": {false, func(c *Client) error { return portdtest.ErrorOf(c.ForceDeleteNode(ctx, "n1")) }},
 	}
 	faults := map[string]struct {
 		mayHaveApplied bool
@@ -65,16 +65,6 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-func TestRefusalIsFinalAndTyped(t *testing.T) {
-	t.Parallel()
-	m := newMock(t, refuseWith(api.ErrPortConflict, ""))
-	_, err := patientClient(t, m.addr).Allocate(t.Context(), someAllocate)
-	refusal, ok := errors.AsType[*api.Error](err)
-	if !errors.Is(err, api.ErrPortConflict) || !ok || refusal.Holder != "other" || len(m.requests()) != 1 {
-		t.Errorf("got %#v after %d requests", err, len(m.requests()))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -27,9 +28,9 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 		raftfsm.SetRanges{Version: 3, Ranges: map[string]api.PortList{
 			"default": {{First: 7000, Last: 8000}},
 			"voice":   {{First: 21, Last: 30}, {First: 65000, Last: 65535}},
-		}},
+		}, Cooldowns: map[string]time.Duration{"default": time.Minute}},
 		allocate(t, "fenced", dynamic),
-		&raftfsm.Free{Node: "n1", ID: "fenced", Serial: new(uint64(1))},
+		&raftfsm.Free{Node: "n1", ID: "fenced", Serial: new(uint64(1)), Busy: true},
 		allocate(t, "brief"),
 		&raftfsm.Free{Node: "n1", ID: "brief"},
 		normalized(t, api.AllocateRequest{Node: "n2", ID: "Match/é", Labels: api.Labels{"game": "chess", "tier": ""}, Ports: []api.Port{
@@ -39,8 +40,54 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 			{PortPolicy: api.None, ContainerPort: 9090},
 		}}),
 		raftfsm.Txn{put("set", "lobby", "{}", 0), put("set", "old", "", 0)},
-		raftfsm.Txn{remove("set", "old", 2)},
+		raftfsm.Txn{remove("set", "old", 2), {Record: put("set", "lobby", "", 1).Record, OnlyCheck: true}},
+		&raftfsm.PutNode{IfVersion: new(uint64(0)), Node: api.Node{
+			Name: "n3", Address: "10.0.0.3", Labels: api.Labels{"zone": "a"}, Ready: new(true), ExcludeFromBalancers: true,
+			Sets: map[string]bool{"lobby": true}, Capacity: new(9), Reserved: "22,9000",
+			Ranges: map[string]string{"default": "9000-9010"}, HeartbeatTTL: api.Duration(time.Minute),
+		}},
+		raftfsm.Heartbeat{Node: "n3"},
+		&raftfsm.Place{Lease: place("n3", "a", pick(0)).Lease, Selector: api.Labels{"zone": "a"}, Guard: put("set", "lobby", "", 1).Record},
+		raftfsm.Retry{Allocate: withTTL(time.Minute, allocate(t, "waited", dynamic))},
+		&raftfsm.Renew{Node: "n1", IDs: []string{"waited", "missing"}},
+		report(t, api.SyncRequest{Node: "n4", UpToSerial: 3, MatchLabels: api.Labels{"game": "go"}, Complete: true, Leases: []api.Lease{
+			{ID: "found", Ports: []api.Port{pick(7500)}, Labels: api.Labels{"game": "go"}, TTL: api.Duration(time.Hour)},
+		}}),
+		raftfsm.DeleteNode{Node: "n4", Force: true},
+		putNode(t, api.Node{Name: "n5", Ready: new(false), Cordoned: true, Draining: true}),
+		raftfsm.Resume{},
+		raftfsm.Tick{},
 	}
+}
+
+const goldenElapsed = 1500 * time.Millisecond
+
+// goldenRebuilt adds what only a restored cluster stores, and a virtual node.
+func goldenRebuilt(t *testing.T, saved *raftfsm.View) *raftfsm.FSM {
+	t.Helper()
+	fsm, pending := rebuild(t, everyNode, 1000, saved), place("v1", "b", pick(0))
+	pending.Virtual = true
+	after(fsm, time.Minute, goldenCommands(t)[0], report(t, api.SyncRequest{Node: "n1", Complete: true}), pending)
+	return fsm
+}
+
+func TestGoldenEntryHasEveryKindOfCommand(t *testing.T) {
+	for kind := byte(1); raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, []byte{kind, 0})) == nil; kind++ {
+		if !slices.ContainsFunc(goldenCommands(t), func(c raftfsm.Command) bool { return encode(c)[0] == kind }) {
+			t.Errorf("it lacks kind %d", kind)
+		}
+	}
+}
+
+func TestStoredRebuiltShardKeepsItsMeaning(t *testing.T) {
+	var fsm raftfsm.FSM
+	must(t, restore(&fsm, golden(t, "rebuilt.v1")))
+	view := fsm.View()
+	same(t, "n1 and n2 need a sync", []bool{view.NodeNeedsSync("n1"), view.NodeNeedsSync("n2")}, []bool{false, true})
+	bound, _ := view.Owned("n3", "placement/a")
+	pending, _ := view.Owned("v1", "placement/b")
+	same(t, "restored, and virtual", []bool{bound.Restored, bound.Virtual, pending.Restored, pending.Virtual}, []bool{true, false, false, true})
+	same(t, "n3, which missed its heartbeat, is ready", slices.Collect(view.Nodes("n2"))[0].Status.Ready, false)
 }
 
 func golden(t testing.TB, name string) []byte {
@@ -54,9 +101,10 @@ func golden(t testing.TB, name string) []byte {
 // format, and give the new one a number and golden files of its own.
 func TestStoredFormatsAreUnchanged(t *testing.T) {
 	var fsm raftfsm.FSM
-	fsm.Execute(wall, goldenCommands(t)...)
+	after(&fsm, goldenElapsed, goldenCommands(t)...)
 	for name, data := range map[string][]byte{
-		"entry.v1":    raftfsm.NewEntry(wall, 0, encode(goldenCommands(t)...)),
+		"entry.v1":    raftfsm.NewEntry(wall, goldenElapsed, encode(goldenCommands(t)...)),
+		"rebuilt.v1":  save(t, goldenRebuilt(t, fsm.View()).View()),
 		"snapshot.v1": save(t, fsm.View()),
 	} {
 		path := filepath.Join("testdata", name)
@@ -74,14 +122,21 @@ func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
 
 	want := newModel()
 	for _, command := range goldenCommands(t) {
-		if _, isTxn := command.(raftfsm.Txn); !isTxn {
-			want.apply(command)
+		switch c := command.(type) {
+		case raftfsm.Txn:
+		case raftfsm.Retry:
+			want.apply(c.Allocate)
+		case *raftfsm.Place:
+			want.apply(&c.Lease)
+		default:
+			want.apply(c)
 		}
 	}
 	next := allocate(t, "next", dynamic) // shows the cursor and the serial
 	wantNext := want.apply(next)
+	want.now += time.Second
 	for _, fsm := range []*raftfsm.FSM{&replayed, &restored} {
-		same(t, "the next grant", observe(next, fsm.Execute(wall, next)[0]), wantNext)
+		same(t, "the next grant", observe(next, after(fsm, time.Second, next)[0]), wantNext)
 		checkReads(t, fsm.View(), want)
 		same(t, "records", slices.Collect(fsm.View().Records("set", "")), []raftfsm.Record{put("set", "lobby", "{}", 1).Record})
 		same(t, "the kind's version", fsm.View().KindVersion("set"), 3)

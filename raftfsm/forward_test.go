@@ -24,9 +24,7 @@ func TestForwardingChangesNeitherCommandsNorResults(t *testing.T) {
 			same(t, "changed", got[i].Changed, want[i].Changed)
 			same(t, "the version", got[i].Version, want[i].Version)
 			same(t, "the refusal", got[i].Err(), want[i].Err())
-			if c, ok := command.(*raftfsm.Allocate); ok && want[i].Err() == nil {
-				same(t, "the lease", got[i].Lease(c.Node), want[i].Lease(c.Node))
-			}
+			same(t, "the answer", observe(command, got[i]), observe(command, want[i]))
 		}
 	})
 }

@@ -2,6 +2,7 @@ package raftfsm_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -12,7 +13,7 @@ import (
 
 func FuzzApply(f *testing.F) {
 	f.Add(encode(goldenCommands(f)...))
-	for _, command := range newWorkload(1).commands(30) {
+	for _, command := range append(goldenCommands(f), newWorkload(1).commands(60)...) {
 		f.Add(encode(command))
 	}
 	start := golden(f, "snapshot.v1")
@@ -34,6 +35,7 @@ func FuzzApply(f *testing.F) {
 
 func FuzzRestore(f *testing.F) {
 	f.Add(unseal(golden(f, "snapshot.v1")))
+	f.Add(unseal(golden(f, "rebuilt.v1")))
 	f.Add(unseal(save(f, new(raftfsm.FSM).View())))
 	later := goldenCommands(f)
 	f.Fuzz(func(t *testing.T, content []byte) {
@@ -46,7 +48,7 @@ func FuzzRestore(f *testing.F) {
 	})
 }
 
-// checkSound wants a state that survives a snapshot, and whose leases can be ended.
+// checkSound wants a state that survives a snapshot with its timers, and whose leases can be ended.
 func checkSound(t *testing.T, fsm *raftfsm.FSM) {
 	t.Helper()
 	must(t, fsm.Audit())
@@ -54,6 +56,9 @@ func checkSound(t *testing.T, fsm *raftfsm.FSM) {
 	var restored raftfsm.FSM
 	must(t, restore(&restored, saved))
 	same(t, "the state after a restore", string(save(t, restored.View())), string(saved))
+	after(fsm, 10*time.Minute)
+	after(&restored, 10*time.Minute)
+	same(t, "the state once timers have fired", string(save(t, restored.View())), string(save(t, fsm.View())))
 
 	for _, lease := range allLeases(fsm.View()) {
 		if !fsm.Execute(wall, &raftfsm.Free{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial})[0].Changed {

@@ -5,11 +5,13 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
@@ -39,6 +41,9 @@ func must(t testing.TB, err error) {
 
 func same[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
+	if reflect.DeepEqual(got, want) { // much quicker than a diff
+		return
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
@@ -65,6 +70,49 @@ func encode(commands ...raftfsm.Command) []byte {
 		encoded = raftfsm.AppendCommand(encoded, command)
 	}
 	return encoded
+}
+
+// after applies one entry, which moves the clock.
+func after(fsm *raftfsm.FSM, elapsed time.Duration, commands ...raftfsm.Command) []raftfsm.Result {
+	return fsm.Apply(&raft.Log{Data: raftfsm.NewEntry(wall, elapsed, encode(commands...))}).([]raftfsm.Result)
+}
+
+// restarted returns a replica that has only a snapshot of fsm.
+func restarted(t testing.TB, fsm *raftfsm.FSM) *raftfsm.FSM {
+	t.Helper()
+	replica := new(raftfsm.FSM)
+	must(t, restore(replica, save(t, fsm.View())))
+	return replica
+}
+
+func codeOf(result raftfsm.Result) api.Code {
+	if err := result.Err(); err != nil {
+		return api.AsError(err).Code
+	}
+	return ""
+}
+
+func putNode(t testing.TB, node api.Node) *raftfsm.PutNode {
+	t.Helper()
+	must(t, node.Normalize())
+	return &raftfsm.PutNode{Node: node}
+}
+
+func report(t testing.TB, request api.SyncRequest) *raftfsm.Sync {
+	t.Helper()
+	request.Leases = append([]api.Lease{}, request.Leases...)
+	must(t, request.Normalize())
+	return (*raftfsm.Sync)(&request)
+}
+
+// place returns the command for a placement's lease. Its picks may have numbers.
+func place(node, name string, ports ...api.Port) *raftfsm.Place {
+	return &raftfsm.Place{Lease: raftfsm.Allocate{Node: node, ID: api.PlacementPrefix + name, Ports: ports}}
+}
+
+func withTTL(ttl time.Duration, command *raftfsm.Allocate) *raftfsm.Allocate {
+	command.TTL = api.Duration(ttl)
+	return command
 }
 
 func normalized(t testing.TB, request api.AllocateRequest) *raftfsm.Allocate {

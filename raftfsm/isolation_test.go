@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -35,7 +36,7 @@ func TestViewsNeverChange(t *testing.T) {
 		var readers sync.WaitGroup
 		defer readers.Wait()
 		for entry := range slices.Chunk(w.commands(600), 10) {
-			results := fsm.Execute(wall, entry...)
+			results := after(fsm, w.duration(), entry...)
 			view := fsm.View()
 			want := save(t, view)
 			views[view] = want
@@ -46,6 +47,11 @@ func TestViewsNeverChange(t *testing.T) {
 				}
 				// These read what apply shares. They are here for the race detector.
 				view.Usage()
+				allLeases(view.Later(time.Second))
+				for node := range view.Nodes("n") {
+					view.Port(node.Name, 64)
+					fsm.Advisor().Offer(raftfsm.Demand{Ports: []api.Port{pick(0)}, Count: 1})
+				}
 				for i, result := range results {
 					observe(entry[i], result)
 				}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
@@ -20,10 +21,21 @@ type model struct {
 	requests map[onNode][]api.Port
 	cursors  map[onNode]int
 	serial   uint64
+	nodes    map[string]*modelNode
+
+	now time.Duration
+	// These say when a lease ends, and when a port stops cooling or being busy.
+	expiries      map[onNode]time.Duration
+	cooling, busy map[portOn]time.Duration
 }
 
 // onNode is a lease id or a range name on one node.
 type onNode struct{ node, name string }
+
+type portOn struct {
+	node string
+	port int
+}
 
 // outcome is what a caller can see of a result, its message aside.
 type outcome struct {
@@ -34,10 +46,15 @@ type outcome struct {
 	Reason  api.Reason
 	// Holders has every lease in the way. The allocator may name any one.
 	Holders []string
+	// Answer is that of a renewal, a heartbeat or a sync.
+	Answer any
 }
 
 func newModel() *model {
-	return &model{leases: map[onNode]api.Lease{}, requests: map[onNode][]api.Port{}, cursors: map[onNode]int{}}
+	return &model{
+		leases: map[onNode]api.Lease{}, requests: map[onNode][]api.Port{}, cursors: map[onNode]int{}, nodes: map[string]*modelNode{},
+		expiries: map[onNode]time.Duration{}, cooling: map[portOn]time.Duration{}, busy: map[portOn]time.Duration{},
+	}
 }
 
 func (m *model) apply(command raftfsm.Command) outcome {
@@ -45,14 +62,19 @@ func (m *model) apply(command raftfsm.Command) outcome {
 	case *raftfsm.Allocate:
 		return m.allocate(c)
 	case *raftfsm.Free:
-		key := onNode{c.Node, c.ID}
-		lease, ok := m.leases[key]
-		if !ok || c.Serial != nil && *c.Serial != lease.Serial {
-			return outcome{}
-		}
-		delete(m.leases, key)
-		delete(m.requests, key)
-		return outcome{Changed: true}
+		return m.free(c)
+	case *raftfsm.Renew:
+		return m.renewAll(c)
+	case *raftfsm.Sync:
+		return m.sync(c)
+	case *raftfsm.PutNode:
+		return m.putNode(c.Node)
+	case raftfsm.Heartbeat:
+		return m.heartbeat(c.Node)
+	case raftfsm.DeleteNode:
+		return m.deleteNode(c)
+	case raftfsm.Tick, raftfsm.Resume:
+		return outcome{}
 	case raftfsm.SetRanges:
 		if c.Version <= m.ranges.Version {
 			return outcome{}
@@ -68,6 +90,7 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 	key := onNode{c.Node, c.ID}
 	existing, idTaken := m.leases[key]
 	if idTaken && slices.Equal(m.requests[key], c.Ports) {
+		m.renew(key)
 		return outcome{Lease: existing}
 	}
 	for i, p := range c.Ports {
@@ -85,7 +108,11 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 		if p.PortPolicy != api.Static {
 			continue
 		}
-		if holders := held.inTheWayOf(p); holders != nil {
+		holders := held.inTheWayOf(p)
+		if holders == nil && slices.ContainsFunc(numbersOf(p), func(port int) bool { return m.isReserved(c.Node, port) }) {
+			holders = []string{api.HolderReserved}
+		}
+		if holders != nil {
 			return outcome{Code: api.ErrPortConflict, Field: fmt.Sprintf("ports[%d].hostPort", i), Holders: holders}
 		}
 		held.add(c.ID, p)
@@ -96,20 +123,53 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 			continue
 		}
 		cursor := onNode{c.Node, p.Range}
-		if reason := held.pick(p, m.ranges.Ranges[p.Range], cursors[cursor]); reason != "" {
+		if reason := m.pick(c.Node, held, p, cursors[cursor]); reason != "" {
 			return outcome{Code: api.ErrRangeExhausted, Field: fmt.Sprintf("ports[%d].range", i), Reason: reason}
 		}
 		held.add(c.ID, *p)
 		cursors[cursor] = p.HostPort + blockSize(*p)
 	}
 
+	m.cursors = cursors
+	return outcome{Changed: true, Lease: m.grant(api.Lease{Node: c.Node, ID: c.ID, Ports: entries, Labels: c.Labels, TTL: c.TTL})}
+}
+
+// grant records a lease whose entries have their numbers, and returns it as shown.
+func (m *model) grant(lease api.Lease) api.Lease {
 	m.serial++
-	lease := api.Lease{Node: c.Node, ID: c.ID, Serial: m.serial, CreatedAt: wall, Ports: []api.Port{}, Labels: c.Labels}
+	key, entries, request := onNode{lease.Node, lease.ID}, lease.Ports, []api.Port{}
+	lease.Serial, lease.CreatedAt, lease.ExpiresIn, lease.Ports = m.serial, wall, lease.TTL, []api.Port{}
 	for _, p := range entries {
-		lease.Ports = append(lease.Ports, shown(p)...)
+		asked := p
+		if p.PortPolicy == api.Dynamic || p.PortPolicy == api.Passthrough {
+			asked.HostPort = 0
+		}
+		if p.PortPolicy == api.Passthrough {
+			p.ContainerPort = p.HostPort
+		}
+		request, lease.Ports = append(request, asked), append(lease.Ports, shown(p)...)
 	}
-	m.leases[key], m.requests[key], m.cursors = lease, c.Ports, cursors
-	return outcome{Changed: true, Lease: lease}
+	m.leases[key], m.requests[key] = lease, request
+	m.renew(key)
+	m.ensureNode(lease.Node)
+	return lease
+}
+
+func (m *model) free(c *raftfsm.Free) outcome {
+	key := onNode{c.Node, c.ID}
+	lease, ok := m.leases[key]
+	if !ok || c.Serial != nil && *c.Serial != lease.Serial {
+		return outcome{}
+	}
+	m.end(key)
+	if c.Busy {
+		m.turnBusy(c.Node, numbersOf(lease.Ports...)...)
+	}
+	return outcome{Changed: true}
+}
+
+func (m *model) leasesOn(node string) []api.Lease {
+	return slices.DeleteFunc(m.sortedLeases(), func(lease api.Lease) bool { return lease.Node != node })
 }
 
 func (m *model) sortedLeases() []api.Lease {
@@ -119,6 +179,16 @@ func (m *model) sortedLeases() []api.Lease {
 }
 
 func blockSize(p api.Port) int { return max(p.Count, 1) }
+
+// numbersOf returns the port numbers that entries hold.
+func numbersOf(entries ...api.Port) (numbers []int) {
+	for _, p := range entries {
+		for i := 0; i < blockSize(p) && p.PortPolicy != api.None; i++ {
+			numbers = append(numbers, p.HostPort+i)
+		}
+	}
+	return numbers
+}
 
 // shown returns the entries that p is answered with.
 func shown(p api.Port) []api.Port {
@@ -171,32 +241,32 @@ func (h holdings) inTheWayOf(entry api.Port) (ids []string) {
 }
 
 // pick is the pick rule. It fills in p, or says why it cannot.
-func (h holdings) pick(p *api.Port, list api.PortList, cursor int) api.Reason {
-	var free []int
-	for _, span := range list {
-		for port := int(span.First); port <= int(span.Last); port++ {
-			if !slices.ContainsFunc(h[port], func(other api.PortHolder) bool { return addressesOverlap(other.HostIP, p.HostIP) }) {
-				free = append(free, port)
-			}
-		}
-	}
-	size := blockSize(*p)
-	if len(free) < size {
+func (m *model) pick(node string, held holdings, p *api.Port, cursor int) api.Reason {
+	unheld := slices.DeleteFunc(m.rangeOn(node, p.Range), func(port int) bool {
+		return m.isReserved(node, port) ||
+			slices.ContainsFunc(held[port], func(other api.PortHolder) bool { return addressesOverlap(other.HostIP, p.HostIP) })
+	})
+	free := slices.DeleteFunc(slices.Clone(unheld), func(port int) bool { return m.cooling[portOn{node, port}]+m.busy[portOn{node, port}] != 0 })
+	switch starts := blockStarts(free, *p); {
+	case starts != nil:
+		ahead, _ := slices.BinarySearch(starts, cursor)
+		p.HostPort = starts[ahead%len(starts)]
+		return ""
+	case blockStarts(unheld, *p) != nil:
+		return api.ReasonCooling
+	case len(free) < blockSize(*p):
 		return api.ReasonFull
+	default:
+		return api.ReasonFragmented
 	}
-	var starts []int
-	for i, port := range free[:len(free)-size+1] {
-		if port%max(p.Align, 1) == 0 && free[i+size-1] == port+size-1 {
+}
+
+// blockStarts returns where, among ascending numbers, the block of p could start.
+func blockStarts(numbers []int, p api.Port) (starts []int) {
+	for i, port := range numbers {
+		if last := i + blockSize(p) - 1; last < len(numbers) && numbers[last]-port == last-i && port%max(p.Align, 1) == 0 {
 			starts = append(starts, port)
 		}
 	}
-	if starts == nil {
-		return api.ReasonFragmented
-	}
-	ahead, _ := slices.BinarySearch(starts, cursor)
-	p.HostPort = starts[ahead%len(starts)]
-	if p.PortPolicy == api.Passthrough {
-		p.ContainerPort = p.HostPort
-	}
-	return ""
+	return starts
 }

@@ -3,9 +3,11 @@ package raftfsm_test
 import (
 	"bytes"
 	"fmt"
-	"reflect"
+	"maps"
 	"slices"
 	"testing"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
@@ -19,8 +21,21 @@ func observe(command raftfsm.Command, result raftfsm.Result) outcome {
 		if e.Holder != "" {
 			seen.Holders = []string{e.Holder}
 		}
-	} else if c, ok := command.(*raftfsm.Allocate); ok {
+		return seen
+	}
+	switch c := command.(type) {
+	case *raftfsm.Allocate:
 		seen.Lease = result.Lease(c.Node)
+	case *raftfsm.Renew:
+		seen.Answer = result.Renewal()
+	case raftfsm.Heartbeat:
+		seen.Answer = result.Heartbeat()
+	case *raftfsm.Sync:
+		answer := result.Sync(c.Node)
+		for i := range answer.Conflicts {
+			answer.Conflicts[i].Error = &api.Error{Code: answer.Conflicts[i].Error.Code}
+		}
+		seen.Answer = answer
 	}
 	return seen
 }
@@ -30,60 +45,106 @@ func TestAllocatorAgreesWithModel(t *testing.T) {
 		var fsm raftfsm.FSM
 		reached := map[string]bool{}
 		for step := range 1000 {
-			command, want := w.next()
-			got := observe(command, fsm.Execute(wall, command)[0])
-			if len(got.Holders) == 1 && slices.Contains(want.Holders, got.Holders[0]) {
-				want.Holders = got.Holders
-			}
-			if !reflect.DeepEqual(got, want) { // much quicker than a diff
-				same(t, fmt.Sprintf("step %d, %+v", step, command), got, want)
+			e := w.entry()
+			for i, got := range e.applyTo(&fsm) {
+				want := e.want[i]
+				if len(got.Holders) == 1 && slices.Contains(want.Holders, got.Holders[0]) {
+					want.Holders = got.Holders
+				}
+				same(t, fmt.Sprintf("step %d, %+v", step, e.commands[i]), got, want)
+				if want.Code != "" {
+					reached[string(want.Code)+string(want.Reason)] = true
+				}
 			}
 			if err := fsm.Audit(); err != nil {
-				t.Fatalf("step %d, %+v: %v", step, command, err)
+				t.Fatalf("step %d: %v", step, err)
 			}
-			if want.Code != "" {
-				reached[string(want.Code)+string(want.Reason)] = true
-			}
-			if step%250 == 249 {
+			if step%4 == 0 { // not always, as a View makes the next entry copy
 				checkReads(t, fsm.View(), w.model)
 			}
 		}
-		if len(reached) != 5 {
-			t.Errorf("the workload is too tame: of five kinds of refusal it met %v", reached)
+		if len(reached) != 8 {
+			t.Errorf("the workload is too tame: of eight kinds of refusal it met %v", reached)
 		}
 	})
 }
 
 func checkReads(t *testing.T, view *raftfsm.View, m *model) {
 	t.Helper()
-	same(t, "leases", allLeases(view), m.sortedLeases())
+	same(t, "leases", allLeases(view), m.shownLeases())
 	same(t, "lease count", view.LeaseCount(), len(m.leases))
 	same(t, "ranges version", view.RangesVersion(), m.ranges.Version)
+	same(t, "node names", slices.Collect(view.RealNodeNames()), slices.Sorted(maps.Keys(m.nodes)))
+	for node := range view.Nodes("") {
+		node.Version = ""
+		same(t, "node "+node.Name, node, m.shownNode(node.Name))
+	}
 	for _, node := range workloadNodes {
 		held := m.holdings(node)
-		for _, near := range neighbourhoods {
-			for port := int(near.First); port <= int(near.Last); port++ {
-				want := api.PortStatus{State: api.PortFree}
-				if held[port] != nil {
-					want = api.PortStatus{State: api.PortHeld, Holders: held[port]}
-				}
-				same(t, fmt.Sprintf("port %d of %s", port, node), view.Port(node, uint16(port)), want)
-			}
+		for _, port := range numbersIn(neighbourhoods) {
+			same(t, fmt.Sprintf("port %d of %s", port, node), view.Port(node, uint16(port)), m.portStatus(node, held, port))
 		}
 	}
 }
 
+// The clock stands still here, so that a renewal moves no deadline.
 func TestChangedTellsWhetherTheStateChanged(t *testing.T) {
 	forSeeds(t, 4, func(t *testing.T, w *workload) {
 		var fsm raftfsm.FSM
-		before := save(t, fsm.View())
 		for step, command := range w.commands(600) {
+			before := fsm.View()
 			result := fsm.Execute(wall, command)[0]
-			after := save(t, fsm.View())
-			if changed := !bytes.Equal(before, after); changed != result.Changed || changed && result.Err() != nil {
-				t.Fatalf("step %d, %+v: state changed = %t, but Changed = %t, error %v", step, command, changed, result.Changed, result.Err())
+			now, what := fsm.View(), fmt.Sprintf("step %d, %+v", step, command)
+
+			want := result.Changed
+			switch c := command.(type) {
+			case *raftfsm.Free:
+				if misses := raftfsm.MissTopic(c.Node, c.ID); !want && c.Serial == nil && now.Version(misses) == before.Version(misses)+1 {
+					same(t, what+": leases", allLeases(now), allLeases(before))
+					same(t, what+": nodes", slices.Collect(now.Nodes("")), slices.Collect(before.Nodes("")))
+					want = true
+				}
+			case *raftfsm.PutNode:
+				old, _ := before.Node(c.Node.Name)
+				old.Node.Status, old.Node.Version = api.NodeStatus{}, ""
+				want = want && !bytes.Equal(encode(c), encode(&raftfsm.PutNode{Node: old.Node}))
 			}
-			before = after
+			same(t, what+": whether the state changed", !bytes.Equal(save(t, before), save(t, now)), want)
+			same(t, what+": changed although refused", result.Changed && result.Err() != nil, false)
+		}
+	})
+}
+
+func TestTimersFireAlikeWhereverRestoresFall(t *testing.T) {
+	forSeeds(t, 6, func(t *testing.T, w *workload) {
+		straight, replica := new(raftfsm.FSM), new(raftfsm.FSM)
+		for step := range 400 {
+			e := w.entry()
+			same(t, fmt.Sprint("the results of entry ", step), e.applyTo(replica), e.applyTo(straight))
+			same(t, "the next deadline", fmt.Sprint(replica.Advisor().NextDeadline()), fmt.Sprint(straight.Advisor().NextDeadline()))
+			if w.IntN(4) == 0 {
+				saved := save(t, replica.View())
+				replica = oneOf(w, replica, new(raftfsm.FSM))
+				must(t, restore(replica, saved))
+			}
+		}
+		same(t, "saved state", string(save(t, replica.View())), string(save(t, straight.View())))
+	})
+}
+
+func TestWallTimeDecidesNothing(t *testing.T) {
+	forSeeds(t, 2, func(t *testing.T, w *workload) {
+		var steady, jumpy raftfsm.FSM
+		for range 300 {
+			e := w.entry()
+			e.applyTo(&steady)
+			jumpy.Apply(&raft.Log{Data: raftfsm.NewEntry(wall.AddDate(w.IntN(200)-100, 0, 0), e.elapsed, encode(e.commands...))})
+			leases := allLeases(jumpy.View())
+			for i := range leases {
+				leases[i].CreatedAt = wall
+			}
+			same(t, "leases", leases, allLeases(steady.View()))
+			same(t, "nodes", slices.Collect(jumpy.View().Nodes("")), slices.Collect(steady.View().Nodes("")))
 		}
 	})
 }
@@ -100,9 +161,7 @@ func TestReplicasAgreeWhateverTheirEntriesViewsAndRestores(t *testing.T) {
 		for done := 0; done < len(commands); {
 			entry := commands[done:min(done+1+w.IntN(oneOf(w, 1, 30)), len(commands))]
 			for _, result := range replica.Execute(wall, entry...) {
-				if c := commands[done]; !reflect.DeepEqual(observe(c, result), observe(c, want[done])) {
-					same(t, fmt.Sprint("result ", done), observe(c, result), observe(c, want[done]))
-				}
+				same(t, fmt.Sprint("result ", done), observe(commands[done], result), observe(commands[done], want[done]))
 				done++
 			}
 			switch w.IntN(4) {

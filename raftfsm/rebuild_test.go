@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
@@ -67,4 +68,53 @@ func TestRebuiltShardGrantsOnlyAfterResumeAndAboveEverySerial(t *testing.T) {
 		must(t, results[2].Err())
 		same(t, "the first serial", results[2].Lease("n1").Serial, want)
 	}
+}
+
+func TestRebuildRestartsTTLsAndKeepsWhatIsLeftOfMarks(t *testing.T) {
+	s := newScene(t)
+	s.Execute(wall, putNode(t, api.Node{Name: "n1", HeartbeatTTL: api.Duration(5 * time.Minute)}),
+		withTTL(5*time.Minute, allocate(t, "timed", dynamic)), allocate(t, "busy", dynamic), &raftfsm.Free{Node: "n1", ID: "busy", Busy: true})
+	after(&s.FSM, 4*time.Minute)
+
+	fsm := restarted(t, rebuild(t, everyNode, 0, s.View()))
+	for _, step := range []struct {
+		elapsed time.Duration
+		port    api.PortState
+		alive   bool
+	}{{time.Minute - 1, api.PortBusy, true}, {1, api.PortFree, true}, {4*time.Minute - 1, api.PortFree, true}, {1, api.PortFree, false}} {
+		after(fsm, step.elapsed)
+		node, _ := fsm.View().Node("n1")
+		same(t, "the port, the lease and the node",
+			[]any{fsm.View().Port("n1", 11).State, fsm.View().LeaseCount() == 1, node.Node.Status.Ready}, []any{step.port, step.alive, step.alive})
+	}
+}
+
+func TestRebuildMovesRecordsByKeyAndReusesNoVersion(t *testing.T) {
+	keyed := func(name, key string) raftfsm.Write {
+		return raftfsm.Write{Record: raftfsm.Record{Kind: "set", Name: name, Key: key}}
+	}
+	var first, second raftfsm.FSM
+	first.Execute(wall, raftfsm.Txn{keyed("a", "here"), keyed("b", "elsewhere"), keyed("c", "")})
+	second.Execute(wall, raftfsm.Txn{keyed("d", "here")})
+
+	fsm := rebuild(t, func(key string) bool { return key != "elsewhere" }, 0, first.View(), second.View())
+	same(t, "records", slices.Collect(fsm.View().Records("set", "")), []raftfsm.Record{first.View().Record("set", "a"), second.View().Record("set", "d")})
+	same(t, "the next version", fsm.Execute(wall, raftfsm.Txn{keyed("e", "here")})[0].Version, 4)
+}
+
+func TestCompleteSyncLetsOnlyItsNodeGrant(t *testing.T) {
+	fsm := rebuild(t, everyNode, 0)
+	grants := func() (codes []api.Code) {
+		for _, node := range workloadNodes {
+			codes = append(codes, codeOf(restarted(t, fsm).Execute(wall, &raftfsm.Allocate{Node: node, ID: "a"})[0]))
+		}
+		return codes
+	}
+	fsm.Execute(wall, report(t, api.SyncRequest{Node: "n1", Leases: []api.Lease{{ID: "found", Ports: []api.Port{{HostPort: 80}}}}}))
+	same(t, "after a partial sync", grants(), []api.Code{api.ErrNeedsSync, api.ErrNeedsSync})
+	results := fsm.Execute(wall, &raftfsm.Renew{Node: "n1"}, raftfsm.Heartbeat{Node: "n1"})
+	same(t, "renewal and heartbeat say so", results[0].Renewal().NeedsSync && results[1].Heartbeat().NeedsSync, true)
+
+	fsm.Execute(wall, report(t, api.SyncRequest{Node: "n2", Complete: true}))
+	same(t, "after a complete one, of a node without leases", grants(), []api.Code{api.ErrNeedsSync, ""})
 }

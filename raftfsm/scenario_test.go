@@ -64,6 +64,11 @@ func (s *scene) holds(want ...uint16) {
 
 var dynamic api.Port
 
+// pick returns dynamic, normalized, and pinned to a number unless that is 0.
+func pick(number int) api.Port {
+	return api.Port{PortPolicy: api.Dynamic, Protocol: api.TCP, Range: api.DefaultRange, HostPort: number}
+}
+
 func TestRangeGivesOutEachPortOnce(t *testing.T) {
 	s := newScene(t)
 	for port := 10; port <= 20; port++ {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
@@ -16,10 +17,11 @@ var workloadNodes = []string{"n1", "n2"}
 type workload struct {
 	*rand.Rand
 	model *model
+	nodes []string
 }
 
 func newWorkload(seed uint64) *workload {
-	return &workload{Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel()}
+	return &workload{Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel(), nodes: workloadNodes}
 }
 
 func oneOf[T any](w *workload, choices ...T) T { return choices[w.IntN(len(choices))] }
@@ -27,17 +29,98 @@ func oneOf[T any](w *workload, choices ...T) T { return choices[w.IntN(len(choic
 // next returns a command and what the model makes of it.
 func (w *workload) next() (raftfsm.Command, outcome) {
 	var command raftfsm.Command
-	key := onNode{oneOf(w, workloadNodes...), fmt.Sprint("id-", w.IntN(20))}
+	key := onNode{oneOf(w, w.nodes...), w.id()}
 	switch roll := w.IntN(100); {
 	case roll < 3 || w.model.ranges.Version == 0:
 		command = w.setRanges()
-	case roll < 35:
+	case roll < 22:
 		serial := w.model.leases[key].Serial
-		command = &raftfsm.Free{Node: key.node, ID: key.name, Serial: oneOf(w, nil, nil, &serial, new(serial+1), new(uint64(0)))}
+		command = &raftfsm.Free{
+			Node: key.node, ID: key.name, Serial: oneOf(w, nil, nil, &serial, new(serial+1), new(uint64(0))), Busy: w.IntN(4) == 0,
+		}
+	case roll < 27:
+		command = &raftfsm.Renew{Node: key.node, IDs: []string{key.name, w.id(), w.id()}}
+	case roll < 31:
+		command = w.putNode(key.node)
+	case roll < 37:
+		command = raftfsm.Heartbeat{Node: key.node}
+	case roll < 39:
+		command = raftfsm.DeleteNode{Node: key.node, Force: w.IntN(2) == 0}
+	case roll < 43:
+		command = w.sync(key.node)
 	default:
 		command = w.allocate(key)
 	}
 	return command, w.model.apply(command)
+}
+
+// entry is a step of the clock, some commands, and what the model makes of them.
+type entry struct {
+	elapsed  time.Duration
+	commands []raftfsm.Command
+	want     []outcome
+}
+
+func (e entry) applyTo(fsm *raftfsm.FSM) (got []outcome) {
+	for i, result := range after(fsm, e.elapsed, e.commands...) {
+		got = append(got, observe(e.commands[i], result))
+	}
+	return got
+}
+
+// entry draws whole seconds mostly, so that the clock often lands exactly on a deadline.
+func (w *workload) entry() entry {
+	e := entry{elapsed: oneOf(w, 0, 0, time.Millisecond, time.Second-time.Millisecond, time.Second, time.Second, 2*time.Second)}
+	if w.IntN(25) == 0 {
+		e.elapsed = oneOf(w, time.Minute, 5*time.Minute-time.Second, time.Hour-time.Second, time.Hour)
+	}
+	w.model.now += e.elapsed
+	for range oneOf(w, 0, 1, 1, 2, 6) {
+		command, want := w.next()
+		e.commands, e.want = append(e.commands, command), append(e.want, want)
+	}
+	w.model.expire()
+	return e
+}
+
+func (w *workload) id() string { return fmt.Sprint("id-", w.IntN(20)) }
+
+func (w *workload) duration() time.Duration {
+	return oneOf(w, 0, 0, time.Second, 3*time.Second, 10*time.Second, time.Minute)
+}
+
+func (w *workload) labels() api.Labels {
+	return oneOf(w, nil, api.Labels{"game": "chess"}, api.Labels{"game": "go", "tier": ""})
+}
+
+func (w *workload) putNode(name string) *raftfsm.PutNode {
+	return &raftfsm.PutNode{Node: api.Node{
+		Name: name, Address: name + ".example", Labels: w.labels(), HeartbeatTTL: api.Duration(w.duration()),
+		Ready: new(w.IntN(8) > 0), Cordoned: w.IntN(8) == 0, Draining: w.IntN(8) == 0, Capacity: oneOf(w, nil, nil, new(w.IntN(6))),
+		Reserved: oneOf(w, "", "5-6,64,4095-4096,65535", w.portList().String()),
+		Ranges:   oneOf(w, nil, nil, map[string]string{oneOf(w, "default", "default", "voice", "missing"): w.portList().String()}),
+	}}
+}
+
+// sync reports some of a node's leases as they are, and some that are made up or of another node.
+func (w *workload) sync(node string) *raftfsm.Sync {
+	for {
+		request := api.SyncRequest{Node: node, Leases: []api.Lease{}, UpToSerial: w.model.serial - w.Uint64N(min(w.model.serial, 10)+1), MatchLabels: w.labels()}
+		for _, lease := range w.model.sortedLeases() {
+			if lease.Node == node && w.IntN(3) > 0 || w.IntN(10) == 0 {
+				lease.Node = node
+				request.Leases = append(request.Leases, lease)
+			}
+		}
+		for range w.IntN(3) {
+			p := w.port()
+			p.HostPort = w.portNumber()
+			request.Leases = append(request.Leases, api.Lease{ID: oneOf(w, w.id(), w.id(), "placement/a"), Ports: []api.Port{p}, TTL: api.Duration(w.duration())})
+		}
+		if request.Normalize() == nil {
+			return (*raftfsm.Sync)(&request)
+		}
+	}
 }
 
 // commands returns n commands, with transactions among them.
@@ -80,14 +163,14 @@ func (w *workload) setRanges() raftfsm.SetRanges {
 	version := w.model.ranges.Version + oneOf[uint64](w, 0, 1, 1, 2)
 	return raftfsm.SetRanges{Version: version, Ranges: map[string]api.PortList{
 		"default": w.portList(), "voice": w.portList(), passingRange(version): w.portList(),
-	}}
+	}, Cooldowns: map[string]time.Duration{"default": w.duration(), "voice": w.duration(), passingRange(version): w.duration()}}
 }
 
 func (w *workload) allocate(key onNode) *raftfsm.Allocate {
 	for {
 		request := api.AllocateRequest{
 			Node: key.node, ID: key.name, Ports: []api.Port{},
-			Labels: oneOf(w, nil, api.Labels{"game": "chess"}, api.Labels{"game": "go", "tier": ""}),
+			Labels: w.labels(), TTL: api.Duration(w.duration()),
 		}
 		if granted, ok := w.model.requests[key]; ok && w.IntN(2) == 0 {
 			request.Ports = slices.Clone(granted)

@@ -26,6 +26,11 @@ type stalled struct {
 
 func stall(t *testing.T) *stalled {
 	t.Helper()
+	return stallOn(t, free("nothing"))
+}
+
+func stallOn(t *testing.T, first raftfsm.Command) *stalled {
+	t.Helper()
 	held, resumed := make(chan struct{}), make(chan struct{})
 	s := &stalled{resume: sync.OnceFunc(func() { close(resumed) })}
 	s.replica = lead(t, shard.Config{OnCommit: func(commands int, _ time.Duration) {
@@ -35,7 +40,7 @@ func stall(t *testing.T) *stalled {
 		}
 	}})
 	t.Cleanup(s.finish)
-	s.enqueue(free("nothing"))
+	s.enqueue(first)
 	<-held
 	return s
 }
@@ -112,6 +117,27 @@ func TestFullQueueRefusesAndAppliesNothing(t *testing.T) {
 			t.Errorf("proposal %d: applied = %t, error %v", i, applied, p.err)
 		}
 	}
+}
+
+func TestRenewalsPassAFullQueueAndGoFirst(t *testing.T) {
+	s := stallOn(t, allocate("a"))
+	bulk := func(i int) raftfsm.Command {
+		return raftfsm.Txn{{Record: raftfsm.Record{Kind: "bulk", Name: fmt.Sprint(i), Value: strings.Repeat("x", 256<<10)}}}
+	}
+	s.enqueue(bulk(0))
+	freed := s.enqueue(free("a"))
+	for i := range 20 {
+		s.enqueue(bulk(i + 1))
+	}
+	renew := &raftfsm.Renew{Node: "n1", IDs: []string{"a"}}
+	urgent, mixed := s.enqueue(renew, raftfsm.Heartbeat{Node: "n1"}), s.enqueue(renew, allocate("b"))
+	s.finish()
+
+	must(t, errors.Join(freed.err, urgent.err))
+	if renewed := urgent.results[0].Renewal().Renewed; renewed != 1 || !freed.results[0].Changed {
+		t.Errorf("renewed %d, want the lease that a free ahead in the queue then ends", renewed)
+	}
+	wantError(t, "an allocate beside a renewal", mixed.err, shard.ErrOverloaded)
 }
 
 func TestProposalThatIsGivenUpHasAnUnknownOutcome(t *testing.T) {

@@ -43,7 +43,10 @@ func repeated(item string, n int) string { return strings.TrimSuffix(strings.Rep
 func TestBrokenJSON(t *testing.T) {
 	m := serveUnchanging(t)
 	const deep = 200_000
-	for _, route := range []string{"POST /v1/allocate", "POST /v1/free", "POST /v1/batch", "PUT /v1/ranges/default", "PATCH /v1/ranges/default"} {
+	for _, route := range []string{
+		"POST /v1/allocate", "POST /v1/free", "POST /v1/batch", "POST /v1/renew", "POST /v1/sync", "POST /v1/fit",
+		"PUT /v1/ranges/default", "PATCH /v1/ranges/default", "PUT /v1/nodes/n1", "PATCH /v1/nodes/n1", "PUT /v1/placements/p",
+	} {
 		method, path, _ := strings.Cut(route, " ")
 		refusesAll(t, m, method, path, []badBody{
 			{``, ""}, {`null`, ""}, {`[]`, ""}, {`{`, ""}, {`{,}`, ""}, {`{}{}`, ""}, {`{'a':1}`, ""},
@@ -88,8 +91,12 @@ func TestBadAllocate(t *testing.T) {
 		{`{"node":"n1","id":"a","ports":[` + repeated("{}", 100_000) + `]}`, "ports"},
 		{with(`"id":"b"`), "id"},
 		{with(`"ports":[]`), "ports"},
-		{with(`"ttl":"30s"`), "ttl"},
-		{with(`"wait":"30s"`), "wait"},
+		{with(`"ttl":30`), "ttl"},
+		{with(`"ttl":"30"`), "ttl"},
+		{with(`"ttl":"0s"`), "ttl"},
+		{with(`"ttl":"999ms"`), "ttl"},
+		{with(`"wait":"-1s"`), "wait"},
+		{with(`"wait":"5m1s"`), "wait"},
 		{with(`"labels":["a"]`), "labels"},
 		{with(`"labels":{"a":1}`), "labels.a"},
 		{with(`"labels":{"a":null}`), "labels.a"},
@@ -144,7 +151,7 @@ func TestBadFree(t *testing.T) {
 		{`{"node":"n1"}`, "id"},
 		{`{"node":"n1","id":"held","serial":"1"}`, "serial"},
 		{`{"node":"n1","id":"held","serial":-1}`, "serial"},
-		{`{"node":"n1","id":"held","busy":true}`, "busy"},
+		{`{"node":"n1","id":"held","busy":"yes"}`, "busy"},
 	})
 }
 
@@ -157,10 +164,10 @@ func TestBadBatch(t *testing.T) {
 		{`{"ops":[` + repeated(free, 1001) + `]}`, "ops"},
 		{after(`null`), "ops[1]"},
 		{after(`{"renew":{}}`), "ops[1].renew"},
-		{after(`{"allocate":{"wait":"1s"}}`), "ops[1].allocate.wait"},
-		{after(`{"allocate":{"ttl":"1s"}}`), "ops[1].allocate.ttl"},
+		{after(`{"allocate":{"wait":1}}`), "ops[1].allocate.wait"},
+		{after(`{"allocate":{"ttl":"soon"}}`), "ops[1].allocate.ttl"},
 		{after(`{"allocate":{"ports":[{"count":"2"}]}}`), "ops[1].allocate.ports[0].count"},
-		{after(`{"free":{"busy":true}}`), "ops[1].free.busy"},
+		{after(`{"free":{"busy":1}}`), "ops[1].free.busy"},
 	})
 }
 
@@ -179,7 +186,7 @@ func TestBadRange(t *testing.T) {
 			{`{"ports":"` + repeated("1", 257) + `"}`, "ports"},
 			{`{"ports":"1","ports":"2"}`, "ports"},
 			{`{"ports":"1","name":"other"}`, "name"},
-			{`{"ports":"1","cooldown":"30s"}`, "cooldown"},
+			{`{"ports":"1","cooldown":"-1s"}`, "cooldown"},
 		})
 	}
 }
@@ -197,8 +204,8 @@ func TestBadURL(t *testing.T) {
 		"GET /v1/leases?limit=many":            "limit",
 		"GET /v1/leases?cursor=n1":             "cursor",
 		"GET /v1/leases?stale=maybe":           "stale",
-		"GET /v1/leases?after=1":               "after",
-		"GET /v1/ranges/default?wait=1s":       "wait",
+		"GET /v1/leases?after=1&wait=6m":       "wait",
+		"GET /v1/ranges/default?wait=30":       "wait",
 		"GET /v1/nodes/n1/ports/0":             "port",
 		"GET /v1/nodes/n1/ports/-1":            "port",
 		"GET /v1/nodes/n1/ports/65536":         "port",

@@ -31,9 +31,9 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 	}
 	var problems []error
 	for _, d := range m.documents {
-		for field, name := range d.ranges() {
-			if _, given := m.origins["range/"+name]; !given && !stored[name] {
-				problems = append(problems, fmt.Errorf("%v: %s names the range %s, which does not exist; add a document for it", d.origin, field, name))
+		for _, use := range d.ranges() {
+			if _, given := m.origins["range/"+use.name]; !given && !stored[use.name] {
+				problems = append(problems, fmt.Errorf("%v: %s names the range %s, which does not exist; add a document for it", d.origin, use.field, use.name))
 			}
 		}
 	}

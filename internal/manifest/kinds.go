@@ -3,7 +3,8 @@ package manifest
 import (
 	"context"
 	"fmt"
-	"iter"
+	"maps"
+	"slices"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
@@ -13,11 +14,13 @@ import (
 type object interface {
 	Normalize() error
 	name() string
-	// ranges yields each field that needs a range to exist, with that range.
-	ranges() iter.Seq2[string, string]
+	ranges() []rangeUse
 	// put stores the object, and becomes what portd answered.
 	put(context.Context, *client.Client) error
 }
+
+// rangeUse is a field that needs the named range to exist.
+type rangeUse struct{ field, name string }
 
 type kind struct {
 	name  string
@@ -33,12 +36,10 @@ var kinds = []kind{
 	{"Placement", func() object { return new(placementObject) }},
 }
 
-func noRanges(func(string, string) bool) {}
-
 type rangeObject struct{ api.Range }
 
-func (r *rangeObject) name() string                    { return r.Name }
-func (*rangeObject) ranges() iter.Seq2[string, string] { return noRanges }
+func (r *rangeObject) name() string     { return r.Name }
+func (*rangeObject) ranges() []rangeUse { return nil }
 
 func (r *rangeObject) put(ctx context.Context, c *client.Client) (err error) {
 	r.Range, err = c.PutRange(ctx, r.Range)
@@ -47,8 +48,14 @@ func (r *rangeObject) put(ctx context.Context, c *client.Client) (err error) {
 
 type nodeObject struct{ api.Node }
 
-func (n *nodeObject) name() string                    { return n.Name }
-func (*nodeObject) ranges() iter.Seq2[string, string] { return noRanges }
+func (n *nodeObject) name() string { return n.Name }
+
+func (n *nodeObject) ranges() (uses []rangeUse) {
+	for _, name := range slices.Sorted(maps.Keys(n.Ranges)) {
+		uses = append(uses, rangeUse{"ranges." + name, name})
+	}
+	return uses
+}
 
 func (n *nodeObject) put(ctx context.Context, c *client.Client) (err error) {
 	n.Node, err = c.PutNode(ctx, n.Node)
@@ -59,14 +66,13 @@ type placementObject struct{ api.Placement }
 
 func (p *placementObject) name() string { return p.Name }
 
-func (p *placementObject) ranges() iter.Seq2[string, string] {
-	return func(yield func(string, string) bool) {
-		for i, port := range p.Ports {
-			if port.Range != "" && !yield(fmt.Sprintf("ports[%d].range", i), port.Range) {
-				return
-			}
+func (p *placementObject) ranges() (uses []rangeUse) {
+	for i, port := range p.Ports {
+		if port.Range != "" {
+			uses = append(uses, rangeUse{fmt.Sprintf("ports[%d].range", i), port.Range})
 		}
 	}
+	return uses
 }
 
 func (p *placementObject) put(ctx context.Context, c *client.Client) (err error) {

@@ -125,7 +125,7 @@ func NewID(prefix string) string { return prefix + "-" + strings.ToLower(rand.Te
 
 // Withdraw follows an allocate that failed with err, and whose id is from
 // [NewID]. If the request may have been granted or may still be waiting, it
-// tries to free the id. It returns err, which names the id if that failed too.
+// tries to free the id. It returns err, with how that went.
 func Withdraw(ctx context.Context, c *client.Client, request api.AllocateRequest, err error) error {
 	if !errors.Is(err, api.ErrOutcomeUnknown) {
 		return err
@@ -135,5 +135,5 @@ func Withdraw(ctx context.Context, c *client.Client, request api.AllocateRequest
 	if _, freeErr := c.Free(ctx, api.FreeRequest{Node: request.Node, ID: request.ID}); freeErr != nil {
 		return fmt.Errorf("the lease %s on %s: %w", request.ID, request.Node, err)
 	}
-	return err
+	return fmt.Errorf("%w; its lease, if any, has been freed", err)
 }

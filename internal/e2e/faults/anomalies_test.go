@@ -19,6 +19,7 @@ func TestCheckerTellsAnomaliesFromDoubt(t *testing.T) {
 		askA, askB = allocate{id: 0, origin: 1}, allocate{id: 1, origin: 2}
 		a          = lease{id: 0, port: firstPort, serial: 5, origin: 1}
 		b          = lease{id: 1, port: firstPort + 1, serial: 9, origin: 2}
+		bWaitsForA = allocate{id: 1, port: firstPort, origin: 2, wait: shortWait}
 		askAAgain  = allocate{id: 0, origin: 3}
 		aAgain     = lease{id: 0, port: firstPort + 1, serial: 9, origin: 3}
 	)
@@ -33,7 +34,12 @@ func TestCheckerTellsAnomaliesFromDoubt(t *testing.T) {
 		{"an unknown write that never lands", legal, []exchange{{askA, unknown{}}, {list{}, leases{}}}},
 		{"an unknown write that lands late", legal, []exchange{{askA, unknown{}}, {list{}, leases{}}, {list{}, leases{a}}}},
 		{"an unknown grant whose serial nobody sees", legal, []exchange{{askA, unknown{}}, {free{id: 0}, freed(true)}, {askB, b}}},
+		{"a wait that is called off", legal, []exchange{{askA, a}, {bWaitsForA, calledOff}}},
 
+		{"a wait for a free port", illegal, []exchange{{bWaitsForA, calledOff}}},
+		{"a wait that is called off and lands", illegal, []exchange{
+			{askA, a}, {bWaitsForA, calledOff}, {free{id: 0}, freed(true)}, {lookup{firstPort}, heldBy("l1")},
+		}},
 		{"a lost grant", illegal, []exchange{{askA, a}, {list{}, leases{}}}},
 		{"a stale lookup", illegal, []exchange{{askA, a}, {lookup{firstPort}, heldBy("")}}},
 		{"a port granted twice", illegal, []exchange{{askA, a}, {askB, lease{id: 1, port: a.port, serial: 9, origin: 2}}}},

@@ -36,16 +36,16 @@ func step(state, input, output any) (legal bool, next any) {
 	if output == (unknown{}) {
 		return want != nil && next != state, next
 	}
+	if output == calledOff {
+		return waitOf(input.(request)) > 0 && worthWaiting(want), next
+	}
 	return output == want, next
 }
 
 // checkLinearizable checks node by node, and stops at the first that fails.
 func checkLinearizable(t *testing.T, h *history) {
 	t.Helper()
-	byNode := map[string][]operation{}
-	for _, o := range h.operations {
-		byNode[o.node] = append(byNode[o.node], o)
-	}
+	byNode := byNode(h.operations)
 	began := time.Now()
 	for _, name := range slices.Sorted(maps.Keys(byNode)) {
 		switch judge(byNode[name]) {

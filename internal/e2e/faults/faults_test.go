@@ -42,21 +42,27 @@ func runRound(t *testing.T, seed uint64, size int, length time.Duration) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	cluster, network := serveBehindProxies(t, size)
 	history := newHistory()
+	stopVisitors := startVisitors(t, cluster, history, random)
 	workload := startWorkload(t, cluster, history, random)
 	nemesis := &nemesis{t: t, cluster: cluster, network: network, workload: workload, history: history, random: random}
 
 	// A cluster that never recovers ends the test early, and its history may say why.
 	defer func() {
 		workload.stop()
+		stopVisitors()
 		checkLinearizable(t, history)
+		checkWaits(t, history)
+		checkTenures(t, history)
 	}()
 	nemesis.run(length)
+	awaitCoverage(t, history)
 	workload.stop()
+	stopVisitors()
 	workload.readFinalLeases()
+	awaitSettled(t, cluster[0].Client, history)
 
-	checkCoverage(t, history)
 	slowest := history.slowestAnswer()
-	t.Logf("the slowest answer of a running member took %v: %v", slowest.took().Round(time.Millisecond), slowest)
+	t.Logf("the slowest answer of a running member took %v beyond its wait: %v", slowest.tookBeyondWait().Round(time.Millisecond), slowest)
 	// A replica that is only behind catches up. One that differs stays so.
 	portdtest.Eventually(t, cluster[0].Verify)
 }

@@ -36,6 +36,16 @@ func (o operation) String() string {
 	return fmt.Sprintf("%v on %s through %s: %v", o.request, o.node, portdtest.NameOf(o.member), outcome)
 }
 
+func (o operation) tookBeyondWait() time.Duration { return o.took() - waitOf(o.request) }
+
+func byNode(operations []operation) map[string][]operation {
+	grouped := map[string][]operation{}
+	for _, o := range operations {
+		grouped[o.node] = append(grouped[o.node], o)
+	}
+	return grouped
+}
+
 // episode is one fault, from its injection to its repair.
 type episode struct {
 	span
@@ -57,6 +67,7 @@ type history struct {
 
 	mu         sync.Mutex
 	operations []operation
+	visits     []visit
 	episodes   []episode
 }
 
@@ -70,6 +81,19 @@ func (h *history) addOperation(o operation) {
 	h.operations = append(h.operations, o)
 }
 
+func (h *history) addVisit(v visit) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.visits = append(h.visits, v)
+}
+
+// soFar may be called while the clients run.
+func (h *history) soFar() ([]operation, []visit) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clip(h.operations), slices.Clip(h.visits)
+}
+
 func (h *history) addEpisode(e episode) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -79,7 +103,7 @@ func (h *history) addEpisode(e episode) {
 // slowestAnswer is for the log alone, since a busy machine can make any answer late.
 func (h *history) slowestAnswer() (slowest operation) {
 	for _, o := range h.operations {
-		if o.took() <= slowest.took() || errors.Is(o.err, errNotSent) || errors.Is(o.err, errNoAnswer) {
+		if o.tookBeyondWait() <= slowest.tookBeyondWait() || errors.Is(o.err, errNotSent) || errors.Is(o.err, errNoAnswer) {
 			continue
 		}
 		if !slices.ContainsFunc(h.episodes, func(e episode) bool {

@@ -43,9 +43,8 @@ func (t *target) spent() bool {
 type lane struct {
 	shard int
 
-	mu       sync.Mutex
-	targets  []*target
-	lastName int
+	mu      sync.Mutex
+	targets []*target
 }
 
 // next returns the target of one more request.
@@ -53,17 +52,17 @@ func (l *lane) next() *target {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.targets) == 0 || l.targets[len(l.targets)-1].spent() {
-		l.targets = append(l.targets, &target{node: l.freshNode()})
+		l.targets = append(l.targets, &target{node: nodeOn(l.shard, fmt.Sprintf("n%d", len(l.targets)))})
 	}
 	latest := l.targets[len(l.targets)-1]
 	latest.requests.Add(1)
 	return latest
 }
 
-func (l *lane) freshNode() string {
-	for {
-		l.lastName++
-		if name := fmt.Sprintf("n%d", l.lastName); xxhash.Sum64String(name)%shards == uint64(l.shard) {
+// nodeOn returns a name, beginning with prefix, that belongs to a shard.
+func nodeOn(shard int, prefix string) string {
+	for suffix := 0; ; suffix++ {
+		if name := fmt.Sprintf("%s-%d", prefix, suffix); xxhash.Sum64String(name)%shards == uint64(shard) {
 			return name
 		}
 	}

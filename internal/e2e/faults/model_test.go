@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/portd/portd/api"
 )
@@ -105,16 +106,22 @@ type allocate struct {
 	id     leaseID
 	port   int // 0 asks for a pick
 	origin origin
+	// wait is nothing to apply: it only widens the time in which the request takes effect.
+	wait time.Duration
 	// serial is the one thing that the contract leaves to portd, so it is filled
 	// in afterwards, from any answer that showed this request's lease.
 	serial uint64
 }
 
 func (a allocate) String() string {
-	if a.port == 0 {
-		return fmt.Sprintf("#%d allocate %v", a.origin, a.id)
+	text := fmt.Sprintf("#%d allocate %v", a.origin, a.id)
+	if a.port != 0 {
+		text += fmt.Sprintf(":%d", a.port)
 	}
-	return fmt.Sprintf("#%d allocate %v:%d", a.origin, a.id, a.port)
+	if a.wait != 0 {
+		text += fmt.Sprintf(" within %v", a.wait)
+	}
+	return text
 }
 
 func (a allocate) apply(n node) (node, answer) {

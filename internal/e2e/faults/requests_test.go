@@ -38,6 +38,7 @@ func (a allocate) send(ctx context.Context, via *portdtest.Client, node string) 
 		ID:     a.id.String(),
 		Ports:  []api.Port{{HostPort: a.port}},
 		Labels: api.Labels{"origin": fmt.Sprint(a.origin), "ballast": ballast},
+		Wait:   api.Duration(a.wait),
 	})
 	if refused, ok := errors.AsType[*api.Error](err); ok && refused.Code.Status() == http.StatusConflict {
 		return refusal{code: refused.Code, holder: refused.Holder}, nil

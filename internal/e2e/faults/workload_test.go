@@ -98,11 +98,15 @@ func (w *workload) run(ctx context.Context, c *client) {
 
 func (w *workload) chooseWrite(random *rand.Rand, target *target) request {
 	id := leaseID(random.IntN(leaseIDs))
+	var wait time.Duration
+	if random.IntN(4) == 0 {
+		wait = shortWait
+	}
 	switch roll := random.IntN(100); {
 	case roll < 35:
-		return allocate{id: id, origin: origin(w.lastOrigin.Add(1))}
+		return allocate{id: id, wait: wait, origin: origin(w.lastOrigin.Add(1))}
 	case roll < 55:
-		return allocate{id: id, port: anyPort(random), origin: origin(w.lastOrigin.Add(1))}
+		return allocate{id: id, port: anyPort(random), wait: wait, origin: origin(w.lastOrigin.Add(1))}
 	case roll < 80:
 		return free{id: id}
 	default:

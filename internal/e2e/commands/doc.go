@@ -1,0 +1,2 @@
+// Package commands tests the command line and the Go client against the real binary.
+package commands

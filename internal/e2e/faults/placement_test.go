@@ -1,0 +1,121 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+// habit is how some clients treat their placements. Together they want more
+// ports than the machines have, so some placements are pending, and then move.
+type habit struct {
+	name    string
+	clients int
+	ttl     time.Duration
+	// mostVisits bounds the GETs and repeated PUTs of one placement.
+	mostVisits int
+	pause      time.Duration
+}
+
+var habits = []habit{
+	// These keep the chooser busy, so that faults find it between a grant and its record.
+	{name: "brief", clients: 8, mostVisits: 4, pause: 5 * time.Millisecond},
+	{name: "timed", clients: 4, ttl: shortTTL, mostVisits: 8, pause: lookPause},
+	// These must come through every fault.
+	{name: "kept", clients: 2, mostVisits: math.MaxInt, pause: 4 * lookPause},
+}
+
+// registerMachines gives each shard a node with most of the default range, from which virtual nodes pick.
+func registerMachines(t *testing.T, via *portdtest.Client) {
+	for shard := range shards {
+		first := firstPort + shard%2
+		node := api.Node{Name: nodeOn(shard, "machine"), Ranges: map[string]string{"default": fmt.Sprintf("%d-%d", first, first+rangeSize-2)}}
+		portdtest.Eventually(t, func() error {
+			return portdtest.ErrorOf(call[api.Node](t.Context(), via, http.MethodPut, "/v1/nodes/"+node.Name, node))
+		})
+	}
+}
+
+// holdPlacement makes a placement, visits it for a while, and deletes it or lets it end.
+func (v *visitor) holdPlacement(ctx context.Context, h habit) {
+	put, get, remove := placementErrands(api.Placement{
+		Name:       v.freshName(),
+		Ports:      make([]api.Port, 1+v.random.IntN(2)),
+		TTL:        api.Duration(h.ttl),
+		Scheduling: []api.Scheduling{api.Packed, api.Distributed}[v.random.IntN(2)],
+		Overflow:   v.random.IntN(4) > 0,
+	})
+	if v.create(ctx, put) {
+		for range v.random.IntN(h.mostVisits) {
+			time.Sleep(h.pause)
+			if v.once([]errand{get, put}[v.random.IntN(2)]).finding == absent || ctx.Err() != nil {
+				break
+			}
+		}
+		if h.ttl != 0 && v.random.IntN(2) == 0 {
+			v.watch(ctx, get)
+		}
+	}
+	// An uncertain PUT may land after the DELETE, and would hold its ports for good.
+	for ctx.Err() == nil {
+		v.insist(ctx, remove)
+		if v.insist(ctx, get).finding == absent {
+			return
+		}
+	}
+}
+
+// create mostly repeats a PUT until it is answered. Sometimes it gives up, so
+// that only portd is left to clear away what an uncertain one began.
+func (v *visitor) create(ctx context.Context, put errand) bool {
+	first := []func(errand) visit{v.once, v.twice}[v.random.IntN(2)](put)
+	if first.answered() || v.random.IntN(3) == 0 {
+		return first.finding == present
+	}
+	return v.insist(ctx, put).finding == present
+}
+
+func placementErrands(request api.Placement) (put, get, remove errand) {
+	who := tenant{name: request.Name, placement: true, ttl: time.Duration(request.TTL)}
+	path := "/v1/placements/" + request.Name
+	put = errand{who, claim, func(ctx context.Context, via *portdtest.Client) (holding, error) {
+		placed, err := call[api.Placement](ctx, via, http.MethodPut, path, request)
+		switch {
+		case err == nil:
+			return holdingOfPlacement(placed)
+		case request.Overflow:
+			return holding{}, err
+		}
+		return holding{}, goneIf(err, api.ErrNoNodeFits)
+	}}
+	get = errand{who, look, func(ctx context.Context, via *portdtest.Client) (holding, error) {
+		placed, err := call[api.Placement](ctx, via, http.MethodGet, path, nil)
+		if err != nil {
+			return holding{}, goneIf(err, api.ErrNotFound)
+		}
+		return holdingOfPlacement(placed)
+	}}
+	remove = errand{who, release, func(ctx context.Context, via *portdtest.Client) (holding, error) {
+		response, err := call[api.DeleteResponse](ctx, via, http.MethodDelete, path, nil)
+		if err == nil && !response.Deleted {
+			err = errGone
+		}
+		return holding{}, err
+	}}
+	return put, get, remove
+}
+
+func holdingOfPlacement(p api.Placement) (holding, error) {
+	h := holding{p.Node, portsOf(p.Ports)}
+	if (p.State == api.Pending) != (p.Node == "") || len(h.ports) == 0 || slices.Contains(h.ports, 0) {
+		return h, fmt.Errorf("a placement must have port numbers, and a node unless it is pending, but is %+v", p)
+	}
+	return h, nil
+}

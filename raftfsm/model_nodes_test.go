@@ -1,0 +1,191 @@
+package raftfsm_test
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
+)
+
+// The model's rules for nodes, and for sync.
+
+type modelNode struct {
+	spec                 api.Node
+	registered, lapsed   bool
+	lastHeard, lastEnded time.Duration
+}
+
+func (n *modelNode) isReady() bool { return *n.spec.Ready && !n.lapsed }
+
+func (m *model) ensureNode(name string) *modelNode {
+	if m.nodes[name] == nil {
+		m.nodes[name] = &modelNode{spec: api.Node{Name: name, Ready: new(false)}}
+	}
+	return m.nodes[name]
+}
+
+func (m *model) specOf(node string) api.Node { return cmp.Or(m.nodes[node], new(modelNode)).spec }
+
+func (m *model) putNode(spec api.Node) outcome {
+	for name := range spec.Ranges {
+		if _, known := m.ranges.Ranges[name]; !known {
+			return outcome{Code: api.ErrInvalid, Field: "ranges." + name}
+		}
+	}
+	n := m.ensureNode(spec.Name)
+	if n.spec.HeartbeatTTL != spec.HeartbeatTTL {
+		n.lastHeard = m.now
+	}
+	n.spec, n.registered, n.lapsed = spec, true, n.lapsed && spec.HeartbeatTTL != 0
+	return outcome{Changed: true}
+}
+
+func (m *model) heartbeat(name string) outcome {
+	n := m.nodes[name]
+	if n == nil {
+		return outcome{Code: api.ErrNotFound}
+	}
+	n.lastHeard, n.lapsed = m.now, false
+	return outcome{Answer: api.HeartbeatResponse{Ready: n.isReady()}}
+}
+
+func (m *model) deleteNode(c raftfsm.DeleteNode) outcome {
+	leases := m.leasesOn(c.Node)
+	switch {
+	case m.nodes[c.Node] == nil:
+		return outcome{}
+	case len(leases) > 0 && !c.Force:
+		return outcome{Code: api.ErrConflict}
+	}
+	for _, lease := range leases {
+		m.end(onNode{c.Node, lease.ID})
+	}
+	m.forget(c.Node)
+	return outcome{Changed: true}
+}
+
+func (m *model) forget(name string) {
+	delete(m.nodes, name)
+	maps.DeleteFunc(m.cursors, func(key onNode, _ int) bool { return key.node == name })
+}
+
+func numbersIn(list api.PortList) (numbers []int) {
+	for _, span := range list {
+		for port := int(span.First); port <= int(span.Last); port++ {
+			numbers = append(numbers, port)
+		}
+	}
+	return numbers
+}
+
+func parsed(list string) api.PortList {
+	spans, err := api.ParsePortList(list)
+	if err != nil {
+		panic(err)
+	}
+	return spans
+}
+
+func (m *model) rangeOn(node, name string) []int {
+	if list, replaced := m.specOf(node).Ranges[name]; replaced {
+		return numbersIn(parsed(list))
+	}
+	return numbersIn(m.ranges.Ranges[name])
+}
+
+func (m *model) isReserved(node string, port int) bool {
+	return slices.ContainsFunc(parsed(m.specOf(node).Reserved), func(s api.Span) bool { return int(s.First) <= port && port <= int(s.Last) })
+}
+
+func (m *model) portStatus(node string, held holdings, port int) api.PortStatus {
+	switch {
+	case held[port] != nil:
+		return api.PortStatus{State: api.PortHeld, Holders: held[port]}
+	case m.isReserved(node, port):
+		return api.PortStatus{State: api.PortReserved}
+	case m.busy[portOn{node, port}] != 0:
+		return api.PortStatus{State: api.PortBusy}
+	case m.cooling[portOn{node, port}] != 0:
+		return api.PortStatus{State: api.PortCooling}
+	default:
+		return api.PortStatus{State: api.PortFree}
+	}
+}
+
+func (m *model) shownNode(name string) api.Node {
+	node, held := m.specOf(name), m.holdings(name)
+	node.Status = api.NodeStatus{Ready: m.nodes[name].isReady(), Leases: len(m.leasesOn(name)), Ranges: map[string]api.RangeStatus{}}
+	for rangeName := range m.ranges.Ranges {
+		numbers, count := m.rangeOn(name, rangeName), map[api.PortState]int{}
+		for _, port := range numbers {
+			count[m.portStatus(name, held, port).State]++
+		}
+		node.Status.Ranges[rangeName] = api.RangeStatus{
+			Size: len(numbers), Used: count[api.PortHeld], Reserved: count[api.PortReserved],
+			Cooling: count[api.PortCooling] + count[api.PortBusy], Free: count[api.PortFree],
+		}
+	}
+	return node
+}
+
+func (m *model) sync(c *raftfsm.Sync) outcome {
+	answer := api.SyncResponse{Kept: []string{}, Freed: []string{}, Unreported: []string{}}
+	for _, lease := range m.leasesOn(c.Node) {
+		reported := slices.ContainsFunc(c.Leases, func(other api.Lease) bool { return other.ID == lease.ID })
+		switch {
+		case reported || api.IsOwnID(lease.ID) || !lease.Labels.Match(c.MatchLabels):
+		case lease.Serial <= c.UpToSerial:
+			m.end(onNode{c.Node, lease.ID})
+			answer.Freed = append(answer.Freed, lease.ID)
+		default:
+			answer.Unreported = append(answer.Unreported, lease.ID)
+		}
+	}
+
+	var inUse []api.Port
+	for _, lease := range c.Leases {
+		key, held := onNode{c.Node, lease.ID}, m.holdings(c.Node)
+		conflict := func(code api.Code) {
+			answer.Conflicts = append(answer.Conflicts, api.SyncConflict{ID: lease.ID, Error: &api.Error{Code: code}})
+			inUse = append(inUse, lease.Ports...)
+		}
+		switch existing, idTaken := m.leases[key]; {
+		case idTaken && maps.Equal(socketsOf(existing), socketsOf(lease)):
+			m.renew(key)
+			answer.Kept = append(answer.Kept, lease.ID)
+		case idTaken:
+			conflict(api.ErrIDConflict)
+		case slices.ContainsFunc(lease.Ports, func(p api.Port) bool { return p.PortPolicy != api.None && held.inTheWayOf(p) != nil }):
+			conflict(api.ErrPortConflict)
+		default:
+			lease.Node = c.Node
+			answer.Adopted = append(answer.Adopted, m.grant(lease))
+		}
+	}
+
+	held := m.holdings(c.Node)
+	for _, p := range inUse {
+		for _, port := range numbersOf(p) {
+			if held.inTheWayOf(api.Port{Protocol: p.Protocol, HostIP: p.HostIP, HostPort: port}) == nil {
+				m.turnBusy(c.Node, port)
+			}
+		}
+	}
+	return outcome{Changed: len(answer.Freed)+len(answer.Adopted)+len(answer.Conflicts) > 0, Answer: answer}
+}
+
+// socketsOf returns what a lease holds, however it was asked for.
+func socketsOf(lease api.Lease) map[api.Port]bool {
+	sockets := map[api.Port]bool{}
+	for _, entry := range lease.Ports {
+		for _, p := range shown(entry) {
+			for _, port := range numbersOf(p) {
+				sockets[api.Port{Protocol: p.Protocol, HostIP: p.HostIP, HostPort: port}] = true
+			}
+		}
+	}
+	return sockets
+}
