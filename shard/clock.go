@@ -14,6 +14,8 @@ import (
 const (
 	shortestTick = 100 * time.Millisecond
 	longestTick  = 5 * time.Second
+	// firstTick is how soon a new leader ticks. It doubles up to the usual tick.
+	firstTick = 10 * time.Millisecond
 	// ticksPerDeadline makes the ticks rarer while the next deadline is far.
 	ticksPerDeadline = 100
 	// tickSlack makes a tick that is meant to reach a deadline land after it.
@@ -72,6 +74,6 @@ func (s *Shard) untilTick(elected time.Time) (wait time.Duration, pending bool) 
 	}
 	// The time after a leader's last entry is lost with it. So a new leader
 	// starts with short ticks, and the clock runs however brief the terms.
-	tick := min(tickFor(remaining), max(last.at.Sub(elected), shortestTick), remaining+tickSlack)
+	tick := min(tickFor(remaining), max(last.at.Sub(elected), firstTick), remaining+tickSlack)
 	return time.Until(last.at.Add(tick)), pending
 }
