@@ -22,6 +22,7 @@ const (
 	ErrIDConflict       Code = "id_conflict"
 	ErrNeedsSync        Code = "needs_sync"
 	ErrNoNodeFits       Code = "no_node_fits"
+	ErrNoServerReady    Code = "no_server_ready"
 	ErrConflict         Code = "conflict"
 	ErrTooLarge         Code = "too_large"
 	ErrOverloaded       Code = "overloaded"
@@ -41,7 +42,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case ErrMethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrNoNodeFits, ErrConflict:
+	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrNoNodeFits, ErrNoServerReady, ErrConflict:
 		return http.StatusConflict
 	case ErrTooLarge:
 		return http.StatusRequestEntityTooLarge
@@ -112,8 +113,11 @@ func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 // Unwrap returns the error's code.
 func (e *Error) Unwrap() error { return e.Code }
 
-// within returns an error made by Invalidf as its parent field would report it.
+// within returns an error made by Invalidf as its parent field would report it, or nil for nil.
 func (e *Error) within(parent string) *Error {
+	if e == nil {
+		return nil
+	}
 	return &Error{Code: e.Code, Field: parent + "." + e.Field, Message: parent + "." + e.Message}
 }
 

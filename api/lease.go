@@ -17,6 +17,9 @@ type Lease struct {
 	// TTL is how long the lease lasts after its last renewal, or 0 for ever.
 	TTL       Duration `json:"ttl,omitzero"`
 	ExpiresIn Duration `json:"expiresIn,omitzero"`
+	// Stopping is set on the lease of a server that is Shutdown. It ends after
+	// ExpiresIn, renewed or not, unless it is freed sooner.
+	Stopping bool `json:"stopping,omitzero"`
 }
 
 // AllocateRequest is the body of POST /v1/allocate. Repeating it with the same

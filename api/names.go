@@ -53,7 +53,7 @@ func normalizeName(field, name string) (string, *Error) {
 
 // IsOwnID reports whether a lease id lies in the space that portd keeps for itself.
 func IsOwnID(id string) bool {
-	return strings.HasPrefix(id, PlacementPrefix) || strings.HasPrefix(id, "set/")
+	return strings.HasPrefix(id, PlacementPrefix) || strings.HasPrefix(id, SetPrefix)
 }
 
 func checkID(field, id string) *Error {

@@ -1,0 +1,190 @@
+package api
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+)
+
+// Limits on a server's counters and lists.
+const (
+	// DefaultCapacity is the capacity of what was given none, and the most that a list may have.
+	DefaultCapacity = 1000
+	// MaxKeys bounds the counters, and the lists.
+	MaxKeys = 1000
+	// MaxListBytes bounds the values of all lists together.
+	MaxListBytes = 256 << 10
+)
+
+// Counter is a count from 0 to its capacity.
+type Counter struct {
+	Count    int64 `json:"count"`
+	Capacity int64 `json:"capacity"`
+}
+
+// ValueList is a list of at most Capacity values, none of them twice.
+type ValueList struct {
+	Capacity int64    `json:"capacity"`
+	Values   []string `json:"values"`
+}
+
+// Counter returns the list's length and capacity.
+func (l ValueList) Counter() Counter { return Counter{int64(len(l.Values)), l.Capacity} }
+
+// Available returns the capacity that is left.
+func (c Counter) Available() int64 { return c.Capacity - c.Count }
+
+// CounterAction moves a counter, no further than to 0 or its capacity.
+type CounterAction string
+
+// The actions on a counter.
+const (
+	Increment CounterAction = "Increment"
+	Decrement CounterAction = "Decrement"
+)
+
+// CounterChange sets a counter's capacity, which may cut its count; then its count; and then acts.
+type CounterChange struct {
+	Capacity *int64        `json:"capacity,omitzero"`
+	Count    *int64        `json:"count,omitzero"`
+	Action   CounterAction `json:"action,omitzero"`
+	// Amount defaults to 1.
+	Amount *int64 `json:"amount,omitzero"`
+}
+
+// PlayersChange is a CounterChange without an action.
+type PlayersChange struct {
+	Capacity *int64 `json:"capacity,omitzero"`
+	Count    *int64 `json:"count,omitzero"`
+}
+
+// ListChange sets a list's capacity, which may cut its values; deletes; and then
+// adds. It drops repeats, and what exceeds the capacity.
+type ListChange struct {
+	Capacity     *int64   `json:"capacity,omitzero"`
+	AddValues    []string `json:"addValues,omitempty"`
+	DeleteValues []string `json:"deleteValues,omitempty"`
+}
+
+func (c *CounterChange) normalize() (err *Error) {
+	switch {
+	case c.Action != "":
+		c.Action, err = normalizeEnum("action", c.Action, Increment, Decrement)
+		c.Amount = cmp.Or(c.Amount, new(int64(1)))
+	case c.Amount != nil:
+		err = Invalidf("action", "is required with an amount: Increment or Decrement")
+	}
+	return cmp.Or(err, checkOptional("capacity", c.Capacity, 0, math.MaxInt64), checkOptional("count", c.Count, 0, math.MaxInt64),
+		checkOptional("amount", c.Amount, 0, math.MaxInt64))
+}
+
+func (p *PlayersChange) normalize() *Error {
+	if p == nil {
+		return nil
+	}
+	return (&CounterChange{Capacity: p.Capacity, Count: p.Count}).normalize()
+}
+
+func (c *ListChange) normalize() *Error {
+	return cmp.Or(checkOptional("capacity", c.Capacity, 0, DefaultCapacity), checkValues("addValues", c.AddValues), checkValues("deleteValues", c.DeleteValues))
+}
+
+func (c Counter) edit(change CounterChange) (Counter, *Error) {
+	c.Capacity = *cmp.Or(change.Capacity, &c.Capacity)
+	c.Count = *cmp.Or(change.Count, new(min(c.Count, c.Capacity)))
+	if err := checkCount(c.Count, c.Capacity); err != nil {
+		return c, err
+	}
+	switch change.Action {
+	case Increment:
+		c.Count += min(*change.Amount, c.Available())
+	case Decrement:
+		c.Count -= min(*change.Amount, c.Count)
+	}
+	return c, nil
+}
+
+func (l ValueList) edit(change ListChange) (ValueList, *Error) {
+	l.Capacity = *cmp.Or(change.Capacity, &l.Capacity)
+	deleted := setOf(change.DeleteValues)
+	kept := append([]string{}, l.Values[:min(len(l.Values), int(l.Capacity))]...)
+	l.Values = appendNew(slices.DeleteFunc(kept, func(value string) bool { return deleted[value] }), change.AddValues, int(l.Capacity))
+	return l, nil
+}
+
+// editKeyed returns a copy of entries with the changes made, or entries itself if there are none.
+func editKeyed[M ~map[string]V, V, C any](field string, entries M, changes map[string]C, blank V, edit func(V, C) (V, *Error)) (M, *Error) {
+	if len(changes) == 0 {
+		return entries, nil
+	}
+	edited := make(M, len(entries)+len(changes))
+	maps.Copy(edited, entries)
+	for _, key := range slices.Sorted(maps.Keys(changes)) {
+		value, present := edited[key]
+		if !present {
+			value = blank
+		}
+		var err *Error
+		if edited[key], err = edit(value, changes[key]); err != nil {
+			return nil, err.within(field + "." + key)
+		}
+	}
+	if len(edited) > MaxKeys {
+		return nil, Invalidf(field, "would have more than %d keys", MaxKeys)
+	}
+	return edited, nil
+}
+
+func checkCount(count, capacity int64) *Error {
+	if count < 0 || count > capacity {
+		return Invalidf("count", "%d must be from 0 to the capacity, which is %d", count, capacity)
+	}
+	return nil
+}
+
+func checkValues(field string, values []string) *Error {
+	for i, value := range values {
+		if err := checkText(field, value, MaxLabelBytes); err != nil {
+			return err.at(i)
+		}
+	}
+	return nil
+}
+
+func checkListBytes(lists map[string]ValueList) *Error {
+	bytes := 0
+	for _, list := range lists {
+		bytes += valueBytes(list.Values)
+	}
+	if bytes > MaxListBytes {
+		return Invalidf("lists", "would hold %d bytes of values; the limit is %d", bytes, MaxListBytes)
+	}
+	return nil
+}
+
+func valueBytes(values []string) (bytes int) {
+	for _, value := range values {
+		bytes += len(value)
+	}
+	return bytes
+}
+
+func setOf(values []string) map[string]bool {
+	set := make(map[string]bool, len(values))
+	for _, value := range values {
+		set[value] = true
+	}
+	return set
+}
+
+// appendNew appends the values that list lacks, until it has limit.
+func appendNew(list, values []string, limit int) []string {
+	present := setOf(list)
+	for _, value := range values {
+		if !present[value] && len(list) < limit {
+			list, present[value] = append(list, value), true
+		}
+	}
+	return list
+}
