@@ -61,6 +61,11 @@ func (k Kind[T]) Remove(object Stored[T]) raftfsm.Write {
 	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Version: object.Version}, Delete: true}
 }
 
+// Check returns the write that changes nothing, and holds if object's version is still the same.
+func (k Kind[T]) Check(object Stored[T]) raftfsm.Write {
+	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Version: object.Version}, OnlyCheck: true}
+}
+
 func (k Kind[T]) weigh(object *Stored[T]) int { return len(k.Put(*object).Value) }
 
 func (k Kind[T]) decode(record raftfsm.Record) Stored[T] {
