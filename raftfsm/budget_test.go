@@ -12,7 +12,7 @@ import (
 func TestGrantAllocatesOnlyItsLease(t *testing.T) {
 	const (
 		grants   = 100
-		perEntry = 3 // the commands, the results, and the interface that holds them
+		perEntry = 4 // the commands, their reader, the results, and the interface that holds them
 	)
 	s := newScene(t)
 	s.ask("resident", "10/TCP", dynamic) // an emptied tree would drop its page

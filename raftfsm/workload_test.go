@@ -43,7 +43,7 @@ func (w *workload) next() (raftfsm.Command, outcome) {
 	case roll < 31:
 		command = w.putNode(key.node)
 	case roll < 37:
-		command = raftfsm.Heartbeat{Node: key.node}
+		command = raftfsm.Heartbeat{Node: oneOf(w, key.node, key.node, key.node, "stranger")}
 	case roll < 39:
 		command = raftfsm.DeleteNode{Node: key.node, Force: w.IntN(2) == 0}
 	case roll < 43:

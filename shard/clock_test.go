@@ -1,7 +1,12 @@
 package shard_test
 
 import (
+	"context"
+	"errors"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -73,6 +78,43 @@ func TestStalledCommitCountsForTwoTicksAtMost(t *testing.T) {
 		time.Sleep(10 * ttl)
 		s.finish()
 		s.wantEndIn("a", ttl-twoTicks, ttl)
+	})
+}
+
+func TestOverloadEndsNoLeaseThatIsRenewed(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		// Each commit counts in full, and a full queue takes longer than the TTL.
+		r := lead(t, shard.Config{SnapshotBytes: 1 << 30, OnCommit: func(int, time.Duration) { time.Sleep(twoTicks) }})
+		r.commit(expiring("renewed", time.Second), expiring("left", time.Second))
+
+		rush, endRush := context.WithCancel(t.Context())
+		var rushers sync.WaitGroup
+		defer rushers.Wait()
+		defer endRush()
+		var overloaded atomic.Bool
+		wholeBatch := free(strings.Repeat("x", 256<<10))
+		for range 20 {
+			rushers.Go(func() {
+				for rush.Err() == nil {
+					if _, err := r.Propose(rush, wholeBatch); errors.Is(err, shard.ErrOverloaded) {
+						overloaded.Store(true)
+						time.Sleep(time.Millisecond)
+					}
+				}
+			})
+		}
+
+		for range 6 {
+			time.Sleep(twoTicks + time.Millisecond)
+			results, err := r.Propose(t.Context(), &raftfsm.Renew{Node: "n1", IDs: []string{"renewed"}})
+			must(t, err)
+			if results[0].Renewal().Renewed != 1 {
+				t.Fatal("the lease ended while its renewal waited")
+			}
+		}
+		if !overloaded.Load() || r.holds("left") {
+			t.Errorf("overloaded = %t, and the lease that nobody renews is held = %t", overloaded.Load(), r.holds("left"))
+		}
 	})
 }
 

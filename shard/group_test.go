@@ -95,5 +95,5 @@ func TestLeaderThatIsCutOffAnswersNothing(t *testing.T) {
 	}
 
 	g.connect()
-	eventually(t, "the old leader drops its entry and catches up", func() bool { return sameState(t, deposed.Local(), view) })
+	eventually(t, "the old leader drops its entry and catches up", func() bool { return sameState(t, deposed.Local(), successor.Local()) })
 }

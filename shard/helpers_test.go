@@ -116,6 +116,7 @@ func (r *replica) read() *raftfsm.View {
 	return view
 }
 
+// sameState is for views from Local: a read adds the time since the last entry to the clock.
 func sameState(t *testing.T, a, b *raftfsm.View) bool {
 	t.Helper()
 	var savedA, savedB bytes.Buffer

@@ -18,10 +18,10 @@ import (
 // reopen wants a restart to bring back exactly the state before it.
 func (r *replica) reopen(config shard.Config) *replica {
 	r.t.Helper()
-	before := r.read()
+	before := r.Local()
 	r.stop()
 	reopened := lead(r.t, config)
-	if !sameState(r.t, reopened.read(), before) {
+	if !sameState(r.t, reopened.Local(), before) {
 		r.t.Fatal("the state differs after a restart")
 	}
 	must(r.t, reopened.Audit())

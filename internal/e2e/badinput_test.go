@@ -60,7 +60,8 @@ func TestBrokenJSON(t *testing.T) {
 	refusesAll(t, m, "POST", "/v1/allocate", []badBody{
 		{`{"ports":` + strings.Repeat("[", deep), "ports[0]"},
 		{`{"labels":` + strings.Repeat(`{"a":`, deep), ""},
-		{`{"ports":[` + repeated("{}", 100) + "," + strings.Repeat("[", deep), ""},
+		{`{"ports":[` + repeated("{}", 100) + "," + strings.Repeat("[", deep), "ports[100]"},
+		{`{"ports":[` + repeated("{}", 200) + "," + strings.Repeat("[", deep), ""}, // so far in, it is only skipped
 	})
 }
 
