@@ -49,7 +49,12 @@ func (r request) lost(cause error) error {
 
 // attempt sends the request to one member, which may hold it for wait.
 func (c *Client) attempt(ctx context.Context, member string, r request, wait time.Duration) (answer []byte, retryAfter time.Duration, err error) {
-	if r.timeout != noTimeout {
+	if r.timeout == noTimeout {
+		// Nothing else would tell a member that has hung from one that is at work.
+		if _, _, err := c.attempt(ctx, member, get("/livez", nil), 0); isTransient(err) {
+			return nil, 0, err
+		}
+	} else {
 		limit := cmp.Or(r.timeout, answerTimeout) + max(wait, 0)
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, errHung)

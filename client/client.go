@@ -12,9 +12,9 @@
 // A request that was certainly not applied is sent again, to the next member,
 // until its context or [Config.RetryFor] ends. One whose outcome is unknown is
 // sent again only if that is safe. It is not for a free without a serial, a
-// batch that has one, or the forced delete of a node: each could end a newer
-// lease. If a repeated free or delete reports false, its first attempt may have
-// done the work.
+// batch that has one, or a forced delete: each could end a newer lease. Nor is
+// it for a claim without an id, or a counter's action without a version. If a
+// repeated free or delete reports false, its first attempt may have done the work.
 package client
 
 import (

@@ -23,6 +23,10 @@ var (
 func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
+	changeCounter := func(ifVersion string, counter api.CounterChange) func(*Client) error {
+		change := api.ServerChange{IfVersion: ifVersion, Counters: map[string]api.CounterChange{"rooms": counter}}
+		return func(c *Client) error { return portdtest.ErrorOf(c.ChangeServer(ctx, "lobby", "s", change)) }
+	}
 	calls := map[string]struct {
 		repeatable bool
 		call       func(*Client) error
@@ -35,7 +39,12 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 		"blind batch": {false, func(c *Client) error {
 			return portdtest.ErrorOf(c.Batch(ctx, api.BatchOp{Allocate: &someAllocate}, api.BatchOp{Free: &blindFree}))
 		}},
-		"forced delete": {false, func(c *Client) error { return portdtest.ErrorOf(c.ForceDeleteNode(ctx, "n1")) }},
+		"forced delete":    {false, func(c *Client) error { return portdtest.ErrorOf(c.ForceDeleteNode(ctx, "n1")) }},
+		"claim with id":    {true, func(c *Client) error { return portdtest.ErrorOf(c.Claim(ctx, api.ClaimRequest{ID: "m"})) }},
+		"blind claim":      {false, func(c *Client) error { return portdtest.ErrorOf(c.Claim(ctx, api.ClaimRequest{})) }},
+		"set count":        {true, changeCounter("", api.CounterChange{Count: new(int64(1))})},
+		"fenced increment": {true, changeCounter("7", api.CounterChange{Action: api.Increment})},
+		"blind increment":  {false, changeCounter("", api.CounterChange{Action: api.Increment})},
 	}
 	faults := map[string]struct {
 		mayHaveApplied bool
@@ -78,6 +87,15 @@ func TestHungMemberIsLeftForGood(t *testing.T) {
 	if got := len(hung.requests()); got != 1 {
 		t.Errorf("the hung member got %d requests, want 1", got)
 	}
+}
+
+func TestHungMemberDoesNotBlockACallWithoutATimeLimit(t *testing.T) {
+	t.Parallel()
+	hung, healthy := newMock(t, hang), newMock(t, replyWith("{}"))
+	portdtest.Must(patientClient(t, hung.addr, healthy.addr).RemoveMember(t.Context(), "a"))(t)
+	probe := seenRequest{Method: http.MethodGet, URI: "/livez"}
+	portdtest.Equal(t, "the hung member's requests", hung.requests(), []seenRequest{probe})
+	portdtest.Equal(t, "the other's", healthy.requests(), []seenRequest{probe, {Method: http.MethodDelete, URI: "/v1/cluster/members/a"}})
 }
 
 func TestRetryAfterIsHonoured(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/launch"
 	"github.com/portd/portd/internal/runner"
 )
 
@@ -37,7 +38,7 @@ to someone else. The exit status is the command's, or 125 if run itself failed.
 			if job.Request.TTL == 0 {
 				return errors.New("--ttl must be 1s or more: it is what frees the ports if run is killed")
 			}
-			return cmp.Or(finishRequest(command, &job.Request), runner.CheckNames(job.Request.Ports))
+			return cmp.Or(finishRequest(command, &job.Request), launch.CheckNames(job.Request.Ports))
 		},
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if job.Client, err = connect(command); err != nil {

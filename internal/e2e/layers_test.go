@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"internal/object"},
 	{"internal/cluster"},
 	{"shard", "internal/peer"},
-	{"raftfsm", "client", "internal/datadir"},
+	{"raftfsm", "client", "internal/datadir", "internal/launch"},
 	{"bitmap", "api", "internal/durable", "internal/version"},
 }
 
@@ -65,7 +65,7 @@ func mayImport(from, to string) bool {
 	case within(to, entry):
 		return true
 	case within(from, apiClients...):
-		return within(to, "client", "api")
+		return within(to, "client", "api", "internal/launch")
 	default:
 		return toRow > fromRow
 	}

@@ -29,6 +29,10 @@ func decode(node *yaml.Node, into reflect.Value, path string) error {
 	if isNull(node) {
 		return nil
 	}
+	switch into.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler, *api.BufferSize:
+		return decodeScalar(node, into, path)
+	}
 	switch into.Kind() {
 	case reflect.Pointer:
 		into.Set(reflect.New(into.Type().Elem()))
@@ -135,6 +139,15 @@ func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
 		if err := text.UnmarshalText([]byte(node.Value)); err != nil {
 			return api.Invalidf(path, "is not valid: %v", err)
 		}
+		return nil
+	}
+	if size, ok := into.Addr().Interface().(*api.BufferSize); ok {
+		digits, percent := strings.CutSuffix(node.Value, "%")
+		value, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil {
+			return api.Invalidf(path, "must be a whole number or a percentage such as 20%%, and is %.64q", node.Value)
+		}
+		*size = api.BufferSize{Value: value, Percent: percent}
 		return nil
 	}
 	switch into.Kind() {

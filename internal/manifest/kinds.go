@@ -22,6 +22,15 @@ type object interface {
 // rangeUse is a field that needs the named range to exist.
 type rangeUse struct{ field, name string }
 
+func rangesOf(field string, ports []api.Port) (uses []rangeUse) {
+	for i, port := range ports {
+		if port.Range != "" {
+			uses = append(uses, rangeUse{fmt.Sprintf("%s[%d].range", field, i), port.Range})
+		}
+	}
+	return uses
+}
+
 type kind struct {
 	name  string
 	blank func() object
@@ -34,6 +43,8 @@ var kinds = []kind{
 	{"Range", func() object { return new(rangeObject) }},
 	{"Node", func() object { return new(nodeObject) }},
 	{"Placement", func() object { return new(placementObject) }},
+	{"Set", func() object { return new(setObject) }},
+	{"Autoscaler", func() object { return new(autoscalerObject) }},
 }
 
 type rangeObject struct{ api.Range }
@@ -64,18 +75,36 @@ func (n *nodeObject) put(ctx context.Context, c *client.Client) (err error) {
 
 type placementObject struct{ api.Placement }
 
-func (p *placementObject) name() string { return p.Name }
-
-func (p *placementObject) ranges() (uses []rangeUse) {
-	for i, port := range p.Ports {
-		if port.Range != "" {
-			uses = append(uses, rangeUse{fmt.Sprintf("ports[%d].range", i), port.Range})
-		}
-	}
-	return uses
-}
+func (p *placementObject) name() string       { return p.Name }
+func (p *placementObject) ranges() []rangeUse { return rangesOf("ports", p.Ports) }
 
 func (p *placementObject) put(ctx context.Context, c *client.Client) (err error) {
 	p.Placement, err = c.PutPlacement(ctx, p.Placement)
+	return err
+}
+
+type setObject struct{ api.Set }
+
+func (s *setObject) name() string { return s.Name }
+
+func (s *setObject) ranges() []rangeUse {
+	if s.Template == nil {
+		return nil
+	}
+	return rangesOf("template.ports", s.Template.Ports)
+}
+
+func (s *setObject) put(ctx context.Context, c *client.Client) (err error) {
+	s.Set, err = c.PutSet(ctx, s.Set)
+	return err
+}
+
+type autoscalerObject struct{ api.Autoscaler }
+
+func (a *autoscalerObject) name() string     { return a.Name }
+func (*autoscalerObject) ranges() []rangeUse { return nil }
+
+func (a *autoscalerObject) put(ctx context.Context, c *client.Client) (err error) {
+	a.Autoscaler, err = c.PutAutoscaler(ctx, a.Autoscaler)
 	return err
 }

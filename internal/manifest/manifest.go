@@ -72,6 +72,9 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 }
 
 func (m *Manifest) add(tree *yaml.Node, at origin) error {
+	if err := checkExpansion(tree); err != nil {
+		return err
+	}
 	fields, err := fieldsOf(tree, "the document")
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -54,15 +55,16 @@ func TestSpellingsOfOneManifest(t *testing.T) {
 
 func TestErrorsNameFileDocumentAndField(t *testing.T) {
 	const placement = "kind: Placement\nname: p\n"
+	const autoscaler = "kind: Autoscaler\nname: a\npolicy: "
 	for text, says := range map[string]string{
-		"name: x":                                 "kind must be one of [Range Node Placement]",
+		"name: x":                                 "kind must be one of [Range Node Placement Set Autoscaler]",
 		"kind: Fleet":                             `"Fleet"`,
 		"just text":                               "must be an object",
 		"kind: Node":                              "name is required",
 		"kind: Node\nname: n\nname: m":            `"name" already defined`,
 		"kind: Node\nname: n\ncordoned: maybe":    "cordoned must be true or false",
 		"kind: Node\nname: n\nlabels: {a: }":      "labels.a has no value",
-		"kind: Node\nname: n\nlabels: &a {a: *a}": "labels.a must be a single value",
+		"kind: Node\nname: n\nlabels: &a {a: *a}": "an alias within its own anchor",
 		"kind: Node\nname: N1":                    "repeats node/n1, of f.yaml: document 2",
 		"kind: Range\nname: r\nports: [1]":        "ports must be a single value",
 		"kind: Range\nname: r\nports: 9-1":        "ports is not a port list",
@@ -74,11 +76,59 @@ func TestErrorsNameFileDocumentAndField(t *testing.T) {
 		placement + "ports: [{count: 0}]":         "ports[0].count must be from 1",
 		placement + "ports: [{protocol: ICMP}]":   "ports[0].protocol",
 		placement + "ports: [{}]\nttl: 30":        "ttl is not valid",
+
+		"kind: Set\nname: s\ntemplate: {ports: [{protocol: ICMP}]}":        "template.ports[0].protocol",
+		autoscaler + "{type: Buffer, buffer: {bufferSize: 1.5}}":           "policy.buffer.bufferSize must be a whole number or",
+		autoscaler + "{type: Schedule, schedule: {between: {end: soon}}}":  "policy.schedule.between.end is not valid",
+		autoscaler + "&p {type: Schedule, schedule: {policy: *p}}":         "is nested too deeply",
+		autoscaler + "{type: Chain, chain: &c [{chain: *c}, {chain: *c}]}": "is nested too deeply",
 	} {
 		err := new(Manifest).Read("f.yaml", strings.NewReader(plainYAML+"---\n"+text))
 		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml: document 3") || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q: got %v, want an error in document 3 with %s", text, err, says)
 		}
+	}
+}
+
+func TestPolicyOfAnAutoscaler(t *testing.T) {
+	var m Manifest
+	err := m.Read("f", strings.NewReader(`kind: Autoscaler
+name: lobby
+policy:
+  type: Chain
+  chain:
+    - id: launch
+      type: Schedule
+      schedule:
+        between: {start: 2027-01-02T15:00:00Z}
+        policy: {type: Buffer, buffer: {bufferSize: 20%, minReplicas: 1, maxReplicas: 9}}
+    - {type: Buffer, buffer: {bufferSize: 2, maxReplicas: 9}}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	buffer := func(size api.BufferSize, least int) api.Policy {
+		return api.Policy{Type: api.PolicyBuffer, Buffer: &api.BufferPolicy{BufferSize: size, MinReplicas: least, MaxReplicas: 9}}
+	}
+	want := []api.ChainEntry{
+		{ID: "launch", Policy: api.Policy{Type: api.PolicySchedule, Schedule: &api.SchedulePolicy{
+			Between: api.Between{Start: time.Date(2027, 1, 2, 15, 0, 0, 0, time.UTC)}, Policy: buffer(api.BufferSize{Value: 20, Percent: true}, 1),
+		}}},
+		{ID: "1", Policy: buffer(api.BufferSize{Value: 2}, 0)},
+	}
+	if diff := cmp.Diff(want, m.documents[0].object.(*autoscalerObject).Policy.Chain); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAliasesCannotMultiplyWithoutEnd(t *testing.T) {
+	chain := "[{}]"
+	for level := range 10 {
+		chain = fmt.Sprintf("[&e%d {chain: %s}%s]", level, chain, strings.Repeat(fmt.Sprintf(", *e%d", level), 20))
+	}
+	err := new(Manifest).Read("f", strings.NewReader("kind: Autoscaler\nname: a\npolicy: {chain: "+chain+"}"))
+	if err == nil || !strings.Contains(err.Error(), "aliases") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/portd/portd/api"
 )
 
 // parse returns the documents of a file that are not empty, or those before a
@@ -75,4 +77,34 @@ func parseJSON(text []byte) ([]*yaml.Node, error) {
 		}
 		parent.Content = append(parent.Content, node)
 	}
+}
+
+// Limits on a document with its aliases expanded.
+const (
+	maxDepth  = 64
+	maxValues = 2 << 20
+)
+
+// checkExpansion refuses a document that would never finish decoding. A policy
+// may hold policies, so an alias can lead back to itself, or multiply at each level.
+func checkExpansion(document *yaml.Node) error {
+	values := 0
+	var visit func(node *yaml.Node, depth int) error
+	visit = func(node *yaml.Node, depth int) error {
+		if node.Kind == yaml.AliasNode {
+			node = node.Alias
+		}
+		if values++; values > maxValues {
+			return api.Invalidf("the document", "has more than %d values, with its aliases expanded", maxValues)
+		} else if depth > maxDepth {
+			return api.Invalidf("the document", "is nested too deeply, or has an alias within its own anchor")
+		}
+		for _, child := range node.Content {
+			if err := visit(child, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return visit(document, 0)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/launch"
 )
 
 // ownerLabel tells this run's lease from another under the same chosen id.
@@ -66,7 +67,7 @@ func (j Job) allocate(ctx context.Context, request api.AllocateRequest) (api.Lea
 // firstUnbindable tries every number of each entry. SCTP is taken on trust:
 // few kernels have it loaded, and a probe would load it.
 func firstUnbindable(ports []api.Port) (api.Port, error) {
-	for _, port := range held(ports) {
+	for _, port := range launch.Held(ports) {
 		for number := port.HostPort; number <= port.LastPort() && port.Protocol != api.SCTP; number++ {
 			if err := bind(port.Protocol, net.JoinHostPort(port.HostIP, strconv.Itoa(number))); err != nil {
 				return port, err

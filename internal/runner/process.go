@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/portd/portd/internal/launch"
 )
 
 // process is a command that has started. It stays in this process's group, so
@@ -22,31 +24,21 @@ func start(args, environment []string) (process, error) {
 	command := exec.Command(args[0], args[1:]...)
 	command.Env = append(os.Environ(), environment...)
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
-	command.SysProcAttr = dieWithParent()
+	command.SysProcAttr = launch.DieWithParent()
 
 	started, exited := make(chan error), make(chan int, 1)
 	go func() {
-		// To Linux the parent is the thread that forked, so that one must last.
-		runtime.LockOSThread()
+		runtime.LockOSThread() // for DieWithParent
 		defer runtime.UnlockOSThread()
 		err := command.Start()
 		if started <- err; err == nil {
 			_ = command.Wait() // ProcessState has the outcome
-			exited <- statusOf(command.ProcessState)
+			exited <- launch.StatusOf(command.ProcessState.Sys().(syscall.WaitStatus))
 		}
 	}()
 	err := <-started
 	return process{command.Process, exited}, err
 }
-
-func statusOf(state *os.ProcessState) int {
-	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		return statusAfter(status.Signal())
-	}
-	return state.ExitCode()
-}
-
-func statusAfter(signal syscall.Signal) int { return 128 + int(signal) }
 
 func (p process) signal(signal os.Signal) {
 	_ = p.child.Signal(signal) // it may have just exited

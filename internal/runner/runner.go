@@ -18,6 +18,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/launch"
 )
 
 const (
@@ -52,12 +53,12 @@ func (j Job) Run(ctx context.Context) (status int, err error) {
 		defer func() { j.free(ctx, lease) }()
 	}
 	if signal != nil {
-		return statusAfter(signal.(syscall.Signal)), nil
+		return launch.StatusAfter(signal.(syscall.Signal)), nil
 	} else if err != nil {
 		return 0, err
 	}
 
-	command, err := start(Expand(j.Command, lease.Ports), Environment(lease.Ports))
+	command, err := start(launch.Expand(j.Command, lease.Ports), launch.Environment(lease.Ports))
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the command: %w", err)
 	}

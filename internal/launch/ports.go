@@ -1,4 +1,6 @@
-package runner
+// Package launch is what portd run and portd agent share: how a command is
+// told its ports, tied to its parent, and found to have ended.
+package launch
 
 import (
 	"fmt"
@@ -9,15 +11,15 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// held returns the entries that hold a number.
-func held(ports []api.Port) []api.Port {
+// Held returns the entries that hold a number.
+func Held(ports []api.Port) []api.Port {
 	return slices.DeleteFunc(slices.Clone(ports), func(p api.Port) bool { return p.PortPolicy == api.None })
 }
 
 // named returns the entries of a lease that a command can ask for by name. A
 // TCPUDP port goes by its own name as well as by those of its halves.
 func named(ports []api.Port) []api.Port {
-	ports = held(ports)
+	ports = Held(ports)
 	all := slices.Clone(ports)
 	for i := 1; i < len(ports); i++ {
 		if joined := api.Unresolve(ports[i-1 : i+1]); len(joined) == 1 {
@@ -45,7 +47,7 @@ func Expand(command []string, ports []api.Port) []string {
 
 // Environment returns PORT for the first port of a lease, and PORT_NAME for each named one.
 func Environment(ports []api.Port) (pairs []string) {
-	if held := held(ports); len(held) > 0 {
+	if held := Held(ports); len(held) > 0 {
 		pairs = append(pairs, "PORT="+strconv.Itoa(held[0].HostPort))
 	}
 	for _, port := range named(ports) {

@@ -14,17 +14,59 @@ import (
 	"github.com/portd/portd/client"
 )
 
-// cannedCluster stands in for portd, so that the examples run anywhere.
-func cannedCluster(status int, answer string) (_ *client.Client, stop func()) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+// cannedMember stands in for portd, so that the examples run anywhere.
+func cannedMember(status int, answer string) *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, answer)
 	}))
+}
+
+func cannedCluster(status int, answer string) (_ *client.Client, stop func()) {
+	server := cannedMember(status, answer)
 	c, err := client.New(client.Config{Addrs: []string{server.URL}})
 	if err != nil {
 		log.Fatal(err)
 	}
 	return c, server.Close
+}
+
+// A request that one member cannot serve goes to the next.
+func Example() {
+	cutOff := cannedMember(503, `{"error":{"code":"unavailable","message":"the shard has no leader"}}`)
+	defer cutOff.Close()
+	healthy := cannedMember(200, `{"node":"n1","id":"web","serial":1,"ports":[{"protocol":"TCP","hostPort":7000}]}`)
+	defer healthy.Close()
+
+	c, err := client.New(client.Config{Addrs: []string{cutOff.URL, healthy.URL}})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	lease, err := c.Allocate(context.Background(), api.AllocateRequest{Node: "n1", ID: "web", Ports: []api.Port{{}}})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	fmt.Println(lease.ID, "has port", lease.Ports[0].HostPort)
+	// Output: web has port 7000
+}
+
+func ExampleClient_Claim() {
+	c, stop := cannedCluster(200, `{"name":"lobby-1","set":"lobby","state":"Allocated","address":"10.0.0.1","ports":[{"hostPort":7000}]}`)
+	defer stop()
+
+	// The id makes the claim safe to retry: it cannot take a second server.
+	server, err := c.Claim(context.Background(), api.ClaimRequest{Sets: []string{"lobby"}, ID: "match-42"})
+	switch {
+	case errors.Is(err, api.ErrNoServerReady):
+		fmt.Println("keep the players in the queue")
+	case err != nil:
+		fmt.Println(err)
+	default:
+		fmt.Println("send the players to", server.Address, "port", server.Ports[0].HostPort)
+	}
+	// Output: send the players to 10.0.0.1 port 7000
 }
 
 func ExampleClient_Allocate() {

@@ -1,0 +1,56 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+
+	"github.com/portd/portd/api"
+)
+
+const setsPath = "/v1/sets"
+
+// Set returns a set with its status and events, or [api.ErrNotFound].
+func (c *Client) Set(ctx context.Context, name string, options ...ReadOption) (api.Set, error) {
+	return callNamed[api.Set](ctx, c, setsPath, name, get("", options))
+}
+
+// Sets yields the sets in name order. An error is the last thing that it yields.
+func (c *Client) Sets(ctx context.Context, options ...ReadOption) iter.Seq2[api.Set, error] {
+	return objects[api.Set](ctx, c, setsPath, options)
+}
+
+// SetPage returns one page of the sets, with the version to watch.
+func (c *Client) SetPage(ctx context.Context, page api.Page, options ...ReadOption) (api.List[api.Set], error) {
+	return call[api.List[api.Set]](ctx, c, getPage(setsPath, page, options))
+}
+
+// PutSet creates or replaces a set. A nil Replicas or Template keeps the
+// present one; another template is an [api.ErrConflict].
+func (c *Client) PutSet(ctx context.Context, set api.Set) (api.Set, error) {
+	return callNamed[api.Set](ctx, c, setsPath, set.Name, withBody(http.MethodPut, "", set))
+}
+
+// PatchSet applies a JSON merge patch (RFC 7396), such as {"stopGrace":"1m"}, to a set that exists.
+func (c *Client) PatchSet(ctx context.Context, name string, patch json.RawMessage) (api.Set, error) {
+	return callNamed[api.Set](ctx, c, setsPath, name, withBody(http.MethodPatch, "", patch))
+}
+
+// ScaleSet changes how many servers a set keeps. It does not wait for them.
+func (c *Client) ScaleSet(ctx context.Context, name string, replicas int) (api.Set, error) {
+	return c.PatchSet(ctx, name, fmt.Appendf(nil, `{"replicas":%d}`, replicas))
+}
+
+// DeleteSet stops a set's servers, other than the Allocated and Reserved ones,
+// and reports whether there was such a set. The set goes with its last server.
+func (c *Client) DeleteSet(ctx context.Context, name string) (bool, error) {
+	return c.deleteNamed(ctx, setsPath, name, request{})
+}
+
+// ForceDeleteSet is [Client.DeleteSet] that stops every server.
+func (c *Client) ForceDeleteSet(ctx context.Context, name string) (bool, error) {
+	return c.deleteNamed(ctx, setsPath, name, request{query: url.Values{"force": {"true"}}, unrepeatable: true})
+}
