@@ -69,8 +69,8 @@ func TestABackupRestoresToAnotherNumberOfShards(t *testing.T) {
 		}
 		equal(t, "a repeat", restored.place("pending", awaitingGPU).Serial, pending.Serial)
 
-		restored.patchNode("a", `{"labels":{"gpu":"no"}}`)
-		restored.sync(api.SyncRequest{Node: "a", Complete: true})
+		restored.patchNode("empty", `{"labels":{"gpu":"no"}}`)
+		restored.sync(api.SyncRequest{Node: "empty", Complete: true})
 		equal(t, "the ports after the move", restored.awaitBound("pending").Ports[0].HostPort, pending.Ports[0].HostPort)
 		restored.awaitOneToOne()
 		portdtest.NoError(t, restored.Verify())

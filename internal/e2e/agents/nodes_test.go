@@ -107,7 +107,7 @@ func TestDeletingANodeWithLeasesTakesForce(t *testing.T) {
 
 func TestASilentNodeIsNotReadyUntilItsNextHeartbeat(t *testing.T) {
 	m := serve(t)
-	m.grant(ask("a"))
+	m.grant(ask("a", static(80))) // not the number that the pending placement will need
 	heard := time.Now()
 	m.patchNode("n1", `{"heartbeatTTL":"1s"}`)
 	awaitEqual(t, "the readiness", false, func() bool { return m.node("n1").Status.Ready })
