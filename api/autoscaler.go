@@ -55,7 +55,7 @@ func (a *Autoscaler) Normalize() error {
 	var nameErr, syncErr *Error
 	a.Name, nameErr = normalizeName("name", a.Name)
 	a.Sync.Type, syncErr = normalizeEnum("sync.type", cmp.Or(a.Sync.Type, "FixedInterval"), "FixedInterval")
-	return orNil(nameErr, a.Policy.normalize(nesting{}).within("policy"), syncErr,
+	return orNil(nameErr, a.Policy.normalize(nesting{}).within("policy"), a.Policy.checkSize("policy"), syncErr,
 		checkOptional("sync.fixedInterval.seconds", a.Sync.FixedInterval.Seconds, 1, math.MaxInt32),
 		a.ScaleDownDelay.check("scaleDownDelay", 0, maxTimer))
 }

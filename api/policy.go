@@ -93,11 +93,24 @@ func (b *BufferSize) UnmarshalJSON(data []byte) (err error) {
 	return nil
 }
 
-// Limits on the shape of a policy.
+// MaxChainEntries bounds a chain.
+const MaxChainEntries = 256
+
 const (
-	maxChainEntries = 256
-	maxPolicyDepth  = 8
+	maxPolicyDepth = 8
+	// maxPolicyBytes bounds a policy's JSON, which is stored again with each change of status.
+	maxPolicyBytes = 1 << 20
 )
+
+func (p *Policy) checkSize(field string) *Error {
+	switch encoded, err := json.Marshal(p); {
+	case err != nil:
+		return Invalidf(field, "cannot be written as JSON: %v", err)
+	case len(encoded) > maxPolicyBytes:
+		return Invalidf(field, "is %d bytes long as JSON; the limit is %d", len(encoded), maxPolicyBytes)
+	}
+	return nil
+}
 
 // nesting is where a policy stands within others.
 type nesting struct {
@@ -151,7 +164,7 @@ func normalizeChain(chain []ChainEntry, at nesting) *Error {
 	}
 	at.inChain = true
 	seen := map[string]bool{}
-	return normalizeEach("chain", chain, maxChainEntries, func(entry *ChainEntry) *Error {
+	return normalizeEach("chain", chain, MaxChainEntries, func(entry *ChainEntry) *Error {
 		if entry.ID = cmp.Or(entry.ID, strconv.Itoa(len(seen))); seen[entry.ID] {
 			return Invalidf("id", "%q is that of an earlier entry; one without an id has its position", entry.ID)
 		}

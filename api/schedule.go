@@ -9,9 +9,12 @@ import (
 	cron "github.com/netresearch/go-cron"
 )
 
-// scheduleLead is how long before its firing a schedule applies, so that the
-// servers are there by then.
-const scheduleLead = 90 * time.Second
+const (
+	// scheduleLead is how long before its firing a schedule applies, so that the
+	// servers are there by then.
+	scheduleLead       = 90 * time.Second
+	longestClockChange = 2 * time.Hour
+)
 
 // SchedulePolicy applies another policy at certain times.
 type SchedulePolicy struct {
@@ -52,9 +55,29 @@ func (s *SchedulePolicy) ActiveAt(now time.Time) bool {
 	if err != nil {
 		return false
 	}
-	// The first firing whose period has not ended. Next excludes the instant that it is given.
-	firing := firings.Next(now.Add(-time.Duration(period.Duration) - time.Nanosecond).In(zone))
-	return !firing.IsZero() && !firing.After(now.Add(scheduleLead))
+	return firesWithin(firings, zone, now.Add(-time.Duration(period.Duration)), now.Add(scheduleLead))
+}
+
+// firesWithin includes both ends. A time of day that a change to summer time
+// skips fires when it would have without the change; one that is repeated fires twice.
+func firesWithin(firings cron.Schedule, zone *time.Location, from, until time.Time) bool {
+	first := func(zone *time.Location) (time.Time, bool) {
+		firing := firings.Next(from.Add(-time.Nanosecond).In(zone))
+		return firing, !firing.IsZero() && !firing.After(until)
+	}
+	if _, fires := first(zone); fires {
+		return true
+	}
+	// The library finds a skipped firing only from before the change, which would cut its period short.
+	_, offsetBefore := from.Add(-longestClockChange).In(zone).Zone()
+	firing, fires := first(time.FixedZone("", offsetBefore))
+	return fires && isSkipped(firing, zone)
+}
+
+// isSkipped reports whether the clocks of a zone never show t's date and time.
+func isSkipped(t time.Time, zone *time.Location) bool {
+	shown := time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), 0, 0, zone)
+	return shown.Hour() != t.Hour() || shown.Minute() != t.Minute()
 }
 
 func (p ActivePeriod) parse() (cron.Schedule, *time.Location, *Error) {
