@@ -18,12 +18,12 @@ func applyCommand() *cobra.Command {
 	var dryRun bool
 	command := remote(&cobra.Command{
 		Use:   "apply -f FILE",
-		Short: "Create or replace the ranges, nodes and placements in a file",
-		Long: fmt.Sprintf(`Create or replace the ranges, nodes and placements in a file.
+		Short: "Create or replace the objects in a file",
+		Long: fmt.Sprintf(`Create or replace the objects in a file.
 
 A file is YAML or JSON, of up to %d MiB, and may hold several documents. Each has
-a kind (Range, Node or Placement), a name, and the fields that the API takes.
-Nothing is applied if any is invalid. Ranges go first, then nodes, then placements.`, manifest.MaxBytes>>20),
+a kind, a name, and the fields that the API takes. Nothing is applied if any is
+invalid. The kinds, in the order of applying: Range, Node, Placement, Set, Autoscaler.`, manifest.MaxBytes>>20),
 		Example: `  portd apply -f ranges.yaml -f nodes.yaml
   echo '{kind: Range, name: voice, ports: 20000-20999}' | portd apply -f -`,
 		Args: cobra.NoArgs,

@@ -17,10 +17,11 @@ func clusterCommand() *cobra.Command {
 
 func removeCommand() *cobra.Command {
 	return remote(&cobra.Command{
-		Use:     "remove NAME",
-		Short:   "Move a member's replicas away and remove it, alive or dead",
-		Example: "  portd cluster remove c",
-		Args:    cobra.ExactArgs(1),
+		Use:               "remove NAME",
+		Short:             "Move a member's replicas away and remove it, alive or dead",
+		Example:           "  portd cluster remove c",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(completeMember),
 	}, longWait, func(ctx context.Context, s session, args []string) error {
 		removed, err := s.RemoveMember(ctx, args[0])
 		if err != nil {

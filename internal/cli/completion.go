@@ -30,11 +30,19 @@ func completeLeaseID(command *cobra.Command, _ []string, prefix string) ([]strin
 	})
 }
 
+func completeMember(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	name := func(member api.Member) string { return member.Name }
+	return completeFrom(command, prefix, name, func(ctx context.Context, c *client.Client) (api.List[api.Member], error) {
+		cluster, err := c.Cluster(ctx)
+		return api.List[api.Member]{Items: cluster.Members}, err
+	})
+}
+
 // completeFrom offers the names on one page of a list, or nothing if it cannot be read.
 func completeFrom[T any](command *cobra.Command, prefix string, name func(T) string,
 	read func(context.Context, *client.Client) (api.List[T], error),
 ) (names []string, _ cobra.ShellCompDirective) {
-	c, err := connect(command)
+	c, err := client.New(client.Config{Addrs: addrsOf(command), RetryFor: -1})
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -11,11 +11,11 @@ import (
 )
 
 func cordonCommand() *cobra.Command {
-	return markCommand("cordon", "Keep new placements off a node; its leases stay", `{"cordoned":true}`)
+	return markCommand("cordon", "Keep new placements and servers off a node; its leases stay", `{"cordoned":true}`)
 }
 
 func drainCommand() *cobra.Command {
-	return markCommand("drain", "Mark a node as about to be removed; its leases stay", `{"draining":true}`)
+	return markCommand("drain", "Mark a node as about to be removed; its unclaimed servers are replaced", `{"draining":true}`)
 }
 
 func uncordonCommand() *cobra.Command {

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,13 +13,17 @@ import (
 )
 
 func deleteCommand() *cobra.Command {
-	command := group("delete", "Delete a node, a range or a placement",
+	command := group("delete", "Delete an object",
 		deleteNodeCommand(),
 		rangeKind.deleteCommand("Delete a range; its held ports stay held"),
-		placementKind.deleteCommand("Delete a placement, and free its ports"))
-	command.Long = "Delete a node, a range or a placement. It is no failure if there is none.\nTo end a lease, use: portd free"
+		placementKind.deleteCommand("Delete a placement, and free its ports"),
+		deleteSetCommand(),
+		deleteServerCommand(),
+		autoscalerKind.deleteCommand("Delete an autoscaler; its set keeps its size"))
+	command.Long = "Delete an object. It is no failure if there is none.\nTo end a lease, use: portd free"
 	command.Example = `  portd delete placement match-42
-  portd delete node n1 --force`
+  portd delete node n1 --force
+  portd delete set lobby --wait 1m`
 	return command
 }
 
@@ -32,6 +38,31 @@ func deleteNodeCommand() *cobra.Command {
 	}
 	command := nodes.deleteCommand("Delete a node that has no leases")
 	command.Flags().BoolVar(&force, "force", false, "end the node's leases too")
+	return command
+}
+
+func deleteSetCommand() *cobra.Command {
+	var force bool
+	var wait time.Duration
+	sets := setKind
+	sets.delete = func(c *client.Client, ctx context.Context, name string) (deleted bool, err error) {
+		if force {
+			deleted, err = c.ForceDeleteSet(ctx, name)
+		} else {
+			deleted, err = c.DeleteSet(ctx, name)
+		}
+		if deleted && wait > 0 {
+			// A set that is not being deleted is a new one of that name.
+			_, err = awaitSet(ctx, c, api.Set{Name: name, Deleting: true}, wait, func(set api.Set) bool { return !set.Deleting })
+		}
+		if deleted && errors.Is(err, api.ErrNotFound) {
+			err = nil
+		}
+		return deleted, err
+	}
+	command := sets.deleteCommand("Delete a set; it stays until its claimed servers have ended")
+	command.Flags().BoolVar(&force, "force", false, "stop its Allocated and Reserved servers too")
+	addWaitFlag(command, &wait, "how long to wait until the set has gone, with its last server")
 	return command
 }
 

@@ -18,9 +18,13 @@ func getCommand() *cobra.Command {
 		nodeKind.getCommand("Show nodes, with their state and free ports"),
 		rangeKind.getCommand("Show the ranges that ports are picked from"),
 		placementKind.getCommand("Show placements, with their nodes and ports"),
+		setKind.getCommand("Show sets, or one with its events"),
+		getServersCommand(),
+		autoscalerKind.getCommand("Show autoscalers, or one with its events"),
 		getClusterCommand())
 	command.Example = `  portd get leases --node n1
-  portd get node n1 --json`
+  portd get node n1 --json
+  portd get servers lobby --state Allocated`
 	return command
 }
 
@@ -110,7 +114,12 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(s.output, object, func(w io.Writer) { k.print(w, []T{object}) })
+			return show(s.output, object, func(w io.Writer) {
+				k.print(w, []T{object})
+				if k.events != nil {
+					printEvents(w, k.events(object))
+				}
+			})
 		}
 		list, err := wholeList(func(page api.Page) (api.List[T], error) { return k.page(s.Client, ctx, page, stale.options()...) })
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,16 +16,30 @@ import (
 
 func getClusterCommand() *cobra.Command {
 	return remote(&cobra.Command{
-		Use:   "cluster",
-		Short: "Show the members, and where each shard is",
-		Args:  cobra.NoArgs,
-	}, shortWait, func(ctx context.Context, s session, _ []string) error {
+		Use:               "cluster [MEMBER]",
+		Short:             "Show the members and where each shard is, or one member and its shards",
+		Example:           "  portd get cluster\n  portd get cluster a --json",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(completeMember),
+	}, shortWait, func(ctx context.Context, s session, args []string) error {
 		cluster, err := s.Cluster(ctx)
+		if err == nil && len(args) > 0 {
+			err = narrowToMember(&cluster, strings.ToLower(args[0]))
+		}
 		if err != nil {
 			return err
 		}
 		return show(s.output, cluster, func(w io.Writer) { printCluster(w, cluster) })
 	})
+}
+
+func narrowToMember(cluster *api.Cluster, name string) error {
+	cluster.Members = slices.DeleteFunc(cluster.Members, func(m api.Member) bool { return m.Name != name })
+	cluster.Shards = slices.DeleteFunc(cluster.Shards, func(s api.Shard) bool { return !slices.Contains(s.Replicas, name) })
+	if len(cluster.Members) == 0 {
+		return api.Errorf(api.ErrNotFound, "the cluster has no member %s; see: portd get cluster", name)
+	}
+	return nil
 }
 
 func printCluster(w io.Writer, cluster api.Cluster) {

@@ -12,8 +12,9 @@ import (
 type kind[T any] struct {
 	singular string
 	name     func(T) string
-	// labels is nil if the kind has none.
+	// labels and events are nil if the kind has none.
 	labels func(T) api.Labels
+	events func(T) []api.Event
 	print  func(io.Writer, []T)
 	get    func(*client.Client, context.Context, string, ...client.ReadOption) (T, error)
 	page   func(*client.Client, context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
@@ -49,4 +50,24 @@ var placementKind = kind[api.Placement]{
 	get:      (*client.Client).Placement,
 	page:     (*client.Client).PlacementPage,
 	delete:   (*client.Client).DeletePlacement,
+}
+
+var setKind = kind[api.Set]{
+	singular: "set",
+	name:     func(s api.Set) string { return s.Name },
+	events:   func(s api.Set) []api.Event { return s.Events },
+	print:    printSets,
+	get:      (*client.Client).Set,
+	page:     (*client.Client).SetPage,
+	delete:   (*client.Client).DeleteSet,
+}
+
+var autoscalerKind = kind[api.Autoscaler]{
+	singular: "autoscaler",
+	name:     func(a api.Autoscaler) string { return a.Name },
+	events:   func(a api.Autoscaler) []api.Event { return a.Events },
+	print:    printAutoscalers,
+	get:      (*client.Client).Autoscaler,
+	page:     (*client.Client).AutoscalerPage,
+	delete:   (*client.Client).DeleteAutoscaler,
 }

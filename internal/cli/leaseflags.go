@@ -49,7 +49,7 @@ func addRequestFlags(command *cobra.Command, request *api.AllocateRequest) {
 	flags.VarP((*portsFlag)(&request.Ports), "port", "p", "a port, such as game/udp or web:8080; repeatable")
 	flags.VarP((*labelsFlag)(&request.Labels), "label", "l", "a label of the lease; repeatable")
 	flags.DurationVar((*time.Duration)(&request.TTL), "ttl", time.Duration(request.TTL), "how long the lease lasts after its last renewal")
-	flags.DurationVar((*time.Duration)(&request.Wait), "wait", 0, "how long to wait for ports that are not free, up to 5m")
+	addWaitFlag(command, (*time.Duration)(&request.Wait), "how long to wait for ports that are not free, up to 5m")
 }
 
 // finishRequest fills in and checks what those flags gave. Without --id, the id stays empty.
@@ -71,9 +71,9 @@ func finishRequest(command *cobra.Command, request *api.AllocateRequest) error {
 type labelsFlag api.Labels
 
 func (f *labelsFlag) Set(pair string) error {
-	key, value, ok := strings.Cut(pair, "=")
-	if !ok || key == "" {
-		return errors.New("write KEY=VALUE")
+	key, value, err := cutPair(pair)
+	if err != nil {
+		return err
 	}
 	if _, repeated := (*f)[key]; repeated {
 		return fmt.Errorf("the label %q is given twice", key)
@@ -87,3 +87,11 @@ func (f *labelsFlag) Set(pair string) error {
 
 func (*labelsFlag) String() string { return "" }
 func (*labelsFlag) Type() string   { return "KEY=VALUE" }
+
+func cutPair(pair string) (key, value string, _ error) {
+	key, value, ok := strings.Cut(pair, "=")
+	if !ok || key == "" {
+		return "", "", errors.New("write KEY=VALUE")
+	}
+	return key, value, nil
+}

@@ -23,26 +23,37 @@ const (
 
 // addConnectionFlags adds the flags that say how to reach a cluster. timeout holds its default.
 func addConnectionFlags(command *cobra.Command, timeout *time.Duration) {
-	flags := command.Flags()
-	flags.StringSlice("addr", nil, "`addresses` of members, comma-separated (default $PORTD_ADDR, or "+client.DefaultAddr+")")
-	flags.DurationVar(timeout, "timeout", *timeout, "how long to wait for the cluster; if given, also how long to retry")
+	addAddrFlag(command)
+	command.Flags().DurationVar(timeout, "timeout", *timeout, "how long to wait for the cluster; if given, also how long to retry")
+}
+
+func addAddrFlag(command *cobra.Command) {
+	command.Flags().StringSlice("addr", nil, "`addresses` of members, comma-separated (default $PORTD_ADDR, or "+client.DefaultAddr+")")
+}
+
+func addrsOf(command *cobra.Command) []string {
+	if addrs, err := command.Flags().GetStringSlice("addr"); err == nil && command.Flags().Changed("addr") {
+		return splitList(addrs)
+	}
+	return splitList([]string{os.Getenv(variableOf("addr"))})
+}
+
+// addWaitFlag adds a time that comes on top of --timeout.
+func addWaitFlag(command *cobra.Command, wait *time.Duration, usage string) {
+	command.Flags().DurationVar(wait, "wait", 0, usage)
 }
 
 // connect returns a client for a command that has the connection flags.
 func connect(command *cobra.Command) (*client.Client, error) {
 	flags := command.Flags()
-	addrs, addrErr := flags.GetStringSlice("addr")
-	timeout, timeoutErr := flags.GetDuration("timeout")
-	if err := errors.Join(addrErr, timeoutErr); err != nil {
+	timeout, err := flags.GetDuration("timeout")
+	if err != nil {
 		return nil, err
 	}
 	if timeout <= 0 {
 		return nil, errors.New("--timeout must be more than 0")
 	}
-	if !flags.Changed("addr") {
-		addrs = []string{os.Getenv(variableOf("addr"))}
-	}
-	config := client.Config{Addrs: splitList(addrs), RetryFor: briefRetry}
+	config := client.Config{Addrs: addrsOf(command), RetryFor: briefRetry}
 	if flags.Changed("timeout") {
 		config.RetryFor = timeout
 	}
@@ -65,8 +76,10 @@ func remote(command *cobra.Command, timeout time.Duration, run func(context.Cont
 		if s.Client, err = connect(command); err != nil {
 			return err
 		}
-		// The time for which a command is told to wait comes on top.
 		wait, _ := command.Flags().GetDuration("wait")
+		if wait < 0 {
+			return errors.New("--wait must be 0 or more")
+		}
 		ctx, cancel := context.WithTimeout(command.Context(), timeout+wait)
 		defer cancel()
 		err = run(ctx, s, args)

@@ -34,9 +34,10 @@ func Main() int {
 	root.SetVersionTemplate("portd {{.Version}}\n")
 	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false
 	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand())
+	addSection(root, "Game servers:", agentCommand(), scaleCommand(), claimCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), clusterCommand(), snapshotCommand())
-	root.AddCommand(versionCommand())
+	root.AddCommand(versionCommand(), keepCommand())
 	acceptEarlySwitches(root)
 
 	command, err := root.ExecuteC()

@@ -16,7 +16,7 @@ const module = "github.com/portd/portd/"
 // layers lists the packages from the top down. Each may import only from the
 // rows below its own. A package's subdirectories count as part of it.
 var layers = [][]string{
-	{"cmd/portd"},
+	{"cmd/portd", "examples"},
 	{"internal/cli"},
 	{"internal/daemon", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer"},
 	{"internal/httpapi"},
@@ -36,7 +36,7 @@ var layers = [][]string{
 const benchmarks, harness, endToEnd = "bench", "internal/portdtest", "internal/e2e"
 
 // apiClients reach a cluster through its API alone.
-var apiClients = []string{"internal/manifest", "internal/runner", "internal/agent", "internal/balancer"}
+var apiClients = []string{"examples", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer"}
 
 func within(path string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })

@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/portd/portd/api"
+)
+
+// registration is a merge patch of a node. What it leaves out stays as it is:
+// a cordon, or the sets of other agents.
+type registration struct {
+	Address      string            `json:"address,omitzero"`
+	Labels       api.Labels        `json:"labels,omitempty"`
+	Sets         map[string]bool   `json:"sets"`
+	Capacity     *int              `json:"capacity,omitzero"`
+	Ranges       map[string]string `json:"ranges,omitempty"`
+	HeartbeatTTL api.Duration      `json:"heartbeatTTL"`
+}
+
+func (a *agent) register(ctx context.Context) error {
+	n := a.Node
+	patch, err := json.Marshal(registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.HeartbeatTTL})
+	if err != nil {
+		return err
+	}
+	if n, err = a.client.PatchNode(ctx, n.Name, patch); err == nil && n.Address == "" {
+		a.Log.Warn("the node has no address, so claims will show none; give --address")
+	}
+	return err
+}
+
+// beat keeps the node ready.
+func (a *agent) beat(ctx context.Context) {
+	interval := time.Duration(a.Node.HeartbeatTTL) / 3
+	for ctx.Err() == nil {
+		_ = a.retry(ctx, "send a heartbeat", func() error { return a.beatOnce(ctx, interval) })
+		_ = sleep(ctx, interval)
+	}
+}
+
+func (a *agent) beatOnce(ctx context.Context, interval time.Duration) error {
+	// A member that hangs must leave time to ask another.
+	brief, cancel := context.WithTimeout(ctx, interval)
+	defer cancel()
+	answer, err := a.client.Heartbeat(brief, a.Node.Name)
+	switch {
+	case errors.Is(err, api.ErrNotFound):
+		a.Log.Warn("the node is gone; registering it again")
+		return a.register(ctx)
+	case err == nil && answer.NeedsSync:
+		return a.join(ctx)
+	}
+	return err
+}

@@ -1,0 +1,141 @@
+package agent
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+// leasesByServer are the leases that the set has on the node.
+type leasesByServer map[string]api.Lease
+
+// roster has a goroutine for each server that has a lease or a directory.
+type roster struct {
+	*agent
+	servers  map[string]*server
+	finished chan *server
+	running  sync.WaitGroup
+}
+
+// run begins with the servers that an earlier agent has left.
+func (r *roster) run(ctx context.Context, inherited []string) {
+	lists := make(chan leasesByServer)
+	r.running.Go(func() { r.follow(ctx, lists) })
+	var leases leasesByServer
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case leases = <-lists:
+			for _, name := range inherited {
+				r.add(ctx, name, leases)
+			}
+			inherited = nil
+			for name := range leases {
+				r.add(ctx, name, leases)
+			}
+			for _, s := range r.servers {
+				s.update(leases)
+			}
+		case s := <-r.finished:
+			delete(r.servers, s.name)
+			// A lease that was taken back before the server had its node may be granted again.
+			if _, held := leases[s.name]; held && s.lost() {
+				r.add(ctx, s.name, leases)
+			}
+		}
+	}
+}
+
+func (r *roster) add(ctx context.Context, name string, leases leasesByServer) {
+	if r.servers[name] != nil {
+		return
+	}
+	s := newServer(ctx, r.agent, name)
+	s.update(leases)
+	r.servers[name] = s
+	r.running.Go(func() {
+		s.tend(ctx)
+		select {
+		case r.finished <- s:
+		case <-ctx.Done():
+		}
+	})
+}
+
+// follow sends the set's leases on the node after every change to the node's.
+func (a *agent) follow(ctx context.Context, lists chan<- leasesByServer) {
+	var version string
+	var leases leasesByServer
+	for {
+		err := a.retry(ctx, "read the node's leases", func() error {
+			// After a failure another cluster may answer, whose versions are its own.
+			after := version
+			version = ""
+			for {
+				joins := a.joins.Load()
+				latest, latestVersion, err := a.readLeases(ctx, after)
+				if err == nil && a.losesProcess(leases, latest) {
+					err = a.join(ctx)
+				}
+				if err != nil {
+					return err
+				}
+				if after = ""; joins == a.joins.Load() {
+					leases, version = latest, latestVersion
+					return nil
+				}
+			}
+		})
+		if err != nil {
+			return
+		}
+		select {
+		case lists <- leases:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// losesProcess reports whether a running process has just lost its lease. That
+// stops it, unless the cluster is another one, which never knew of it.
+func (a *agent) losesProcess(before, after leasesByServer) bool {
+	for name := range before {
+		if _, held := after[name]; !held && a.state.keeper(name).Running() {
+			return true
+		}
+	}
+	return before == nil // the first list follows those of an earlier agent
+}
+
+// readLeases waits for a version other than after, unless that is empty.
+func (a *agent) readLeases(ctx context.Context, after string) (_ leasesByServer, version string, _ error) {
+	leases, filter := leasesByServer{}, api.LeaseFilter{Node: a.Node.Name}
+	page, err := a.client.LeasePage(ctx, filter, api.Page{}, client.Watch(after, 0))
+	for version = page.Version; err == nil; page, err = a.client.LeasePage(ctx, filter, api.Page{Cursor: page.Next}) {
+		for _, lease := range page.Items {
+			if set, name, ok := parseLeaseID(lease.ID); ok && set == a.Set {
+				leases[name] = lease
+			}
+		}
+		if page.Next == "" {
+			return leases, version, nil
+		}
+	}
+	return nil, "", err
+}
+
+// parseLeaseID checks both names, because they become paths, and a sync can make up any id.
+func parseLeaseID(id string) (set, name string, ok bool) {
+	rest, ok := strings.CutPrefix(id, api.SetPrefix)
+	set, name, _ = strings.Cut(rest, "/")
+	return set, name, ok && isName(set) && isName(name)
+}
+
+func isName(text string) bool {
+	name, err := api.NormalizeName("", text)
+	return err == nil && name == text
+}

@@ -1,0 +1,68 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/launch"
+)
+
+// watch reports a running server Ready, and keeps its state in its record, from
+// where a restored cluster learns that it was claimed.
+func (s *server) watch(ctx context.Context, stored record) {
+	var version string
+	for {
+		joins := s.joins.Load()
+		view, err := s.next(ctx, version, 0)
+		if err != nil {
+			return
+		}
+		// Either its match is over, or this is a backup from before the claim.
+		if stored.State == api.ServerAllocated && (view.State == api.ServerReady || view.State == api.ServerReserved) {
+			if s.retry(ctx, "identify the cluster", func() error { return s.join(ctx) }) != nil {
+				return
+			}
+			if version = ""; joins != s.joins.Load() {
+				continue
+			}
+		}
+		version = view.Version
+
+		// A refused report means a newer version, which is read next.
+		switch starting := view.State == api.ServerStarting; {
+		case starting && stored.State == api.ServerAllocated:
+			_ = s.report(ctx, api.ServerChange{State: api.ServerAllocated})
+		case starting && (stored.State.Serving() || !s.SelfReady && s.awaitBound(ctx, view.Ports) == nil):
+			_ = s.report(ctx, api.ServerChange{State: api.ServerReady, IfVersion: view.Version})
+		case view.State.Serving() && view.State != stored.State:
+			stored.State = view.State
+			if err := s.state.store(s.name, stored); err != nil {
+				s.log.Warn("cannot record its state", "error", err)
+			}
+			s.log.Info("the server is " + string(view.State))
+		}
+	}
+}
+
+// awaitBound waits until the first port is bound, in either protocol if it has two.
+func (s *server) awaitBound(ctx context.Context, ports []api.Port) error {
+	ports = launch.Held(ports)
+	if len(ports) == 0 {
+		return nil
+	}
+	first := ports[:1]
+	if len(ports) > 1 && len(api.Unresolve(ports[:2])) == 1 {
+		first = ports[:2]
+	}
+	for pause := quickestLook; ; pause = min(pause+pause/4, slowestLook) {
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+		if sockets, err := s.sockets.read(); err != nil {
+			s.complain("read the socket table", err)
+		} else if slices.ContainsFunc(first, sockets.bind) {
+			return nil
+		}
+	}
+}

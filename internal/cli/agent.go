@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/agent"
+	"github.com/portd/portd/internal/agent/keeper"
+)
+
+// The values of --ready.
+const (
+	readyWhenBound = "bound"
+	readyBySelf    = "self"
+)
+
+// agentFlags is an agent's Config, and the flags that do not map onto it directly.
+type agentFlags struct {
+	agent.Config
+	capacity int
+	ranges   rangesFlag
+	ready    string
+}
+
+func agentCommand() *cobra.Command {
+	var f agentFlags
+	command := &cobra.Command{
+		Use:   "agent --set SET [flags] -- COMMAND [ARG...]",
+		Short: "Run a command for each server that a set has on this machine",
+		Long: `Run a command for each server that a set has on this machine.
+
+The agent registers the node, keeps it ready, and reports how each server fares.
+The command gets its ports as with portd run, and PORTD_SET, PORTD_SERVER and
+PORTD_ADDR. Its output goes to STATE-DIR/NODE/SET/logs/SERVER.
+
+Servers outlive the agent, and the next one with the same --state-dir takes them
+over. To stop them, scale or delete the set, or drain the node.`,
+		Example: `  portd agent --node n1 --address 10.0.0.1 --set lobby -- ./server -port {game}
+  portd agent --set arena --capacity 40 --label zone=eu --ready self --state-dir /var/lib/portd-agent -- ./arena`,
+		PreRunE: f.finish,
+		RunE: work(func(command *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
+			defer stop()
+			f.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+			return agent.Run(ctx, f.Config)
+		}),
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.Set, "set", "", "`name` of the set, which need not exist yet")
+	addNodeFlag(command, &f.Node.Name)
+	flags.StringVar(&f.Node.Address, "address", "", "`host` name or IP address at which players reach this machine (default: as the node has it)")
+	flags.IntVar(&f.capacity, "capacity", 0, "the node takes no more servers once it has `N` leases (default: as the node has it)")
+	flags.VarP((*labelsFlag)(&f.Node.Labels), "label", "l", "a label of the node; repeatable")
+	flags.Var(&f.ranges, "range", "the ports of a range on this node, such as default=8001-9000; repeatable")
+	flags.StringVar(&f.ready, "ready", readyWhenBound, "`how` a server becomes Ready: bound, once its first port is; or self, by its own report")
+	flags.StringVar(&f.StateDir, "state-dir", "./portd-agent", "`directory` of the servers' state and logs; agents can share it")
+	flags.DurationVar((*time.Duration)(&f.Node.HeartbeatTTL), "heartbeat-ttl", 15*time.Second, "how long the node stays ready without an agent")
+	addAddrFlag(command)
+	// Flags after the program are its own, even without "--".
+	flags.SetInterspersed(false)
+	cobra.CheckErr(errors.Join(command.MarkFlagRequired("set"), command.MarkFlagDirname("state-dir")))
+	completeFlag(command, "set", setKind.complete)
+	completeFlag(command, "ready", cobra.FixedCompletions([]string{readyWhenBound, readyBySelf}, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
+	f.Command, f.SelfReady = args, strings.EqualFold(f.ready, readyBySelf)
+	switch {
+	case len(args) == 0:
+		return errors.New("agent needs a command, as in: portd agent --set lobby -- ./server -port {game}")
+	case !f.SelfReady && !strings.EqualFold(f.ready, readyWhenBound):
+		return fmt.Errorf("--ready must be %s or %s", readyWhenBound, readyBySelf)
+	case f.Node.HeartbeatTTL < api.MinTTL:
+		return fmt.Errorf("--heartbeat-ttl must be %v or more", api.MinTTL)
+	case f.StateDir == "":
+		return errors.New("--state-dir must name a directory")
+	}
+	if f.Set, err = api.NormalizeName("--set", f.Set); err != nil {
+		return err
+	}
+	if f.Addrs = addrsOf(command); len(f.Addrs) == 0 {
+		f.Addrs = []string{client.DefaultAddr}
+	}
+	if _, err := client.New(client.Config{Addrs: f.Addrs}); err != nil {
+		return err
+	}
+
+	if command.Flags().Changed("capacity") {
+		f.Node.Capacity = &f.capacity
+	}
+	f.Node.Ranges = map[string]string{}
+	for _, r := range f.ranges {
+		f.Node.Ranges[r.Name] = r.Ports
+	}
+	if err := defaultNode(command, &f.Node.Name); err != nil {
+		return err
+	}
+	return f.Node.Normalize()
+}
+
+// keepCommand is the parent that an agent gives each server.
+func keepCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    keeper.Verb + " DIR",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE:   work(func(_ *cobra.Command, args []string) error { return keeper.Keep(keeper.Dir(args[0])) }),
+	}
+}
