@@ -96,7 +96,9 @@ func unresolve(ports []Port) (request []Port, picked, places []int) {
 	for i := 0; i < len(ports); i++ {
 		p := ports[i]
 		places, picked = append(places, i), append(picked, p.HostPort)
-		if i+1 < len(ports) {
+		policy, _ := normalizeEnum("", p.PortPolicy, Dynamic, Passthrough, None)
+		// Two picks that have no numbers yet are not halves, however they are named.
+		if i+1 < len(ports) && (p.HostPort != 0 || policy == None) {
 			joined := p
 			joined.Name, joined.Protocol = strings.TrimSuffix(strings.TrimSuffix(p.Name, "tcp"), "-"), TCPUDP
 			if tcp, udp := joined.Split(); tcp == p && udp == ports[i+1] {
@@ -104,7 +106,7 @@ func unresolve(ports []Port) (request []Port, picked, places []int) {
 				i++
 			}
 		}
-		switch policy, _ := normalizeEnum("", p.PortPolicy, Dynamic, Passthrough); {
+		switch {
 		case policy == Passthrough && p.ContainerPort == p.HostPort:
 			p.HostPort, p.ContainerPort = 0, 0
 		case policy.Picks():

@@ -25,6 +25,9 @@ func TestUnresolve(t *testing.T) {
 		"halves":          {ports{picked("a-tcp", api.TCP, 7), picked("a-udp", api.UDP, 7)}, ports{picked("a", api.TCPUDP, 0)}},
 		"unnamed halves":  {ports{picked("tcp", api.TCP, 7), picked("udp", api.UDP, 7)}, ports{picked("", api.TCPUDP, 0)}},
 		"a trailing dash": {ports{picked("a--tcp", api.TCP, 7), picked("a--udp", api.UDP, 7)}, ports{picked("a-", api.TCPUDP, 0)}},
+		"picks without numbers": {
+			ports{picked("a-tcp", api.TCP, 0), picked("a-udp", api.UDP, 0)}, ports{picked("a-tcp", api.TCP, 0), picked("a-udp", api.UDP, 0)},
+		},
 		"named like halves": {
 			ports{picked("a-tcp", api.TCP, 7), picked("a-udp", api.UDP, 8)}, ports{picked("a-tcp", api.TCP, 0), picked("a-udp", api.UDP, 0)},
 		},

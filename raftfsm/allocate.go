@@ -46,7 +46,7 @@ func (f *FSM) allocate(body *wire.Reader) Result {
 func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 	// A repeat is answered even if its range has gone since.
 	existing, idTaken := n.leases.Get(header.ID)
-	if idTaken && existing.Header().Request == header.Request {
+	if idTaken && repeats(existing.Header().Request, header.Request, f.ports) {
 		f.renew(n, existing)
 		return Result{lease: existing}
 	}
@@ -60,6 +60,12 @@ func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 		return Result{refusal: refusal}
 	}
 	return Result{Changed: true, lease: f.grant(f.ownPresent(n), header, f.ports)}
+}
+
+// repeats reports whether a request, whose entries are given too, is the granted
+// one. A sync cannot tell dns-tcp and dns-udp from a TCPUDP entry, and adopts them as that.
+func repeats(granted, request packed.Request, entries []api.Port) bool {
+	return granted == request || granted == packed.RequestOf(api.Unresolve(entries))
 }
 
 // grant records a lease for entries that [FSM.take] has taken.

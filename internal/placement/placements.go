@@ -52,6 +52,8 @@ func (r record) answers(request api.Placement) bool {
 	if r.Mended {
 		stored.NodeSelector, stored.Scheduling, stored.Overflow = request.NodeSelector, request.Scheduling, request.Overflow
 	}
+	// An answer that is put back has dns-tcp and dns-udp joined, even if they were asked for singly.
+	stored.Ports, request.Ports = api.Unresolve(stored.Ports), api.Unresolve(request.Ports)
 	return canonical(stored) == canonical(request)
 }
 

@@ -94,3 +94,22 @@ func TestSyncTakesLeasesAsGETSpelledThem(t *testing.T) {
 	m.do("POST", "/v1/sync", report)
 	equal(t, "the adopted ports", m.leases("")[0].Ports, ports)
 }
+
+func TestEntriesNamedLikeTheHalvesOfTCPUDPCanBeRepeated(t *testing.T) {
+	m := serve(t)
+	request := ask("dns", api.Port{Name: "dns-tcp", HostPort: 53}, api.Port{Name: "dns-udp", HostPort: 53, Protocol: api.UDP})
+	lease := m.grant(request)
+	m.free("n1", "dns")
+	adopted := m.sync(api.SyncRequest{Node: "n1", Leases: []api.Lease{lease}}).Adopted
+	equal(t, "the repeat after an adoption", []api.Lease{m.grant(request)}, adopted)
+
+	m.addNodes("n2")
+	placement := m.place("dns", `{"ports":[{"name":"dns-tcp","hostPort":53},{"name":"dns-udp","hostPort":53,"protocol":"UDP"}]}`)
+	equal(t, "the placement, put back", m.place("dns", m.text("GET", "/v1/placements/dns", "")), placement)
+
+	// Two picks ask for two numbers, which is another request.
+	m.grant(ask("picked", api.Port{Name: "dns", Protocol: api.TCPUDP}))
+	refusal(t, errorOf(m.allocate(ask("picked", api.Port{Name: "dns-tcp"}, api.Port{Name: "dns-udp", Protocol: api.UDP}))), api.ErrIDConflict)
+	m.place("picked", `{"ports":[{"name":"dns","protocol":"TCPUDP"}]}`)
+	refusal(t, errorOf(m.tryPlace("picked", `{"ports":[{"name":"dns-tcp"},{"name":"dns-udp","protocol":"UDP"}]}`)), api.ErrIDConflict)
+}
