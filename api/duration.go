@@ -10,6 +10,8 @@ type Duration time.Duration
 const (
 	MinTTL  = Duration(time.Second)
 	MaxWait = Duration(5 * time.Minute)
+	// minHeartbeatTTL is the shortest tick of a shard's clock.
+	minHeartbeatTTL = Duration(100 * time.Millisecond)
 	// maxTimer keeps deadlines far from overflowing.
 	maxTimer = Duration(10 * 365 * 24 * time.Hour)
 )

@@ -81,7 +81,7 @@ func (n *Node) Normalize() error {
 		capacityErr = Invalidf("capacity", "must be 0 or more")
 	}
 	return orNil(nameErr, checkAddress(n.Address), n.Labels.check("labels"), setsErr, capacityErr, reservedErr, rangesErr,
-		n.HeartbeatTTL.check("heartbeatTTL", MinTTL, maxTimer))
+		n.HeartbeatTTL.check("heartbeatTTL", minHeartbeatTTL, maxTimer))
 }
 
 // checkAddress accepts what a host name or an IP address is made of, so that an

@@ -93,16 +93,17 @@ func TestRenewRequest(t *testing.T) {
 
 func TestBoundsOfDurations(t *testing.T) {
 	const century = api.Duration(100 * 365 * 24 * time.Hour)
-	for d, allowed := range map[api.Duration]struct{ ttl, wait, cooldown bool }{
-		-1: {}, 0: {true, true, true}, api.MinTTL - 1: {false, true, true}, api.MinTTL: {true, true, true},
-		api.MaxWait: {true, true, true}, api.MaxWait + 1: {true, false, true}, century: {},
+	for d, allowed := range map[api.Duration]struct{ ttl, heartbeat, wait, cooldown bool }{
+		-1: {}, 0: {true, true, true, true}, api.MinTTL/10 - 1: {false, false, true, true}, api.MinTTL / 10: {false, true, true, true},
+		api.MinTTL - 1: {false, true, true, true}, api.MinTTL: {true, true, true, true},
+		api.MaxWait: {true, true, true, true}, api.MaxWait + 1: {true, true, false, true}, century: {},
 	} {
 		unless := func(allowed bool, field string) string { return map[bool]string{false: field}[allowed] }
 		t.Run(d.String(), faults{
 			{unless(allowed.ttl, "ttl"), &api.AllocateRequest{Node: "n1", ID: "a", Ports: ports{}, TTL: d}},
 			{unless(allowed.ttl, "ttl"), &api.Placement{Name: "a", Ports: ports{}, TTL: d}},
 			{unless(allowed.ttl, "leases[0].ttl"), reporting(api.Lease{ID: "a", Ports: ports{}, TTL: d})},
-			{unless(allowed.ttl, "heartbeatTTL"), &api.Node{Name: "n1", HeartbeatTTL: d}},
+			{unless(allowed.heartbeat, "heartbeatTTL"), &api.Node{Name: "n1", HeartbeatTTL: d}},
 			{unless(allowed.wait, "wait"), &api.AllocateRequest{Node: "n1", ID: "a", Ports: ports{}, Wait: d}},
 			{unless(allowed.cooldown, "cooldown"), &api.Range{Name: "a", Ports: "1", Cooldown: d}},
 		}.check)
