@@ -77,7 +77,10 @@ func (s *Shard) leadershipLoop() {
 			ctx, end := context.WithCancel(s.closing)
 			s.terms.begin(ctx)
 			s.workers.Go(func() { s.tickLoop(ctx) })
-			for s.leadsIn(term) && s.awaitHint() {
+			for s.leadsIn(term) {
+				if !s.awaitHint() {
+					break
+				}
 			}
 			end()
 		}

@@ -148,13 +148,13 @@ func idsOf(leases []api.Lease) (ids []string) {
 func numbered(prefix string, i int) string { return fmt.Sprintf("%s%02d", prefix, i) }
 
 // refusal checks the code of an error and parts of its message, and returns it.
-func refusal(t *testing.T, err error, code api.Code, parts ...string) *api.Error {
+func refusal(t *testing.T, err error, code api.Code, parts ...string) api.Error {
 	t.Helper()
 	portdtest.Fails(t, err, code, parts...)
 	if err == nil || !errors.Is(err, code) {
 		t.FailNow()
 	}
-	return api.AsError(err)
+	return *api.AsError(err)
 }
 
 func errorOf[A any](_ A, err error) error { return err }
