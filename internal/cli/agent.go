@@ -69,7 +69,7 @@ over. To stop them, scale or delete the set, or drain the node.`,
 	addAddrFlag(command)
 	// Flags after the program are its own, even without "--".
 	flags.SetInterspersed(false)
-	cobra.CheckErr(errors.Join(command.MarkFlagRequired("set"), command.MarkFlagDirname("state-dir")))
+	cobra.CheckErr(command.MarkFlagDirname("state-dir"))
 	completeFlag(command, "set", setKind.complete)
 	completeFlag(command, "ready", cobra.FixedCompletions([]string{readyWhenBound, readyBySelf}, cobra.ShellCompDirectiveNoFileComp))
 	return command

@@ -19,6 +19,7 @@ import (
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	portdtest.Program(t, "sh")
+	portdtest.Program(t, "curl")
 	for _, script := range portdtest.Must(filepath.Glob("testdata/*.txtar"))(t) {
 		t.Run(filepath.Base(script), func(t *testing.T) {
 			t.Parallel()
