@@ -48,6 +48,7 @@ const (
 	kindHeartbeat
 	kindDeleteNode
 	kindPlace
+	kindStop
 	kindEnd
 )
 

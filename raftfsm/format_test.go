@@ -47,7 +47,7 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 			Ranges: map[string]string{"default": "9000-9010"}, HeartbeatTTL: api.Duration(time.Minute),
 		}},
 		raftfsm.Heartbeat{Node: "n3"},
-		&raftfsm.Place{Lease: place("n3", "a", pick(0)).Lease, Selector: api.Labels{"zone": "a"}, Guard: put("set", "lobby", "", 1).Record},
+		&raftfsm.Place{Lease: place("n3", "a", pick(0)).Lease, Selector: api.Labels{"zone": "a"}, Set: "lobby", Guard: put("set", "lobby", "", 1).Record},
 		raftfsm.Retry{Allocate: withTTL(time.Minute, allocate(t, "waited", dynamic))},
 		&raftfsm.Renew{Node: "n1", IDs: []string{"waited", "missing"}},
 		report(t, api.SyncRequest{Node: "n4", UpToSerial: 3, MatchLabels: api.Labels{"game": "go"}, Complete: true, Leases: []api.Lease{
@@ -55,6 +55,11 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 		}}),
 		raftfsm.DeleteNode{Node: "n4", Force: true},
 		putNode(t, api.Node{Name: "n5", Ready: new(false), Cordoned: true, Draining: true}),
+		raftfsm.Stop{Node: "n3", ID: "placement/a", Serial: 1, Grace: time.Minute},
+		raftfsm.Txn{
+			{Record: raftfsm.Record{Kind: "server", Name: "soon", Key: "lobby"}, Blind: true, Alarm: new(time.Second)},
+			{Record: raftfsm.Record{Kind: "server", Name: "late", Key: "lobby"}, Blind: true, Alarm: new(time.Hour)},
+		},
 		raftfsm.Resume{},
 		raftfsm.Tick{},
 	}
@@ -67,7 +72,8 @@ func goldenRebuilt(t *testing.T, saved *raftfsm.View) *raftfsm.FSM {
 	t.Helper()
 	fsm, pending := rebuild(t, everyNode, 1000, saved), place("v1", "b", pick(0))
 	pending.Virtual = true
-	after(fsm, time.Minute, goldenCommands(t)[0], report(t, api.SyncRequest{Node: "n1", Complete: true}), pending)
+	after(fsm, time.Minute, goldenCommands(t)[0], report(t, api.SyncRequest{Node: "n1", Complete: true}), pending,
+		raftfsm.Stop{Node: "v1", ID: "placement/b", Serial: 1001, Grace: time.Minute})
 	return fsm
 }
 
@@ -87,6 +93,7 @@ func TestStoredRebuiltShardKeepsItsMeaning(t *testing.T) {
 	bound, _ := view.Owned("n3", "placement/a")
 	pending, _ := view.Owned("v1", "placement/b")
 	same(t, "restored, and virtual", []bool{bound.Restored, bound.Virtual, pending.Restored, pending.Virtual}, []bool{true, false, false, true})
+	same(t, "the pending lease is stopping", pending.Lease.Stopping, true)
 	same(t, "n3, which missed its heartbeat, is ready", slices.Collect(view.Nodes("n2"))[0].Status.Ready, false)
 }
 
@@ -123,7 +130,7 @@ func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
 	want := newModel()
 	for _, command := range goldenCommands(t) {
 		switch c := command.(type) {
-		case raftfsm.Txn:
+		case raftfsm.Txn, raftfsm.Stop:
 		case raftfsm.Retry:
 			want.apply(c.Allocate)
 		case *raftfsm.Place:
@@ -139,6 +146,7 @@ func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
 		same(t, "the next grant", observe(next, after(fsm, time.Second, next)[0]), wantNext)
 		checkReads(t, fsm.View(), want)
 		same(t, "records", slices.Collect(fsm.View().Records("set", "")), []raftfsm.Record{put("set", "lobby", "{}", 1).Record})
+		same(t, "alarms that rang", slices.Collect(fsm.View().Rung("server")), []string{"soon"})
 		same(t, "the kind's version", fsm.View().KindVersion("set"), 3)
 	}
 }

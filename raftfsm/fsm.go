@@ -68,6 +68,7 @@ var appliers = [kindEnd]func(*FSM, *wire.Reader) Result{
 	kindHeartbeat:  (*FSM).heartbeat,
 	kindDeleteNode: (*FSM).deleteNode,
 	kindPlace:      (*FSM).place,
+	kindStop:       (*FSM).stop,
 }
 
 // Apply applies an entry made by [NewEntry], and returns a []Result with one

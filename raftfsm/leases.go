@@ -60,7 +60,7 @@ func (f *FSM) changedLeases(n *node) {
 
 // renew returns the node, which it may have had to copy.
 func (f *FSM) renew(n *node, lease packed.Lease) *node {
-	if header := lease.Header(); header.TTL != 0 {
+	if header := lease.Header(); header.TTL != 0 && !header.Stopping {
 		n = f.own(n)
 		f.setLeaseDeadline(n, header.ID, f.live.clock+header.TTL)
 	}

@@ -40,14 +40,16 @@ type node struct {
 	misses uint64
 
 	// These are the shard's counts of changes at the last change to this node's
-	// leases, to anything that it shows, and to its spec.
-	leaseVersion, version, specVersion uint64
+	// leases, to anything that it shows, to its spec, and to its standing.
+	leaseVersion, version, specVersion, standingVersion uint64
 
 	// The rest is derived. All copies of a node share its ports, so in a View
 	// they show the present, and are only advice.
 	ports *ports.Table
 	// rank is its entry among the placeable nodes, if it has one.
-	rank  rank
+	rank rank
+	// noted is its standing when it was last settled.
+	noted Standing
 	epoch uint64
 }
 
@@ -103,6 +105,7 @@ func (f *FSM) settle(n *node) {
 		f.setDeadline(n, f.live.clock+forgetAfter)
 	}
 	f.rerank(n)
+	f.noteStanding(n)
 	if n.gone && n.marks[ports.Cooling].Len()+n.marks[ports.Busy].Len() == 0 {
 		f.live.nodes.Delete(n.name)
 	}

@@ -83,9 +83,10 @@ func (f *FSM) ranked(virtual bool, scheduling api.Scheduling) iter.Seq[rank] {
 
 // Demand is a number of placements that are alike.
 type Demand struct {
-	// Ports are as in [Place].
+	// Ports, Selector and Set are as in [Place].
 	Ports      []api.Port     `json:"ports"`
 	Selector   api.Labels     `json:"selector,omitempty"`
+	Set        string         `json:"set,omitzero"`
 	Scheduling api.Scheduling `json:"scheduling"`
 	Count      int            `json:"count"`
 	// Explain asks for more, if the shard has no real node that fits. That
@@ -136,7 +137,7 @@ func (a Advisor) Offer(demand Demand) Offer {
 	offer.Obstacles = map[Obstacle]int{}
 	for _, n := range f.live.nodes.Scan {
 		if !n.gone && !n.isVirtual() {
-			offer.Obstacles[cmp.Or(f.obstacleOn(n, demand.Selector), PortsNotFree)]++
+			offer.Obstacles[cmp.Or(f.obstacleOn(n, demand.Selector, demand.Set), PortsNotFree)]++
 		}
 	}
 	if demand.Overflow {
@@ -149,7 +150,7 @@ func (f *FSM) candidates(demand Demand, virtual bool, scheduling api.Scheduling)
 	wanted := demand.Count
 	for r := range f.ranked(virtual, scheduling) {
 		n := f.lookUp(r.node)
-		if f.obstacleOn(n, demand.Selector) != "" {
+		if f.obstacleOn(n, demand.Selector, demand.Set) != "" {
 			continue
 		}
 		room := min(f.room(n, demand.Ports), demand.Count)

@@ -21,6 +21,8 @@ type Place struct {
 	Lease Allocate
 	// Selector has the labels that the node must have.
 	Selector api.Labels
+	// Set, if given, is the set that the node must admit.
+	Set string
 	// Virtual asks for a virtual node of exactly that selector, and creates it
 	// if there is no node of that name.
 	Virtual bool
@@ -33,12 +35,12 @@ func (*Place) kind() commandKind { return kindPlace }
 func (c *Place) appendBody(dst []byte) []byte {
 	dst = c.Guard.appendTo(dst)
 	dst = packed.AppendLabels(dst, c.Selector)
-	dst = wire.AppendBool(dst, c.Virtual)
+	dst = wire.AppendBool(wire.AppendString(dst, c.Set), c.Virtual)
 	return c.Lease.appendBody(dst)
 }
 
 func (f *FSM) place(body *wire.Reader) Result {
-	guard, selector, virtual := readRecord(body), packed.Labels(body.Text()).Unpack(), body.Bool()
+	guard, selector, set, virtual := readRecord(body), packed.Labels(body.Text()).Unpack(), body.Text(), body.Bool()
 	n, header, ok := f.readAllocate(body)
 	if !ok {
 		return refuseMalformed()
@@ -54,7 +56,7 @@ func (f *FSM) place(body *wire.Reader) Result {
 	}
 
 	founding := virtual && n.gone
-	eligible := founding || n.isVirtual() == virtual && f.obstacleOn(n, selector) == ""
+	eligible := founding || n.isVirtual() == virtual && f.obstacleOn(n, selector, set) == ""
 	if !eligible || !f.take(n, f.ports, nil) {
 		return refuse(api.Errorf(api.ErrNoNodeFits, "node %s has changed since it was chosen", n.name))
 	}
@@ -74,13 +76,14 @@ const (
 	Draining     Obstacle = "draining"
 	Cordoned     Obstacle = "cordoned"
 	OtherLabels  Obstacle = "not matching the nodeSelector"
+	OtherSets    Obstacle = "kept for other sets"
 	AtCapacity   Obstacle = "at capacity"
 	AwaitingSync Obstacle = "needing a sync"
 	PortsNotFree Obstacle = "without the ports free"
 )
 
 // obstacleOn returns what but its ports keeps a placement off a node, or "".
-func (f *FSM) obstacleOn(n *node, selector api.Labels) Obstacle {
+func (f *FSM) obstacleOn(n *node, selector api.Labels, set string) Obstacle {
 	switch {
 	case n.isVirtual() && maps.Equal(n.spec.Labels, selector):
 		return ""
@@ -92,6 +95,8 @@ func (f *FSM) obstacleOn(n *node, selector api.Labels) Obstacle {
 		return Cordoned
 	case !n.spec.Labels.Match(selector):
 		return OtherLabels
+	case set != "" && n.spec.Sets != nil && !n.spec.Sets[set]:
+		return OtherSets
 	case n.slots() <= 0:
 		return AtCapacity
 	case f.live.NodeNeedsSync(n.name):

@@ -22,6 +22,7 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 		rebuilt.lastSerial = max(rebuilt.lastSerial, view.lastSerial)
 		rebuilt.leaseChanges = max(rebuilt.leaseChanges, view.leaseChanges)
 		rebuilt.nodeChanges = max(rebuilt.nodeChanges, view.nodeChanges)
+		rebuilt.standingChanges = max(rebuilt.standingChanges, view.standingChanges)
 		for name, n := range view.nodes.Scan {
 			if !belongs(name) {
 				continue
@@ -34,6 +35,9 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 			if record.Key != "" && belongs(record.Key) {
 				rebuilt.records.Set(key, record)
 				rebuilt.kindVersions.Set(record.Kind, max(rebuilt.KindVersion(record.Kind), view.KindVersion(record.Kind)))
+				if at, set := view.alarms.Get(key); set {
+					rebuilt.alarms.Set(key, max(at-view.clock, 1))
+				}
 			}
 		}
 	}
@@ -46,7 +50,7 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 func (n *node) restarted(saved *View) *node {
 	copied := &node{
 		name: n.name, cursors: slices.Clone(n.cursors), spec: n.spec, lapsed: n.lapsed, gone: n.gone,
-		leaseVersion: n.leaseVersion, version: n.version, specVersion: n.specVersion,
+		leaseVersion: n.leaseVersion, version: n.version, specVersion: n.specVersion, standingVersion: n.standingVersion,
 	}
 	for id, lease := range n.leases.Scan {
 		copied.leases.Load(id, lease)

@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -30,6 +31,11 @@ type Write struct {
 	Delete bool
 	// OnlyCheck makes it a condition and nothing more.
 	OnlyCheck bool
+	// Blind drops the condition, for a writer that guards its Txn with another record.
+	Blind bool
+	// Alarm, if given, sets the record's alarm to ring after that long on the
+	// shard's clock, or with 0 clears it. See [View.Rung].
+	Alarm *time.Duration
 }
 
 // Txn makes all of its writes if all of their conditions hold, and otherwise
@@ -40,7 +46,13 @@ func (Txn) kind() commandKind { return kindTxn }
 
 func (t Txn) appendBody(dst []byte) []byte {
 	for _, w := range t {
-		dst = wire.AppendBool(wire.AppendBool(w.appendTo(dst), w.Delete), w.OnlyCheck)
+		dst = w.appendTo(dst)
+		for _, flag := range []bool{w.Delete, w.OnlyCheck, w.Blind, w.Alarm != nil} {
+			dst = wire.AppendBool(dst, flag)
+		}
+		if w.Alarm != nil {
+			dst = wire.AppendDuration(dst, *w.Alarm)
+		}
 	}
 	return dst
 }
@@ -48,22 +60,32 @@ func (t Txn) appendBody(dst []byte) []byte {
 func (f *FSM) transact(body *wire.Reader) Result {
 	var txn Txn
 	for body.More() {
-		txn = append(txn, Write{Record: readRecord(body), Delete: body.Bool(), OnlyCheck: body.Bool()})
+		w := Write{Record: readRecord(body), Delete: body.Bool(), OnlyCheck: body.Bool(), Blind: body.Bool()}
+		if body.Bool() {
+			w.Alarm = new(body.Duration())
+		}
+		txn = append(txn, w)
 	}
 	if body.Close() != nil {
 		return refuseMalformed()
 	}
 	for _, w := range txn {
-		if f.live.Record(w.Kind, w.Name).Version != w.Version {
+		if !w.Blind && f.live.Record(w.Kind, w.Name).Version != w.Version {
 			return Result{}
 		}
 	}
 
 	result := Result{Changed: true}
 	for _, w := range txn {
-		if !w.OnlyCheck {
-			result.Version = f.write(w)
+		switch {
+		case w.OnlyCheck:
+			continue
+		case w.Delete:
+			f.setAlarm(w.Record, 0)
+		case w.Alarm != nil:
+			f.setAlarm(w.Record, *w.Alarm)
 		}
+		result.Version = f.write(w)
 	}
 	return result
 }

@@ -45,6 +45,10 @@ func (f *FSM) adopt(view *View) (err error) {
 		view.leaseCount += n.leases.Len()
 		derived.armAll(n)
 		derived.rerank(n)
+		n.noted = n.standing()
+	}
+	for key, at := range view.alarms.Scan {
+		derived.timers.Set(timer{at: at, kind: alarmTimer, id: key})
 	}
 	f.lock()
 	defer f.mu.Unlock()
@@ -110,6 +114,8 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 	case sectionRecord:
 		record := readRecord(&r)
 		b.view.records.Load(recordKey(record.Kind, record.Name), record)
+	case sectionAlarm:
+		b.view.alarms.Load(r.Text(), r.Duration())
 	case sectionNode:
 		b.node = readNode(&r)
 		if _, repeated := b.view.nodes.Load(b.node.name, b.node); repeated {

@@ -32,6 +32,7 @@ const (
 	sectionLease // of the node before it: its deadline, then itself
 	sectionNeedsSync
 	sectionSynced
+	sectionAlarm
 )
 
 // Snapshot returns the present state. It takes constant time; the work is done
@@ -74,6 +75,9 @@ func (v *View) Save(w io.Writer) error {
 	for _, record := range v.records.Scan {
 		out.end(record.appendTo(out.begin(sectionRecord)))
 	}
+	for key, at := range v.alarms.Scan {
+		out.end(wire.AppendDuration(wire.AppendString(out.begin(sectionAlarm), key), at))
+	}
 	for _, n := range v.nodes.Scan {
 		out.end(n.appendTo(out.begin(sectionNode)))
 		for id, lease := range n.leases.Scan {
@@ -91,11 +95,11 @@ func (v *View) Save(w io.Writer) error {
 
 // counters lists the counters in the order in which they are stored.
 func (v *View) counters() []*uint64 {
-	return []*uint64{&v.lastSerial, &v.restoredSerial, &v.leaseChanges, &v.nodeChanges, &v.roomChanges, &v.allNodesVersion}
+	return []*uint64{&v.lastSerial, &v.restoredSerial, &v.leaseChanges, &v.nodeChanges, &v.roomChanges, &v.standingChanges, &v.allNodesVersion}
 }
 
 func (n *node) counters() []*uint64 {
-	return []*uint64{&n.leaseVersion, &n.version, &n.specVersion, &n.misses}
+	return []*uint64{&n.leaseVersion, &n.version, &n.specVersion, &n.standingVersion, &n.misses}
 }
 
 func (n *node) appendTo(dst []byte) []byte {

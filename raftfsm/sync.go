@@ -111,7 +111,7 @@ func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) 
 			return n, n.portConflict(&entries[i], i)()
 		}
 	}
-	n, header.Owned = f.ownPresent(n), false
+	n, header.Owned, header.Stopping = f.ownPresent(n), false, false
 	outcome.adopted = append(outcome.adopted, string(f.addLease(n, header, entries)))
 	return n, nil
 }

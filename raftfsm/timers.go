@@ -34,15 +34,16 @@ const (
 	leaseTimer timerKind = iota
 	nodeTimer
 	markTimer
+	alarmTimer
 )
 
-// timer is a deadline that a node holds. The set of them is derived from the
-// nodes and is in one total order, so every replica fires the same ones.
+// timer is a deadline that a node or a record holds. The set of them is derived
+// from those and is in one total order, so every replica fires the same ones.
 type timer struct {
 	at   time.Duration
 	node string
 	kind timerKind
-	id   string    // of a lease
+	id   string    // of a lease, or the key of a record
 	bar  ports.Bar // of a mark
 	port uint16    // the first of a mark
 }
@@ -105,6 +106,10 @@ func (f *FSM) fireTimers() {
 		due, pending := f.timers.Min()
 		if !pending || due.at > f.live.clock {
 			return
+		}
+		if due.kind == alarmTimer {
+			f.ring(due)
+			continue
 		}
 		n := f.own(f.lookUp(due.node))
 		switch {

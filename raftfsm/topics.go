@@ -10,12 +10,13 @@ type Topic struct {
 }
 
 const (
-	ofLeases   = "leases"
-	ofNodes    = "nodes"
-	ofRecords  = "records"
-	ofRoom     = "room"
-	ofMisses   = "misses"
-	ofDeadline = "deadline"
+	ofLeases    = "leases"
+	ofNodes     = "nodes"
+	ofRecords   = "records"
+	ofRoom      = "room"
+	ofMisses    = "misses"
+	ofDeadline  = "deadline"
+	ofStandings = "standings"
 )
 
 // LeasesTopic is the leases of a node, or with "" of every node. A renewal is no change.
@@ -35,12 +36,15 @@ func RoomTopic(node string) Topic { return Topic{Of: ofRoom, Name: node} }
 // those of the node, whatever their id, that found no lease.
 func MissTopic(node, id string) Topic { return Topic{Of: ofMisses, Scope: node, Name: id} }
 
+// StandingsTopic changes when a node is registered or removed, or its [Standing] changes.
+func StandingsTopic() Topic { return Topic{Of: ofStandings} }
+
 // DeadlineTopic changes when [Advisor.NextDeadline] moves closer.
 func DeadlineTopic() Topic { return Topic{Of: ofDeadline} }
 
 // Version returns a number that differs after a change to the topic. It counts
-// changes, not entries. Only the topics of leases, nodes and records have
-// numbers of their own; the others share one with their like.
+// changes, not entries. Only the topics of leases, nodes, standings and records
+// have numbers of their own; the others share one with their like.
 func (v *View) Version(topic Topic) uint64 {
 	if topic.Of == ofRecords {
 		if topic.Name == "" {
@@ -53,6 +57,8 @@ func (v *View) Version(topic Topic) uint64 {
 		return v.LeaseVersion(topic.Name)
 	case ofNodes:
 		return v.nodeVersion(topic.Name)
+	case ofStandings:
+		return v.standingChanges
 	case ofMisses:
 		if n, ok := v.nodes.Get(topic.Scope); ok {
 			return n.misses

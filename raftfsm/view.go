@@ -18,6 +18,8 @@ type View struct {
 	ranges       rangeTable
 	records      btree.Map[string, Record]
 	kindVersions btree.Map[string, uint64]
+	// alarms has, under the key of a record, when its alarm rings.
+	alarms btree.Map[string, time.Duration]
 
 	// clock is the time for which the shard has been able to commit.
 	clock      time.Duration
@@ -25,7 +27,7 @@ type View struct {
 	leaseCount int
 	// These count changes, for versions. allNodesVersion is nodeChanges at the
 	// last change that showed on every node.
-	leaseChanges, nodeChanges, roomChanges, allNodesVersion uint64
+	leaseChanges, nodeChanges, roomChanges, standingChanges, allNodesVersion uint64
 
 	// needsSync is set from a Rebuild until a Resume, and synced has the nodes
 	// that are exempt. restoredSerial is lastSerial as of the Rebuild.
@@ -40,6 +42,7 @@ func (v *View) share() *View {
 	shared.nodes = *v.nodes.Copy()
 	shared.records = *v.records.Copy()
 	shared.kindVersions = *v.kindVersions.Copy()
+	shared.alarms = *v.alarms.Copy()
 	shared.synced = *v.synced.Copy()
 	return &shared
 }
@@ -66,6 +69,14 @@ func successor(s string) string { return s + "\x00" }
 
 // LeaseCount returns the number of leases.
 func (v *View) LeaseCount() int { return v.leaseCount }
+
+// LeasesOn returns the number of leases on a node.
+func (v *View) LeasesOn(node string) int {
+	if n, ok := v.nodes.Get(node); ok {
+		return n.leases.Len()
+	}
+	return 0
+}
 
 // CheckRanges returns an error if normalized entries name a range that does not exist.
 func (v *View) CheckRanges(entries []api.Port) error {

@@ -1,6 +1,9 @@
 package backup
 
-import "github.com/portd/portd/internal/lease"
+import (
+	"github.com/portd/portd/internal/lease"
+	"github.com/portd/portd/internal/serverset"
+)
 
 // Summary describes a backup.
 type Summary struct {
@@ -11,6 +14,8 @@ type Summary struct {
 	Ranges       int    `json:"ranges"`
 	Nodes        int    `json:"nodes"`
 	Leases       int    `json:"leases"`
+	Sets         int    `json:"sets"`
+	Servers      int    `json:"servers"`
 }
 
 // Summary counts what the backup holds.
@@ -22,6 +27,8 @@ func (b *Backup) Summary() Summary {
 	for _, shard := range b.shards {
 		s.Nodes += shard.NodeCount()
 		s.Leases += shard.LeaseCount()
+		sets, servers := serverset.Count(shard)
+		s.Sets, s.Servers = s.Sets+sets, s.Servers+servers
 	}
 	return s
 }

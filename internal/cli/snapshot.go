@@ -139,5 +139,7 @@ func showSummary(out output, s backup.Summary) error {
 		row(w, "ranges", strconv.Itoa(s.Ranges))
 		row(w, "nodes", strconv.Itoa(s.Nodes))
 		row(w, "leases", strconv.Itoa(s.Leases))
+		row(w, "sets", strconv.Itoa(s.Sets))
+		row(w, "servers", strconv.Itoa(s.Servers))
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/portd/portd/internal/member"
 	"github.com/portd/portd/internal/peer"
 	"github.com/portd/portd/internal/placement"
+	"github.com/portd/portd/internal/serverset"
 )
 
 const (
@@ -40,12 +41,13 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parts{config: &d.config, cluster: c}
+	p, broker := &parts{config: &d.config, cluster: c}, placement.NewBroker(c)
 	p.features = httpapi.Features{
 		Cluster:    c,
 		Leases:     lease.NewLeases(c),
 		Nodes:      lease.NewNodes(c),
-		Placements: placement.New(c, d.config.Log),
+		Placements: placement.New(broker, d.config.Log),
+		Sets:       serverset.New(c, broker, d.config.Log),
 		Ranges:     lease.NewRanges(c),
 		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
 		Backups:    backup.NewLive(c),
@@ -57,7 +59,7 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 // run runs the member's loops, and returns once ctx has ended and they have too.
 func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context) error{p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run} {
+	for _, loop := range []func(context.Context) error{p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run, p.features.Sets.Run} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {
 				fail(err)

@@ -98,14 +98,17 @@ func (o collection[T]) patch(ctx context.Context, c *fasthttp.RequestCtx) (objec
 	})
 }
 
-func (h handlers) deleteNode(ctx context.Context, c *fasthttp.RequestCtx) (answer api.DeleteResponse, _ error) {
-	name, err := pathName(c)
-	if err != nil {
-		return answer, err
-	}
-	force, err := boolParam(c.QueryArgs(), "force")
-	if err != nil {
-		return answer, err
-	}
-	return h.Nodes.Delete(ctx, name, force)
+// withForce makes a handler of a DELETE that takes force=true.
+func withForce(call func(ctx context.Context, name string, force bool) (api.DeleteResponse, error)) handler {
+	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer api.DeleteResponse, _ error) {
+		name, err := pathName(c)
+		if err != nil {
+			return answer, err
+		}
+		force, err := boolParam(c.QueryArgs(), "force")
+		if err != nil {
+			return answer, err
+		}
+		return call(ctx, name, force)
+	})
 }

@@ -23,12 +23,14 @@ func pathParam(c *fasthttp.RequestCtx, key string) (string, error) {
 	return strings.Clone(value), nil
 }
 
-func pathName(c *fasthttp.RequestCtx) (string, error) {
-	name, err := pathParam(c, "name")
+func pathName(c *fasthttp.RequestCtx) (string, error) { return namedInPath(c, "name") }
+
+func namedInPath(c *fasthttp.RequestCtx, key string) (string, error) {
+	name, err := pathParam(c, key)
 	if err != nil {
 		return "", err
 	}
-	return api.NormalizeName("name", name)
+	return api.NormalizeName(key, name)
 }
 
 // checkBodyName lets a body repeat the name in its path, but not contradict it.

@@ -42,11 +42,19 @@ func (h handlers) routes() []route {
 		func(n *api.Node) *string { return &n.Name }, func(n api.Node) string { return n.Version }}
 	placements := collection[api.Placement]{h, "placement", h.Placements,
 		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version }}
+	sets := collection[api.Set]{h, "set", h.Sets,
+		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version }}
 
-	return slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), []route{
+	return slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), sets.routes(), []route{
 		{method: del, path: "/v1/ranges/{name}", op: "delete_range", handle: withName(h.Ranges.Delete)},
-		{method: del, path: "/v1/nodes/{name}", op: "delete_node", params: []string{"force"}, handle: answering(h.deleteNode)},
+		{method: del, path: "/v1/nodes/{name}", op: "delete_node", params: []string{"force"}, handle: withForce(h.Nodes.Delete)},
 		{method: del, path: "/v1/placements/{name}", op: "delete_placement", handle: withName(h.Placements.Delete)},
+		{method: del, path: "/v1/sets/{name}", op: "delete_set", params: []string{"force"}, handle: withForce(h.Sets.Delete)},
+
+		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", params: listParams("state", "node"), handle: answering(h.listServers)},
+		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", params: watchParams(), handle: answering(h.getServer)},
+		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", handle: answering(h.changeServer)},
+		{method: post, path: "/v1/claim", op: "claim", handle: withBody(h.Sets.Claim)},
 
 		{method: post, path: "/v1/allocate", op: "allocate", handle: answering(h.allocate)},
 		{method: post, path: "/v1/free", op: "free", handle: withBody(h.Leases.Free)},

@@ -24,6 +24,7 @@ import (
 	"github.com/portd/portd/internal/lease"
 	"github.com/portd/portd/internal/member"
 	"github.com/portd/portd/internal/placement"
+	"github.com/portd/portd/internal/serverset"
 )
 
 const (
@@ -40,6 +41,7 @@ type Features struct {
 	Leases     *lease.Leases
 	Nodes      *lease.Nodes
 	Placements *placement.Placements
+	Sets       *serverset.Sets
 	Ranges     *lease.Ranges
 	Members    *member.Members
 	Backups    *backup.Live

@@ -90,6 +90,11 @@ type Signal struct {
 // subject, and wakes the controller with it, until ctx ends. Changes that come
 // while it is raised cost nothing, so a pass may leave it so.
 func (c *Controller) Follow(ctx context.Context, subject cluster.Subject) *Signal {
+	return c.FollowSlowly(ctx, subject, 0)
+}
+
+// FollowSlowly is Follow, but each group pauses after its signal is taken.
+func (c *Controller) FollowSlowly(ctx context.Context, subject cluster.Subject, pause time.Duration) *Signal {
 	s := new(Signal)
 	for _, group := range subject.Groups {
 		taken := make(chan struct{}, 1)
@@ -106,6 +111,7 @@ func (c *Controller) Follow(ctx context.Context, subject cluster.Subject) *Signa
 				select {
 				case <-ctx.Done():
 				case <-taken:
+					time.Sleep(pause)
 				}
 			}
 		}()

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/portd/portd/raftfsm"
 )
@@ -23,7 +24,8 @@ type Stored[T any] struct {
 func (s Stored[T]) Exists() bool { return s.Version != 0 }
 
 // Kind is a kind of object whose values are of type T, stored as JSON. Its
-// string is stored too, and must never change. Its methods do no I/O.
+// string is stored too, and must never change. Its methods do no I/O. An object
+// named OWNER/NAME belongs on the shard of OWNER.
 type Kind[T any] string
 
 // Get returns the named object of a view.
@@ -35,9 +37,15 @@ func (k Kind[T]) Get(view *raftfsm.View, name string) Stored[T] {
 func (k Kind[T]) All(view *raftfsm.View) iter.Seq[Stored[T]] { return k.after(view, "") }
 
 func (k Kind[T]) after(view *raftfsm.View, name string) iter.Seq[Stored[T]] {
+	return k.Within(view, "", name, "")
+}
+
+// Within yields, in order, the objects whose names are a prefix and then more
+// than after. It saves decoding those whose JSON lacks the text mention.
+func (k Kind[T]) Within(view *raftfsm.View, prefix, after, mention string) iter.Seq[Stored[T]] {
 	return func(yield func(Stored[T]) bool) {
-		for record := range view.Records(string(k), name) {
-			if !yield(k.decode(record)) {
+		for record := range view.Records(string(k), prefix+after) {
+			if !strings.HasPrefix(record.Name, prefix) || strings.Contains(record.Value, mention) && !yield(k.decode(record)) {
 				return
 			}
 		}
@@ -53,7 +61,8 @@ func (k Kind[T]) Put(object Stored[T]) raftfsm.Write {
 	if err != nil {
 		panic(fmt.Sprintf("object: a %s cannot be encoded: %v", k, err))
 	}
-	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Key: object.Name, Value: string(value), Version: object.Version}}
+	key, _, _ := strings.Cut(object.Name, "/")
+	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Key: key, Value: string(value), Version: object.Version}}
 }
 
 // Remove returns the write that deletes object, if its version is still the same.

@@ -6,29 +6,19 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
 )
 
-const (
-	// movePause spaces out the searches for room, as every free may prompt one.
-	movePause = 50 * time.Millisecond
-	moveBatch = 128
-)
+const moveBatch = 128
 
 // moveIfDue moves pending placements to the real nodes that can take them,
 // oldest first. With none pending it leaves the signal alone, which then costs nothing.
 func (s *session) moveIfDue(ctx context.Context) error {
-	if len(s.pending) == 0 || time.Now().Before(s.nextMove) || !s.roomMade.Take() {
+	if len(s.pending) == 0 || !s.roomMade.Take() {
 		return nil
 	}
-	defer func() {
-		s.nextMove = time.Now().Add(movePause)
-		time.AfterFunc(movePause, s.controller.Wake)
-	}()
-
 	oldestFirst := slices.SortedFunc(maps.Values(s.pending), func(a, b found) int {
 		return cmp.Or(a.Value.Created.Compare(b.Value.Created), cmp.Compare(a.Name, b.Name))
 	})
@@ -77,16 +67,16 @@ func (s *session) move(ctx context.Context, batch []found) (losers []found, _ er
 		return nil, err
 	}
 	var bindings []*binding
-	var renewals []step
+	var renewals []Step
 	for i, f := range batch {
 		for _, node := range (tally{}).choose(1, demands[i].Scheduling, offers[i].Real) {
 			bindings = append(bindings, &binding{found: f, ports: demands[i].Ports, node: node})
-			renewals = append(renewals, step{f.Value.Lease.Node, &raftfsm.Renew{Node: f.Value.Lease.Node, IDs: []string{f.Value.Lease.ID}}})
+			renewals = append(renewals, Step{f.Value.Lease.Node, &raftfsm.Renew{Node: f.Value.Lease.Node, IDs: []string{f.Value.Lease.ID}}})
 		}
 	}
 
 	// A placement whose lease has ended must not come back to life on a new one.
-	results, err := s.commit(ctx, renewals)
+	results, err := s.Commit(ctx, renewals)
 	if err != nil {
 		return nil, err
 	}
@@ -100,16 +90,16 @@ func (s *session) move(ctx context.Context, batch []found) (losers []found, _ er
 		return nil, err
 	}
 
-	var frees []step
+	var frees []Step
 	for _, b := range alive {
 		if before := s.pending[b.Name]; b.bound {
-			frees = append(frees, freeing(before.Value.Lease))
+			frees = append(frees, before.Value.Lease.Freeing())
 			delete(s.pending, b.Name)
 		} else if errors.Is(b.refusal, api.ErrNoNodeFits) {
 			losers = append(losers, before)
 		}
 	}
-	_, err = s.commit(ctx, frees)
+	_, err = s.Commit(ctx, frees)
 	return losers, err
 }
 

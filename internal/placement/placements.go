@@ -25,25 +25,12 @@ const kind object.Kind[record] = "placement"
 type record struct {
 	// Request is normalized.
 	Request api.Placement `json:"request"`
-	Lease   leaseRef      `json:"lease"`
+	Lease   LeaseRef      `json:"lease"`
 	// Created orders the pending, and tells a placement from a later one of its name.
 	Created time.Time `json:"created"`
 	// Mended says that Request was pieced together from a restored lease, which
 	// does not tell how its node was chosen.
 	Mended bool `json:"mended,omitzero"`
-}
-
-// leaseRef names one grant for good, as a node's serials never repeat.
-type leaseRef struct {
-	Node   string `json:"node"`
-	ID     string `json:"id"`
-	Serial uint64 `json:"serial"`
-}
-
-func refOf(lease api.Lease) leaseRef { return leaseRef{lease.Node, lease.ID, lease.Serial} }
-
-func (r leaseRef) free() *raftfsm.Free {
-	return &raftfsm.Free{Node: r.Node, ID: r.ID, Serial: &r.Serial}
 }
 
 // answers reports whether a normalized request is the one that made the placement.
@@ -77,15 +64,16 @@ func show(stored object.Stored[record], owned raftfsm.Owned) api.Placement {
 type Placements struct {
 	cluster *cluster.Cluster
 	store   *object.Store[record]
-	leases  cluster.Query[[]leaseRef, []*raftfsm.Owned]
+	leases  cluster.Query[[]LeaseRef, []*raftfsm.Owned]
 	create  cluster.Task[order, receipt]
 	chooser *chooser
 }
 
 // New returns the placements of a cluster. None is created until some member calls [Placements.Run].
-func New(c *cluster.Cluster, log *slog.Logger) *Placements {
+func New(broker *Broker, log *slog.Logger) *Placements {
+	c := broker.cluster
 	p := &Placements{cluster: c, store: object.NewShardedStore(c, kind), leases: cluster.NewQuery(c, "placement.leases", findLeases)}
-	p.chooser = newChooser(c, p.store, log)
+	p.chooser = newChooser(broker, p.store, log)
 	p.create = cluster.NewTask(c, "placement.create", p.chooser.accept)
 	return p
 }
@@ -167,7 +155,7 @@ func (p *Placements) Delete(ctx context.Context, name string) (answer api.Delete
 
 func (p *Placements) end(ctx context.Context, stored object.Stored[record]) (freed, removed bool, _ error) {
 	lease := stored.Value.Lease
-	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), lease.free())
+	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), lease.Freeing().Command)
 	if err != nil {
 		return false, false, err
 	}

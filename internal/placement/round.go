@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/object"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
@@ -31,59 +30,38 @@ type binding struct {
 // bind grants the leases and writes the records. A lease whose record has
 // changed meanwhile is freed again.
 func (s *session) bind(ctx context.Context, bindings []*binding) error {
-	var grants []step
+	var grants []Step
 	for _, b := range bindings {
 		request := b.Value.Request
-		grants = append(grants, step{b.node.Node, &raftfsm.Place{
+		grants = append(grants, s.Granting(&raftfsm.Place{
 			Lease:    raftfsm.Allocate{Node: b.node.Node, ID: api.PlacementPrefix + b.Name, Ports: b.ports, Labels: request.Labels, TTL: request.TTL},
-			Selector: request.NodeSelector, Virtual: b.virtual, Guard: s.epochs[s.cluster.ShardOf(b.node.Node)],
-		}})
+			Selector: request.NodeSelector, Virtual: b.virtual,
+		}))
 	}
-	results, err := s.commit(ctx, grants)
+	results, err := s.Commit(ctx, grants)
 	if err != nil {
 		return err
 	}
 
 	var granted []*binding
-	var puts, undoings []step
+	var puts, undoings []Step
 	for i, b := range bindings {
 		if b.refusal = results[i].Err(); b.refusal == nil {
 			b.lease = &raftfsm.Owned{Lease: results[i].Lease(b.node.Node), Address: b.node.Address, Virtual: b.virtual}
-			b.Value.Lease = refOf(b.lease.Lease)
+			b.Value.Lease = RefOf(b.lease.Lease)
 			granted, puts = append(granted, b), append(puts, s.put(b.Stored))
 		}
 	}
-	if results, err = s.commit(ctx, puts); err != nil {
+	if results, err = s.Commit(ctx, puts); err != nil {
 		return err
 	}
 	for i, b := range granted {
 		if b.bound, b.Version = results[i].Changed, results[i].Version; !b.bound {
-			undoings = append(undoings, freeing(b.Value.Lease))
+			undoings = append(undoings, b.Value.Lease.Freeing())
 		}
 	}
-	_, err = s.commit(ctx, undoings)
+	_, err = s.Commit(ctx, undoings)
 	return err
-}
-
-// ask returns the cluster's offer for each demand.
-func (s *session) ask(ctx context.Context, demands []raftfsm.Demand) ([]raftfsm.Offer, error) {
-	if len(demands) == 0 {
-		return nil, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	byShard, err := cluster.Gather(ctx, s.cluster.Shards(), s.offers.Run, demands)
-	if err != nil {
-		return nil, err
-	}
-	merged, offers := make([]raftfsm.Offer, len(demands)), make([]raftfsm.Offer, len(byShard))
-	for i := range demands {
-		for group := range byShard {
-			offers[group] = byShard[group][i]
-		}
-		merged[i] = merge(offers)
-	}
-	return merged, nil
 }
 
 func demandOf(request api.Placement) raftfsm.Demand {
@@ -94,26 +72,34 @@ func demandOf(request api.Placement) raftfsm.Demand {
 // it tries again, with the others like it.
 func (s *session) serve(ctx context.Context, tickets []*ticket) (err error) {
 	for len(tickets) > 0 && err == nil {
-		var plan []plannedTicket
-		if plan, tickets, err = s.plan(ctx, tickets); err != nil {
-			break
-		}
-		bindings := make([]*binding, len(plan))
-		for i := range plan {
-			bindings[i] = &plan[i].binding
-		}
-		err = s.bind(ctx, bindings)
-		for _, p := range plan {
-			if !s.conclude(p.ticket, &p.binding, err) {
-				tickets = append(tickets, p.ticket)
-			}
-		}
+		tickets, err = s.try(ctx, tickets)
 	}
 	// Nothing has been done for these, so their members may ask again.
 	for _, t := range tickets {
 		t.finish(receipt{}, shard.ErrNotLeader)
 	}
 	return err
+}
+
+// try returns the tickets that it has not finished.
+func (s *session) try(ctx context.Context, tickets []*ticket) ([]*ticket, error) {
+	s.Choosing.Lock()
+	defer s.Choosing.Unlock()
+	plan, tickets, err := s.plan(ctx, tickets)
+	if err != nil {
+		return tickets, err
+	}
+	bindings := make([]*binding, len(plan))
+	for i := range plan {
+		bindings[i] = &plan[i].binding
+	}
+	err = s.bind(ctx, bindings)
+	for _, p := range plan {
+		if !s.conclude(p.ticket, &p.binding, err) {
+			tickets = append(tickets, p.ticket)
+		}
+	}
+	return tickets, err
 }
 
 // conclude finishes a ticket, or returns false if it should try again.
@@ -175,28 +161,24 @@ func (s *session) plan(ctx context.Context, tickets []*ticket) (plan []plannedTi
 		return nil, tickets, err
 	}
 	classes := classify(tickets)
-	offers, err := s.offersFor(ctx, classes)
+	demands := make([]raftfsm.Demand, len(classes))
+	for i, c := range classes {
+		demands[i] = c.demand
+		demands[i].Explain = true
+	}
+	assignments, err := s.Assign(ctx, demands)
 	if err != nil {
 		return nil, tickets, err
 	}
 
-	given, founded := tally{}, false
 	for i, c := range classes {
-		offer, scheduling, virtual := offers[i], c.demand.Scheduling, len(offers[i].Real) == 0
-		candidates := offer.Real
-		if virtual {
-			if err := refusal(c.demand, offer); err != nil {
-				for _, t := range c.tickets {
-					t.finish(receipt{}, err)
-				}
-				continue
+		chosen, virtual := assignments[i].Nodes, assignments[i].Virtual
+		if err := assignments[i].Refusal; err != nil {
+			for _, t := range c.tickets {
+				t.finish(receipt{}, err)
 			}
-			// One class a round founds virtual nodes, so that the others fill them first.
-			if candidates, scheduling = offer.Virtual, api.Packed; len(candidates) == 0 && !founded {
-				candidates, founded = newVirtualNodes(len(c.tickets), offer.EmptyRoom), true
-			}
+			continue
 		}
-		chosen := given.choose(len(c.tickets), scheduling, candidates)
 		for j, node := range chosen {
 			t := c.tickets[j]
 			stored := object.Stored[record]{Name: t.Request.Name, Version: t.Replaces, Value: record{Request: t.Request, Created: time.Now()}}
@@ -205,26 +187,6 @@ func (s *session) plan(ctx context.Context, tickets []*ticket) (plan []plannedTi
 		later = append(later, c.tickets[len(chosen):]...)
 	}
 	return plan, later, nil
-}
-
-// offersFor asks a second time, in depth, for the classes that no real node fits.
-func (s *session) offersFor(ctx context.Context, classes []*class) ([]raftfsm.Offer, error) {
-	var demands, unmet []raftfsm.Demand
-	var places []int
-	for _, c := range classes {
-		demands = append(demands, c.demand)
-	}
-	offers, err := s.ask(ctx, demands)
-	for i, offer := range offers {
-		if demands[i].Explain = true; len(offer.Real) == 0 {
-			unmet, places = append(unmet, demands[i]), append(places, i)
-		}
-	}
-	explained, explainErr := s.ask(ctx, unmet)
-	for i, offer := range explained {
-		offers[places[i]] = offer
-	}
-	return offers, errors.Join(err, explainErr)
 }
 
 // dropOvertaken finishes the tickets whose placement has come to exist, so that
@@ -245,7 +207,7 @@ func (s *session) dropOvertaken(ctx context.Context, tickets []*ticket) ([]*tick
 }
 
 func (s *session) records(ctx context.Context, names []string) ([]object.Stored[record], error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, StepTimeout)
 	defer cancel()
 	return s.store.GetMany(ctx, names)
 }

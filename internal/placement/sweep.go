@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cluster"
@@ -13,40 +12,6 @@ import (
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
-
-const (
-	// sweepTimeout leaves time to fetch every placement of a large cluster.
-	sweepTimeout = time.Minute
-	// mendBatch bounds the commands of one proposal.
-	mendBatch = 1000
-)
-
-func readEpoch(view *raftfsm.View, _ struct{}) raftfsm.Record {
-	return view.Record("epoch", "placement")
-}
-
-// fence rewrites a record on every shard. Each grant and each write of a
-// placement depends on that record's version, which never repeats. So from here
-// on, nothing that an earlier session sent can land, however late it comes.
-func (s *session) fence(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	s.epochs, err = cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, none struct{}) (raftfsm.Record, error) {
-		epoch, err := s.epoch.Ask(ctx, group, none)
-		if err != nil {
-			return epoch, err
-		}
-		results, err := s.cluster.Propose(ctx, group, raftfsm.Txn{{Record: epoch}})
-		if err != nil {
-			return epoch, err
-		}
-		if epoch.Version = results[0].Version; !results[0].Changed {
-			return epoch, errFenced
-		}
-		return epoch, nil
-	}, struct{}{})
-	return err
-}
 
 // inventory is the placements' records and leases on one shard, or on all.
 type inventory struct {
@@ -65,7 +30,7 @@ func takeInventory(ctx context.Context, replica *shard.Shard, _ struct{}) (inven
 // sweep makes records and leases match one to one. After the fence nobody else
 // adds either, so a lease without a record will never get one.
 func (s *session) sweep(ctx context.Context) error {
-	fetching, cancel := context.WithTimeout(ctx, sweepTimeout)
+	fetching, cancel := context.WithTimeout(ctx, SweepTimeout)
 	defer cancel()
 	parts, err := cluster.Gather(fetching, s.cluster.Shards(), s.inventory.Run, struct{}{})
 	if err != nil {
@@ -77,7 +42,7 @@ func (s *session) sweep(ctx context.Context) error {
 	}
 
 	m := reconcile(all)
-	var steps []step
+	var steps []Step
 	for _, f := range m.rewrite {
 		steps = append(steps, s.put(f.Stored))
 	}
@@ -85,12 +50,10 @@ func (s *session) sweep(ctx context.Context) error {
 		steps = append(steps, removal(stored))
 	}
 	for _, lease := range m.free {
-		steps = append(steps, freeing(lease))
+		steps = append(steps, lease.Freeing())
 	}
-	for batch := range slices.Chunk(steps, mendBatch) {
-		if _, err := s.commit(ctx, batch); err != nil {
-			return err
-		}
+	if _, err := s.Commit(ctx, steps); err != nil {
+		return err
 	}
 	if len(m.rewrite) > 0 {
 		return s.sweep(ctx) // for the versions of what it wrote
@@ -105,7 +68,7 @@ func (s *session) sweep(ctx context.Context) error {
 type mending struct {
 	rewrite []found
 	remove  []object.Stored[record]
-	free    []leaseRef
+	free    []LeaseRef
 	pending []found
 }
 
@@ -119,7 +82,7 @@ func reconcile(all inventory) (m mending) {
 	}
 	var strays []raftfsm.Owned
 	for _, owned := range all.Leases {
-		if f := placements[nameOf(owned.Lease.ID)]; f != nil && f.Value.Lease == refOf(owned.Lease) {
+		if f := placements[nameOf(owned.Lease.ID)]; f != nil && f.Value.Lease == RefOf(owned.Lease) {
 			f.lease = &owned
 		} else {
 			strays = append(strays, owned)
@@ -139,7 +102,7 @@ func reconcile(all inventory) (m mending) {
 			f.Value, f.lease, placements[name] = mend(name, owned), &owned, f
 			m.rewrite = append(m.rewrite, *f)
 		case !owned.Restored || owned.Virtual:
-			m.free = append(m.free, refOf(owned.Lease))
+			m.free = append(m.free, RefOf(owned.Lease))
 		}
 	}
 
@@ -167,52 +130,29 @@ func mend(name string, owned raftfsm.Owned) record {
 			Name: name, Ports: api.Unresolve(lease.Ports), Labels: lease.Labels, TTL: lease.TTL,
 			NodeSelector: owned.Selector, Scheduling: api.Packed, Overflow: owned.Virtual,
 		},
-		Lease: refOf(lease), Created: lease.CreatedAt, Mended: true,
+		Lease: RefOf(lease), Created: lease.CreatedAt, Mended: true,
 	}
 }
 
-func listEnded(view *raftfsm.View, _ struct{}) (ended []raftfsm.Ended) {
-	for e := range view.Ended(api.PlacementPrefix) {
-		if ended = append(ended, e); len(ended) == mendBatch {
-			break
-		}
-	}
-	return ended
-}
-
-// dropEnded removes the records of leases that have ended, and then the notices
-// of that. To remove those raises the signal again, for any that are left.
-func (s *session) dropEnded(ctx context.Context) error {
-	reading, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	parts, err := s.ended.Gather(reading, s.cluster.Shards(), struct{}{})
-	if err != nil {
-		return err
-	}
-	ended := slices.Concat(parts...)
+// dropEnded removes the records of leases that have ended.
+func (s *session) dropEnded(ctx context.Context, ended []LeaseRef) error {
 	names := make([]string, len(ended))
-	for i, e := range ended {
-		names[i] = nameOf(e.ID)
+	for i, lease := range ended {
+		names[i] = nameOf(lease.ID)
 	}
 	records, err := s.records(ctx, names)
 	if err != nil {
 		return err
 	}
-
-	var removals, acknowledgements []step
-	for i, e := range ended {
-		lease := leaseRef{e.Node, e.ID, e.Serial}
+	var removals []Step
+	for i, lease := range ended {
 		if records[i].Value.Lease == lease {
 			removals = append(removals, removal(records[i]))
 		}
 		if s.pending[names[i]].Value.Lease == lease {
 			delete(s.pending, names[i])
 		}
-		acknowledgements = append(acknowledgements, step{e.Node, raftfsm.Txn{{Record: e.Notice, Delete: true}}})
 	}
-	if _, err := s.commit(ctx, removals); err != nil {
-		return err
-	}
-	_, err = s.commit(ctx, acknowledgements)
+	_, err = s.Commit(ctx, removals)
 	return err
 }

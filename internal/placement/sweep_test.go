@@ -24,7 +24,7 @@ func restored(owned raftfsm.Owned) raftfsm.Owned {
 }
 
 func recordOf(owned raftfsm.Owned) []object.Stored[record] {
-	return []object.Stored[record]{{Name: "a", Version: 7, Value: record{Lease: refOf(owned.Lease)}}}
+	return []object.Stored[record]{{Name: "a", Version: 7, Value: record{Lease: RefOf(owned.Lease)}}}
 }
 
 // summary names each decision, and the node of the lease that it is about.

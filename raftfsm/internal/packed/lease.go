@@ -20,6 +20,8 @@ type Header struct {
 	TTL     time.Duration
 	// Owned says that a record of portd's own stands behind the lease.
 	Owned bool
+	// Stopping says that TTL is a last grace, which no renewal extends.
+	Stopping bool
 }
 
 // AppendLease appends a Lease. ports is the unpacked request with its picks filled in.
@@ -30,7 +32,7 @@ func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
 	dst = wire.AppendString(dst, h.Request)
 	dst = wire.AppendString(dst, h.Labels)
 	dst = wire.AppendDuration(dst, h.TTL)
-	dst = wire.AppendBool(dst, h.Owned)
+	dst = wire.AppendBool(wire.AppendBool(dst, h.Owned), h.Stopping)
 	for i := range ports {
 		if ports[i].PortPolicy.Picks() {
 			dst = wire.AppendInt(dst, ports[i].HostPort)
@@ -41,13 +43,14 @@ func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
 
 func readHeader(r *wire.Reader) Header {
 	return Header{
-		ID:      r.Text(),
-		Serial:  r.Uint(),
-		Created: int64(r.Uint()),
-		Request: Request(r.Text()),
-		Labels:  Labels(r.Text()),
-		TTL:     r.Duration(),
-		Owned:   r.Bool(),
+		ID:       r.Text(),
+		Serial:   r.Uint(),
+		Created:  int64(r.Uint()),
+		Request:  Request(r.Text()),
+		Labels:   Labels(r.Text()),
+		TTL:      r.Duration(),
+		Owned:    r.Bool(),
+		Stopping: r.Bool(),
 	}
 }
 
@@ -115,5 +118,6 @@ func (l Lease) Unpack(node string) api.Lease {
 		Labels:    h.Labels.Unpack(),
 		TTL:       api.Duration(h.TTL),
 		ExpiresIn: api.Duration(h.TTL),
+		Stopping:  h.Stopping,
 	}
 }
