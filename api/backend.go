@@ -1,0 +1,128 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Standing is what decides whether a registered node's workloads can be reached.
+// Unlike a node's status it seldom changes, so it is cheap to watch.
+type Standing struct {
+	Node    string `json:"node"`
+	Address string `json:"address,omitzero"`
+	// Ready is the readiness in effect, heartbeats included.
+	Ready                bool `json:"ready"`
+	Draining             bool `json:"draining"`
+	ExcludeFromBalancers bool `json:"excludeFromBalancers"`
+}
+
+// Eligible reports whether the node takes the traffic of services with a policy.
+func (n Standing) Eligible(policy TrafficPolicy) bool {
+	return n.Address != "" && !n.Draining && !n.ExcludeFromBalancers && (n.Ready || policy == TrafficLocal)
+}
+
+// Backend is a node, or a server, that takes a service's traffic.
+type Backend struct {
+	Node    string `json:"node"`
+	Server  string `json:"server,omitzero"`
+	Address string `json:"address"`
+	// Ports has one entry for each of the service's ports that the backend has.
+	Ports []BackendPort `json:"ports"`
+}
+
+// BackendPort is where a backend listens for one of its service's ports.
+type BackendPort struct {
+	Name     string   `json:"name,omitzero"`
+	Protocol Protocol `json:"protocol"`
+	// Port is the node port, or the server's host port.
+	Port int `json:"port"`
+	// ServicePort is the Port of the service's entry.
+	ServicePort int `json:"servicePort"`
+}
+
+// BackendsAmong derives a service's backends from the nodes, which must be in
+// name order, and from the servers of its set. They come by node, then server.
+func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
+	backends := []Backend{}
+	if s.HoldsNodePorts() {
+		ports := s.backendPorts(func(p *ServicePort) int { return p.NodePort })
+		for _, n := range nodes {
+			if n.Eligible(s.ExternalTrafficPolicy) {
+				backends = append(backends, Backend{Node: n.Node, Address: n.Address, Ports: ports})
+			}
+		}
+		return backends
+	}
+	for i := range servers {
+		server := &servers[i]
+		place, known := slices.BinarySearchFunc(nodes, server.Node, func(n Standing, name string) int { return cmp.Compare(n.Node, name) })
+		if server.Set != s.Set || !server.State.Serving() || !known || !nodes[place].Eligible(s.ExternalTrafficPolicy) {
+			continue
+		}
+		if ports := s.backendPorts(func(p *ServicePort) int { return p.hostPortAmong(server.Ports) }); len(ports) > 0 {
+			backends = append(backends, Backend{Node: server.Node, Server: server.Name, Address: nodes[place].Address, Ports: ports})
+		}
+	}
+	slices.SortFunc(backends, func(a, b Backend) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Server, b.Server)) })
+	return backends
+}
+
+func (s *Service) backendPorts(numberOf func(*ServicePort) int) (ports []BackendPort) {
+	for i := range s.Ports {
+		if p, number := &s.Ports[i], numberOf(&s.Ports[i]); number != 0 {
+			ports = append(ports, BackendPort{Name: p.Name, Protocol: p.Protocol, Port: number, ServicePort: p.Port})
+		}
+	}
+	return ports
+}
+
+// hostPortAmong returns the number of the server's port that p targets, or 0.
+// Among several it prefers p's protocol.
+func (p *ServicePort) hostPortAmong(ports []Port) (number int) {
+	name := cmp.Or(p.TargetPort.Name, p.Name)
+	for _, held := range ports {
+		var targeted bool
+		switch {
+		case p.TargetPort.Number != 0:
+			targeted = cmp.Or(held.ContainerPort, held.HostPort) == p.TargetPort.Number
+		case name == "":
+			targeted = held.Protocol == p.Protocol
+		default:
+			targeted = held.Name == name || held.Name == name+"-"+strings.ToLower(string(p.Protocol))
+		}
+		if targeted && held.HostPort != 0 {
+			if held.Protocol == p.Protocol {
+				return held.HostPort
+			}
+			number = cmp.Or(number, held.HostPort)
+		}
+	}
+	return number
+}
+
+// TargetPort is the name of a server's port, or its containerPort. In JSON it is
+// "game" or 7777. Without one, a service's port targets the port of its own
+// name, or if it has none the first of its protocol.
+type TargetPort struct {
+	Name   string
+	Number int
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (t TargetPort) MarshalJSON() ([]byte, error) {
+	if t.Name != "" {
+		return json.Marshal(t.Name)
+	}
+	return json.Marshal(t.Number)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (t *TargetPort) UnmarshalJSON(data []byte) error {
+	if *t = (TargetPort{}); json.Unmarshal(data, &t.Number) != nil && json.Unmarshal(data, &t.Name) != nil {
+		return errors.New("a target port is a name or a whole number")
+	}
+	return nil
+}
