@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"github.com/portd/portd/internal/autoscale"
 	"github.com/portd/portd/internal/lease"
 	"github.com/portd/portd/internal/serverset"
 )
@@ -16,6 +17,7 @@ type Summary struct {
 	Leases       int    `json:"leases"`
 	Sets         int    `json:"sets"`
 	Servers      int    `json:"servers"`
+	Autoscalers  int    `json:"autoscalers"`
 }
 
 // Summary counts what the backup holds.
@@ -29,6 +31,7 @@ func (b *Backup) Summary() Summary {
 		s.Leases += shard.LeaseCount()
 		sets, servers := serverset.Count(shard)
 		s.Sets, s.Servers = s.Sets+sets, s.Servers+servers
+		s.Autoscalers += autoscale.Count(shard)
 	}
 	return s
 }

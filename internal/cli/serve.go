@@ -32,7 +32,7 @@ Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.`
 			if err := applyEnvironment(command.Flags()); err != nil {
 				return err
 			}
-			config.Join = splitList(config.Join)
+			config.Join, config.WebhookAllow = splitList(config.Join), splitList(config.WebhookAllow)
 			return cmp.Or(
 				checkCount(command, "shards", &config.Shards, cluster.MaxShards),
 				checkCount(command, "replicas", &config.Replicas, member.MaxReplicas),
@@ -57,6 +57,7 @@ Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.`
 	flags.Var((*rangesFlag)(&config.Ranges), "range", "a range to create if it is missing, such as voice=20000-20999; repeatable")
 	flags.IntVar(&config.Shards, "shards", daemon.DefaultShards, "number of shards, fixed when the cluster is created")
 	flags.IntVar(&config.Replicas, "replicas", daemon.DefaultReplicas, "members that hold each shard, fixed when the cluster is created")
+	flags.StringSliceVar(&config.WebhookAllow, "webhook-allow", nil, "HOST:PORT `addresses` that autoscalers' webhooks may be at, comma-separated")
 	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback, with no access control")
 	flags.TextVar(&logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return command

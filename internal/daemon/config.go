@@ -31,6 +31,8 @@ type Config struct {
 	Advertise, PeerAdvertise string
 	// Insecure allows addresses beyond loopback, where anybody may use them.
 	Insecure bool
+	// WebhookAllow are the only addresses that autoscalers may call.
+	WebhookAllow []string
 
 	Join            []string
 	BootstrapExpect int
@@ -75,7 +77,8 @@ func (c *Config) normalizeAddresses() error {
 	return cmp.Or(err,
 		checkDialable("--advertise", c.Advertise),
 		checkDialable("--peer-advertise", c.PeerAdvertise),
-		checkDialable("--join", c.Join...))
+		checkDialable("--join", c.Join...),
+		checkDialable("--webhook-allow", c.WebhookAllow...))
 }
 
 func splitAddress(flag, address string) (host string, port int, err error) {

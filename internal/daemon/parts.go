@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/autoscale"
 	"github.com/portd/portd/internal/backup"
 	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/httpapi"
@@ -53,13 +54,16 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 		Backups:    backup.NewLive(c),
 		Ready:      p.ready,
 	}
+	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
 	return p, nil
 }
 
 // run runs the member's loops, and returns once ctx has ended and they have too.
 func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context) error{p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run, p.features.Sets.Run} {
+	for _, loop := range []func(context.Context) error{
+		p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run, p.features.Sets.Run, p.features.Autoscalers.Run,
+	} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {
 				fail(err)

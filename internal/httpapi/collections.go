@@ -24,6 +24,10 @@ func decodeLeases(in *jsontext.Decoder, leases *[]api.Lease) error {
 	return decodeList(in, leases, api.MaxSyncLeases, func(lease *api.Lease) error { return json.UnmarshalDecode(in, lease) })
 }
 
+func decodeChain(in *jsontext.Decoder, chain *[]api.ChainEntry) error {
+	return decodeList(in, chain, api.MaxChainEntries, func(entry *api.ChainEntry) error { return json.UnmarshalDecode(in, entry) })
+}
+
 // decodeDuration keeps a TTL of "0s" from passing for an absent one, which
 // would last for ever. Validation refuses it as it does a negative one.
 func decodeDuration(in *jsontext.Decoder, d *api.Duration) error {

@@ -18,11 +18,12 @@ import (
 
 var (
 	// In a patch, a label that is null is one to remove.
-	patchOptions  = strictly(json.UnmarshalFromFunc(decodePorts))
+	patchOptions  = strictly(json.UnmarshalFromFunc(decodePorts), json.UnmarshalFromFunc(decodeChain))
 	decodeOptions = strictly(
 		json.UnmarshalFromFunc(decodePorts),
 		json.UnmarshalFromFunc(decodeOps),
 		json.UnmarshalFromFunc(decodeLeases),
+		json.UnmarshalFromFunc(decodeChain),
 		json.UnmarshalFromFunc(decodeLabels),
 		json.UnmarshalFromFunc(decodeDuration),
 	)
@@ -116,6 +117,8 @@ func describe(t reflect.Type) string {
 		return `a duration such as "30s" or "5m"`
 	case reflect.TypeFor[time.Time]():
 		return "an RFC 3339 time"
+	case reflect.TypeFor[api.BufferSize]():
+		return `a whole number, or a percentage such as "20%"`
 	}
 	switch t.Kind() {
 	case reflect.Pointer:

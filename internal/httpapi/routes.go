@@ -44,12 +44,15 @@ func (h handlers) routes() []route {
 		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version }}
 	sets := collection[api.Set]{h, "set", h.Sets,
 		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version }}
+	autoscalers := collection[api.Autoscaler]{h, "autoscaler", h.Autoscalers,
+		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version }}
 
-	return slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), sets.routes(), []route{
+	return slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), sets.routes(), autoscalers.routes(), []route{
 		{method: del, path: "/v1/ranges/{name}", op: "delete_range", handle: withName(h.Ranges.Delete)},
 		{method: del, path: "/v1/nodes/{name}", op: "delete_node", params: []string{"force"}, handle: withForce(h.Nodes.Delete)},
 		{method: del, path: "/v1/placements/{name}", op: "delete_placement", handle: withName(h.Placements.Delete)},
 		{method: del, path: "/v1/sets/{name}", op: "delete_set", params: []string{"force"}, handle: withForce(h.Sets.Delete)},
+		{method: del, path: "/v1/autoscalers/{name}", op: "delete_autoscaler", handle: withName(h.Autoscalers.Delete)},
 
 		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", params: listParams("state", "node"), handle: answering(h.listServers)},
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", params: watchParams(), handle: answering(h.getServer)},

@@ -19,6 +19,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/autoscale"
 	"github.com/portd/portd/internal/backup"
 	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/lease"
@@ -37,14 +38,15 @@ const (
 
 // Features is what the API gives access to.
 type Features struct {
-	Cluster    *cluster.Cluster
-	Leases     *lease.Leases
-	Nodes      *lease.Nodes
-	Placements *placement.Placements
-	Sets       *serverset.Sets
-	Ranges     *lease.Ranges
-	Members    *member.Members
-	Backups    *backup.Live
+	Cluster     *cluster.Cluster
+	Leases      *lease.Leases
+	Nodes       *lease.Nodes
+	Placements  *placement.Placements
+	Sets        *serverset.Sets
+	Autoscalers *autoscale.Autoscalers
+	Ranges      *lease.Ranges
+	Members     *member.Members
+	Backups     *backup.Live
 	// Ready returns why the member cannot serve everything, or nil.
 	Ready func(context.Context) error
 }
