@@ -1,0 +1,3 @@
+// Package autoscalers tests autoscalers against the real binary, with real sets,
+// and with webhooks on loopback.
+package autoscalers
