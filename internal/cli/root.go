@@ -35,6 +35,7 @@ func Main() int {
 	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false
 	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand())
 	addSection(root, "Game servers:", agentCommand(), scaleCommand(), claimCommand())
+	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), clusterCommand(), snapshotCommand())
 	root.AddCommand(versionCommand(), keepCommand())

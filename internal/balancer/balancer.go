@@ -1,0 +1,200 @@
+// Package balancer keeps a load balancer true for each service of one class.
+//
+// Feeds follow the services, the nodes' standings and the servers of sets. Each
+// service has a worker, which holds them against its record of what it has done,
+// and takes the one step that [decide] names. The finalizer is set before the
+// provider makes anything and cleared after it has removed it, so a balancer can
+// be killed between any two steps.
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+// Provider makes load balancers. It is called for several services at once, but
+// never twice at once for one name. Any call may be a repeat of an earlier one.
+type Provider interface {
+	// Ensure creates or corrects the balancer of a service, which comes with its
+	// backends. An ingress that is not nil counts even beside an error, for a
+	// balancer that works in part.
+	Ensure(ctx context.Context, service api.Service) ([]api.Ingress, error)
+	// Update is called instead if only the backends have changed.
+	Update(ctx context.Context, service api.Service) error
+	// Delete removes the balancer, if there is one.
+	Delete(ctx context.Context, service api.Service) error
+}
+
+// The defaults of a Config.
+const (
+	DefaultWorkers = 16
+	DefaultResync  = 10 * time.Minute
+	DefaultRetry   = 5 * time.Second
+)
+
+// reporters bounds the reports under way. They never wait for a provider's calls.
+const reporters = 32
+
+// Config describes a balancer.
+type Config struct {
+	// Client need not retry, as the balancer does.
+	Client   *client.Client
+	Class    string
+	Provider Provider
+	// Inherited names, with their UIDs, the services that the provider is known
+	// to serve already. It loses those that are gone.
+	Inherited []api.Service
+	// Workers bounds the provider's calls under way.
+	Workers int
+	// Resync is how long after one ensure the next comes, even if nothing has changed.
+	Resync time.Duration
+	// Retry is the pause after a first failure. It doubles with each further one.
+	Retry time.Duration
+	Log   *slog.Logger
+}
+
+type balancer struct {
+	Config
+	calls, reports *semaphore.Weighted
+	running        sync.WaitGroup
+	// complained is when portd's failure was last logged, in Unix seconds.
+	complained atomic.Int64
+
+	services *feed[api.Service]
+	nodes    *feed[api.Standing]
+
+	mu      sync.Mutex
+	sets    map[string]*feed[api.Server]
+	workers map[string]*worker
+}
+
+// Run works until the context ends, and leaves the balancers as they are. It
+// waits for a cluster that is down.
+func Run(ctx context.Context, config Config) {
+	b := &balancer{Config: config, sets: map[string]*feed[api.Server]{}, workers: map[string]*worker{}}
+	b.Resync, b.Retry = cmp.Or(b.Resync, DefaultResync), cmp.Or(b.Retry, DefaultRetry)
+	b.calls, b.reports = semaphore.NewWeighted(int64(cmp.Or(b.Workers, DefaultWorkers))), semaphore.NewWeighted(reporters)
+	b.nodes = newFeed("the nodes", b.Client.StandingPage, slices.Equal)
+	b.services = newFeed("the services", b.Client.ServicePage, nil)
+
+	b.running.Go(func() { b.nodes.follow(ctx, b.complain, func() { b.wake("") }) })
+	b.services.follow(ctx, b.complain, func() { b.assign(ctx) })
+	b.running.Wait()
+}
+
+// assign gives a worker to each service that concerns this class, and a feed to each set that they need.
+func (b *balancer) assign(ctx context.Context) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.Inherited != nil {
+		for i := range b.Inherited {
+			b.hire(ctx, b.Inherited[i].Name, record{given: &b.Inherited[i]})
+		}
+		b.Inherited = nil
+	}
+	needed := map[string]bool{}
+	for _, service := range b.services.latest().items {
+		if b.concerns(&service) && b.workers[service.Name] == nil {
+			b.hire(ctx, service.Name, record{})
+		}
+		if service.WantsBalancer(b.Class) && service.Set != "" {
+			needed[service.Set] = true
+		}
+	}
+	for set, servers := range b.sets {
+		if !needed[set] {
+			servers.stop()
+			delete(b.sets, set)
+		}
+	}
+	for set := range needed {
+		if b.sets[set] == nil {
+			servers := newServerFeed(b.Client, set)
+			following, stop := context.WithCancel(ctx)
+			b.sets[set], servers.stop = servers, stop
+			b.running.Go(func() { servers.follow(following, b.complain, func() { b.wake(set) }) })
+		}
+	}
+	for _, w := range b.workers {
+		nudge(w.woken)
+	}
+}
+
+func (b *balancer) hire(ctx context.Context, name string, known record) {
+	w := &worker{balancer: b, name: name, record: known, woken: make(chan struct{}, 1)}
+	b.workers[name] = w
+	b.running.Go(func() { w.run(ctx) })
+}
+
+// retire reports whether a worker may end. It may not if a list has come that it has not seen.
+func (b *balancer) retire(w *worker) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(w.woken) > 0 {
+		return false
+	}
+	delete(b.workers, w.name)
+	return true
+}
+
+// wake wakes the workers whose services have a set, or all of them for "".
+func (b *balancer) wake(set string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	services := b.services.latest().items
+	for name, w := range b.workers {
+		if service := named(services, name); set == "" || service != nil && service.Set == set {
+			nudge(w.woken)
+		}
+	}
+}
+
+func (b *balancer) serversOf(set string) *feed[api.Server] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.sets[set]
+}
+
+func (b *balancer) concerns(service *api.Service) bool {
+	return service.WantsBalancer(b.Class) || b.holds(service)
+}
+
+func (b *balancer) holds(service *api.Service) bool {
+	return slices.Contains(service.FinalizerClasses, b.Class)
+}
+
+// complaintSeconds keeps an outage from logging a line for every service and try.
+const complaintSeconds = 10
+
+func (b *balancer) complain(what string, err error) {
+	now := time.Now().Unix()
+	if last := b.complained.Load(); now-last >= complaintSeconds && b.complained.CompareAndSwap(last, now) {
+		b.Log.Warn("cannot "+what+", and will try again", "error", err)
+	}
+}
+
+// named finds a service in a list, or returns nil.
+func named(services []api.Service, name string) *api.Service {
+	if i, found := slices.BinarySearchFunc(services, name, func(s api.Service, name string) int { return cmp.Compare(s.Name, name) }); found {
+		return &services[i]
+	}
+	return nil
+}
+
+// nudge leaves a signal in a channel that has room for one.
+func nudge(signals chan<- struct{}) {
+	select {
+	case signals <- struct{}{}:
+	default:
+	}
+}

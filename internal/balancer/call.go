@@ -1,0 +1,104 @@
+package balancer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/api"
+)
+
+const longestRetry = 300 * time.Second
+
+// call makes one call of the provider, and records how it went.
+func (w *worker) call(ctx context.Context, call step, f facts) {
+	earlier := 0
+	if w.repeats(call, f) {
+		earlier = w.failures
+	}
+	var err error
+	switch call {
+	case ensure:
+		err = w.ensure(ctx, f)
+	case update:
+		err = w.update(ctx, f)
+	default:
+		err = w.remove(ctx, f)
+	}
+	if w.failures = 0; err == nil || ctx.Err() != nil {
+		return
+	}
+	pause := backOff(earlier+1, w.Retry, longestRetry)
+	w.failures, w.failed, w.retryAt = earlier+1, call, time.Now().Add(pause)
+	w.Log.Warn("cannot "+string(call)+" the balancer", "service", w.name, "retry", pause, "error", err)
+	if f.wanted || f.held {
+		w.owe(f).Event = failureEvent(call, err)
+	}
+}
+
+// give records that the provider gets the service, and returns it with its backends.
+func (w *worker) give(f facts) api.Service {
+	w.given, w.digest, w.removed = f.service, f.backends.digest, ""
+	service := *f.service
+	service.Status = api.ServiceStatus{Ingress: f.ingress, Backends: f.backends.of(f.service)}
+	service.Finalizer = true
+	if !w.holds(&service) {
+		service.FinalizerClasses = append(slices.Clip(service.FinalizerClasses), w.Class)
+	}
+	return service
+}
+
+func (w *worker) ensure(ctx context.Context, f facts) error {
+	// A resync that changes nothing is not reported, and nor is the first ensure after a restart.
+	news := w.announce || w.failures > 0
+	if w.ensured {
+		news = news || !sameSpec(w.given, f.service) || w.digest != f.backends.digest
+	} else {
+		news = news || !lastWentWell(f.service)
+	}
+
+	ingress, err := w.Provider.Ensure(ctx, w.give(f))
+	checked := api.ServiceReport{UID: f.service.UID, Ingress: append([]api.Ingress{}, ingress...)}
+	if invalid := checked.Normalize(); invalid != nil {
+		err = fmt.Errorf("the provider's %s", api.AsError(invalid).Message)
+	} else if err == nil || ingress != nil {
+		w.ingress = checked.Ingress
+		// A report that is still owed may or may not have been applied.
+		if !slices.Equal(w.ingress, f.ingress) || w.owed.Ingress != nil {
+			w.owe(f).Ingress, news = w.ingress, true
+		}
+	}
+	if w.ensured = err == nil; err != nil {
+		return err
+	}
+	w.resyncAt, w.announce = time.Now().Add(w.Resync), false
+	if news {
+		w.Log.Info("ensured the balancer", "service", w.name)
+		w.owe(f).Event = &ensuredEvent
+	}
+	return nil
+}
+
+func (w *worker) update(ctx context.Context, f facts) error {
+	service := w.give(f)
+	if err := w.Provider.Update(ctx, service); err != nil {
+		return err
+	}
+	w.Log.Info("updated the balancer", "service", w.name, "backends", len(service.Status.Backends))
+	w.owe(f).Event = &updatedEvent
+	return nil
+}
+
+func (w *worker) remove(ctx context.Context, f facts) error {
+	if !w.orphaned(f) {
+		w.given = f.service
+	}
+	w.ensured, w.ingress, w.owed, w.announce = false, nil, api.ServiceReport{}, true
+	if err := w.Provider.Delete(ctx, *w.given); err != nil {
+		return err
+	}
+	w.Log.Info("deleted the balancer", "service", w.name)
+	w.given, w.removed = nil, w.given.UID
+	return nil
+}

@@ -1,0 +1,154 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+// A feed pauses between reads, and longer after a longer list, as a busy one would wake it without end.
+const (
+	leastPause   = 25 * time.Millisecond
+	pausePerItem = 200 * time.Microsecond
+	longestPause = time.Second
+)
+
+// listing is all pages of a list. Nothing in it ever changes.
+type listing[T any] struct {
+	items []T
+	// asked is when its read began. It shows every write that was answered by then.
+	asked time.Time
+	// changed is the asked of the first listing with these items.
+	changed time.Time
+}
+
+type pageReader[T any] func(context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
+
+// feed follows one list.
+type feed[T any] struct {
+	what string
+	page pageReader[T]
+	// same, if set, tells a listing that brings no news.
+	same    func(a, b []T) bool
+	current atomic.Pointer[listing[T]]
+	hurried chan struct{}
+	stop    context.CancelFunc
+}
+
+func newFeed[T any](what string, page pageReader[T], same func(a, b []T) bool) *feed[T] {
+	f := &feed[T]{what: what, page: page, same: same, hurried: make(chan struct{}, 1)}
+	f.current.Store(&listing[T]{})
+	return f
+}
+
+// newServerFeed keeps only what backends are derived from, so that a claim is no news.
+func newServerFeed(c *client.Client, set string) *feed[api.Server] {
+	return newFeed("the servers of "+set, func(ctx context.Context, page api.Page, options ...client.ReadOption) (api.List[api.Server], error) {
+		list, err := c.ServerPage(ctx, set, api.ServerFilter{}, page, options...)
+		if errors.Is(err, api.ErrNotFound) {
+			return api.List[api.Server]{}, nil
+		}
+		for i, s := range list.Items {
+			if list.Items[i] = (api.Server{}); s.State.Serving() {
+				list.Items[i] = api.Server{Name: s.Name, Set: s.Set, State: api.ServerReady, Node: s.Node, Ports: s.Ports}
+			}
+		}
+		return list, err
+	}, func(a, b []api.Server) bool {
+		return slices.EqualFunc(a, b, func(a, b api.Server) bool {
+			return a.Name == b.Name && a.Node == b.Node && slices.Equal(a.Ports, b.Ports)
+		})
+	})
+}
+
+func (f *feed[T]) latest() *listing[T] { return f.current.Load() }
+
+// since returns the latest listing if it was asked for at that time or later.
+// Otherwise it returns nil, and has the list read again.
+func (f *feed[T]) since(at time.Time) *listing[T] {
+	if latest := f.latest(); !latest.asked.Before(at) {
+		return latest
+	}
+	nudge(f.hurried)
+	return nil
+}
+
+// follow calls arrived after each new listing, until the context ends.
+func (f *feed[T]) follow(ctx context.Context, complain func(what string, err error), arrived func()) {
+	for version := ""; ctx.Err() == nil; {
+		next := &listing[T]{asked: time.Now()}
+		var err error
+		next.items, version, err = f.read(ctx, version)
+		pause := longestPause
+		switch {
+		case errors.Is(err, errHurried) || ctx.Err() != nil:
+			continue
+		case err != nil:
+			complain("read "+f.what, err)
+		default:
+			f.store(next)
+			arrived()
+			// The list of a missing set has no version to watch.
+			if version != "" {
+				pause = min(leastPause+time.Duration(len(next.items))*pausePerItem, longestPause)
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (f *feed[T]) store(next *listing[T]) {
+	next.changed = next.asked
+	if last := f.latest(); f.same != nil && !last.asked.IsZero() && f.same(last.items, next.items) {
+		next.items, next.changed = last.items, last.changed
+	}
+	f.current.Store(next)
+}
+
+// read returns the version of the first page, so that the next watch ends at
+// once if the list changed while the other pages were read.
+func (f *feed[T]) read(ctx context.Context, after string) (items []T, version string, _ error) {
+	list, err := f.firstPage(ctx, after)
+	for version = list.Version; err == nil; list, err = f.page(ctx, api.Page{Limit: api.MaxLimit, Cursor: list.Next}) {
+		if items = append(items, list.Items...); list.Next == "" {
+			return items, version, nil
+		}
+	}
+	return nil, "", err
+}
+
+var errHurried = errors.New("the list is wanted now")
+
+func (f *feed[T]) firstPage(ctx context.Context, after string) (api.List[T], error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	select {
+	case <-f.hurried:
+		after = ""
+	default:
+	}
+	if after != "" {
+		go func() {
+			select {
+			case <-f.hurried:
+				cancel(errHurried)
+				// The watch may have ended by itself, so the next read must know too.
+				nudge(f.hurried)
+			case <-ctx.Done():
+			}
+		}()
+	}
+	list, err := f.page(ctx, api.Page{Limit: api.MaxLimit}, client.Watch(after, 0))
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return list, err
+}

@@ -1,0 +1,84 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/portd/portd/api"
+)
+
+// The bounds of the pause before a report is sent again.
+const (
+	firstReportPause   = 100 * time.Millisecond
+	longestReportPause = 5 * time.Second
+)
+
+// Their messages never vary, so that repeats are counted and push no warning out.
+var (
+	ensuredEvent = api.Event{Type: api.Normal, Reason: "EnsuredLoadBalancer", Message: "the balancer serves the service"}
+	updatedEvent = api.Event{Type: api.Normal, Reason: "UpdatedLoadBalancer", Message: "the balancer has the new backends"}
+	deletedEvent = api.Event{Type: api.Normal, Reason: "DeletedLoadBalancer", Message: "the balancer has been removed"}
+)
+
+func failureEvent(call step, err error) *api.Event {
+	message := strings.ToValidUTF8("cannot "+string(call)+" the balancer: "+err.Error(), "\uFFFD")
+	if len(message) > api.MaxEventMessageBytes {
+		const mark = "..."
+		message = strings.ToValidUTF8(message[:api.MaxEventMessageBytes-len(mark)], "") + mark
+	}
+	return &api.Event{Type: api.Warning, Reason: "SyncLoadBalancerFailed", Message: message}
+}
+
+// lastWentWell reports whether a service's events say that its balancer works.
+func lastWentWell(service *api.Service) bool {
+	if len(service.Events) == 0 {
+		return false
+	}
+	last := service.Events[len(service.Events)-1].Reason
+	return last == ensuredEvent.Reason || last == updatedEvent.Reason
+}
+
+// owe returns the report that the service is owed, for the caller to add to.
+func (w *worker) owe(f facts) *api.ServiceReport {
+	if w.owed.UID != f.service.UID {
+		w.owed = api.ServiceReport{UID: f.service.UID}
+	}
+	return &w.owed
+}
+
+// report sends one report, and records how it went.
+func (w *worker) report(ctx context.Context, kind step, f facts) {
+	report := api.ServiceReport{UID: f.service.UID, Class: &w.Class}
+	left := written{uid: f.service.UID, held: f.held, ingress: f.ingress}
+	switch kind {
+	case hold:
+		report.Finalizer, left.held = new(true), true
+	case release:
+		report.Finalizer, report.Ingress, report.Event, left.held = new(false), []api.Ingress{}, &deletedEvent, false
+	default:
+		owed := w.owe(f)
+		if len(f.ingress) == 0 && len(w.ingress) > 0 {
+			owed.Ingress = w.ingress
+		}
+		report.Ingress, report.Event = owed.Ingress, owed.Event
+	}
+
+	if _, err := w.Client.ReportService(ctx, w.name, report); err != nil {
+		// A service that has vanished or been replaced is no failure: the next list says so.
+		if !errors.Is(err, api.ErrNotFound) && !errors.Is(err, api.ErrConflict) && ctx.Err() == nil {
+			w.complain("report on "+w.name, err)
+		}
+		w.refusals++
+		w.reportAt = time.Now().Add(backOff(w.refusals, firstReportPause, longestReportPause))
+		return
+	}
+	if left.at = time.Now(); report.Ingress != nil {
+		left.ingress = report.Ingress
+	}
+	w.written, w.refusals, w.owed = &left, 0, api.ServiceReport{}
+	if kind != tell {
+		w.removed, w.announce = "", true
+	}
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/balancer"
+	"github.com/portd/portd/internal/balancer/nginx"
+	"github.com/portd/portd/internal/balancer/script"
+)
+
+// The values of --provider.
+const (
+	nginxProvider = "nginx"
+	execProvider  = "exec"
+)
+
+const mostWorkers = 4096
+
+// balancerFlags is the settings of a balancer, and of both providers.
+type balancerFlags struct {
+	balancer.Config
+	provider, bind string
+	nginx          nginx.Config
+	script         script.Provider
+}
+
+func balancerCommand() *cobra.Command {
+	var f balancerFlags
+	command := &cobra.Command{
+		Use:   "balancer --provider nginx|exec [flags] [-- COMMAND [ARG...]]",
+		Short: "Keep a load balancer true for each LoadBalancer service",
+		Long: `Keep a load balancer true for each LoadBalancer service of one class.
+
+The nginx provider runs an nginx of its own on this machine, for TCP and UDP,
+and stops it at the end. The exec provider runs a command with ensure, update or
+delete as its last argument, and the service's JSON on its standard input.
+For ensure it prints {"ingress":[{"ip":"..."}]}.`,
+		Example: `  portd balancer --provider nginx --dir /var/lib/portd-balancer --bind 203.0.113.7
+  portd balancer --class cloud --provider exec -- ./cloud-balancer.sh`,
+		PreRunE: f.finish,
+		RunE: work(func(command *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
+			defer stop()
+			f.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+			return f.run(ctx)
+		}),
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.provider, "provider", "", "`what` makes the balancers: nginx or exec")
+	flags.StringVar(&f.Class, "class", "", "serve the services with this `loadBalancerClass` (default: those with none)")
+	flags.StringVar(&f.nginx.Dir, "dir", "", "nginx: `directory` of its configuration, state and logs")
+	flags.StringVar(&f.bind, "bind", "", "nginx: `IP` address at which services without a loadBalancerIP listen")
+	flags.StringVar(&f.nginx.Program, "nginx", "", "nginx: `path` of the program (default: from the PATH, or /usr/sbin)")
+	flags.DurationVar(&f.script.Timeout, "call-timeout", 2*time.Minute, "exec: how long one call may take")
+	flags.DurationVar(&f.Resync, "resync", balancer.DefaultResync, "how often each balancer is ensured though nothing has changed")
+	flags.DurationVar(&f.Retry, "retry", balancer.DefaultRetry, "the pause after a first failure; it doubles up to 5m")
+	flags.IntVar(&f.Workers, "workers", 0, fmt.Sprintf("work on `N` services at once (default: %d for exec, %d for nginx)", balancer.DefaultWorkers, nginx.Workers))
+	addAddrFlag(command)
+	// Flags after the program are its own, even without "--".
+	flags.SetInterspersed(false)
+	cobra.CheckErr(command.MarkFlagDirname("dir"))
+	completeFlag(command, "provider", cobra.FixedCompletions([]string{nginxProvider, execProvider}, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+func (f *balancerFlags) finish(command *cobra.Command, args []string) (err error) {
+	if err := checkCount(command, "workers", &f.Workers, mostWorkers); err != nil {
+		return err
+	}
+	if f.Resync <= 0 || f.Retry <= 0 || f.script.Timeout <= 0 {
+		return errors.New("--resync, --retry and --call-timeout must be more than 0")
+	}
+	if err := (&api.ServiceReport{UID: "any", Class: &f.Class}).Normalize(); err != nil {
+		return errors.New("--" + api.AsError(err).Message)
+	}
+	// The balancer paces its own retries.
+	if f.Client, err = client.New(client.Config{Addrs: addrsOf(command), RetryFor: -1}); err != nil {
+		return err
+	}
+	switch f.provider = strings.ToLower(f.provider); f.provider {
+	case nginxProvider:
+		return f.finishNginx(command, args)
+	case execProvider:
+		return f.finishExec(args)
+	default:
+		return fmt.Errorf("--provider must be %s or %s", nginxProvider, execProvider)
+	}
+}
+
+func (f *balancerFlags) finishNginx(command *cobra.Command, args []string) error {
+	ip, err := netip.ParseAddr(strings.TrimSpace(f.bind))
+	switch {
+	case len(args) > 0 || command.Flags().Changed("call-timeout"):
+		return errors.New("a command and --call-timeout go only with --provider exec")
+	case f.nginx.Dir == "":
+		return errors.New("--provider nginx needs --dir, a directory of its own")
+	case err != nil || ip.Zone() != "" || ip.IsMulticast():
+		return errors.New("--provider nginx needs --bind, an IP address of this machine")
+	}
+	if f.nginx.Bind = ip.Unmap(); f.Workers == 0 {
+		f.Workers = nginx.Workers
+	}
+	return nil
+}
+
+func (f *balancerFlags) finishExec(args []string) error {
+	switch f.script.Command = args; {
+	case f.nginx.Dir != "" || f.bind != "" || f.nginx.Program != "":
+		return errors.New("--dir, --bind and --nginx go only with --provider nginx")
+	case len(args) == 0:
+		return errors.New("--provider exec needs a command, as in: portd balancer --provider exec -- ./balancer.sh")
+	}
+	_, err := exec.LookPath(args[0])
+	return err
+}
+
+func (f *balancerFlags) run(ctx context.Context) (err error) {
+	if f.Provider = f.script; f.provider == nginxProvider {
+		f.nginx.Log = f.Log
+		var own *nginx.Provider
+		if own, err = nginx.Open(f.nginx); err != nil {
+			return err
+		}
+		defer func() { err = own.Close() }()
+		f.Provider, f.Inherited = own, own.Inherited()
+	}
+	f.Log.Info("the balancer is running", "provider", f.provider, "class", f.Class)
+	balancer.Run(ctx, f.Config)
+	return nil
+}
