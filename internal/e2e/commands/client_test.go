@@ -94,6 +94,34 @@ func TestClientOnObjects(t *testing.T) {
 	portdtest.Fails(t, err, api.ErrNotFound)
 }
 
+func TestClientOnSets(t *testing.T) {
+	t.Parallel()
+	c, ctx := clientOf(t, portdtest.Serve(t)), t.Context()
+	must(c.PutNode(ctx, api.Node{Name: node}))(t)
+	must(c.PutSet(ctx, api.Set{Name: "Lobby", Template: &api.Template{Ports: []api.Port{{}}}}))(t)
+	portdtest.Equal(t, "replicas", *must(c.ScaleSet(ctx, "lobby", 2))(t).Replicas, 2)
+	var starting api.List[api.Server]
+	for end := time.Now().Add(portdtest.Patience); len(starting.Items) < 2 && time.Now().Before(end); {
+		starting = must(c.ServerPage(ctx, "lobby", api.ServerFilter{State: api.ServerStarting, Node: node}, api.Page{}, client.Watch(starting.Version, time.Second)))(t)
+	}
+	portdtest.Equal(t, "servers elsewhere", count(t, c.Servers(ctx, "lobby", api.ServerFilter{Node: "n2"})), 0)
+
+	claim, name := api.ClaimRequest{Sets: []string{"lobby"}, ID: "match"}, starting.Items[0].Name
+	portdtest.Fails(t, portdtest.ErrorOf(c.Claim(ctx, claim)), api.ErrNoServerReady)
+	must(c.ChangeServer(ctx, "lobby", name, api.ServerChange{State: api.ServerReady}))(t)
+	portdtest.Equal(t, "the claimed one", must(c.Claim(ctx, claim))(t).Name, name)
+	portdtest.Equal(t, "its state", must(c.Server(ctx, "lobby", name))(t).State, api.ServerAllocated)
+	portdtest.Fails(t, portdtest.ErrorOf(c.Server(ctx, "../nodes", name)), api.ErrInvalid)
+
+	policy := api.Policy{Type: api.PolicyBuffer, Buffer: &api.BufferPolicy{BufferSize: api.BufferSize{Value: 1}, MaxReplicas: 2}}
+	must(c.PutAutoscaler(ctx, api.Autoscaler{Name: "lobby", Policy: policy}))(t)
+	must(c.PatchAutoscaler(ctx, "lobby", []byte(`{"scaleDownDelay":"1s"}`)))(t)
+	portdtest.Equal(t, "the delay", must(c.Autoscaler(ctx, "lobby"))(t).ScaleDownDelay, api.Duration(time.Second))
+	portdtest.Equal(t, "sets and autoscalers", []int{count(t, c.Sets(ctx)), count(t, c.Autoscalers(ctx))}, []int{1, 1})
+	portdtest.Equal(t, "deleted", []bool{must(c.DeleteAutoscaler(ctx, "lobby"))(t), must(c.DeleteSet(ctx, "lobby"))(t)}, []bool{true, true})
+	portdtest.Equal(t, "deleting", must(c.Set(ctx, "lobby"))(t).Deleting, true)
+}
+
 func TestClientRidesOutTheLossOfAMember(t *testing.T) {
 	t.Parallel()
 	const workers, each = 8, 25
