@@ -167,8 +167,9 @@ type PortStatus struct {
 
 // PortHolder is one holding of a port number.
 type PortHolder struct {
-	Holder   string   `json:"holder"`
-	Protocol Protocol `json:"protocol"`
+	Holder string `json:"holder"`
+	// Protocol is empty for a service, which holds the number in all.
+	Protocol Protocol `json:"protocol,omitzero"`
 	// HostIP is empty for every address.
 	HostIP string `json:"hostIP,omitzero"`
 }

@@ -49,6 +49,7 @@ const (
 	kindDeleteNode
 	kindPlace
 	kindStop
+	kindReserve
 	kindEnd
 )
 

@@ -55,7 +55,7 @@ func ParseResults(data []byte) ([]Result, error) {
 	for r.More() {
 		result := Result{Changed: r.Bool(), Version: r.Uint(), lease: packed.Lease(r.Text()), detail: r.Text()}
 		if r.Bool() {
-			result = refuse(readError(&r))
+			result.refusal = refusalOf(readError(&r))
 		}
 		if result.lease != "" && result.lease.Check() != nil {
 			r.Fail()

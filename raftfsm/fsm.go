@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
@@ -35,6 +36,8 @@ type FSM struct {
 	// These are derived from live, and so are in no View or snapshot.
 	timers  *btree.BTreeG[timer]
 	ranking *btree.BTreeG[rank]
+	// everywhere has the reserved numbers, for the tables of all nodes.
+	everywhere *bitmap.Set
 
 	watchers watchers
 	// wall is the wall time of the entry being applied, in Unix seconds.
@@ -50,7 +53,7 @@ var _ raft.FSM = (*FSM)(nil)
 func (f *FSM) lock() {
 	f.mu.Lock()
 	if f.timers == nil {
-		f.timers, f.ranking, f.watchers = newTimers(), newRanking(), watchers{}
+		f.timers, f.ranking, f.everywhere, f.watchers = newTimers(), newRanking(), new(bitmap.Set), watchers{}
 	}
 }
 
@@ -69,6 +72,7 @@ var appliers = [kindEnd]func(*FSM, *wire.Reader) Result{
 	kindDeleteNode: (*FSM).deleteNode,
 	kindPlace:      (*FSM).place,
 	kindStop:       (*FSM).stop,
+	kindReserve:    (*FSM).reserve,
 }
 
 // Apply applies an entry made by [NewEntry], and returns a []Result with one
@@ -132,7 +136,7 @@ func (f *FSM) Audit() error {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
 	}
-	return nil
+	return f.auditReservations()
 }
 
 func (f *FSM) auditNode(name string) error {

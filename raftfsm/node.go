@@ -49,12 +49,12 @@ type node struct {
 	// rank is its entry among the placeable nodes, if it has one.
 	rank rank
 	// noted is its standing when it was last settled.
-	noted Standing
+	noted api.Standing
 	epoch uint64
 }
 
-func newNode(name string, epoch uint64) *node {
-	return &node{name: strings.Clone(name), ports: new(ports.Table), epoch: epoch}
+func (f *FSM) newNode(name string) *node {
+	return &node{name: strings.Clone(name), ports: &ports.Table{Everywhere: f.everywhere}, epoch: f.epoch}
 }
 
 // own returns a copy of n that no View shares, which may be n itself.
@@ -77,7 +77,7 @@ func (f *FSM) own(n *node) *node {
 func (f *FSM) lookUp(name string) *node {
 	n, known := f.live.nodes.Get(name)
 	if !known {
-		n = newNode(name, f.epoch)
+		n = f.newNode(name)
 		n.gone = true
 	}
 	return n

@@ -141,7 +141,7 @@ func (a Advisor) Offer(demand Demand) Offer {
 		}
 	}
 	if demand.Overflow {
-		offer.Virtual, offer.EmptyRoom = f.candidates(demand, true, api.Packed), f.room(newNode("", f.epoch), demand.Ports)
+		offer.Virtual, offer.EmptyRoom = f.candidates(demand, true, api.Packed), f.room(f.newNode(""), demand.Ports)
 	}
 	return offer
 }

@@ -43,7 +43,20 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 	}
 	rebuilt.restoredSerial = rebuilt.lastSerial
 	f := new(FSM)
-	return f, f.adopt(&rebuilt)
+	if err := f.adopt(&rebuilt); err != nil {
+		return nil, err
+	}
+	// It has what any saved shard had reserved, unless a lease is in the way.
+	for _, view := range saved {
+		for port, holder := range view.reservations.Scan {
+			if f.contest(holder, port) == nil {
+				f.live.reservations.Set(port, holder)
+				f.everywhere.Add(single(port))
+			}
+		}
+	}
+	f.live.everywhere = f.live.buildEverywhere()
+	return f, nil
 }
 
 // restarted returns a copy of a saved node for a shard whose clock is at 0.

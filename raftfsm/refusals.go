@@ -36,10 +36,14 @@ func (f *FSM) explain(n *node, wanted *api.Port, index int) refusal {
 			Message: fmt.Sprintf("port %d is reserved on node %s; ask for another, or change the node's reserved list", port, n.name),
 		})
 	}
-	return n.portConflict(wanted, index)
+	return f.portConflict(n, wanted, index)
 }
 
-func (n *node) portConflict(wanted *api.Port, index int) refusal {
+func (f *FSM) portConflict(n *node, wanted *api.Port, index int) refusal {
+	if port, reserved := f.everywhere.First(ports.SpanOf(wanted)); reserved {
+		holder, _ := f.live.reservations.Get(port)
+		return refusalOf(heldEverywhere(port, holder, portField(index, "hostPort")))
+	}
 	if n.ports.Holders == nil {
 		n.ports.Holders = ports.NewHolders()
 		var entries []api.Port

@@ -37,11 +37,13 @@ func (f *FSM) Restore(snapshot io.ReadCloser) error {
 // adopt makes a view that nobody shares the live state, having derived from it
 // all that is not stored.
 func (f *FSM) adopt(view *View) (err error) {
-	derived := FSM{timers: newTimers(), ranking: newRanking()}
+	derived := FSM{timers: newTimers(), ranking: newRanking(), everywhere: view.buildEverywhere()}
+	view.everywhere = view.buildEverywhere()
 	for name, n := range view.nodes.Scan {
 		if n.ports, err = n.buildPorts(); err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
+		n.ports.Everywhere = derived.everywhere
 		view.leaseCount += n.leases.Len()
 		derived.armAll(n)
 		derived.rerank(n)
@@ -52,7 +54,7 @@ func (f *FSM) adopt(view *View) (err error) {
 	}
 	f.lock()
 	defer f.mu.Unlock()
-	f.live, f.frozen, f.epoch, f.timers, f.ranking = *view, nil, 0, derived.timers, derived.ranking
+	f.live, f.frozen, f.epoch, f.timers, f.ranking, f.everywhere = *view, nil, 0, derived.timers, derived.ranking, derived.everywhere
 	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of != ofMisses })
 	return nil
 }
@@ -116,6 +118,8 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 		b.view.records.Load(recordKey(record.Kind, record.Name), record)
 	case sectionAlarm:
 		b.view.alarms.Load(r.Text(), r.Duration())
+	case sectionReservation:
+		b.view.reservations.Load(uint16(r.Int(api.MaxPort)), r.Text())
 	case sectionNode:
 		b.node = readNode(&r)
 		if _, repeated := b.view.nodes.Load(b.node.name, b.node); repeated {

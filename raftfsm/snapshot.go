@@ -33,6 +33,7 @@ const (
 	sectionNeedsSync
 	sectionSynced
 	sectionAlarm
+	sectionReservation
 )
 
 // Snapshot returns the present state. It takes constant time; the work is done
@@ -77,6 +78,9 @@ func (v *View) Save(w io.Writer) error {
 	}
 	for key, at := range v.alarms.Scan {
 		out.end(wire.AppendDuration(wire.AppendString(out.begin(sectionAlarm), key), at))
+	}
+	for port, holder := range v.reservations.Scan {
+		out.end(wire.AppendString(wire.AppendInt(out.begin(sectionReservation), int(port)), holder))
 	}
 	for _, n := range v.nodes.Scan {
 		out.end(n.appendTo(out.begin(sectionNode)))

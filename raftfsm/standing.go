@@ -1,21 +1,18 @@
 package raftfsm
 
-import "iter"
+import (
+	"iter"
 
-// Standing is what decides whether a registered node's workloads can be reached.
-type Standing struct {
-	Node     string `json:"node"`
-	Address  string `json:"address,omitzero"`
-	Ready    bool   `json:"ready,omitzero"`
-	Draining bool   `json:"draining,omitzero"`
-	Excluded bool   `json:"excluded,omitzero"`
-}
+	"github.com/portd/portd/api"
+)
 
-func (n *node) standing() Standing {
+func (n *node) standing() api.Standing {
 	if n.spec == nil || n.spec.virtual {
-		return Standing{}
+		return api.Standing{}
 	}
-	return Standing{n.name, n.spec.Address, n.isReady(), n.spec.Draining, n.spec.ExcludeFromBalancers}
+	return api.Standing{
+		Node: n.name, Address: n.spec.Address, Ready: n.isReady(), Draining: n.spec.Draining, ExcludeFromBalancers: n.spec.ExcludeFromBalancers,
+	}
 }
 
 // noteStanding is part of settling a node. Unlike its other changes, these are rare.
@@ -27,12 +24,12 @@ func (f *FSM) noteStanding(n *node) {
 	}
 }
 
-// Standings yields the standing of each registered node that has changed since
-// [StandingsTopic] had a version, or for 0 of all.
-func (v *View) Standings(since uint64) iter.Seq[Standing] {
-	return func(yield func(Standing) bool) {
-		v.nodes.Scan(func(_ string, n *node) bool {
-			return n.standingVersion <= since || n.noted == Standing{} || yield(n.noted)
+// Standings yields, in order, the standing of each registered node that sorts
+// after a name and has changed since [StandingsTopic] had a version. For all, give "" and 0.
+func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
+	return func(yield func(api.Standing) bool) {
+		v.nodes.Ascend(successor(after), func(_ string, n *node) bool {
+			return n.standingVersion <= since || n.noted == api.Standing{} || yield(n.noted)
 		})
 	}
 }

@@ -108,7 +108,7 @@ func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) 
 	for i := range entries {
 		if !n.ports.Claim(&entries[i]) {
 			n.release(entries[:i], anyPolicy)
-			return n, n.portConflict(&entries[i], i)()
+			return n, f.portConflict(n, &entries[i], i)()
 		}
 	}
 	n, header.Owned, header.Stopping = f.ownPresent(n), false, false

@@ -36,7 +36,7 @@ func RoomTopic(node string) Topic { return Topic{Of: ofRoom, Name: node} }
 // those of the node, whatever their id, that found no lease.
 func MissTopic(node, id string) Topic { return Topic{Of: ofMisses, Scope: node, Name: id} }
 
-// StandingsTopic changes when a node is registered or removed, or its [Standing] changes.
+// StandingsTopic changes when a node is registered or removed, or its [api.Standing] changes.
 func StandingsTopic() Topic { return Topic{Of: ofStandings} }
 
 // DeadlineTopic changes when [Advisor.NextDeadline] moves closer.

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
 	"github.com/portd/portd/raftfsm/internal/packed"
 )
 
@@ -20,6 +21,10 @@ type View struct {
 	kindVersions btree.Map[string, uint64]
 	// alarms has, under the key of a record, when its alarm rings.
 	alarms btree.Map[string, time.Duration]
+	// reservations has the holder of each number that is held on every node.
+	// everywhere, which may be nil, has those numbers, and is replaced when they change.
+	reservations btree.Map[uint16, string]
+	everywhere   *bitmap.Set
 
 	// clock is the time for which the shard has been able to commit.
 	clock      time.Duration
@@ -43,6 +48,7 @@ func (v *View) share() *View {
 	shared.records = *v.records.Copy()
 	shared.kindVersions = *v.kindVersions.Copy()
 	shared.alarms = *v.alarms.Copy()
+	shared.reservations = *v.reservations.Copy()
 	shared.synced = *v.synced.Copy()
 	return &shared
 }

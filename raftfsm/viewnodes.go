@@ -52,6 +52,7 @@ func (v *View) showNode(n *node) api.Node {
 	}
 	// The live bitsets have moved on; these are the view's own.
 	table, _ := n.buildPorts()
+	table.Everywhere = v.everywhere
 	for i := range v.ranges.ranges {
 		r := &v.ranges.ranges[i]
 		shown.Status.Ranges[r.name] = table.Status(n.spansOf(r))
@@ -93,6 +94,9 @@ func (v *View) Port(node string, port uint16) api.PortStatus {
 				holders = append(holders, api.PortHolder{Holder: lease.ID, Protocol: p.Protocol, HostIP: p.HostIP})
 			}
 		}
+	}
+	if holder, reserved := v.reservations.Get(port); reserved {
+		holders = append(holders, api.PortHolder{Holder: holder})
 	}
 	switch n, known := v.nodes.Get(node); {
 	case len(holders) > 0:

@@ -4,6 +4,7 @@ import (
 	"github.com/portd/portd/internal/autoscale"
 	"github.com/portd/portd/internal/lease"
 	"github.com/portd/portd/internal/serverset"
+	"github.com/portd/portd/internal/service"
 )
 
 // Summary describes a backup.
@@ -18,6 +19,7 @@ type Summary struct {
 	Sets         int    `json:"sets"`
 	Servers      int    `json:"servers"`
 	Autoscalers  int    `json:"autoscalers"`
+	Services     int    `json:"services"`
 }
 
 // Summary counts what the backup holds.
@@ -32,6 +34,7 @@ func (b *Backup) Summary() Summary {
 		sets, servers := serverset.Count(shard)
 		s.Sets, s.Servers = s.Sets+sets, s.Servers+servers
 		s.Autoscalers += autoscale.Count(shard)
+		s.Services += service.Count(shard)
 	}
 	return s
 }

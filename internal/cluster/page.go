@@ -84,3 +84,12 @@ func MergeParts[T any](parts []Part[T], window Window, key func(*T) string) api.
 	}
 	return list
 }
+
+// MapList returns a page with show applied to each of its items.
+func MapList[S, T any](page api.List[S], show func(S) T) api.List[T] {
+	list := api.List[T]{Items: make([]T, len(page.Items)), Version: page.Version, Next: page.Next}
+	for i, item := range page.Items {
+		list.Items[i] = show(item)
+	}
+	return list
+}

@@ -12,6 +12,26 @@ import (
 type Subject struct {
 	Groups []Group
 	Topic  raftfsm.Topic
+	// Also has further subjects that a [Watch] wakes for.
+	Also []Subject
+}
+
+// awaited is a topic in one group, with the version that was last seen.
+type awaited struct {
+	group Group
+	topic raftfsm.Topic
+	known uint64
+}
+
+func (c *Cluster) versionsOf(ctx context.Context, subject Subject) (all []awaited) {
+	versions, _ := c.change.Gather(ctx, subject.Groups, changeQuestion{Topic: subject.Topic}) // the read shows any fault
+	for i, group := range subject.Groups {
+		all = append(all, awaited{group, subject.Topic, versions[i]})
+	}
+	for _, further := range subject.Also {
+		all = append(all, c.versionsOf(ctx, further)...)
+	}
+	return all
 }
 
 type changeQuestion struct {
@@ -73,23 +93,23 @@ func Watch[A any](ctx, patience context.Context, c *Cluster, subject Subject, re
 	for {
 		reading, cancel := context.WithTimeout(ctx, readTimeout)
 		// The versions come first, so that a change during the read is not slept through.
-		known, _ := c.change.Gather(reading, subject.Groups, changeQuestion{Topic: subject.Topic})
+		known := c.versionsOf(reading, subject)
 		answer, isNews, err := read(reading)
 		cancel()
 		if err != nil || isNews || patience.Err() != nil {
 			return answer, err
 		}
-		c.awaitAny(ctx, patience, subject, known)
+		c.awaitAny(ctx, patience, known)
 	}
 }
 
-func (c *Cluster) awaitAny(ctx, patience context.Context, subject Subject, known []uint64) {
+func (c *Cluster) awaitAny(ctx, patience context.Context, all []awaited) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
-	for i, group := range subject.Groups {
+	for _, a := range all {
 		go func() {
 			defer wake()
-			_, _ = c.NextVersion(ctx, group, subject.Topic, &known[i]) // the next read shows any fault
+			_, _ = c.NextVersion(ctx, a.group, a.topic, &a.known) // the next read shows any fault
 		}()
 	}
 	select {

@@ -163,7 +163,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		drain()
 		return nil
 	}
-	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Sets, parts.features.Autoscalers)
+	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Sets, parts.features.Autoscalers, parts.features.Services)
 	server.Attach(parts.features)
 	door.Admit(parts.features.Members)
 	serve()

@@ -18,6 +18,7 @@ import (
 	"github.com/portd/portd/internal/peer"
 	"github.com/portd/portd/internal/placement"
 	"github.com/portd/portd/internal/serverset"
+	"github.com/portd/portd/internal/service"
 )
 
 const (
@@ -55,6 +56,7 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 		Ready:      p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
+	p.features.Services = service.New(c, broker, p.features.Nodes, p.features.Sets, d.config.Log)
 	return p, nil
 }
 
@@ -62,7 +64,7 @@ func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
 func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{
-		p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run, p.features.Sets.Run, p.features.Autoscalers.Run,
+		p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run, p.features.Sets.Run, p.features.Services.Run, p.features.Autoscalers.Run,
 	} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {

@@ -29,11 +29,13 @@ type collection[T any] struct {
 }
 
 // routes returns all but DELETE, in which kinds differ.
-func (o collection[T]) routes() []route {
+func (o collection[T]) routes() []route { return o.routesWith(answering(o.get)) }
+
+func (o collection[T]) routesWith(getOne handler) []route {
 	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
 	return []route{
 		{method: get, path: all, op: "list_" + o.kind + "s", params: listParams(), handle: answering(o.list)},
-		{method: get, path: one, op: "get_" + o.kind, params: watchParams(), handle: answering(o.get)},
+		{method: get, path: one, op: "get_" + o.kind, params: watchParams(), handle: getOne},
 		{method: put, path: one, op: "put_" + o.kind, handle: answering(o.put)},
 		{method: patch, path: one, op: "patch_" + o.kind, handle: answering(o.patch)},
 	}

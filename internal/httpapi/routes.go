@@ -46,18 +46,23 @@ func (h handlers) routes() []route {
 		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version }}
 	autoscalers := collection[api.Autoscaler]{h, "autoscaler", h.Autoscalers,
 		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version }}
+	services := collection[api.Service]{h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion}
 
-	return slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), sets.routes(), autoscalers.routes(), []route{
+	objects := slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), sets.routes(), autoscalers.routes(), services.routesWith(answering(h.getService)))
+	return slices.Concat(objects, []route{
 		{method: del, path: "/v1/ranges/{name}", op: "delete_range", handle: withName(h.Ranges.Delete)},
 		{method: del, path: "/v1/nodes/{name}", op: "delete_node", params: []string{"force"}, handle: withForce(h.Nodes.Delete)},
 		{method: del, path: "/v1/placements/{name}", op: "delete_placement", handle: withName(h.Placements.Delete)},
 		{method: del, path: "/v1/sets/{name}", op: "delete_set", params: []string{"force"}, handle: withForce(h.Sets.Delete)},
 		{method: del, path: "/v1/autoscalers/{name}", op: "delete_autoscaler", handle: withName(h.Autoscalers.Delete)},
+		{method: del, path: "/v1/services/{name}", op: "delete_service", params: []string{"force"}, handle: withForce(h.Services.Delete)},
 
 		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", params: listParams("state", "node"), handle: answering(h.listServers)},
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", params: watchParams(), handle: answering(h.getServer)},
 		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", handle: answering(h.changeServer)},
 		{method: post, path: "/v1/claim", op: "claim", handle: withBody(h.Sets.Claim)},
+		{method: post, path: "/v1/services/{name}/report", op: "report", handle: answering(h.report)},
+		{method: get, path: "/v1/standings", op: "list_standings", params: listParams(), handle: answering(h.listStandings)},
 
 		{method: post, path: "/v1/allocate", op: "allocate", handle: answering(h.allocate)},
 		{method: post, path: "/v1/free", op: "free", handle: withBody(h.Leases.Free)},

@@ -26,6 +26,7 @@ import (
 	"github.com/portd/portd/internal/member"
 	"github.com/portd/portd/internal/placement"
 	"github.com/portd/portd/internal/serverset"
+	"github.com/portd/portd/internal/service"
 )
 
 const (
@@ -43,6 +44,7 @@ type Features struct {
 	Nodes       *lease.Nodes
 	Placements  *placement.Placements
 	Sets        *serverset.Sets
+	Services    *service.Services
 	Autoscalers *autoscale.Autoscalers
 	Ranges      *lease.Ranges
 	Members     *member.Members

@@ -10,15 +10,17 @@ import (
 
 // Nodes reads and changes nodes. Names passed to its methods must be normalized.
 type Nodes struct {
-	cluster *cluster.Cluster
-	get     cluster.Query[string, *raftfsm.StoredNode]
-	list    cluster.Query[cluster.Window, cluster.Part[api.Node]]
+	cluster   *cluster.Cluster
+	get       cluster.Query[string, *raftfsm.StoredNode]
+	list      cluster.Query[cluster.Window, cluster.Part[api.Node]]
+	standings cluster.Query[cluster.Window, cluster.Part[api.Standing]]
 }
 
 // NewNodes returns the nodes of a cluster.
 func NewNodes(c *cluster.Cluster) *Nodes {
 	return &Nodes{
-		cluster: c,
+		cluster:   c,
+		standings: cluster.NewQuery(c, "node.standings", listStandings),
 		get: cluster.NewQuery(c, "node.get", func(view *raftfsm.View, name string) *raftfsm.StoredNode {
 			if stored, known := view.Node(name); known {
 				return &stored

@@ -93,7 +93,7 @@ type Step struct {
 func (g *Grantor) Commit(ctx context.Context, steps []Step) (results []raftfsm.Result, _ error) {
 	for batch := range slices.Chunk(steps, MendBatch) {
 		ctx, cancel := context.WithTimeout(ctx, StepTimeout)
-		some, err := cluster.Scatter(ctx, batch, func(step Step) cluster.Group { return g.cluster.ShardOf(step.Key) }, g.commitTo)
+		some, err := cluster.Scatter(ctx, batch, func(step Step) cluster.Group { return g.cluster.ShardOf(step.Key) }, g.commitSteps)
 		if cancel(); err != nil {
 			return nil, err
 		}
@@ -102,13 +102,18 @@ func (g *Grantor) Commit(ctx context.Context, steps []Step) (results []raftfsm.R
 	return results, nil
 }
 
-func (g *Grantor) commitTo(ctx context.Context, group cluster.Group, steps []Step) ([]raftfsm.Result, error) {
-	// The first tells a lost epoch from a condition of a step's own.
-	commands := []raftfsm.Command{raftfsm.Txn{g.Guard(group)}}
-	for _, step := range steps {
-		commands = append(commands, step.Command)
+func (g *Grantor) commitSteps(ctx context.Context, group cluster.Group, steps []Step) ([]raftfsm.Result, error) {
+	commands := make([]raftfsm.Command, len(steps))
+	for i, step := range steps {
+		commands[i] = step.Command
 	}
-	results, err := g.cluster.Propose(ctx, group, commands...)
+	return g.CommitTo(ctx, group, commands...)
+}
+
+// CommitTo proposes commands to one shard.
+func (g *Grantor) CommitTo(ctx context.Context, group cluster.Group, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
+	// The first tells a lost epoch from a condition of a command's own.
+	results, err := g.cluster.Propose(ctx, group, append([]raftfsm.Command{raftfsm.Txn{g.Guard(group)}}, commands...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -146,7 +146,7 @@ func (k *keeper) drop(lease placement.LeaseRef) (none struct{}, finished bool) {
 }
 
 // learn tells the servers on a node how it stands.
-func (k *keeper) learn(node raftfsm.Standing) (none struct{}, finished bool) {
+func (k *keeper) learn(node api.Standing) (none struct{}, finished bool) {
 	stranded := !node.Ready || node.Draining
 	for _, p := range k.pools {
 		h := p.hosts.byNode[node.Node]

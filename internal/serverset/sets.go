@@ -33,11 +33,7 @@ func (s *Sets) Get(ctx context.Context, name string) (api.Set, error) {
 // List returns a page of the sets.
 func (s *Sets) List(ctx context.Context, page api.Page) (api.List[api.Set], error) {
 	stored, err := s.store.List(ctx, page)
-	list := api.List[api.Set]{Version: stored.Version, Next: stored.Next}
-	for _, set := range stored.Items {
-		list.Items = append(list.Items, set.Value.show())
-	}
-	return list, err
+	return cluster.MapList(stored, func(set object.Stored[setRecord]) api.Set { return set.Value.show() }), err
 }
 
 type putRequest struct {

@@ -26,7 +26,7 @@ type supplier struct {
 	nominate  cluster.Task[errand[vacancy], [][]string]
 	bind      cluster.Task[errand[raftfsm.Owned], []placement.LeaseRef]
 	drop      cluster.Task[errand[placement.LeaseRef], []struct{}]
-	learn     cluster.Task[errand[raftfsm.Standing], []struct{}]
+	learn     cluster.Task[errand[api.Standing], []struct{}]
 	stock     cluster.Task[errand[struct{}], [][]placement.LeaseRef]
 	leases    cluster.Task[struct{}, []raftfsm.Owned]
 	standings cluster.Query[uint64, standings]
@@ -130,16 +130,16 @@ func (s *shift) dropServers(ctx context.Context, ended []placement.LeaseRef) err
 
 // standings are those of a shard's nodes that changed after some version.
 type standings struct {
-	Nodes   []raftfsm.Standing `json:"nodes,omitempty"`
-	Version uint64             `json:"version"`
+	Nodes   []api.Standing `json:"nodes,omitempty"`
+	Version uint64         `json:"version"`
 }
 
 func listStandings(view *raftfsm.View, since uint64) standings {
-	return standings{slices.Collect(view.Standings(since)), view.Version(raftfsm.StandingsTopic())}
+	return standings{slices.Collect(view.Standings("", since)), view.Version(raftfsm.StandingsTopic())}
 }
 
 func (s *shift) tellStandings(ctx context.Context) error {
-	changed, err := cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, _ struct{}) ([]raftfsm.Standing, error) {
+	changed, err := cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, _ struct{}) ([]api.Standing, error) {
 		ctx, cancel := context.WithTimeout(ctx, placement.StepTimeout)
 		defer cancel()
 		part, err := s.standings.Ask(ctx, group, s.told[group])

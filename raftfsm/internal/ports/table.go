@@ -49,6 +49,9 @@ type Table struct {
 	addressed atomic.Pointer[addressed]
 	// barred is nil until the node has had a port reserved, cooling or busy.
 	barred *barred
+	// Everywhere, unless it is nil, has the numbers that are held on every node,
+	// in every protocol. It is set before the table is shared.
+	Everywhere *bitmap.Set
 	// Holders is the writer's to keep. It is nil until a conflict needs a name,
 	// which on most nodes is never.
 	Holders *Holders
@@ -85,7 +88,7 @@ func (t *Table) Claim(p *api.Port) bool {
 
 // IsHeld reports whether a holding conflicts with an entry.
 func (t *Table) IsHeld(p *api.Port) bool {
-	var room [4]*bitmap.Set
+	var room [5]*bitmap.Set
 	return bitmap.Count(SpanOf(p), t.appendRivals(room[:0], p)...) > 0
 }
 
@@ -98,13 +101,20 @@ func (t *Table) appendRivals(sets []*bitmap.Set, p *api.Port) []*bitmap.Set {
 			sets = append(sets, &l[layer])
 		}
 	}
-	return sets
+	return t.appendEverywhere(sets)
+}
+
+func (t *Table) appendEverywhere(sets []*bitmap.Set) []*bitmap.Set {
+	if t.Everywhere == nil {
+		return sets
+	}
+	return append(sets, t.Everywhere)
 }
 
 // appendHeld appends the sets of all holdings on an address that overlaps hostIP.
 func (t *Table) appendHeld(sets []*bitmap.Set, hostIP string) []*bitmap.Set {
 	own, overlapping := t.scope(hostIP)
-	return overlapping.appendTo(own.appendTo(sets))
+	return t.appendEverywhere(overlapping.appendTo(own.appendTo(sets)))
 }
 
 // Pick takes, for an entry, the first block in spans from the cursor on that
@@ -115,10 +125,10 @@ func (t *Table) Pick(p *api.Port, spans []bitmap.Span, cursor uint16) bool {
 	_, overlapping := t.scope(p.HostIP)
 	first, end := layersOf(p.Protocol)
 
-	var room [8]*bitmap.Set
+	var room [9]*bitmap.Set
 	avoid := append(room[:0], &own[(first+1)%len(own)], &own[(first+2)%len(own)])
 	block, ok := own[first].ClaimNext(bitmap.Search{
-		Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: t.barred.appendAll(overlapping.appendTo(avoid)),
+		Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: t.barred.appendAll(t.appendEverywhere(overlapping.appendTo(avoid))),
 	})
 	if !ok {
 		t.addressed.Load().dropIfUnused(p.HostIP)
@@ -155,13 +165,33 @@ func (t *Table) Release(p *api.Port) {
 
 // Available counts the numbers in spans that a pick on hostIP could take.
 func (t *Table) Available(hostIP string, spans []bitmap.Span) int {
-	var room [9]*bitmap.Set
+	var room [10]*bitmap.Set
 	return Size(spans) - count(spans, t.barred.appendAll(t.appendHeld(room[:0], hostIP)))
+}
+
+// AddUnavailable adds to a set the numbers in spans that a pick on every address could not take.
+func (t *Table) AddUnavailable(to *bitmap.Set, spans []bitmap.Span) {
+	var room [10]*bitmap.Set
+	own, overlapping := t.scope("")
+	for _, set := range t.barred.appendAll(overlapping.appendTo(own.appendTo(room[:0]))) {
+		for _, span := range spans {
+			next := int(span.First)
+			for gap := range bitmap.Gaps(span, set) {
+				if int(gap.First) > next {
+					to.Add(bitmap.Span{First: uint16(next), Last: gap.First - 1})
+				}
+				next = int(gap.Last) + 1
+			}
+			if next <= int(span.Last) {
+				to.Add(bitmap.Span{First: uint16(next), Last: span.Last})
+			}
+		}
+	}
 }
 
 // Used counts the numbers in spans that are held in any protocol on any address.
 func (t *Table) Used(spans []bitmap.Span) int {
-	var room [6]*bitmap.Set
+	var room [7]*bitmap.Set
 	return count(spans, t.appendHeld(room[:0], ""))
 }
 

@@ -1,0 +1,50 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/api"
+)
+
+// getService reads before it watches, as the service says which servers to watch too.
+func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.Service, error) {
+	name, err := pathName(c)
+	if err != nil {
+		return api.Service{}, err
+	}
+	watch, err := watchOf(c.QueryArgs())
+	if err != nil {
+		return api.Service{}, err
+	}
+	read := func(ctx context.Context) (api.Service, error) { return h.Services.Get(ctx, name) }
+	service, err := read(ctx)
+	if err != nil || service.Version != watch.After {
+		return service, err
+	}
+	return watched(ctx, h, c, h.Services.SubjectWithBackends(&service), read, serviceVersion)
+}
+
+func serviceVersion(s api.Service) string { return s.Version }
+
+func (h handlers) report(ctx context.Context, c *fasthttp.RequestCtx) (api.Service, error) {
+	name, err := pathName(c)
+	if err != nil {
+		return api.Service{}, err
+	}
+	report := new(api.ServiceReport)
+	if err := decode(c.PostBody(), report); err != nil {
+		return api.Service{}, err
+	}
+	return h.Services.Report(ctx, name, report)
+}
+
+func (h handlers) listStandings(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Standing], _ error) {
+	page, err := pageOf(c.QueryArgs())
+	if err != nil {
+		return list, err
+	}
+	read := func(ctx context.Context) (api.List[api.Standing], error) { return h.Nodes.Standings(ctx, page) }
+	return watched(ctx, h, c, h.Nodes.StandingsSubject(), read, listVersion)
+}

@@ -1,0 +1,157 @@
+package raftfsm
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/internal/wire"
+)
+
+// Reserve makes a holder hold exactly these port numbers, in every protocol, on
+// every node of the shard, present and future. It is refused whole if another
+// holder has one of them anywhere: see [Result.Contested].
+//
+// If its guard fails it does nothing. Otherwise its result is Changed, or an error.
+type Reserve struct {
+	Holder string
+	Ports  []uint16
+	// Guard is a record that must have its version.
+	Guard Record
+}
+
+func (*Reserve) kind() commandKind { return kindReserve }
+
+func (c *Reserve) appendBody(dst []byte) []byte {
+	dst = wire.AppendString(c.Guard.appendTo(dst), c.Holder)
+	for _, port := range c.Ports {
+		dst = wire.AppendInt(dst, int(port))
+	}
+	return dst
+}
+
+func single(port uint16) bitmap.Span { return bitmap.Span{First: port, Last: port} }
+
+func (f *FSM) reserve(body *wire.Reader) Result {
+	guard, holder := readRecord(body), strings.Clone(body.Text())
+	var wanted []uint16
+	for body.More() {
+		wanted = append(wanted, uint16(body.Int(api.MaxPort)))
+	}
+	if body.Close() != nil || holder == "" || slices.Contains(wanted, 0) {
+		return refuseMalformed()
+	}
+	if f.live.Record(guard.Kind, guard.Name).Version != guard.Version {
+		return Result{}
+	}
+	for _, port := range wanted {
+		if err := f.contest(holder, port); err != nil {
+			return Result{refusal: refusalOf(err), detail: string(wire.AppendInt(nil, int(port)))}
+		}
+	}
+
+	for _, port := range f.live.reservations.Keys() {
+		if present, _ := f.live.reservations.Get(port); present == holder {
+			f.live.reservations.Delete(port)
+			f.everywhere.Release(single(port))
+		}
+	}
+	for _, port := range wanted {
+		f.live.reservations.Set(port, holder)
+		f.everywhere.Add(single(port))
+	}
+	f.live.everywhere = f.live.buildEverywhere()
+	f.changedAllNodes()
+	return Result{Changed: true}
+}
+
+// contest returns the conflict that keeps a holder from reserving a port, or nil.
+func (f *FSM) contest(holder string, port uint16) *api.Error {
+	if present, reserved := f.live.reservations.Get(port); present == holder {
+		return nil
+	} else if reserved {
+		return heldEverywhere(port, present, "")
+	}
+	for name, n := range f.live.nodes.Scan {
+		if n.ports.Used([]bitmap.Span{single(port)}) > 0 {
+			lease := f.live.Port(name, port).Holders[0].Holder
+			return &api.Error{Code: api.ErrPortConflict, Holder: lease,
+				Message: fmt.Sprintf("port %d on node %s is held by %q; free that lease, or ask for another port", port, name, lease)}
+		}
+	}
+	return nil
+}
+
+func heldEverywhere(port uint16, holder, field string) *api.Error {
+	return &api.Error{Code: api.ErrPortConflict, Field: field, Holder: holder,
+		Message: fmt.Sprintf("port %d is held on every node by %s; change or delete that, or ask for another port", port, holder)}
+}
+
+// Contested returns the port at which a [Reserve] was refused.
+func (r *Result) Contested() uint16 {
+	detail := wire.NewReader(r.detail)
+	return uint16(detail.Int(api.MaxPort))
+}
+
+func (v *View) buildEverywhere() *bitmap.Set {
+	set := new(bitmap.Set)
+	for port := range v.reservations.Scan {
+		set.Add(single(port))
+	}
+	return set
+}
+
+func (f *FSM) auditReservations() error {
+	f.lock()
+	defer f.mu.Unlock()
+	if !f.everywhere.Equal(f.live.buildEverywhere()) {
+		return errors.New("the bitset of ports held on every node differs from their holders")
+	}
+	return nil
+}
+
+// Reservations returns the ports that each holder has on every node, in order.
+func (v *View) Reservations() map[string][]uint16 {
+	byHolder := map[string][]uint16{}
+	for port, holder := range v.reservations.Scan {
+		byHolder[holder] = append(byHolder[holder], port)
+	}
+	return byHolder
+}
+
+// Vacancy is what a shard has for a pick that is to be held on every node.
+type Vacancy struct {
+	// Invalid is set if the range does not exist.
+	Invalid *api.Error `json:"invalid,omitzero"`
+	// Free has the numbers of the range that a pick could take on each node.
+	Free api.PortList `json:"free,omitempty"`
+	// NeedsSync is set if some node may use ports that the shard takes for free.
+	NeedsSync *api.Error `json:"needsSync,omitzero"`
+}
+
+// Vacancy looks at every node.
+func (a Advisor) Vacancy(rangeName string) (vacancy Vacancy) {
+	f := a.f
+	f.lock()
+	defer f.mu.Unlock()
+	var spans []bitmap.Span
+	if r := f.live.ranges.find(rangeName); r != nil {
+		spans = r.spans
+	} else {
+		vacancy.Invalid = unknownRange("range", rangeName)
+	}
+	taken := new(bitmap.Set)
+	for name, n := range f.live.nodes.Scan {
+		n.ports.AddUnavailable(taken, spans)
+		if vacancy.NeedsSync == nil && !n.gone && !n.isVirtual() && f.live.NodeNeedsSync(name) {
+			vacancy.NeedsSync = needsSync(name)
+		}
+	}
+	for _, span := range spans {
+		vacancy.Free = append(vacancy.Free, portListOf(slices.Collect(bitmap.Gaps(span, taken, f.everywhere)))...)
+	}
+	return vacancy
+}
