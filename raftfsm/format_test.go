@@ -60,6 +60,7 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 			{Record: raftfsm.Record{Kind: "server", Name: "soon", Key: "lobby"}, Blind: true, Alarm: new(time.Second)},
 			{Record: raftfsm.Record{Kind: "server", Name: "late", Key: "lobby"}, Blind: true, Alarm: new(time.Hour)},
 		},
+		&raftfsm.Reserve{Holder: "service/voice", Ports: []uint16{30000, 30001}, Guard: put("set", "lobby", "", 1).Record},
 		raftfsm.Resume{},
 		raftfsm.Tick{},
 	}
@@ -130,7 +131,7 @@ func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
 	want := newModel()
 	for _, command := range goldenCommands(t) {
 		switch c := command.(type) {
-		case raftfsm.Txn, raftfsm.Stop:
+		case raftfsm.Txn, raftfsm.Stop, *raftfsm.Reserve:
 		case raftfsm.Retry:
 			want.apply(c.Allocate)
 		case *raftfsm.Place:
@@ -147,6 +148,7 @@ func TestStoredFormatsKeepTheirMeaning(t *testing.T) {
 		checkReads(t, fsm.View(), want)
 		same(t, "records", slices.Collect(fsm.View().Records("set", "")), []raftfsm.Record{put("set", "lobby", "{}", 1).Record})
 		same(t, "alarms that rang", slices.Collect(fsm.View().Rung("server")), []string{"soon"})
+		same(t, "reservations", fsm.View().Reservations(), map[string][]uint16{"service/voice": {30000, 30001}})
 		same(t, "the kind's version", fsm.View().KindVersion("set"), 3)
 	}
 }

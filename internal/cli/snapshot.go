@@ -141,5 +141,7 @@ func showSummary(out output, s backup.Summary) error {
 		row(w, "leases", strconv.Itoa(s.Leases))
 		row(w, "sets", strconv.Itoa(s.Sets))
 		row(w, "servers", strconv.Itoa(s.Servers))
+		row(w, "autoscalers", strconv.Itoa(s.Autoscalers))
+		row(w, "services", strconv.Itoa(s.Services))
 	})
 }

@@ -54,10 +54,30 @@ func putSampleState(t *testing.T, m *portdtest.Member) {
 		{"POST", "/v1/allocate", `{"node":"n2","id":"web","ports":[{"hostPort":80,"hostIP":"10.0.0.2"}]}`},
 		{"PUT", "/v1/placements/bound", `{"ports":[{}]}`},
 		{"PUT", "/v1/placements/pending", `{"ports":[{}],"nodeSelector":{"zone":"us"},"overflow":true}`},
+		{"PUT", "/v1/services/door", `{"type":"LoadBalancer","ports":[{"port":443}],"externalTrafficPolicy":"Local"}`},
+		{"PUT", "/v1/sets/lobby", `{"replicas":1,"template":{"ports":[{}],"counters":{"rooms":{"capacity":4}}}}`},
 	} {
-		if err := must(m.Send(request[0], request[1], request[2]))(t).Err(); err != nil {
-			t.Fatal(err)
+		mustSend(t, m, request[0], request[1], request[2])
+	}
+	var starting api.List[api.Server]
+	portdtest.Eventually(t, func() error {
+		starting = must(portdtest.Call[api.List[api.Server]](m.Client, "GET", "/v1/sets/lobby/servers?state=Starting", ""))(t)
+		if len(starting.Items) == 0 {
+			return errors.New("the server has no node yet")
 		}
+		return nil
+	})
+	mustSend(t, m, "POST", "/v1/sets/lobby/servers/"+starting.Items[0].Name, `{"state":"Ready"}`)
+	mustSend(t, m, "POST", "/v1/claim", sampleClaim)
+	mustSend(t, m, "PUT", "/v1/autoscalers/lobby", `{"policy":{"type":"Buffer","buffer":{"bufferSize":1,"maxReplicas":1}}}`)
+}
+
+const sampleClaim = `{"sets":["lobby"],"id":"match","counters":{"rooms":{"action":"Increment"}}}`
+
+func mustSend(t *testing.T, m *portdtest.Member, method, path, body string) {
+	t.Helper()
+	if err := must(m.Send(method, path, body))(t).Err(); err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -65,17 +85,22 @@ func wantSampleState(t *testing.T, m *portdtest.Member) {
 	t.Helper()
 	for path, parts := range map[string][]string{
 		"/v1/ranges/voice":         {`"ports":"20000-20099"`, `"cooldown":"1h0m0s"`},
-		"/v1/nodes/n1":             {`"address":"10.0.0.1"`, `"zone":"eu"`, `"reserved":"7000"`, `"capacity":9`, `"leases":2`},
+		"/v1/nodes/n1":             {`"address":"10.0.0.1"`, `"zone":"eu"`, `"reserved":"7000"`, `"capacity":9`, `"leases":3`},
 		"/v1/nodes/n1/ports/20000": {`"cooling"`},
 		"/v1/leases?id=call":       {`"protocol":"UDP","hostPort":20001,"count":2`, `"labels":{"a":"b"}`, `"ttl":"1h0m0s"`},
 		"/v1/leases?node=n2":       {`"hostIP":"10.0.0.2","hostPort":80`},
 		"/v1/placements/bound":     {`"state":"Bound","node":"n1"`, `"hostPort":7001`},
 		"/v1/placements/pending":   {`"state":"Pending"`, `"hostPort":7000`},
+		"/v1/services/door":        {`"nodePort":30000`, `"healthCheckNodePort":30001`},
+		"/v1/nodes/n2/ports/30001": {`"service/door"`},
+		"/v1/sets/lobby/servers":   {`"state":"Allocated","node":"n1"`, `"hostPort":7002`},
+		"/v1/autoscalers/lobby":    {`"maxReplicas":1`},
 		"/v1/cluster/verify":       {`"ok":true`},
 	} {
 		contains(t, must(m.Send("GET", path, ""))(t).Body, parts...)
 	}
-	portdtest.Equal(t, "the leases", len(must(portdtest.Call[api.List[api.Lease]](m.Client, "GET", "/v1/leases", ""))(t).Items), 4)
+	portdtest.Equal(t, "the leases", len(must(portdtest.Call[api.List[api.Lease]](m.Client, "GET", "/v1/leases", ""))(t).Items), 5)
+	contains(t, must(m.Send("POST", "/v1/claim", sampleClaim))(t).Body, `"rooms":{"count":1,"capacity":4}`)
 }
 
 func writeArchive(t *testing.T, path string) {
