@@ -9,7 +9,8 @@ import (
 // MaxReplicas bounds the size of a set, and its limits.
 const MaxReplicas = math.MaxInt32
 
-const maxPriorities = 32
+// MaxPriorities bounds the priorities of a set.
+const MaxPriorities = 32
 
 // Set keeps a number of servers warm, each with its ports held on a node.
 type Set struct {
@@ -140,7 +141,7 @@ func (s *Set) Normalize() error {
 	s.Name, nameErr = normalizeName("name", s.Name)
 	s.Scheduling, schedulingErr = normalizeEnum("scheduling", cmp.Or(s.Scheduling, Packed), Packed, Distributed)
 	return orNil(nameErr, checkOptional("replicas", s.Replicas, 0, MaxReplicas), schedulingErr, s.NodeSelector.check("nodeSelector"),
-		normalizeEach("priorities", s.Priorities, maxPriorities, (*Priority).normalize),
+		normalizeEach("priorities", s.Priorities, MaxPriorities, (*Priority).normalize),
 		s.StopGrace.check("stopGrace", 0, maxTimer), s.StartTimeout.check("startTimeout", 0, maxTimer),
 		checkBetween("limits.maxCreate", s.Limits.MaxCreate, 1, MaxReplicas),
 		checkBetween("limits.maxInFlight", s.Limits.MaxInFlight, 1, MaxReplicas),

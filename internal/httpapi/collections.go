@@ -16,17 +16,18 @@ import (
 // the rest. Validation still sees that there are too many, and a body of a
 // million "{}" does not become a hundred megabytes first.
 
-func decodeOps(in *jsontext.Decoder, ops *[]api.BatchOp) error {
-	return decodeList(in, ops, api.MaxBatchOps, func(op *api.BatchOp) error { return json.UnmarshalDecode(in, op) })
+func listOf[T any](limit int) *json.Unmarshalers {
+	return json.UnmarshalFromFunc(func(in *jsontext.Decoder, list *[]T) error {
+		return decodeList(in, list, limit, func(element *T) error { return json.UnmarshalDecode(in, element) })
+	})
 }
 
-func decodeLeases(in *jsontext.Decoder, leases *[]api.Lease) error {
-	return decodeList(in, leases, api.MaxSyncLeases, func(lease *api.Lease) error { return json.UnmarshalDecode(in, lease) })
+func mapOf[M ~map[string]V, V any](limit int) *json.Unmarshalers {
+	return json.UnmarshalFromFunc(func(in *jsontext.Decoder, entries *M) error { return decodeMap(in, entries, limit) })
 }
 
-func decodeChain(in *jsontext.Decoder, chain *[]api.ChainEntry) error {
-	return decodeList(in, chain, api.MaxChainEntries, func(entry *api.ChainEntry) error { return json.UnmarshalDecode(in, entry) })
-}
+// keyed decodes a map of counters or lists.
+func keyed[V any]() *json.Unmarshalers { return mapOf[map[string]V](api.MaxKeys) }
 
 // decodeDuration keeps a TTL of "0s" from passing for an absent one, which
 // would last for ever. Validation refuses it as it does a negative one.
@@ -83,25 +84,25 @@ func decodeList[T any](in *jsontext.Decoder, list *[]T, limit int, decodeElement
 	})
 }
 
-func decodeLabels(in *jsontext.Decoder, labels *api.Labels) error {
+func decodeMap[M ~map[string]V, V any](in *jsontext.Decoder, entries *M, limit int) error {
 	if in.PeekKind() != '{' {
 		return errors.ErrUnsupported
 	}
-	*labels = api.Labels{}
+	*entries = M{}
 	return decodeMembers(in, '}', func() error {
 		token, err := in.ReadToken()
 		if err != nil {
 			return err
 		}
-		if len(*labels) > api.MaxLabels {
+		if len(*entries) > limit {
 			return in.SkipValue()
 		}
-		key, value := token.String(), ""
-		if err := refuseNull[string](in); err != nil {
+		key, value := token.String(), new(V)
+		if err := refuseNull[V](in); err != nil {
 			return err
 		}
-		err = json.UnmarshalDecode(in, &value)
-		(*labels)[key] = value
+		err = json.UnmarshalDecode(in, value)
+		(*entries)[key] = *value
 		return err
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -17,14 +18,23 @@ import (
 )
 
 var (
-	// In a patch, a label that is null is one to remove.
-	patchOptions  = strictly(json.UnmarshalFromFunc(decodePorts), json.UnmarshalFromFunc(decodeChain))
-	decodeOptions = strictly(
+	listDecoders = json.JoinUnmarshalers(
 		json.UnmarshalFromFunc(decodePorts),
-		json.UnmarshalFromFunc(decodeOps),
-		json.UnmarshalFromFunc(decodeLeases),
-		json.UnmarshalFromFunc(decodeChain),
-		json.UnmarshalFromFunc(decodeLabels),
+		listOf[api.BatchOp](api.MaxBatchOps),
+		listOf[api.Lease](api.MaxSyncLeases),
+		listOf[api.ChainEntry](api.MaxChainEntries),
+		listOf[api.Priority](api.MaxPriorities),
+		listOf[api.Selector](api.MaxSelectors),
+		listOf[api.Event](api.MaxEvents),
+		listOf[string](math.MaxInt), // their limits differ, so this only refuses a null
+	)
+	// In a patch, an entry of a map that is null is one to remove.
+	patchOptions  = strictly(listDecoders)
+	decodeOptions = strictly(
+		listDecoders,
+		mapOf[api.Labels](api.MaxLabels),
+		keyed[api.TemplateCounter](), keyed[api.CounterChange](), keyed[api.CounterSelector](),
+		keyed[api.TemplateList](), keyed[api.ListChange](), keyed[api.ListSelector](), keyed[api.Total](),
 		json.UnmarshalFromFunc(decodeDuration),
 	)
 )

@@ -19,6 +19,9 @@ func FuzzDecode(f *testing.F) {
 		`{"node":"n1","id":"a","serial":17}`,
 		`{"ops":[{"allocate":{"node":"n1","id":"a","ports":[{}]}},{"free":{"node":"n1","id":"a"}},{}]}`,
 		"\uFEFF" + `{"name":"Voice","ports":"22, 7000-8000,21","version":"3"}`,
+		`{"name":"a","priorities":[{"type":"list","key":"l"}],"template":{"ports":[{}],"counters":{"c":{"count":1}},"lists":{"l":{"values":["a","a"]}}}}`,
+		`{"state":"ready","counters":{"c":{"action":"increment"}},"lists":{"l":{"addValues":["a"]}}}`,
+		`{"sets":["A","a"],"selectors":[{"counters":{"c":{"minCount":1}},"lists":{"l":{}}}]}`,
 		`{"id":"a","id":"b"}`,
 		`{"labels":{"a":[[[`,
 	} {
@@ -28,6 +31,9 @@ func FuzzDecode(f *testing.F) {
 		checkDecode(t, body, (*api.AllocateRequest).Normalize)
 		checkDecode(t, body, (*api.FreeRequest).Normalize)
 		checkDecode(t, body, (*api.Range).Normalize)
+		checkDecode(t, body, (*api.Set).Normalize)
+		checkDecode(t, body, (*api.ServerChange).Normalize)
+		checkDecode(t, body, (*api.ClaimRequest).Normalize)
 		checkDecode(t, body, normalizeBatch)
 	})
 }
