@@ -11,8 +11,10 @@ import (
 const (
 	// DefaultCapacity is the capacity of what was given none, and the most that a list may have.
 	DefaultCapacity = 1000
-	// MaxKeys bounds the counters, and the lists.
+	// MaxKeys bounds the keys of the counters, and of the lists, over all servers of a set.
 	MaxKeys = 1000
+	// MaxValues bounds the values that a request gives for one list, repeats included.
+	MaxValues = 10000
 	// MaxListBytes bounds the values of all lists together.
 	MaxListBytes = 256 << 10
 )
@@ -144,6 +146,9 @@ func checkCount(count, capacity int64) *Error {
 }
 
 func checkValues(field string, values []string) *Error {
+	if len(values) > MaxValues {
+		return Invalidf(field, "has more than %d entries", MaxValues)
+	}
 	for i, value := range values {
 		if err := checkText(field, value, MaxLabelBytes); err != nil {
 			return err.at(i)

@@ -91,9 +91,9 @@ func (k *keeper) claim(request claimRequest) (*api.Server, error) {
 	return nil, nil
 }
 
-func (k *keeper) take(p *pool, s *server, request *api.ClaimRequest) (_ *api.Server, err error) {
-	next := *s
-	if next.Server, err = s.Edit(request.Change()); err != nil {
+func (k *keeper) take(p *pool, s *server, request *api.ClaimRequest) (*api.Server, error) {
+	next, err := p.edited(s, request.Change())
+	if err != nil {
 		return nil, err
 	}
 	// Even one that was Allocated gets a new version, so that a report sent before cannot undo this claim.

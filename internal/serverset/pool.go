@@ -1,6 +1,7 @@
 package serverset
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/portd/portd/api"
@@ -94,6 +95,13 @@ func (p *pool) index(s *server, sign int) {
 	default:
 		p.unplaced.include(s.Name, present)
 	}
+}
+
+// edited returns a server with all of a change but its state.
+func (p *pool) edited(s *server, change *api.ServerChange) (next server, err error) {
+	next = *s
+	next.Server, err = s.Edit(change)
+	return next, cmp.Or(err, checkNewKeys("counters", p.totals.counters, change.Counters), checkNewKeys("lists", p.totals.lists, change.Lists))
 }
 
 // record returns the set with its status as it stands. The keeper changes nothing that it shares.

@@ -118,9 +118,9 @@ func (k *keeper) change(request changeRequest) (answer changeAnswer, err error) 
 }
 
 // apply makes a change that the server's state allows, and writes nothing for a repeat.
-func (k *keeper) apply(p *pool, s *server, change *api.ServerChange) (_ *server, err error) {
-	next := *s
-	if next.Server, err = s.Edit(change); err != nil {
+func (k *keeper) apply(p *pool, s *server, change *api.ServerChange) (*server, error) {
+	next, err := p.edited(s, change)
+	if err != nil {
 		return nil, err
 	}
 	switch next.State = cmp.Or(change.State, s.State); {

@@ -48,6 +48,20 @@ func (k keyedSums) add(key string, counter api.Counter, state api.ServerState, s
 	}
 }
 
+// checkNewKeys bounds a set's status, which is written with every change to a server.
+func checkNewKeys[C any](field string, sums keyedSums, changes map[string]C) error {
+	added := 0
+	for key := range changes {
+		if _, known := sums[key]; !known {
+			added++
+		}
+	}
+	if added > 0 && len(sums)+added > api.MaxKeys {
+		return api.Invalidf(field, "would give the set's servers more than %d different keys; let servers share their keys", api.MaxKeys)
+	}
+	return nil
+}
+
 // totalsOf has the keys of the sums and of the template.
 func totalsOf[T any](sums keyedSums, template map[string]T) map[string]api.Total {
 	totals := make(map[string]api.Total, len(sums))
