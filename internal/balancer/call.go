@@ -64,8 +64,8 @@ func (w *worker) ensure(ctx context.Context, f facts) error {
 		err = fmt.Errorf("the provider's %s", api.AsError(invalid).Message)
 	} else if err == nil || ingress != nil {
 		w.ingress = checked.Ingress
-		// A report that is still owed may or may not have been applied.
-		if !slices.Equal(w.ingress, f.ingress) || w.owed.Ingress != nil {
+		// What is shown may be another class's, or that of a report whose outcome is unknown.
+		if !slices.Equal(w.ingress, f.ingress) || w.announce && len(w.ingress) > 0 && err == nil || w.owed.Ingress != nil {
 			w.owe(f).Ingress, news = w.ingress, true
 		}
 	}
