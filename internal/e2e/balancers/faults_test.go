@@ -92,8 +92,8 @@ func TestKillingTheLeaderBetweenSteps(t *testing.T) {
 	r.during("delete web", func() { f.remove("web") }, kill)
 	f.awaitGone("web")
 	leader.Restart()
-	r.expect("two failovers", "ensure web", "delete web")
 	f.awaitFree(web.Ports[0].NodePort)
+	r.expect("two failovers", "ensure web", "delete web")
 	portdtest.Eventually(t, leader.Verify)
 }
 
