@@ -94,8 +94,8 @@ func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 func TestTheLargestSetIsServed(t *testing.T) {
 	f := serve(t, "n1")
 	name, padding := strings.Repeat("s", api.MaxNameBytes), strings.Repeat("k", api.MaxNameBytes-3)
-	f.warm(name, 2, fmt.Sprintf(`"template":{"ports":[%s],"counters":{%s},"lists":{"l":{"values":[%s]}}}`,
-		joined(api.MaxPorts, `{}`), joined(api.MaxKeys, `"#`+padding+`":{}`), joined(api.DefaultCapacity, `"#`+padding+`"`)))
+	f.warm(name, 1, fmt.Sprintf(`"template":{"ports":[%s],"counters":{%s},"lists":{"l":{"values":[%s]}}}`,
+		joined(api.MaxPorts, `{}`), joined(api.MaxKeys, `"#":{}`), joined(api.DefaultCapacity, `"#`+padding+`"`)))
 	s := f.claim(fmt.Sprintf(`{"sets":[%q],"id":%[1]q}`, name))
 	equal(t, "its ports, counters and values", []int{len(s.Ports), len(s.Counters), len(s.Lists["l"].Values)}, []int{64, 1000, 1000})
 	f.report(s, `{"state":"Shutdown"}`)

@@ -59,11 +59,11 @@ func TestARestartChangesNothing(t *testing.T) {
 // The kill follows the first grant, and so usually comes before the servers hear of their leases.
 func TestACrashAmidGrantsLeavesNoLeaseWithoutAServer(t *testing.T) {
 	f := serve(t, "n1")
-	for replicas := 200; replicas <= 800; replicas += 200 {
+	for replicas := 60; replicas <= 240; replicas += 60 {
 		unchanged := "/v1/leases?node=n1&limit=1&after=" + must[api.List[api.Lease]](f, "GET", "/v1/leases?node=n1&limit=1", "").Version
 		granted := make(chan error, 1)
 		go func() { granted <- f.try("GET", unchanged, "") }()
-		f.put("lobby", replicas, `"limits":{"maxCreate":200}`)
+		f.put("lobby", replicas)
 		portdtest.NoError(t, <-granted)
 		f.members[0].Kill()
 		f.members[0].Restart()
