@@ -50,7 +50,7 @@ func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
 	if s.HoldsNodePorts() {
 		ports := s.backendPorts(func(p *ServicePort) int { return p.NodePort })
 		for _, n := range nodes {
-			if n.Eligible(s.ExternalTrafficPolicy) {
+			if len(ports) > 0 && n.Eligible(s.ExternalTrafficPolicy) {
 				backends = append(backends, Backend{Node: n.Node, Address: n.Address, Ports: ports})
 			}
 		}

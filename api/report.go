@@ -30,7 +30,7 @@ func (r *ServiceReport) Normalize() error {
 	if r.Class != nil {
 		classErr = checkText("class", *r.Class, MaxNameBytes)
 	}
-	return orNil(checkKey("uid", r.UID), classErr, normalizeEach("ingress", r.Ingress, maxAddresses, (*Ingress).normalize), r.Event.normalize().within("event"))
+	return orNil(checkKey("uid", r.UID), classErr, normalizeEach("ingress", r.Ingress, MaxAddresses, (*Ingress).normalize), r.Event.normalize().within("event"))
 }
 
 func (i *Ingress) normalize() *Error {

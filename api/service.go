@@ -12,14 +12,13 @@ import (
 const (
 	MaxServicePorts    = 1000
 	MaxAnnotationBytes = 256 << 10
-	maxAddresses       = 1000
+	MaxAnnotations     = 1000
+	// MaxAddresses bounds each of its source ranges, external IPs and ingress.
+	MaxAddresses = 1000
 )
 
 // ServicePrefix is what the holder of a service's node ports has before its name.
 const ServicePrefix = "service/"
-
-// ServiceRange is the range that node ports are picked from.
-const ServiceRange = "services"
 
 // ServiceType says what a service holds, and whether it has a balancer.
 type ServiceType string
@@ -111,12 +110,9 @@ type ServicePort struct {
 // ServiceStatus is how a service is reached, and what it reaches.
 type ServiceStatus struct {
 	Ingress []Ingress `json:"ingress,omitempty"`
-	// Backends are derived, not stored. Only the GET of one service has them.
+	// Backends are derived, not stored. Lists, and the answer to a report, leave them out.
 	Backends []Backend `json:"backends,omitzero"`
 }
-
-// HoldsNodePorts reports whether a normalized service has node ports.
-func (s *Service) HoldsNodePorts() bool { return s.Type != ClusterIP && s.Set == "" }
 
 // WantsBalancer reports whether the balancer of a class is to serve the service.
 func (s *Service) WantsBalancer(class string) bool {
@@ -180,8 +176,8 @@ func (p *ServicePort) normalize() (err *Error) {
 }
 
 func normalizeAddresses(field string, list []string, normalize func(field string, text *string) *Error) *Error {
-	if len(list) > maxAddresses {
-		return Invalidf(field, "has more than %d entries", maxAddresses)
+	if len(list) > MaxAddresses {
+		return Invalidf(field, "has more than %d entries", MaxAddresses)
 	}
 	for i := range list {
 		if err := normalize(field, &list[i]); err != nil {
@@ -211,6 +207,9 @@ func normalizeCIDR(field string, text *string) *Error {
 
 // checkAnnotations lets a value be any text, as providers keep whole documents there.
 func checkAnnotations(annotations map[string]string) *Error {
+	if len(annotations) > MaxAnnotations {
+		return Invalidf("annotations", "has more than %d entries", MaxAnnotations)
+	}
 	bytes := 0
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if checkKey("annotations", key) != nil {

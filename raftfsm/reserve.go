@@ -130,13 +130,22 @@ type Vacancy struct {
 	Free api.PortList `json:"free,omitempty"`
 	// NeedsSync is set if some node may use ports that the shard takes for free.
 	NeedsSync *api.Error `json:"needsSync,omitzero"`
+	// Conflict is what a [Reserve] would be refused with, at the port Contested.
+	Conflict  *api.Error `json:"conflict,omitzero"`
+	Contested uint16     `json:"contested,omitzero"`
 }
 
-// Vacancy looks at every node.
-func (a Advisor) Vacancy(rangeName string) (vacancy Vacancy) {
+// Vacancy looks at every node, for a holder that wants some given ports too.
+func (a Advisor) Vacancy(rangeName, holder string, given []uint16) (vacancy Vacancy) {
 	f := a.f
 	f.lock()
 	defer f.mu.Unlock()
+	for _, port := range given {
+		if err := f.contest(holder, port); err != nil {
+			vacancy.Conflict, vacancy.Contested = err, port
+			break
+		}
+	}
 	var spans []bitmap.Span
 	if r := f.live.ranges.find(rangeName); r != nil {
 		spans = r.spans

@@ -26,6 +26,10 @@ var (
 		listOf[api.Priority](api.MaxPriorities),
 		listOf[api.Selector](api.MaxSelectors),
 		listOf[api.Event](api.MaxEvents),
+		listOf[api.ServicePort](api.MaxServicePorts),
+		listOf[api.Ingress](api.MaxAddresses),
+		// These are read-only, and as many as the nodes.
+		json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ *[]api.Backend) error { return in.SkipValue() }),
 		listOf[string](math.MaxInt), // their limits differ, so this only refuses a null
 	)
 	// In a patch, an entry of a map that is null is one to remove.
@@ -33,6 +37,7 @@ var (
 	decodeOptions = strictly(
 		listDecoders,
 		mapOf[api.Labels](api.MaxLabels),
+		mapOf[map[string]string](max(api.MaxAnnotations, api.MaxRanges)),
 		keyed[api.TemplateCounter](), keyed[api.CounterChange](), keyed[api.CounterSelector](),
 		keyed[api.TemplateList](), keyed[api.ListChange](), keyed[api.ListSelector](), keyed[api.Total](),
 		json.UnmarshalFromFunc(decodeDuration),
@@ -111,7 +116,7 @@ func fieldPath(pointer jsontext.Pointer) string {
 	var path strings.Builder
 	parent := ""
 	for token := range pointer.Tokens() {
-		if _, err := strconv.ParseUint(token, 10, 32); err == nil && parent != "" && parent != "labels" {
+		if _, err := strconv.ParseUint(token, 10, 32); err == nil && parent != "" && parent != "labels" && parent != "annotations" {
 			path.WriteString("[" + token + "]")
 		} else {
 			path.WriteString("." + printablePrefix(token))
@@ -129,6 +134,8 @@ func describe(t reflect.Type) string {
 		return "an RFC 3339 time"
 	case reflect.TypeFor[api.BufferSize]():
 		return `a whole number, or a percentage such as "20%"`
+	case reflect.TypeFor[api.TargetPort]():
+		return "the name of a server's port, or a whole number"
 	}
 	switch t.Kind() {
 	case reflect.Pointer:

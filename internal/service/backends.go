@@ -30,7 +30,19 @@ func (s *Services) Get(ctx context.Context, name string) (api.Service, error) {
 	if err != nil {
 		return api.Service{}, err
 	}
-	service := show(stored)
+	return s.withBackends(ctx, show(stored))
+}
+
+// answer returns a service that has been written as Get would, so that a watch
+// from its version waits. The write stands even if the backends cannot be read.
+func (s *Services) answer(ctx context.Context, written api.Service) api.Service {
+	if service, err := s.withBackends(ctx, written); err == nil {
+		return service
+	}
+	return written
+}
+
+func (s *Services) withBackends(ctx context.Context, service api.Service) (api.Service, error) {
 	nodes, err := readAll(func(page api.Page) (api.List[api.Standing], error) { return s.nodes.Standings(ctx, page) })
 	var servers []api.Server
 	if err == nil && service.Set != "" {

@@ -23,7 +23,7 @@ func slotsOf(s *api.Service) (slots []slot) {
 	for i := range s.Ports {
 		slots = append(slots, slot{fmt.Sprintf("ports[%d].nodePort", i), &s.Ports[i].NodePort, s.HoldsNodePorts(), s.Ports[i].Port})
 	}
-	return append(slots, slot{"healthCheckNodePort", &s.HealthCheckNodePort, s.HoldsNodePorts() && s.ExternalTrafficPolicy == api.TrafficLocal, 0})
+	return append(slots, slot{"healthCheckNodePort", &s.HealthCheckNodePort, s.HasHealthCheck(), 0})
 }
 
 func (s slot) isOpen() bool { return s.wanted && *s.number == 0 }
@@ -31,63 +31,10 @@ func (s slot) isOpen() bool { return s.wanted && *s.number == 0 }
 // nodePortsOf returns the numbers that services hold between them, in order.
 func nodePortsOf(services ...*api.Service) (numbers []uint16) {
 	for _, s := range services {
-		for _, slot := range slotsOf(s) {
-			if *slot.number != 0 {
-				numbers = append(numbers, uint16(*slot.number))
-			}
-		}
+		numbers = append(numbers, s.NodePorts()...)
 	}
 	slices.Sort(numbers)
 	return slices.Compact(numbers)
-}
-
-// carryOver returns a request with the node ports that it keeps from the present
-// service. One that it only repeats and has no more use for is dropped, so that
-// a change of type needs no other.
-func carryOver(request, present api.Service) (api.Service, error) {
-	request.Ports = slices.Clone(request.Ports)
-	held := nodePortsOf(&present)
-	for _, slot := range slotsOf(&request) {
-		if slot.wanted || *slot.number == 0 {
-			continue
-		}
-		if !slices.Contains(held, uint16(*slot.number)) {
-			return request, api.Invalidf(slot.field, "has no use here: a ClusterIP service and one with a set hold no node port, and only a Local one has a health check")
-		}
-		*slot.number = 0
-	}
-	if !request.HoldsNodePorts() {
-		return request, nil
-	}
-
-	type holding struct {
-		protocol api.Protocol
-		number   int
-	}
-	taken := map[holding]bool{}
-	for _, entry := range request.Ports {
-		taken[holding{entry.Protocol, entry.NodePort}], taken[holding{entry.Protocol, request.HealthCheckNodePort}] = true, true
-	}
-	// An entry is known by its name, else by its port, else by having no name.
-	for _, same := range []func(a, b api.ServicePort) bool{
-		func(a, b api.ServicePort) bool { return a.Name != "" && a.Name == b.Name },
-		func(a, b api.ServicePort) bool { return a.Port == b.Port && a.Protocol == b.Protocol },
-		func(a, b api.ServicePort) bool { return a.Name == "" && b.Name == "" },
-	} {
-		for i := range request.Ports {
-			entry := &request.Ports[i]
-			for j := 0; entry.NodePort == 0 && j < len(present.Ports); j++ {
-				if before := present.Ports[j]; same(*entry, before) && !taken[holding{entry.Protocol, before.NodePort}] {
-					entry.NodePort, taken[holding{entry.Protocol, before.NodePort}] = before.NodePort, true
-				}
-			}
-		}
-	}
-	if check := present.HealthCheckNodePort; request.ExternalTrafficPolicy == api.TrafficLocal && request.HealthCheckNodePort == 0 &&
-		!slices.Contains(nodePortsOf(&request), uint16(check)) {
-		request.HealthCheckNodePort = check
-	}
-	return request, nil
 }
 
 // picker hands out numbers that are free on every node. It goes round the range,
@@ -98,7 +45,7 @@ type picker struct{ cursor uint16 }
 func (p *picker) fill(s api.Service, vacancies []raftfsm.Vacancy) (api.Service, error) {
 	s.Ports = slices.Clone(s.Ports)
 	taken := takenAnywhere(vacancies)
-	for _, number := range nodePortsOf(&s) {
+	for _, number := range s.NodePorts() {
 		taken.Add(bitmap.Span{First: number, Last: number})
 	}
 	picked := map[int]int{}
@@ -136,8 +83,8 @@ func takenAnywhere(vacancies []raftfsm.Vacancy) *bitmap.Set {
 
 func exhausted(field string, vacancy raftfsm.Vacancy) error {
 	if vacancy.Invalid != nil {
-		return api.Invalidf(field, "cannot be picked, as there is no range %q; give it, or create the range with PUT /v1/ranges/%[1]s", api.ServiceRange)
+		return api.Invalidf(field, "cannot be picked, as there is no range %q; give it, or create the range with PUT /v1/ranges/%[1]s", api.ServicesRange)
 	}
 	return &api.Error{Code: api.ErrRangeExhausted, Field: field, Reason: api.ReasonFull,
-		Message: fmt.Sprintf("range %q has no number left that is free on every node; delete a service, widen the range, or give a number", api.ServiceRange)}
+		Message: fmt.Sprintf("range %q has no number left that is free on every node; delete a service, widen the range, or give a number", api.ServicesRange)}
 }

@@ -53,7 +53,7 @@ type registrar struct {
 	store      *object.Store[record]
 	controller *object.Controller
 	inbox      *object.Inbox[*ticket]
-	vacancy    cluster.Task[struct{}, raftfsm.Vacancy]
+	vacancy    cluster.Task[wish, raftfsm.Vacancy]
 	inventory  cluster.Task[struct{}, inventory]
 	picker     picker
 }
@@ -138,10 +138,10 @@ func (s *session) put(ctx context.Context, present object.Stored[record], reques
 	if present.Value.Deleting {
 		return present, api.Errorf(api.ErrConflict, "the service %s is being deleted; wait until its balancer is removed, or delete it with force=true", present.Name)
 	}
-	spec, err := carryOver(request, present.Value.Spec)
-	if err == nil {
-		spec, err = s.acquire(ctx, spec, &present.Value.Spec, false)
+	if err := request.CarryOver(&present.Value.Spec); err != nil {
+		return present, err
 	}
+	spec, err := s.acquire(ctx, request, &present.Value.Spec, false)
 	if err != nil {
 		return present, err
 	}

@@ -11,6 +11,9 @@ import (
 	"github.com/portd/portd/internal/object"
 )
 
+// maxFinalizers bounds the classes whose balancers hold one service.
+const maxFinalizers = 32
+
 var errEndsService = errors.New("the report ends its service")
 
 // Report stores what a balancer has to say of a service.
@@ -51,6 +54,8 @@ func withReport(present object.Stored[record], report *api.ServiceReport, now ti
 		r.Finalizers = slices.Delete(slices.Clone(r.Finalizers), place, place+1)
 	case r.Deleting:
 		return r, &api.Error{Code: api.ErrConflict, Field: "finalizer", Message: "the service " + present.Name + " is being deleted, and takes no new finalizer"}
+	case len(r.Finalizers) >= maxFinalizers:
+		return r, &api.Error{Code: api.ErrConflict, Field: "class", Message: "the service " + present.Name + " has the finalizers of too many classes; clear those whose balancers are gone"}
 	default:
 		r.Finalizers = slices.Insert(slices.Clone(r.Finalizers), place, class)
 	}

@@ -11,29 +11,40 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-func findVacancy(ctx context.Context, replica *shard.Shard, _ struct{}) (raftfsm.Vacancy, error) {
+// wish is the numbers that a holder has been given, and need not pick.
+type wish struct {
+	Holder string   `json:"holder"`
+	Ports  []uint16 `json:"ports"`
+}
+
+func findVacancy(ctx context.Context, replica *shard.Shard, w wish) (raftfsm.Vacancy, error) {
 	if _, err := replica.Read(ctx); err != nil {
 		return raftfsm.Vacancy{}, err
 	}
-	return replica.Advisor().Vacancy(api.ServiceRange), nil
+	return replica.Advisor().Vacancy(api.ServicesRange, w.Holder, w.Ports), nil
 }
 
 // acquire fills a service's open slots, and reserves its numbers beside those of
 // the present one. If it is refused, only those are held.
 func (s *session) acquire(ctx context.Context, request api.Service, present *api.Service, despiteRestore bool) (api.Service, error) {
-	held := nodePortsOf(present)
+	held := present.NodePorts()
 	if !slices.ContainsFunc(slotsOf(&request), slot.isOpen) && slices.Equal(nodePortsOf(&request, present), held) {
 		return request, nil
 	}
 	for {
-		// This also finds a shard that is down, before any other holds a number in vain.
-		vacancies, err := cluster.Gather(ctx, s.cluster.Shards(), s.vacancy.Run, struct{}{})
+		// This finds a shard that is down, or a given number that is held, before any
+		// other shard reserves in vain and turns allocates away meanwhile.
+		vacancies, err := cluster.Gather(ctx, s.cluster.Shards(), s.vacancy.Run, wish{api.ServicePrefix + request.Name, request.NodePorts()})
 		if err != nil {
 			return request, err
 		}
 		for _, vacancy := range vacancies {
 			if vacancy.NeedsSync != nil && !despiteRestore {
 				return request, vacancy.NeedsSync
+			}
+			if vacancy.Conflict != nil {
+				vacancy.Conflict.Field = request.FieldOf(vacancy.Contested)
+				return request, vacancy.Conflict
 			}
 		}
 		filled, err := s.picker.fill(request, vacancies)
@@ -50,11 +61,8 @@ func (s *session) acquire(ctx context.Context, request api.Service, present *api
 			return request, err
 		}
 		s.unsure = false
-		for _, slot := range slotsOf(&request) {
-			if *slot.number == int(lost.port) {
-				lost.refusal.Field = slot.field
-				return request, lost.refusal
-			}
+		if lost.refusal.Field = request.FieldOf(lost.port); lost.refusal.Field != "" {
+			return request, lost.refusal
 		}
 		// A lease took the number that was picked.
 	}
@@ -62,7 +70,7 @@ func (s *session) acquire(ctx context.Context, request api.Service, present *api
 
 // release frees the numbers that a service had before, and has not kept.
 func (s *session) release(ctx context.Context, name string, before, kept *api.Service) error {
-	numbers := nodePortsOf(kept)
+	numbers := kept.NodePorts()
 	if slices.Equal(nodePortsOf(before, kept), numbers) {
 		return nil
 	}

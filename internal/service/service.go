@@ -99,7 +99,10 @@ func (s *Services) Put(ctx context.Context, service api.Service) (api.Service, e
 		return api.Service{}, err
 	}
 	r, err := s.submit(ctx, order{Name: service.Name, Put: &service})
-	return r.Service, err
+	if err != nil {
+		return api.Service{}, err
+	}
+	return s.answer(ctx, r.Service), nil
 }
 
 // Patch is Put of what merge makes of a service.
@@ -117,8 +120,11 @@ func (s *Services) Patch(ctx context.Context, name string, merge func(api.Servic
 			return api.Service{}, err
 		}
 		r, err := s.submit(ctx, order{Name: name, Put: &service, IfUID: present.Value.UID, IfGeneration: present.Value.Generation})
-		if err != nil || !r.Overtaken {
-			return r.Service, err
+		if err != nil {
+			return api.Service{}, err
+		}
+		if !r.Overtaken {
+			return s.answer(ctx, r.Service), nil
 		}
 	}
 }

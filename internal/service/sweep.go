@@ -41,7 +41,7 @@ func mismatches(services map[string]object.Stored[record], shards []inventory) [
 			}
 		}
 		for name, stored := range services {
-			if !slices.Equal(part.Reservations[api.ServicePrefix+name], nodePortsOf(&stored.Value.Spec)) {
+			if !slices.Equal(part.Reservations[api.ServicePrefix+name], stored.Value.Spec.NodePorts()) {
 				differ[name] = true
 			}
 		}
@@ -66,7 +66,7 @@ func (s *session) sweep(ctx context.Context) error {
 	// Twice, as what one service should not hold may be in the way of another.
 	names := mismatches(services, shards)
 	for _, name := range names {
-		if _, err := s.reserve(ctx, name, nodePortsOf(new(services[name].Value.Spec))); err != nil {
+		if _, err := s.reserve(ctx, name, new(services[name].Value.Spec).NodePorts()); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (s *session) mend(ctx context.Context, stored object.Stored[record]) error 
 	spec.Ports = slices.Clone(spec.Ports)
 	var losses []api.Event
 	for {
-		lost, err := s.reserve(ctx, stored.Name, nodePortsOf(&spec))
+		lost, err := s.reserve(ctx, stored.Name, spec.NodePorts())
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,96 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+)
+
+// HoldsNodePorts reports whether a normalized service has node ports.
+func (s *Service) HoldsNodePorts() bool { return s.Type != ClusterIP && s.Set == "" }
+
+// HasHealthCheck reports whether a normalized service has a HealthCheckNodePort.
+func (s *Service) HasHealthCheck() bool {
+	return s.HoldsNodePorts() && s.ExternalTrafficPolicy == TrafficLocal
+}
+
+// NodePorts returns, in order, the numbers that a normalized service names, the health check's included.
+func (s *Service) NodePorts() []uint16 {
+	numbers := []uint16{uint16(s.HealthCheckNodePort)}
+	for _, entry := range s.Ports {
+		numbers = append(numbers, uint16(entry.NodePort))
+	}
+	slices.Sort(numbers)
+	return slices.DeleteFunc(slices.Compact(numbers), func(number uint16) bool { return number == 0 })
+}
+
+// FieldOf returns the path of the first field that names a node port, or "".
+func (s *Service) FieldOf(nodePort uint16) string {
+	if i := slices.IndexFunc(s.Ports, func(p ServicePort) bool { return p.NodePort == int(nodePort) }); i >= 0 {
+		return fmt.Sprintf("ports[%d].nodePort", i)
+	} else if s.HealthCheckNodePort == int(nodePort) {
+		return "healthCheckNodePort"
+	}
+	return ""
+}
+
+// CarryOver gives a normalized request the node ports that it keeps from the
+// present service, which is zero if there is none. Those still 0 are to be picked.
+func (s *Service) CarryOver(present *Service) error {
+	s.Ports = slices.Clone(s.Ports)
+	if err := s.dropUseless(present.NodePorts()); err != nil || !s.HoldsNodePorts() {
+		return orNil(err)
+	}
+
+	type holding struct {
+		protocol Protocol
+		number   int
+	}
+	taken := map[holding]bool{}
+	for _, entry := range s.Ports {
+		taken[holding{entry.Protocol, entry.NodePort}], taken[holding{entry.Protocol, s.HealthCheckNodePort}] = true, true
+	}
+	// An entry is known by its name, else by its port, else by having no name. A
+	// new one shares the number of its port in another protocol.
+	for _, same := range []func(a, b ServicePort) bool{
+		func(a, b ServicePort) bool { return a.Name != "" && a.Name == b.Name },
+		func(a, b ServicePort) bool { return a.Port == b.Port && a.Protocol == b.Protocol },
+		func(a, b ServicePort) bool { return a.Port == b.Port },
+		func(a, b ServicePort) bool {
+			return a.Name == "" && b.Name == "" && (a.Protocol == b.Protocol || len(s.Ports) == 1)
+		},
+	} {
+		for i := range s.Ports {
+			entry := &s.Ports[i]
+			for j := 0; entry.NodePort == 0 && j < len(present.Ports); j++ {
+				if before := present.Ports[j]; same(*entry, before) && !taken[holding{entry.Protocol, before.NodePort}] {
+					entry.NodePort, taken[holding{entry.Protocol, before.NodePort}] = before.NodePort, true
+				}
+			}
+		}
+	}
+	if s.HasHealthCheck() && s.HealthCheckNodePort == 0 && !slices.Contains(s.NodePorts(), uint16(present.HealthCheckNodePort)) {
+		s.HealthCheckNodePort = present.HealthCheckNodePort
+	}
+	return nil
+}
+
+// dropUseless clears the numbers that a request only repeats and has no more use
+// for, so that a change of type needs no other. It refuses new ones.
+func (s *Service) dropUseless(held []uint16) *Error {
+	drop := func(field string, number *int) *Error {
+		if *number != 0 && !slices.Contains(held, uint16(*number)) {
+			return Invalidf(field, "has no use here: a ClusterIP service and one with a set hold no node port, and only a Local one has a health check")
+		}
+		*number = 0
+		return nil
+	}
+	for i := 0; i < len(s.Ports) && !s.HoldsNodePorts(); i++ {
+		if err := drop(fmt.Sprintf("ports[%d].nodePort", i), &s.Ports[i].NodePort); err != nil {
+			return err
+		}
+	}
+	if s.HasHealthCheck() {
+		return nil
+	}
+	return drop("healthCheckNodePort", &s.HealthCheckNodePort)
+}
