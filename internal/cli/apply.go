@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,29 +14,38 @@ import (
 )
 
 func applyCommand() *cobra.Command {
-	var files []string
+	var files manifestFiles
+	var m manifest.Manifest
 	var dryRun bool
 	command := remote(&cobra.Command{
 		Use:   "apply -f FILE",
 		Short: "Create or replace the objects in a file",
 		Long: fmt.Sprintf(`Create or replace the objects in a file.
 
-A file is YAML or JSON, of up to %d MiB, and may hold several documents. Each has
-a kind, a name, and the fields that the API takes. Nothing is applied if any is
-invalid. The kinds, in the order of applying: Range, Node, Placement, Set, Autoscaler.`, manifest.MaxBytes>>20),
+A file is YAML or JSON, and may hold several documents. Nothing is applied if any
+is invalid. portd's own have a kind, a name, and the fields that the API takes.
+The kinds, in the order of applying: Range, Node, Placement, Set, Autoscaler, Service.
+
+Agones's Fleet, GameServerSet and FleetAutoscaler, and Kubernetes's Service and List,
+are read as they are. One warning names the parts that portd has no use for.
+
+With its aliases expanded, a file may have %d MiB, %d values and %d levels.`, manifest.MaxBytes>>20, manifest.MaxValues, manifest.MaxDepth),
 		Example: `  portd apply -f ranges.yaml -f nodes.yaml
-  echo '{kind: Range, name: voice, ports: 20000-20999}' | portd apply -f -`,
+  portd apply -f manifests/ --dry-run
+  kubectl get fleets,fleetautoscalers -o yaml | portd apply -f -`,
 		Args: cobra.NoArgs,
 	}, longWait, func(ctx context.Context, s session, _ []string) error {
-		m, err := readManifest(s.command.InOrStdin(), files)
-		if err == nil {
-			err = m.Check(ctx, s.Client)
+		if err := files.readInto(&m, s.command.InOrStdin()); err != nil {
+			return nothingApplied(err)
 		}
-		if err != nil {
-			return fmt.Errorf("%w\nNothing was applied", err)
+		if warning := m.Warning(); warning != "" {
+			s.command.PrintErrln("Warning: " + printableLines(warning))
 		}
 		if dryRun {
-			return showLine(s.output, appliedList{Items: []json.RawMessage{}}, fmt.Sprintf("Valid documents: %d. Nothing was applied.", m.Len()))
+			return showPlan(ctx, s, &m)
+		}
+		if err := m.Check(ctx, s.Client); err != nil {
+			return nothingApplied(err)
 		}
 		applied, err := m.Apply(ctx, s.Client)
 		if err != nil && s.json {
@@ -44,33 +53,42 @@ invalid. The kinds, in the order of applying: Range, Node, Placement, Set, Autos
 		}
 		return errors.Join(showApplied(s.output, applied), err)
 	})
-	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "a `file` to apply, or - for standard input; repeatable")
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "check the documents, and apply nothing")
-	cobra.CheckErr(errors.Join(command.MarkFlagRequired("filename"), command.MarkFlagFilename("filename", "yaml", "yml", "json")))
+	flags := command.Flags()
+	flags.StringArrayVarP(&files.paths, "filename", "f", nil, "a `file` or directory to apply, or - for standard input; repeatable")
+	flags.BoolVarP(&files.recursive, "recursive", "R", false, "read the directories within a directory too")
+	flags.BoolVar(&m.SkipUnknown, "skip-unknown", false, "pass over kinds of Kubernetes that portd does not read, such as Deployment")
+	flags.BoolVar(&dryRun, "dry-run", false, "say what would be created, changed, left or refused, and apply nothing")
+	cobra.CheckErr(errors.Join(command.MarkFlagRequired("filename"), command.MarkFlagFilename("filename", manifestExtensions...)))
 	return command
 }
 
-func readManifest(stdin io.Reader, files []string) (*manifest.Manifest, error) {
-	var m manifest.Manifest
-	read := func(path string) error {
-		if path == "-" {
-			return m.Read("standard input", stdin)
+func nothingApplied(err error) error { return fmt.Errorf("%w\nNothing was applied", err) }
+
+// showPlan fails if a document would be refused.
+func showPlan(ctx context.Context, s session, m *manifest.Manifest) error {
+	changes, err := m.Plan(ctx, s.Client)
+	if err != nil {
+		return err
+	}
+	var refusals []error
+	for _, change := range changes {
+		if change.Refusal != nil {
+			refusals = append(refusals, fmt.Errorf("%s: %s: %s", change.Origin, change.Ref, change.Refusal.Error()))
 		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
+	}
+	list := struct {
+		Items []manifest.Change `json:"items"`
+	}{changes}
+	err = show(s.output, list, func(w io.Writer) {
+		for _, change := range changes {
+			var fields string
+			if len(change.Fields) > 0 {
+				fields = ": " + strings.Join(change.Fields, ", ")
+			}
+			row(w, fmt.Sprintf("Would %s %s%s.", change.Action, change.Ref, fields))
 		}
-		defer file.Close()
-		return m.Read(path, file)
-	}
-	var err error
-	for _, path := range files {
-		err = errors.Join(err, read(path))
-	}
-	if err == nil && m.Len() == 0 {
-		err = errors.New("there are no documents")
-	}
-	return &m, err
+	})
+	return errors.Join(append(refusals, err)...)
 }
 
 type appliedList struct {

@@ -19,7 +19,8 @@ func deleteCommand() *cobra.Command {
 		placementKind.deleteCommand("Delete a placement, and free its ports"),
 		deleteSetCommand(),
 		deleteServerCommand(),
-		autoscalerKind.deleteCommand("Delete an autoscaler; its set keeps its size"))
+		autoscalerKind.deleteCommand("Delete an autoscaler; its set keeps its size"),
+		deleteServiceCommand())
 	command.Long = "Delete an object. It is no failure if there is none.\nTo end a lease, use: portd free"
 	command.Example = `  portd delete placement match-42
   portd delete node n1 --force
@@ -28,16 +29,25 @@ func deleteCommand() *cobra.Command {
 }
 
 func deleteNodeCommand() *cobra.Command {
+	return nodeKind.forcibleDeleteCommand("Delete a node that has no leases", (*client.Client).ForceDeleteNode, "end the node's leases too")
+}
+
+func deleteServiceCommand() *cobra.Command {
+	return serviceKind.forcibleDeleteCommand("Delete a service; it stays until its balancer is removed", (*client.Client).ForceDeleteService,
+		"free its node ports now, and do not wait for its balancer")
+}
+
+func (k kind[T]) forcibleDeleteCommand(short string, forced deleter, usage string) *cobra.Command {
 	var force bool
-	nodes := nodeKind
-	nodes.delete = func(c *client.Client, ctx context.Context, name string) (bool, error) {
+	plain := k.delete
+	k.delete = func(c *client.Client, ctx context.Context, name string) (bool, error) {
 		if force {
-			return c.ForceDeleteNode(ctx, name)
+			return forced(c, ctx, name)
 		}
-		return c.DeleteNode(ctx, name)
+		return plain(c, ctx, name)
 	}
-	command := nodes.deleteCommand("Delete a node that has no leases")
-	command.Flags().BoolVar(&force, "force", false, "end the node's leases too")
+	command := k.deleteCommand(short)
+	command.Flags().BoolVar(&force, "force", false, usage)
 	return command
 }
 

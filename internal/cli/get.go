@@ -21,6 +21,7 @@ func getCommand() *cobra.Command {
 		setKind.getCommand("Show sets, or one with its events"),
 		getServersCommand(),
 		autoscalerKind.getCommand("Show autoscalers, or one with its events"),
+		serviceKind.getCommand("Show services, or one with its backends and events"),
 		getClusterCommand())
 	command.Example = `  portd get leases --node n1
   portd get node n1 --json
@@ -116,6 +117,9 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 			}
 			return show(s.output, object, func(w io.Writer) {
 				k.print(w, []T{object})
+				if k.details != nil {
+					k.details(w, object)
+				}
 				if k.events != nil {
 					printEvents(w, k.events(object))
 				}

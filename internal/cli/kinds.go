@@ -16,10 +16,14 @@ type kind[T any] struct {
 	labels func(T) api.Labels
 	events func(T) []api.Event
 	print  func(io.Writer, []T)
-	get    func(*client.Client, context.Context, string, ...client.ReadOption) (T, error)
-	page   func(*client.Client, context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
-	delete func(*client.Client, context.Context, string) (bool, error)
+	// details, unless it is nil, follows the row of a single object.
+	details func(io.Writer, T)
+	get     func(*client.Client, context.Context, string, ...client.ReadOption) (T, error)
+	page    func(*client.Client, context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
+	delete  deleter
 }
+
+type deleter func(c *client.Client, ctx context.Context, name string) (deleted bool, _ error)
 
 func (k kind[T]) plural() string { return k.singular + "s" }
 
@@ -70,4 +74,16 @@ var autoscalerKind = kind[api.Autoscaler]{
 	get:      (*client.Client).Autoscaler,
 	page:     (*client.Client).AutoscalerPage,
 	delete:   (*client.Client).DeleteAutoscaler,
+}
+
+var serviceKind = kind[api.Service]{
+	singular: "service",
+	name:     func(s api.Service) string { return s.Name },
+	labels:   func(s api.Service) api.Labels { return s.Labels },
+	events:   func(s api.Service) []api.Event { return s.Events },
+	print:    printServices,
+	details:  printBackends,
+	get:      (*client.Client).Service,
+	page:     (*client.Client).ServicePage,
+	delete:   (*client.Client).DeleteService,
 }

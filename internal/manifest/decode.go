@@ -19,34 +19,61 @@ import (
 // YAML library's search for repeated keys, which is quadratic.
 const maxEntries = 1024
 
+// A decoder reads one document.
+type decoder struct {
+	// foreign is set for another project's, in which "" is an absent duration or time.
+	foreign bool
+	// unused has the paths of the [unused] fields that were given.
+	unused []string
+}
+
+// unused is a field of another project's that portd has no use for, and warns of.
+type unused struct{}
+
+// ignored is a field that another project's server fills in. It goes without a word.
+type ignored struct{}
+
+// refusals has, by the end of their paths, Agones's fields that cannot just be left out.
+var refusals = map[string]string{
+	"webhook.service": "cannot be used, as portd resolves no Kubernetes service; give the hook's address as url instead",
+	".wasm":           "is a policy that portd does not have; serve the same logic as a Webhook",
+}
+
 // decode sets a value of the API's types, whose fields go by their JSON names.
 // The type says how to read a scalar, so that the label 1.10 and the port list
 // 7000 stay the text that was written. A null is an absent value.
-func decode(node *yaml.Node, into reflect.Value, path string) error {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	if isNull(node) {
+func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error {
+	if node = resolve(node); isNull(node) {
 		return nil
 	}
 	switch into.Addr().Interface().(type) {
-	case encoding.TextUnmarshaler, *api.BufferSize:
+	case *unused:
+		if node.Value != "" || len(node.Content) > 0 {
+			d.unused = append(d.unused, path)
+		}
+		return nil
+	case *ignored:
+		return nil
+	case encoding.TextUnmarshaler, *api.BufferSize, *api.TargetPort:
+		if d.foreign && node.Kind == yaml.ScalarNode && node.Value == "" {
+			return nil
+		}
 		return decodeScalar(node, into, path)
 	}
 	switch into.Kind() {
 	case reflect.Pointer:
 		into.Set(reflect.New(into.Type().Elem()))
-		return decode(node, into.Elem(), path)
+		return d.decode(node, into.Elem(), path)
 	case reflect.Slice:
-		return decodeList(node, into, path)
+		return d.decodeList(node, into, path)
 	case reflect.Map:
-		return decodeMap(node, into, path)
+		return d.decodeMap(node, into, path)
 	case reflect.Struct:
 		fields, err := fieldsOf(node, path)
 		if err != nil {
 			return err
 		}
-		return decodeStruct(fields, into, path+".")
+		return d.decodeStruct(fields, into, path+".")
 	default:
 		return decodeScalar(node, into, path)
 	}
@@ -54,7 +81,7 @@ func decode(node *yaml.Node, into reflect.Value, path string) error {
 
 // fieldsOf returns the entries of an object, with those that "<<" merges in.
 func fieldsOf(node *yaml.Node, path string) (fields map[string]yaml.Node, _ error) {
-	if node.Kind != yaml.MappingNode {
+	if node = resolve(node); node.Kind != yaml.MappingNode {
 		return nil, api.Invalidf(path, "must be an object of KEY: VALUE")
 	}
 	if len(node.Content) > 2*maxEntries {
@@ -70,7 +97,7 @@ func fieldsOf(node *yaml.Node, path string) (fields map[string]yaml.Node, _ erro
 	return fields, nil
 }
 
-func decodeStruct(fields map[string]yaml.Node, into reflect.Value, prefix string) error {
+func (d *decoder) decodeStruct(fields map[string]yaml.Node, into reflect.Value, prefix string) error {
 	known := map[string][]int{}
 	for _, field := range reflect.VisibleFields(into.Type()) {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
@@ -80,10 +107,15 @@ func decodeStruct(fields map[string]yaml.Node, into reflect.Value, prefix string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		index, ok := known[name]
 		if !ok {
+			for end, refusal := range refusals {
+				if strings.HasSuffix(prefix+name, end) {
+					return api.Invalidf(prefix+name, "%s", refusal)
+				}
+			}
 			return api.Invalidf(prefix+name, "is not a field here; there are: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
 		node, field := fields[name], into.FieldByIndex(index)
-		if err := decode(&node, field, prefix+name); err != nil {
+		if err := d.decode(&node, field, prefix+name); err != nil {
 			return err
 		}
 		// Further on, these zeros would pass for the default, 1.
@@ -94,7 +126,7 @@ func decodeStruct(fields map[string]yaml.Node, into reflect.Value, prefix string
 	return nil
 }
 
-func decodeMap(node *yaml.Node, into reflect.Value, path string) error {
+func (d *decoder) decodeMap(node *yaml.Node, into reflect.Value, path string) error {
 	entries, err := fieldsOf(node, path)
 	if err != nil {
 		return err
@@ -102,7 +134,7 @@ func decodeMap(node *yaml.Node, into reflect.Value, path string) error {
 	into.Set(reflect.MakeMap(into.Type()))
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entry, value := entries[key], reflect.New(into.Type().Elem()).Elem()
-		if err := decodeElement(&entry, value, path+"."+key); err != nil {
+		if err := d.decodeElement(&entry, value, path+"."+key); err != nil {
 			return err
 		}
 		into.SetMapIndex(reflect.ValueOf(key), value)
@@ -110,13 +142,13 @@ func decodeMap(node *yaml.Node, into reflect.Value, path string) error {
 	return nil
 }
 
-func decodeList(node *yaml.Node, into reflect.Value, path string) error {
+func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) error {
 	if node.Kind != yaml.SequenceNode || len(node.Content) > maxEntries {
 		return api.Invalidf(path, "must be a list, of at most %d entries", maxEntries)
 	}
 	into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
 	for i, element := range node.Content {
-		if err := decodeElement(element, into.Index(i), fmt.Sprintf("%s[%d]", path, i)); err != nil {
+		if err := d.decodeElement(element, into.Index(i), fmt.Sprintf("%s[%d]", path, i)); err != nil {
 			return err
 		}
 	}
@@ -124,30 +156,37 @@ func decodeList(node *yaml.Node, into reflect.Value, path string) error {
 }
 
 // decodeElement keeps a null from passing for a zero value.
-func decodeElement(node *yaml.Node, into reflect.Value, path string) error {
+func (d *decoder) decodeElement(node *yaml.Node, into reflect.Value, path string) error {
 	if isNull(node) {
 		return api.Invalidf(path, "has no value")
 	}
-	return decode(node, into, path)
+	return d.decode(node, into, path)
 }
 
 func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
 	if node.Kind != yaml.ScalarNode {
 		return api.Invalidf(path, "must be a single value, not a list or an object")
 	}
-	if text, ok := into.Addr().Interface().(encoding.TextUnmarshaler); ok {
-		if err := text.UnmarshalText([]byte(node.Value)); err != nil {
+	switch value := into.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler:
+		if err := value.UnmarshalText([]byte(node.Value)); err != nil {
 			return api.Invalidf(path, "is not valid: %v", err)
 		}
 		return nil
-	}
-	if size, ok := into.Addr().Interface().(*api.BufferSize); ok {
+	case *api.BufferSize:
 		digits, percent := strings.CutSuffix(node.Value, "%")
-		value, err := strconv.ParseInt(digits, 10, 64)
+		size, err := strconv.ParseInt(digits, 10, 64)
 		if err != nil {
 			return api.Invalidf(path, "must be a whole number or a percentage such as 20%%, and is %.64q", node.Value)
 		}
-		*size = api.BufferSize{Value: value, Percent: percent}
+		*value = api.BufferSize{Value: size, Percent: percent}
+		return nil
+	case *api.TargetPort:
+		if number, err := strconv.Atoi(node.Value); err == nil {
+			value.Number = number
+		} else if value.Name = node.Value; node.ShortTag() != "!!str" {
+			return api.Invalidf(path, "must be the name of a port, or a whole number, and is %.64q", node.Value)
+		}
 		return nil
 	}
 	switch into.Kind() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
@@ -15,6 +16,8 @@ type object interface {
 	Normalize() error
 	name() string
 	ranges() []rangeUse
+	// plan says what put would do.
+	plan(context.Context, *planner) (Change, error)
 	// put stores the object, and becomes what portd answered.
 	put(context.Context, *client.Client) error
 }
@@ -45,6 +48,12 @@ var kinds = []kind{
 	{"Placement", func() object { return new(placementObject) }},
 	{"Set", func() object { return new(setObject) }},
 	{"Autoscaler", func() object { return new(autoscalerObject) }},
+	{"Service", func() object { return new(serviceObject) }},
+}
+
+// kindNamed returns an index of kinds, or -1.
+func kindNamed(name string) int {
+	return slices.IndexFunc(kinds, func(k kind) bool { return strings.EqualFold(k.name, name) })
 }
 
 type rangeObject struct{ api.Range }
@@ -106,5 +115,15 @@ func (*autoscalerObject) ranges() []rangeUse { return nil }
 
 func (a *autoscalerObject) put(ctx context.Context, c *client.Client) (err error) {
 	a.Autoscaler, err = c.PutAutoscaler(ctx, a.Autoscaler)
+	return err
+}
+
+type serviceObject struct{ api.Service }
+
+func (s *serviceObject) name() string     { return s.Name }
+func (*serviceObject) ranges() []rangeUse { return nil }
+
+func (s *serviceObject) put(ctx context.Context, c *client.Client) (err error) {
+	s.Service, err = c.PutService(ctx, s.Service)
 	return err
 }

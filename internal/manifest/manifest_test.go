@@ -57,8 +57,8 @@ func TestErrorsNameFileDocumentAndField(t *testing.T) {
 	const placement = "kind: Placement\nname: p\n"
 	const autoscaler = "kind: Autoscaler\nname: a\npolicy: "
 	for text, says := range map[string]string{
-		"name: x":                                 "kind must be one of [Range Node Placement Set Autoscaler]",
-		"kind: Fleet":                             `"Fleet"`,
+		"name: x":                                 "kind must be one of [Range Node Placement Set Autoscaler Service]",
+		"kind: Flet":                              `"Flet"`,
 		"just text":                               "must be an object",
 		"kind: Node":                              "name is required",
 		"kind: Node\nname: n\nname: m":            `"name" already defined`,
@@ -141,6 +141,7 @@ func TestSizeLimit(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Add(plainYAML)
+	f.Add("kind: List\nitems:\n- {kind: Fleet, metadata: {name: f}, spec: {template: {}}}\n- {apiVersion: v1, kind: Service, spec: {ports: [{port: 1}]}}")
 	f.Add(rangeJSON + nodeJSON)
 	f.Add("- &a {kind: Placement, name: p, ports: [&p {count: 2}, *p], serial: 1}\n- *a")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -3,12 +3,11 @@ package manifest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/portd/portd/api"
 )
 
 // parse returns the documents of a file that are not empty, or those before a
@@ -31,6 +30,13 @@ func parse(text []byte) (documents []*yaml.Node, err error) {
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
 
 func parseYAML(text []byte) (trees []*yaml.Node, _ error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
@@ -79,32 +85,25 @@ func parseJSON(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-// Limits on a document with its aliases expanded.
-const (
-	maxDepth  = 64
-	maxValues = 2 << 20
-)
+// expansion measures a file with its aliases expanded.
+type expansion struct{ values, bytes int }
 
-// checkExpansion refuses a document that would never finish decoding. A policy
-// may hold policies, so an alias can lead back to itself, or multiply at each level.
-func checkExpansion(document *yaml.Node) error {
-	values := 0
-	var visit func(node *yaml.Node, depth int) error
-	visit = func(node *yaml.Node, depth int) error {
-		if node.Kind == yaml.AliasNode {
-			node = node.Alias
-		}
-		if values++; values > maxValues {
-			return api.Invalidf("the document", "has more than %d values, with its aliases expanded", maxValues)
-		} else if depth > maxDepth {
-			return api.Invalidf("the document", "is nested too deeply, or has an alias within its own anchor")
-		}
-		for _, child := range node.Content {
-			if err := visit(child, depth+1); err != nil {
-				return err
-			}
-		}
-		return nil
+// add refuses a document that would never finish decoding. A policy may hold
+// policies, so an alias can lead back to itself, or multiply at each level.
+func (e *expansion) add(node *yaml.Node, depth int) error {
+	node = resolve(node)
+	switch e.values, e.bytes = e.values+1, e.bytes+len(node.Value); {
+	case depth > MaxDepth:
+		return fmt.Errorf("the document is nested too deeply, past %d levels, or has an alias within its own anchor", MaxDepth)
+	case e.values > MaxValues:
+		return fmt.Errorf("the file is over the limit of %d values, with its aliases expanded", MaxValues)
+	case e.bytes > MaxBytes:
+		return fmt.Errorf("the file is over the limit of %d MiB, with its aliases expanded", MaxBytes>>20)
 	}
-	return visit(document, 0)
+	for _, child := range node.Content {
+		if err := e.add(child, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/portd/portd/internal/manifest"
+)
+
+var manifestExtensions = []string{"yaml", "yml", "json"}
+
+// manifestFiles is -f and -R.
+type manifestFiles struct {
+	paths     []string
+	recursive bool
+}
+
+func (f manifestFiles) readInto(m *manifest.Manifest, stdin io.Reader) error {
+	var problems []error
+	for _, path := range f.paths {
+		if path == "-" {
+			problems = append(problems, m.Read("standard input", stdin))
+		} else if info, err := os.Stat(path); err == nil && info.IsDir() {
+			problems = append(problems, f.readDirectory(m, path))
+		} else {
+			problems = append(problems, readManifestFile(m, path))
+		}
+	}
+	err := errors.Join(problems...)
+	if err == nil && m.Len() == 0 {
+		err = errors.New("there are no documents to apply; of a directory, the .yaml, .yml and .json files are read")
+	}
+	return err
+}
+
+// readDirectory goes by name. It passes over what is hidden, such as .git and editors' files.
+func (f manifestFiles) readDirectory(m *manifest.Manifest, directory string) error {
+	entries, err := os.ReadDir(directory)
+	problems := []error{err}
+	for _, entry := range entries {
+		path := filepath.Join(directory, entry.Name())
+		switch extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")); {
+		case strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir() && f.recursive:
+			problems = append(problems, f.readDirectory(m, path))
+		case !entry.IsDir() && slices.Contains(manifestExtensions, extension):
+			problems = append(problems, readManifestFile(m, path))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func readManifestFile(m *manifest.Manifest, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return m.Read(path, file)
+}

@@ -1,0 +1,122 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/portd/portd/api"
+)
+
+// A foreign document is a struct with every field that its home project has, so
+// that a misspelt one is an error here as it is there.
+type foreign interface {
+	meta() *metadata
+	// convert returns the object, not yet normalized, and any further unused fields.
+	convert() (_ object, unused []string, _ error)
+}
+
+type foreignKind struct {
+	name, becomes string
+	// isHome tells its apiVersion from that of another project's kind of the same name.
+	isHome func(apiVersion string) bool
+	blank  func() foreign
+	paths  []renaming
+}
+
+// renaming says where portd's fields that start with own are written.
+type renaming struct{ own, written string }
+
+var foreignKinds = []foreignKind{
+	{"Fleet", "Set", isAgones, func() foreign { return new(fleet) }, fleetPaths},
+	{"GameServerSet", "Set", isAgones, func() foreign { return new(fleet) }, fleetPaths},
+	{"FleetAutoscaler", "Autoscaler", isAgones, func() foreign { return new(fleetAutoscaler) }, fleetAutoscalerPaths},
+	{"Service", "Service", func(apiVersion string) bool { return apiVersion == "v1" }, func() foreign { return new(kubernetesService) }, servicePaths},
+}
+
+func (k foreignKind) String() string { return k.name }
+
+func foreignKindOf(h header) *foreignKind {
+	for i, k := range foreignKinds {
+		if strings.EqualFold(k.name, h.kind) && k.isHome(h.apiVersion) {
+			return &foreignKinds[i]
+		}
+	}
+	return nil
+}
+
+// source is what is left of a foreign document. It is zero for portd's own.
+type source struct {
+	// namespace is "" for the default one.
+	namespace string
+	unused    []string
+	paths     []renaming
+}
+
+func (k *foreignKind) read(fields map[string]yaml.Node) (object, source, error) {
+	d, given := decoder{foreign: true}, k.blank()
+	if err := d.decodeStruct(fields, reflect.ValueOf(given).Elem(), ""); err != nil {
+		return nil, source{}, err
+	}
+	converted, more, err := given.convert()
+	s := source{unused: append(d.unused, more...), paths: k.paths}
+	if namespace := given.meta().Namespace; namespace != "" && namespace != "default" {
+		s.namespace, s.unused = namespace, append(s.unused, "metadata.namespace")
+	}
+	slices.Sort(s.unused)
+	return converted, s, err
+}
+
+// pathOf returns the path that one of portd's fields has in the document.
+func (s source) pathOf(field string) string {
+	for _, r := range s.paths {
+		if rest, found := strings.CutPrefix(field, r.own); found {
+			return r.written + rest
+		}
+	}
+	return field
+}
+
+// asWritten returns an error about one of portd's fields as about the document's.
+func (s source) asWritten(err error) error {
+	refusal, ok := errors.AsType[*api.Error](err)
+	if !ok || refusal.Field == "" {
+		return err
+	}
+	renamed := *refusal
+	renamed.Field = s.pathOf(refusal.Field)
+	if rest, found := strings.CutPrefix(refusal.Message, refusal.Field); found {
+		renamed.Message = renamed.Field + rest
+	} else {
+		renamed.Message = renamed.Field + ": " + refusal.Message
+	}
+	return &renamed
+}
+
+// Warning names all that was read and has no use in portd, or is "".
+func (m *Manifest) Warning() string {
+	var lines, notes []string
+	for _, d := range m.documents {
+		if len(d.unused) > 0 {
+			lines = append(lines, fmt.Sprintf("  %s: %s", d.ref(), strings.Join(d.unused, ", ")))
+		}
+		if slices.Contains(d.unused, podTemplatePath) {
+			notes = append(notes, "portd runs no pod template: start the servers of a set with portd agent.")
+		}
+		if service, ok := d.object.(*serviceObject); ok && slices.Contains(d.unused, selectorPath) {
+			notes = append(notes, selectorNote(&service.Service))
+		}
+	}
+	for _, skipped := range m.skipped {
+		lines = append(lines, "  "+skipped)
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	slices.Sort(notes)
+	return strings.Join(slices.Concat([]string{"portd has no use for these parts, and leaves them out:"}, lines, slices.Compact(notes)), "\n")
+}

@@ -1,0 +1,240 @@
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+)
+
+// Action is what applying would do to an object.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "change"
+	Leave  Action = "leave"
+	Refuse Action = "refuse"
+)
+
+// Change is what applying one document would do.
+type Change struct {
+	// Ref is KIND/NAME, and Origin the file and document.
+	Ref    string `json:"ref"`
+	Origin string `json:"origin"`
+	Action Action `json:"action"`
+	// Fields are those of the object that would change.
+	Fields  []string   `json:"fields,omitempty"`
+	Refusal *api.Error `json:"error,omitzero"`
+}
+
+func refused(err error) Change { return Change{Action: Refuse, Refusal: api.AsError(err)} }
+
+// Plan says what Apply would do, in its order, and changes nothing. It does not
+// foresee a lack of room, such as a placement that fits on no node.
+func (m *Manifest) Plan(ctx context.Context, c *client.Client) (changes []Change, _ error) {
+	p, err := newPlanner(ctx, c, m)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range m.inOrder() {
+		change, err := p.plan(ctx, d)
+		if err != nil {
+			return nil, err
+		}
+		change.Ref, change.Origin = d.ref(), d.origin.String()
+		changes = append(changes, change)
+	}
+	return changes, nil
+}
+
+// planner is the cluster as the documents so far would leave it.
+type planner struct {
+	*client.Client
+	ranges map[string]bool
+	// These are read for the first service. holders has its name for each node port.
+	services map[string]api.Service
+	holders  map[uint16]string
+}
+
+func newPlanner(ctx context.Context, c *client.Client, m *Manifest) (*planner, error) {
+	p := &planner{Client: c, ranges: map[string]bool{}}
+	for r, err := range c.Ranges(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		p.ranges[r.Name] = true
+	}
+	for _, d := range m.documents {
+		if r, ok := d.object.(*rangeObject); ok {
+			p.ranges[r.Name] = true
+		}
+	}
+	return p, nil
+}
+
+func (p *planner) checkRanges(d document) Change {
+	for _, use := range d.ranges() {
+		if !p.ranges[use.name] {
+			return refused(api.Invalidf(d.pathOf(use.field), "names the range %s, which does not exist; add a document for it", use.name))
+		}
+	}
+	return Change{}
+}
+
+func (p *planner) plan(ctx context.Context, d document) (Change, error) {
+	if change := p.checkRanges(d); change.Refusal != nil {
+		return change, nil
+	}
+	change, err := d.plan(ctx, p)
+	if errors.Is(err, api.ErrNotFound) {
+		return Change{Action: Create}, nil
+	} else if change.Refusal != nil {
+		change = refused(d.asWritten(change.Refusal))
+	}
+	return change, err
+}
+
+// compare returns the change from a stored object, as it was read with err, to a request.
+func compare(present, request object, err error) (Change, error) {
+	if err == nil {
+		err = present.Normalize()
+	}
+	if err != nil {
+		return Change{}, err
+	}
+	before, after := fieldsIn(present), fieldsIn(request)
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	delete(all, "version")
+	fields := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return bytes.Equal(before[name], after[name]) })
+	if len(fields) == 0 {
+		return Change{Action: Leave}, nil
+	}
+	return Change{Action: Update, Fields: fields}, nil
+}
+
+func fieldsIn(o object) (fields map[string]json.RawMessage) {
+	encoded, _ := json.Marshal(o) // a normalized object is a JSON object
+	_ = json.Unmarshal(encoded, &fields)
+	return fields
+}
+
+func (r *rangeObject) plan(ctx context.Context, p *planner) (Change, error) {
+	present, err := p.Range(ctx, r.Name)
+	return compare(&rangeObject{present}, r, err)
+}
+
+func (n *nodeObject) plan(ctx context.Context, p *planner) (Change, error) {
+	present, err := p.Node(ctx, n.Name)
+	return compare(&nodeObject{present}, n, err)
+}
+
+func (a *autoscalerObject) plan(ctx context.Context, p *planner) (Change, error) {
+	present, err := p.Autoscaler(ctx, a.Name)
+	return compare(&autoscalerObject{present}, a, err)
+}
+
+func (o *placementObject) plan(ctx context.Context, p *planner) (Change, error) {
+	present, err := p.Placement(ctx, o.Name)
+	request := *o
+	request.Ports = api.Unresolve(o.Ports)
+	change, err := compare(&placementObject{present}, &request, err)
+	if change.Action == Update {
+		change = refused(&api.Error{Code: api.ErrIDConflict, Field: change.Fields[0], Message: "a placement cannot change; delete it first, or use another name"})
+	}
+	return change, err
+}
+
+func beingDeleted() Change {
+	return refused(api.Errorf(api.ErrConflict, "it is being deleted; wait until it has gone, or delete it with --force"))
+}
+
+func (s *setObject) plan(ctx context.Context, p *planner) (Change, error) {
+	present, err := p.Set(ctx, s.Name)
+	switch {
+	case errors.Is(err, api.ErrNotFound) && s.Template == nil:
+		return refused(api.Invalidf("template", "is required, as there is no such set yet")), nil
+	case present.Deleting:
+		return beingDeleted(), nil
+	}
+	request := *s
+	request.Replicas, request.Template = cmp.Or(s.Replicas, present.Replicas), cmp.Or(s.Template, present.Template)
+	change, err := compare(&setObject{present}, &request, err)
+	if slices.Contains(change.Fields, "template") {
+		change = refused(&api.Error{Code: api.ErrConflict, Field: "template",
+			Message: "template cannot change; create a set of another name, and name both in claims while this one drains"})
+	}
+	return change, err
+}
+
+func (s *serviceObject) plan(ctx context.Context, p *planner) (Change, error) {
+	if err := p.readServices(ctx); err != nil {
+		return Change{}, err
+	}
+	present, exists := p.services[s.Name]
+	request := *s
+	if present.Deleting {
+		return beingDeleted(), nil
+	} else if err := request.CarryOver(&present); err != nil {
+		return refused(err), nil
+	}
+	for _, number := range request.NodePorts() {
+		if holder, err := p.rivalOf(ctx, s.Name, number); err != nil {
+			return Change{}, err
+		} else if holder != "" {
+			return refused(&api.Error{Code: api.ErrPortConflict, Field: request.FieldOf(number), Holder: holder,
+				Message: fmt.Sprintf("port %d is held by %s; give another, or leave it to portd", number, holder)}), nil
+		}
+	}
+	for _, number := range present.NodePorts() {
+		delete(p.holders, number)
+	}
+	p.hold(&request.Service)
+	if !exists {
+		return Change{Action: Create}, nil
+	}
+	return compare(&serviceObject{present}, &request, nil)
+}
+
+func (p *planner) readServices(ctx context.Context) error {
+	if p.services != nil {
+		return nil
+	}
+	p.services, p.holders = map[string]api.Service{}, map[uint16]string{}
+	for s, err := range p.Services(ctx) {
+		if err != nil {
+			return err
+		}
+		p.services[s.Name] = s
+		p.hold(&s)
+	}
+	return nil
+}
+
+func (p *planner) hold(s *api.Service) {
+	for _, number := range s.NodePorts() {
+		p.holders[number] = s.Name
+	}
+}
+
+// rivalOf returns who keeps a service from holding a number, or "".
+func (p *planner) rivalOf(ctx context.Context, service string, number uint16) (holder string, _ error) {
+	if other := p.holders[number]; other == service {
+		return "", nil
+	} else if other != "" {
+		return api.ServicePrefix + other, nil
+	}
+	for lease, err := range p.Leases(ctx, api.LeaseFilter{Port: number}) {
+		return lease.ID, err
+	}
+	return "", nil
+}
