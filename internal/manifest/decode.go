@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -168,6 +169,11 @@ func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
 		return api.Invalidf(path, "must be a single value, not a list or an object")
 	}
 	switch value := into.Addr().Interface().(type) {
+	case *time.Time:
+		if value.UnmarshalText([]byte(node.Value)) != nil {
+			return api.Invalidf(path, "is not valid: %.64q must be an RFC 3339 time, such as 2030-01-02T15:00:00+01:00", node.Value)
+		}
+		return nil
 	case encoding.TextUnmarshaler:
 		if err := value.UnmarshalText([]byte(node.Value)); err != nil {
 			return api.Invalidf(path, "is not valid: %v", err)

@@ -77,6 +77,7 @@ ports: [{name: rtp, protocol: UDP, port: 5004, targetPort: 5004}, {name: signal,
 	for name, text := range map[string]string{
 		"clean":             clean,
 		"from Windows":      "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"joined with cat":   strings.ReplaceAll(clean, "---\n", "\uFEFF---\n\uFEFF"),
 		"from Helm":         "---\n# Source: a.yaml\n" + strings.ReplaceAll(clean, "---\n", "---\n# Source: b.yaml\n\n--- # next\n") + "---\n",
 		"anchors":           strings.NewReplacer("  labels:\n    app", "  labels: &app\n    app", "selector:\n    app: voice", "selector: *app", "protocol: UDP", "<<: {protocol: UDP, port: 1}").Replace(clean),
 		"a GameServerSet":   strings.Replace(clean, "kind: Fleet\n", "kind: GameServerSet\n", 1),
@@ -171,4 +172,5 @@ func TestLimitsHoldForAWholeFile(t *testing.T) {
 	} {
 		portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader(text)), nil, "f: document ", says)
 	}
+	portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader("["+strings.Repeat("1,", MaxValues)+"1]")), nil, "f is over the limit of 2000000 values")
 }

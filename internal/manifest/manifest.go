@@ -72,6 +72,9 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 	if len(text) > MaxBytes {
 		return fmt.Errorf("%s is over the limit of %d MiB; split it", file, MaxBytes>>20)
 	}
+	if separatorsIn(text) > MaxValues {
+		return fmt.Errorf("%s is over the limit of %d values, going by its lines, commas and brackets; split it", file, MaxValues)
+	}
 	trees, err := parse(text)
 	if err != nil {
 		return fmt.Errorf("%s: document %d: %w", file, len(trees)+1, err)
@@ -113,7 +116,9 @@ func (m *Manifest) add(tree *yaml.Node, at origin, implied header) error {
 		h = implied
 	}
 	if itemKind, isList := strings.CutSuffix(strings.ToLower(h.kind), "list"); isList {
-		if items, given := fields["items"]; given || itemKind == "" {
+		if items, given := fields["items"]; given && isNull(&items) {
+			return nil
+		} else if given || itemKind == "" {
 			return m.addItems(resolve(&items), at, header{h.apiVersion, strings.TrimSuffix(h.kind, "List")})
 		}
 	}

@@ -13,7 +13,8 @@ import (
 // parse returns the documents of a file that are not empty, or those before a
 // syntax error. A list at the top stands for its elements.
 func parse(text []byte) (documents []*yaml.Node, err error) {
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	// Files that were joined with cat each bring their byte order mark.
+	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\n\uFEFF"), []byte("\n"))
 	// YAML is not quite a superset: it lacks streams of values, and some escapes.
 	trees, err := parseJSON(text)
 	if err != nil {
@@ -27,6 +28,14 @@ func parse(text []byte) (documents []*yaml.Node, err error) {
 		}
 	}
 	return documents, err
+}
+
+// separatorsIn estimates the values of a file, as to parse millions takes gigabytes.
+func separatorsIn(text []byte) (count int) {
+	for _, separator := range []string{"\n", ",", "[", "{", "- "} {
+		count += bytes.Count(text, []byte(separator))
+	}
+	return count
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
