@@ -88,13 +88,13 @@ func (s site) patchNode(name, patch string) {
 }
 
 // refuses wants a request to fail with a code, for the given field or for none.
-func (s site) refuses(code api.Code, field, method, path, body string) *api.Error {
+func (s site) refuses(code api.Code, field, method, path, body string) api.Error {
 	s.t.Helper()
 	err := s.try(method, path, body)
 	if !errors.Is(err, code) || api.AsError(err).Field != field {
 		s.t.Fatalf("%s %s %.200s: got %#v, want %s for the field %q", method, path, body, err, code, field)
 	}
-	return api.AsError(err)
+	return *api.AsError(err)
 }
 
 // giving returns the body of a service with one given node port.
