@@ -15,6 +15,8 @@ type Code string
 // The error codes. After any but ErrOutcomeUnknown and ErrInternal, nothing has changed.
 const (
 	ErrInvalid          Code = "invalid"
+	ErrUnauthenticated  Code = "unauthenticated"
+	ErrForbidden        Code = "forbidden"
 	ErrNotFound         Code = "not_found"
 	ErrMethodNotAllowed Code = "method_not_allowed"
 	ErrPortConflict     Code = "port_conflict"
@@ -38,6 +40,10 @@ func (c Code) Status() int {
 	switch c {
 	case ErrInvalid:
 		return http.StatusBadRequest
+	case ErrUnauthenticated:
+		return http.StatusUnauthorized
+	case ErrForbidden:
+		return http.StatusForbidden
 	case ErrNotFound:
 		return http.StatusNotFound
 	case ErrMethodNotAllowed:

@@ -71,6 +71,7 @@ func (c *Client) attempt(ctx context.Context, member string, r request, wait tim
 		return nil, 0, err
 	}
 
+	c.authorize(outgoing.Header)
 	host := outgoing.URL.Host
 	response, err := c.http.Do(outgoing)
 	if err == nil {

@@ -19,6 +19,8 @@ package client
 
 import (
 	"cmp"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -47,7 +49,13 @@ const (
 type Config struct {
 	// Addrs are members, each as HOST:PORT or a URL. The default is [DefaultAddr].
 	Addrs []string
-	// HTTPClient is optional. A Timeout of its own would cut waits and watches short.
+	// Token is sent with every request, if it is given.
+	Token string
+	// TLS, if given, makes addresses without a scheme HTTPS, and says whom to
+	// trust. An https URL alone trusts the system's authorities.
+	TLS *tls.Config
+	// HTTPClient is optional, and has TLS settings of its own.
+	// A Timeout of its own would cut waits and watches short.
 	HTTPClient *http.Client
 	// RetryFor is how long a request is retried, beyond its own wait. The default
 	// is 10 s. If it is negative, each member is tried once.
@@ -59,31 +67,50 @@ type Client struct {
 	members  []string // base URLs
 	http     *http.Client
 	retryFor time.Duration
+	// authorize adds the token. Within a func, printing the client does not show it.
+	authorize func(http.Header)
 	// preferred is the index of the member that requests start with.
 	preferred atomic.Int64
 }
 
 // sharedHTTP lets short-lived clients share connections, so none needs closing.
-var sharedHTTP = &http.Client{
-	Transport: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSHandshakeTimeout: dialTimeout,
-		MaxIdleConnsPerHost: idleConnections,
-		IdleConnTimeout:     idleTimeout,
-	},
-	// portd never redirects, and to follow one would turn a write into a GET.
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+var sharedHTTP = newHTTP(nil)
+
+func newHTTP(config *tls.Config) *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{
+			TLSClientConfig:     config,
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			TLSHandshakeTimeout: dialTimeout,
+			MaxIdleConnsPerHost: idleConnections,
+			IdleConnTimeout:     idleTimeout,
+		},
+		// portd never redirects, and to follow one would turn a write into a GET.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 }
 
 // New returns a client. It does not contact the cluster.
 func New(config Config) (*Client, error) {
 	c := &Client{http: cmp.Or(config.HTTPClient, sharedHTTP), retryFor: cmp.Or(config.RetryFor, defaultRetryFor)}
+	if strings.ContainsFunc(config.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token has a space, or a character that is not printable ASCII")
+	}
+	c.authorize = func(header http.Header) {
+		if config.Token != "" {
+			header.Set("Authorization", "Bearer "+config.Token)
+		}
+	}
+	scheme := "http"
+	if config.TLS != nil {
+		scheme, c.http = "https", cmp.Or(config.HTTPClient, newHTTP(config.TLS.Clone()))
+	}
 	if len(config.Addrs) == 0 {
 		config.Addrs = []string{DefaultAddr}
 	}
 	for _, addr := range config.Addrs {
-		base, err := baseURL(addr)
+		base, err := baseURL(scheme, addr)
 		if err != nil {
 			return nil, err
 		}
@@ -92,10 +119,10 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-func baseURL(addr string) (string, error) {
+func baseURL(scheme, addr string) (string, error) {
 	text := strings.TrimRight(strings.TrimSpace(addr), "/")
 	if !strings.Contains(text, "://") {
-		text = "http://" + text
+		text = scheme + "://" + text
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {

@@ -23,7 +23,9 @@ import (
 
 // Config describes an agent.
 type Config struct {
-	// Addrs are members of the cluster. The processes get them too.
+	// Client should try each member once, and not retry.
+	Client *client.Client
+	// Addrs are the members that the processes are told of.
 	Addrs []string
 	// Node is normalized, and has a HeartbeatTTL. That is registered, and so are
 	// the Address, Labels, Capacity and Ranges that it has.
@@ -41,7 +43,6 @@ type Config struct {
 
 type agent struct {
 	Config
-	client  *client.Client
 	state   state
 	sockets *socketTable
 	pace    pace
@@ -59,10 +60,6 @@ func Run(ctx context.Context, config Config) (err error) {
 	a := &agent{Config: config, sockets: newSocketTable("/proc")}
 	if _, err := a.sockets.read(); err != nil && !a.SelfReady {
 		return fmt.Errorf("cannot read the socket table, which only Linux has in /proc/net; use --ready=self: %w", err)
-	}
-	// The agent paces its own retries.
-	if a.client, err = client.New(client.Config{Addrs: a.Addrs, RetryFor: -1}); err != nil {
-		return err
 	}
 	var unlock func() error
 	if a.state, unlock, err = openState(a.StateDir, a.Node.Name, a.Set); err != nil {

@@ -14,7 +14,7 @@ import (
 func (a *agent) join(ctx context.Context) error {
 	a.joining.Lock()
 	defer a.joining.Unlock()
-	cluster, err := a.client.Cluster(ctx)
+	cluster, err := a.Client.Cluster(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (a *agent) reclaim(ctx context.Context, running map[string]record) error {
 		if stored.State != api.ServerAllocated {
 			continue
 		}
-		_, err := a.client.ChangeServer(ctx, a.Set, name, api.ServerChange{State: api.ServerAllocated})
+		_, err := a.Client.ChangeServer(ctx, a.Set, name, api.ServerChange{State: api.ServerAllocated})
 		if err != nil && !errors.Is(err, api.ErrNotFound) && !errors.Is(err, api.ErrConflict) {
 			return err
 		}
@@ -62,7 +62,7 @@ func (a *agent) reclaim(ctx context.Context, running map[string]record) error {
 // sync gets those of every set in the state directory, and may then grant again.
 // Elsewhere only matches are worth a lease that no set owns.
 func (a *agent) restoreLeases(ctx context.Context, own map[string]record) error {
-	node, err := a.client.Node(ctx, a.Node.Name)
+	node, err := a.Client.Node(ctx, a.Node.Name)
 	if err != nil {
 		return err
 	}
@@ -99,14 +99,14 @@ func (a *agent) restoreLeases(ctx context.Context, own map[string]record) error 
 		return nil
 	}
 	report.Complete = true
-	_, err = a.client.Sync(ctx, report)
+	_, err = a.Client.Sync(ctx, report)
 	return err
 }
 
 // adopt syncs, and frees the leases in the way whose servers have ended since the backup.
 func (a *agent) adopt(ctx context.Context, report api.SyncRequest) error {
 	for again := len(report.Leases) > 0; again; {
-		answer, err := a.client.Sync(ctx, report)
+		answer, err := a.Client.Sync(ctx, report)
 		if err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func (a *agent) adopt(ctx context.Context, report api.SyncRequest) error {
 		again = false
 		for _, conflict := range answer.Conflicts {
 			if holder := conflict.Error.Holder; a.hasEnded(holder) {
-				if _, err := a.client.Free(ctx, api.FreeRequest{Node: report.Node, ID: holder}); err != nil {
+				if _, err := a.Client.Free(ctx, api.FreeRequest{Node: report.Node, ID: holder}); err != nil {
 					return err
 				}
 				again = true

@@ -26,7 +26,7 @@ func (a *agent) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if n, err = a.client.PatchNode(ctx, n.Name, patch); err == nil && n.Address == "" {
+	if n, err = a.Client.PatchNode(ctx, n.Name, patch); err == nil && n.Address == "" {
 		a.Log.Warn("the node has no address, so claims will show none; give --address")
 	}
 	return err
@@ -45,7 +45,7 @@ func (a *agent) beatOnce(ctx context.Context, interval time.Duration) error {
 	// A member that hangs must leave time to ask another.
 	brief, cancel := context.WithTimeout(ctx, interval)
 	defer cancel()
-	answer, err := a.client.Heartbeat(brief, a.Node.Name)
+	answer, err := a.Client.Heartbeat(brief, a.Node.Name)
 	switch {
 	case errors.Is(err, api.ErrNotFound):
 		a.Log.Warn("the node is gone; registering it again")

@@ -114,8 +114,8 @@ func (a *agent) losesProcess(before, after leasesByServer) bool {
 // readLeases waits for a version other than after, unless that is empty.
 func (a *agent) readLeases(ctx context.Context, after string) (_ leasesByServer, version string, _ error) {
 	leases, filter := leasesByServer{}, api.LeaseFilter{Node: a.Node.Name}
-	page, err := a.client.LeasePage(ctx, filter, api.Page{}, client.Watch(after, 0))
-	for version = page.Version; err == nil; page, err = a.client.LeasePage(ctx, filter, api.Page{Cursor: page.Next}) {
+	page, err := a.Client.LeasePage(ctx, filter, api.Page{}, client.Watch(after, 0))
+	for version = page.Version; err == nil; page, err = a.Client.LeasePage(ctx, filter, api.Page{Cursor: page.Next}) {
 		for _, lease := range page.Items {
 			if set, name, ok := parseLeaseID(lease.ID); ok && set == a.Set {
 				leases[name] = lease

@@ -166,7 +166,7 @@ func (s *server) grace() time.Duration {
 // report repeats a change until portd has made or refused it.
 func (s *server) report(ctx context.Context, change api.ServerChange) (refusal error) {
 	err := s.retry(ctx, "report a server's state", func() error {
-		_, err := s.client.ChangeServer(ctx, s.Set, s.name, change)
+		_, err := s.Client.ChangeServer(ctx, s.Set, s.name, change)
 		// After a conflict the server is further on than the report.
 		if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {
 			refusal, err = err, nil
@@ -180,7 +180,7 @@ func (s *server) report(ctx context.Context, change api.ServerChange) (refusal e
 // serial, because a server's name is never used again.
 func (s *server) release(ctx context.Context) {
 	_ = s.retry(ctx, "free a lease", func() error {
-		_, err := s.client.Free(ctx, api.FreeRequest{Node: s.Node.Name, ID: api.ServerLeaseID(s.Set, s.name), Busy: s.busy})
+		_, err := s.Client.Free(ctx, api.FreeRequest{Node: s.Node.Name, ID: api.ServerLeaseID(s.Set, s.name), Busy: s.busy})
 		if err != nil {
 			return err
 		}

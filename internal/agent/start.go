@@ -71,7 +71,7 @@ func (s *server) awaitNode(ctx context.Context) (view api.Server, err error) {
 // It fails only with api.ErrNotFound or the context's error.
 func (s *server) next(ctx context.Context, after string, wait time.Duration) (view api.Server, refusal error) {
 	err := s.retry(ctx, "read a server", func() (err error) {
-		view, err = s.client.Server(ctx, s.Set, s.name, client.Watch(after, wait))
+		view, err = s.Client.Server(ctx, s.Set, s.name, client.Watch(after, wait))
 		if after = ""; errors.Is(err, api.ErrNotFound) {
 			refusal, err = err, nil
 		}

@@ -93,7 +93,8 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 	if f.Addrs = addrsOf(command); len(f.Addrs) == 0 {
 		f.Addrs = []string{client.DefaultAddr}
 	}
-	if _, err := client.New(client.Config{Addrs: f.Addrs}); err != nil {
+	// The agent paces its own retries.
+	if f.Client, err = newClient(command, -1); err != nil {
 		return err
 	}
 

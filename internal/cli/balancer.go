@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/balancer"
 	"github.com/portd/portd/internal/balancer/nginx"
 	"github.com/portd/portd/internal/balancer/script"
@@ -89,7 +88,7 @@ func (f *balancerFlags) finish(command *cobra.Command, args []string) (err error
 		return errors.New("--" + api.AsError(err).Message)
 	}
 	// The balancer paces its own retries.
-	if f.Client, err = client.New(client.Config{Addrs: addrsOf(command), RetryFor: -1}); err != nil {
+	if f.Client, err = newClient(command, -1); err != nil {
 		return err
 	}
 	switch f.provider = strings.ToLower(f.provider); f.provider {

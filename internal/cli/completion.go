@@ -42,7 +42,7 @@ func completeMember(command *cobra.Command, _ []string, prefix string) ([]string
 func completeFrom[T any](command *cobra.Command, prefix string, name func(T) string,
 	read func(context.Context, *client.Client) (api.List[T], error),
 ) (names []string, _ cobra.ShellCompDirective) {
-	c, err := client.New(client.Config{Addrs: addrsOf(command), RetryFor: -1})
+	c, err := newClient(command, -1)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

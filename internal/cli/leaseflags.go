@@ -54,6 +54,9 @@ func addRequestFlags(command *cobra.Command, request *api.AllocateRequest) {
 
 // finishRequest fills in and checks what those flags gave. Without --id, the id stays empty.
 func finishRequest(command *cobra.Command, request *api.AllocateRequest) error {
+	if command.Flags().Changed("ttl") && request.TTL == 0 { // which would pass for none
+		return fmt.Errorf("--ttl must be %v or more", api.MinTTL)
+	}
 	if err := defaultNode(command, &request.Node); err != nil {
 		return err
 	}

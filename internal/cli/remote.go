@@ -29,6 +29,7 @@ func addConnectionFlags(command *cobra.Command, timeout *time.Duration) {
 
 func addAddrFlag(command *cobra.Command) {
 	command.Flags().StringSlice("addr", nil, "`addresses` of members, comma-separated (default $PORTD_ADDR, or "+client.DefaultAddr+")")
+	command.Flags().String("ca-cert", "", "PEM `file` of the authorities to trust; addresses are then HTTPS (default $PORTD_CA_CERT)")
 }
 
 func addrsOf(command *cobra.Command) []string {
@@ -53,11 +54,10 @@ func connect(command *cobra.Command) (*client.Client, error) {
 	if timeout <= 0 {
 		return nil, errors.New("--timeout must be more than 0")
 	}
-	config := client.Config{Addrs: addrsOf(command), RetryFor: briefRetry}
 	if flags.Changed("timeout") {
-		config.RetryFor = timeout
+		return newClient(command, timeout)
 	}
-	return client.New(config)
+	return newClient(command, briefRetry)
 }
 
 // session is what a command that talks to a cluster works with.

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -37,11 +38,11 @@ func Main() int {
 	addSection(root, "Game servers:", agentCommand(), scaleCommand(), claimCommand())
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
-	addSection(root, "Cluster:", serveCommand(), clusterCommand(), snapshotCommand())
+	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand())
 	root.AddCommand(versionCommand(), keepCommand())
 	acceptEarlySwitches(root)
 
-	command, err := root.ExecuteC()
+	command, err := root.ExecuteContextC(takeToken(context.Background()))
 	if err == nil {
 		return exitDone
 	}

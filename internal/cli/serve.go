@@ -23,10 +23,12 @@ func serveCommand() *cobra.Command {
 		Short: "Run a member of a cluster",
 		Long: `Run a member of a cluster. With no flags it is a durable cluster of one.
 
-Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.`,
+Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.
+SIGHUP reads the token file and the certificates again.`,
 		Example: `  portd serve
   portd serve --data-dir /var/lib/portd --range default=7000-9000 --range voice=20000-20999
-  portd serve --listen 10.0.0.1:4770 --insecure --bootstrap-expect 3 --join 10.0.0.1:4771,10.0.0.2:4771,10.0.0.3:4771`,
+  portd serve --listen 10.0.0.1:4770 --token-file tokens --cluster-cert cluster.pem \
+    --bootstrap-expect 3 --join 10.0.0.1:4771,10.0.0.2:4771,10.0.0.3:4771`,
 		Args: cobra.NoArgs,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if err := applyEnvironment(command.Flags()); err != nil {
@@ -58,7 +60,11 @@ Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.`
 	flags.IntVar(&config.Shards, "shards", daemon.DefaultShards, "number of shards, fixed when the cluster is created")
 	flags.IntVar(&config.Replicas, "replicas", daemon.DefaultReplicas, "members that hold each shard, fixed when the cluster is created")
 	flags.StringSliceVar(&config.WebhookAllow, "webhook-allow", nil, "HOST:PORT `addresses` that autoscalers' webhooks may be at, comma-separated")
-	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback, with no access control")
+	flags.StringVar(&config.Secrets.Tokens, "token-file", "", "`file` with lines of TOKEN ROLE [NODE-GLOB]; the API then needs a token")
+	flags.StringVar(&config.Secrets.TLSCert, "tls-cert", "", "PEM `file` with the API's certificate; the API is then HTTPS")
+	flags.StringVar(&config.Secrets.TLSKey, "tls-key", "", "PEM `file` with that certificate's key")
+	flags.StringVar(&config.Secrets.ClusterCert, "cluster-cert", "", "`file` from portd keygen, the same on all members; peers then use mutual TLS")
+	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without --token-file or --cluster-cert")
 	flags.TextVar(&logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return command
 }
@@ -67,10 +73,17 @@ func serve(ctx context.Context, config daemon.Config) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 
 	d, err := daemon.Open(config)
 	if err != nil {
 		return err
 	}
+	go func() {
+		for range hangUps {
+			d.Reload()
+		}
+	}()
 	return d.Run(ctx)
 }

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/auth"
 	"github.com/portd/portd/internal/founding"
 )
 
@@ -29,7 +30,8 @@ type Config struct {
 	Listen, PeerListen string
 	// Advertise and PeerAdvertise are how others reach those, and default to them.
 	Advertise, PeerAdvertise string
-	// Insecure allows addresses beyond loopback, where anybody may use them.
+	Secrets                  auth.Files
+	// Insecure allows addresses beyond loopback without them, where anybody may use them.
 	Insecure bool
 	// WebhookAllow are the only addresses that autoscalers may call.
 	WebhookAllow []string
@@ -56,6 +58,8 @@ func (c *Config) Normalize() (err error) {
 	switch {
 	case c.DataDir == "":
 		return errors.New("--data-dir is empty")
+	case (c.Secrets.TLSCert == "") != (c.Secrets.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
 	case c.BootstrapExpect != 0 && c.BootstrapExpect != len(c.Join):
 		return fmt.Errorf("--bootstrap-expect %d needs exactly that many --join addresses, this member's own among them; it has %d", c.BootstrapExpect, len(c.Join))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/portd/portd/internal/auth"
 	"github.com/portd/portd/internal/datadir"
 	"github.com/portd/portd/internal/founding"
 	"github.com/portd/portd/internal/httpapi"
@@ -32,6 +33,7 @@ const (
 type Daemon struct {
 	config     Config
 	dir        *datadir.Dir
+	secrets    *auth.Secrets
 	api, peers endpoint
 	self       member.Member
 }
@@ -46,9 +48,16 @@ func Open(config Config) (*Daemon, error) {
 		api:    endpoint{flag: "--listen", listen: config.Listen, advertise: config.Advertise},
 		peers:  endpoint{flag: "--peer-listen", listen: config.PeerListen, advertise: config.PeerAdvertise},
 	}
-	err := cmp.Or(d.api.resolve(config.Insecure), d.peers.resolve(config.Insecure))
+	err := errors.Join(d.api.resolve(config.Insecure || config.Secrets.Tokens != "", "give a --token-file"),
+		d.peers.resolve(config.Insecure || config.Secrets.ClusterCert != "", "give a --cluster-cert from portd keygen"))
 	if err != nil {
 		return nil, err
+	}
+	if d.secrets, err = auth.Load(config.Secrets); err != nil {
+		return nil, err
+	}
+	if !d.api.isLoopback() && config.Secrets.Tokens != "" && config.Secrets.TLSCert == "" {
+		config.Log.Warn("tokens cross the network as plain text; give --tls-cert and --tls-key")
 	}
 	// The lock comes before the addresses, so that a second process with the
 	// same flags is told the real cause.
@@ -91,6 +100,15 @@ func (d *Daemon) release() error {
 	return d.dir.Close()
 }
 
+// Reload reads the token file and the certificates again. For one that is bad it keeps the last good one.
+func (d *Daemon) Reload() {
+	if err := d.secrets.Reload(); err != nil {
+		d.config.Log.Error("cannot reload, and keeps the last good file", "error", err)
+	} else {
+		d.config.Log.Info("reloaded the token file and the certificates")
+	}
+}
+
 // Addr returns the address that the API listens on.
 func (d *Daemon) Addr() string { return d.api.listener.Addr().String() }
 
@@ -120,7 +138,7 @@ func (d *Daemon) Run(parent context.Context) error {
 
 func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	log := d.config.Log
-	port := peer.Serve(d.peers.listener, d.self.ID, d.self.PeerAddress, log)
+	port := peer.Serve(d.peers.listener, d.secrets.ClusterTLS, d.self.ID, d.self.PeerAddress, log)
 	defer port.Close()
 	door := founding.NewDoor(founding.Config{
 		Self: d.self, Settings: d.config.settings(), Join: d.config.Join, Bootstrap: d.config.BootstrapExpect > 0,
@@ -129,7 +147,10 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	server := httpapi.New(metrics, door.Obstacle, log)
+	server := httpapi.New(httpapi.Config{
+		Registry: metrics, Obstacle: door.Obstacle, Secrets: d.secrets, Log: log,
+		Loopback: d.api.isLoopback(), Advertised: []string{d.api.advertise, d.peers.advertise, d.api.listen},
+	})
 	serve := sync.OnceFunc(func() {
 		go func() {
 			if err := server.Serve(d.api.listener); ctx.Err() == nil {

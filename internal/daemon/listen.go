@@ -17,16 +17,19 @@ type endpoint struct {
 	listener net.Listener
 }
 
-func (e *endpoint) resolve(insecure bool) (err error) {
+// resolve refuses an address beyond loopback unless it is guarded, and then names the remedy.
+func (e *endpoint) resolve(guarded bool, remedy string) (err error) {
 	if e.resolved, err = net.ResolveTCPAddr("tcp", e.listen); err != nil {
 		return fmt.Errorf("%s: %w", e.flag, err)
 	}
-	if !e.resolved.IP.IsLoopback() && !insecure {
+	if !e.isLoopback() && !guarded {
 		return fmt.Errorf("%s %s is beyond loopback, where anybody who can reach it could take or free any port; "+
-			"listen on 127.0.0.1, or pass --insecure on a network that you trust", e.flag, e.listen)
+			"%s, or set %[1]s to an address on 127.0.0.1, or pass --insecure on a network that you trust", e.flag, e.listen, remedy)
 	}
 	return nil
 }
+
+func (e *endpoint) isLoopback() bool { return e.resolved.IP.IsLoopback() }
 
 func (e *endpoint) open() error {
 	listener, err := net.ListenTCP("tcp", e.resolved)

@@ -29,5 +29,8 @@ func writeError(c *fasthttp.RequestCtx, failure *api.Error) {
 	if failure.Code == api.ErrOverloaded || failure.Code == api.ErrUnavailable {
 		c.Response.Header.Set(fasthttp.HeaderRetryAfter, "1")
 	}
+	if failure.Code == api.ErrUnauthenticated {
+		c.Response.Header.Set(fasthttp.HeaderWWWAuthenticate, `Bearer realm="portd"`)
+	}
 	_ = writeJSON(c, &api.ErrorResponse{Error: failure}) // strings into memory cannot fail
 }

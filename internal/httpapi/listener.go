@@ -1,83 +1,83 @@
 package httpapi
 
 import (
+	"crypto/tls"
 	"errors"
-	"io"
+	"math"
 	"net"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	// lingerTimeout bounds the wait for a refused client to stop sending.
-	lingerTimeout = 2 * time.Second
+	// maxConnections bounds the buffers and goroutines of clients.
+	maxConnections = 65536
 	// acceptPause spaces out tries while the process has no descriptor to spare.
 	acceptPause = 10 * time.Millisecond
 )
 
-// listener mends how fasthttp accepts and ends connections.
+// descriptors returns how many files and sockets the process may have open.
+func descriptors() int64 {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+		return math.MaxInt32
+	}
+	return int64(min(files.Cur, math.MaxInt32))
+}
+
+// listener bounds connections, and mends how fasthttp accepts and ends them.
 type listener struct {
 	net.Listener
+	tls *tls.Config // or nil
+	// slots has a token for each connection. Without one, a client waits in the backlog.
+	slots    chan struct{}
+	closed   chan struct{}
+	closing  sync.Once
+	arriving *semaphore.Weighted
 	// silent has, as keys, the connections that have sent nothing yet, such as
 	// the spares of a client's pool. A shutdown would wait 5 s for them.
 	silent sync.Map
 }
 
+// newListener leaves an eighth of the process's descriptors to its files and peers.
+func newListener(accepting net.Listener, config *tls.Config) *listener {
+	return &listener{
+		Listener: accepting, tls: config, closed: make(chan struct{}),
+		slots: make(chan struct{}, min(maxConnections, descriptors()/8*7)), arriving: semaphore.NewWeighted(maxArrivingBytes),
+	}
+}
+
 func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case l.slots <- struct{}{}:
+	case <-l.closed:
+		return l.Listener.Accept() // for its error
+	}
 	accepted, err := l.Listener.Accept()
 	// fasthttp would stop serving for good. The client waits in the backlog instead.
 	for errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 		time.Sleep(acceptPause)
 		accepted, err = l.Listener.Accept()
 	}
-	tcp, ok := accepted.(*net.TCPConn)
-	if !ok {
-		return accepted, err
+	if err != nil {
+		<-l.slots
+		return nil, err
 	}
-	c := &conn{TCPConn: tcp, listener: l}
-	l.silent.Store(c, nil)
+	c := &conn{TCPConn: accepted.(*net.TCPConn), listener: l}
+	if l.silent.Store(c, nil); l.tls != nil {
+		return tls.Server(c, l.tls), nil
+	}
 	return c, nil
 }
 
 func (l *listener) Close() error {
 	err := l.Listener.Close()
+	l.closing.Do(func() { close(l.closed) })
 	for c := range l.silent.Range {
 		_ = c.(*conn).CloseRead() // its worker reads the end, and closes it
 	}
 	return err
-}
-
-type conn struct {
-	*net.TCPConn
-	listener *listener
-	spoke    bool // only the reading goroutine uses it
-	linger   atomic.Bool
-}
-
-func (c *conn) Read(p []byte) (int, error) {
-	n, err := c.TCPConn.Read(p)
-	if !c.spoke {
-		c.spoke = true
-		c.listener.silent.Delete(c)
-	}
-	return n, err
-}
-
-// lingerOnClose makes a connection read to the end before it closes. To close a
-// socket with unread input resets it, and a client that is still sending an
-// oversized body would lose the 413.
-func lingerOnClose(refused net.Conn) {
-	if c, ok := refused.(*conn); ok {
-		c.linger.Store(true)
-	}
-}
-
-func (c *conn) Close() error {
-	c.listener.silent.Delete(c)
-	if c.linger.Swap(false) && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, c.TCPConn) // however it ends, the socket is closed next
-	}
-	return c.TCPConn.Close()
 }

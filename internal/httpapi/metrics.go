@@ -1,13 +1,10 @@
 package httpapi
 
 import (
-	"context"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/valyala/fasthttp"
-	"github.com/valyala/fasthttp/fasthttpadaptor"
 
 	"github.com/portd/portd/api"
 )
@@ -61,9 +58,5 @@ func (m opMetrics) observe(failure *api.Error, took time.Duration) {
 }
 
 func scrape(registry prometheus.Gatherer) handler {
-	serve := fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
-	return func(_ context.Context, c *fasthttp.RequestCtx) error {
-		serve(c)
-		return nil
-	}
+	return adapt(promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 }

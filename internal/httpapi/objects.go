@@ -6,6 +6,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/auth"
 	"github.com/portd/portd/internal/cluster"
 )
 
@@ -28,16 +29,22 @@ type collection[T any] struct {
 	version func(T) string
 }
 
-// routes returns all but DELETE, in which kinds differ.
-func (o collection[T]) routes() []route { return o.routesWith(answering(o.get)) }
+// routes returns all but DELETE, in which kinds differ. writer is the role that may change the objects.
+func (o collection[T]) routes(writer auth.Role) []route {
+	return o.routesWith(writer, answering(o.get))
+}
 
-func (o collection[T]) routesWith(getOne handler) []route {
+func (o collection[T]) routesWith(writer auth.Role, getOne handler) []route {
+	putOne, patchOne := answering(o.put), answering(o.patch)
+	if writer == auth.Agent { // whose objects are nodes
+		putOne, patchOne = onNodeInPath(putOne), onNodeInPath(patchOne)
+	}
 	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
 	return []route{
-		{method: get, path: all, op: "list_" + o.kind + "s", params: listParams(), handle: answering(o.list)},
-		{method: get, path: one, op: "get_" + o.kind, params: watchParams(), handle: getOne},
-		{method: put, path: one, op: "put_" + o.kind, handle: answering(o.put)},
-		{method: patch, path: one, op: "patch_" + o.kind, handle: answering(o.patch)},
+		{method: get, path: all, op: "list_" + o.kind + "s", needs: auth.Read, params: listParams(), handle: answering(o.list)},
+		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, params: watchParams(), handle: getOne},
+		{method: put, path: one, op: "put_" + o.kind, needs: writer, handle: putOne},
+		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, handle: patchOne},
 	}
 }
 

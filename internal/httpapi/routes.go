@@ -8,6 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/auth"
 )
 
 // A handler writes the answer of a success, and returns any failure. fasthttp
@@ -18,6 +19,10 @@ type route struct {
 	method, path string
 	// op is the route's label in metrics.
 	op string
+	// needs is the role that a token must have. A route without one is for admins alone.
+	needs auth.Role
+	// urgent lets a write in under any load, as it keeps something alive.
+	urgent bool
 	// params are the query parameters that the route takes. Any other is
 	// refused, unless anyParams: a misspelt filter must not widen an answer.
 	params    []string
@@ -33,6 +38,7 @@ const get, post, put, patch, del = "GET", "POST", "PUT", "PATCH", "DELETE"
 type handlers struct {
 	Features
 	waiters, watches *waits
+	load             *load
 }
 
 func (h handlers) routes() []route {
@@ -48,47 +54,64 @@ func (h handlers) routes() []route {
 		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version }}
 	services := collection[api.Service]{h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion}
 
-	objects := slices.Concat(ranges.routes(), nodes.routes(), placements.routes(), sets.routes(), autoscalers.routes(), services.routesWith(answering(h.getService)))
+	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent), placements.routes(auth.App), sets.routes(auth.Admin),
+		autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService)))
 	return slices.Concat(objects, []route{
-		{method: del, path: "/v1/ranges/{name}", op: "delete_range", handle: withName(h.Ranges.Delete)},
-		{method: del, path: "/v1/nodes/{name}", op: "delete_node", params: []string{"force"}, handle: withForce(h.Nodes.Delete)},
-		{method: del, path: "/v1/placements/{name}", op: "delete_placement", handle: withName(h.Placements.Delete)},
-		{method: del, path: "/v1/sets/{name}", op: "delete_set", params: []string{"force"}, handle: withForce(h.Sets.Delete)},
-		{method: del, path: "/v1/autoscalers/{name}", op: "delete_autoscaler", handle: withName(h.Autoscalers.Delete)},
-		{method: del, path: "/v1/services/{name}", op: "delete_service", params: []string{"force"}, handle: withForce(h.Services.Delete)},
+		{method: del, path: "/v1/ranges/{name}", op: "delete_range", needs: auth.Admin, handle: withName(h.Ranges.Delete)},
+		{method: del, path: "/v1/nodes/{name}", op: "delete_node", needs: auth.Agent, params: []string{"force"}, handle: onNodeInPath(withForce(h.Nodes.Delete))},
+		{method: del, path: "/v1/placements/{name}", op: "delete_placement", needs: auth.App, handle: withName(h.Placements.Delete)},
+		{method: del, path: "/v1/sets/{name}", op: "delete_set", needs: auth.Admin, params: []string{"force"}, handle: withForce(h.Sets.Delete)},
+		{method: del, path: "/v1/autoscalers/{name}", op: "delete_autoscaler", needs: auth.Admin, handle: withName(h.Autoscalers.Delete)},
+		{method: del, path: "/v1/services/{name}", op: "delete_service", needs: auth.Admin, params: []string{"force"}, handle: withForce(h.Services.Delete)},
 
-		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", params: listParams("state", "node"), handle: answering(h.listServers)},
-		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", params: watchParams(), handle: answering(h.getServer)},
-		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", handle: answering(h.changeServer)},
-		{method: post, path: "/v1/claim", op: "claim", handle: withBody(h.Sets.Claim)},
-		{method: post, path: "/v1/services/{name}/report", op: "report", handle: answering(h.report)},
-		{method: get, path: "/v1/standings", op: "list_standings", params: listParams(), handle: answering(h.listStandings)},
+		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: answering(h.listServers)},
+		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
+		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},
+		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: withBody(h.Sets.Claim)},
+		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
+		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: answering(h.listStandings)},
 
-		{method: post, path: "/v1/allocate", op: "allocate", handle: answering(h.allocate)},
-		{method: post, path: "/v1/free", op: "free", handle: withBody(h.Leases.Free)},
-		{method: post, path: "/v1/renew", op: "renew", handle: withBody(h.Leases.Renew)},
-		{method: post, path: "/v1/batch", op: "batch", handle: withBody(h.Leases.Batch)},
-		{method: post, path: "/v1/sync", op: "sync", handle: withBody(h.Leases.Sync)},
-		{method: post, path: "/v1/fit", op: "fit", handle: withBody(h.Leases.Fit)},
-		{method: get, path: "/v1/leases", op: "list_leases", params: listParams("node", "id", "port", "label"), handle: answering(h.listLeases)},
-		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", params: readParams(), handle: answering(h.getPort)},
-		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", handle: withoutSettings(withName(h.Nodes.Heartbeat))},
+		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: answering(h.allocate)},
+		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: onNode(func(r *api.FreeRequest) string { return r.Node }, h.Leases.Free)},
+		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)},
+		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: answering(h.batch)},
+		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
+		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: withBody(h.Leases.Fit)},
+		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: answering(h.listLeases)},
+		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
+		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(withoutSettings(withName(h.Nodes.Heartbeat)))},
 
-		{method: get, path: "/v1/cluster", op: "get_cluster", params: readParams(), handle: plain(h.Members.Describe)},
-		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", slow: true, handle: withName(h.Members.Remove)},
-		{method: get, path: "/v1/cluster/verify", op: "verify", slow: true, handle: plain(h.Members.Verify)},
-		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", slow: true, handle: h.snapshot},
-		{method: post, path: "/v1/cluster/resume", op: "resume", handle: withoutSettings(plain(h.Backups.Resume))},
-		{method: get, path: "/readyz", op: "readyz", anyParams: true, handle: answering(h.ready)},
+		{method: get, path: "/v1/cluster", op: "get_cluster", needs: auth.Read, params: readParams(), handle: plain(h.Members.Describe)},
+		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", needs: auth.Admin, slow: true, handle: withName(h.Members.Remove)},
+		{method: get, path: "/v1/cluster/verify", op: "verify", needs: auth.Read, slow: true, handle: plain(h.Members.Verify)},
+		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", needs: auth.Admin, slow: true, handle: h.snapshot},
+		{method: post, path: "/v1/cluster/resume", op: "resume", needs: auth.Admin, handle: withoutSettings(plain(h.Backups.Resume))},
 	})
 }
 
 // processRoutes are served even while the member has no cluster.
-func processRoutes(registry prometheus.Gatherer) []route {
+func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) error) []route {
 	return []route{
-		{method: get, path: "/livez", op: "livez", anyParams: true, handle: answering(live)},
-		{method: get, path: "/metrics", op: "metrics", anyParams: true, handle: scrape(registry)},
+		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(obstacle))},
+		{method: get, path: "/livez", op: "livez", needs: auth.Anybody, anyParams: true, handle: answering(live)},
+		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, anyParams: true, handle: scrape(registry)},
+		{method: get, path: "/debug/pprof/{profile:*}", op: "profile", needs: auth.Admin, anyParams: true, handle: profiles()},
 	}
+}
+
+// Route describes one route of the API.
+type Route struct {
+	Method, Path, Op string
+	// Params are the query parameters that it takes.
+	Params []string
+}
+
+// Routes lists all that a member serves.
+func Routes() (all []Route) {
+	for _, r := range slices.Concat(handlers{}.routes(), processRoutes(nil, nil)) {
+		all = append(all, Route{r.method, r.path, r.op, r.params})
+	}
+	return all
 }
 
 func readParams(own ...string) []string { return append(own, staleParam) }

@@ -3,6 +3,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/auth"
 	"github.com/portd/portd/internal/autoscale"
 	"github.com/portd/portd/internal/backup"
 	"github.com/portd/portd/internal/cluster"
@@ -59,19 +61,42 @@ type Server struct {
 	mux       atomic.Pointer[router.Router]
 	log       *slog.Logger
 	registry  *prometheus.Registry
+	gate      gate
+	load      load
 	metrics   *metrics
 	deadlines deadlines
 }
 
-// New returns a server that shows registry at /metrics, and adds its own to it.
-// Until [Server.Attach] it answers the rest with what obstacle returns.
-func New(registry *prometheus.Registry, obstacle func() error, log *slog.Logger) *Server {
-	s := &Server{log: log, registry: registry, metrics: newMetrics(registry)}
-	s.route(nil, func(context.Context, *fasthttp.RequestCtx) error { return obstacle() })
+// Config is what a Server is made of.
+type Config struct {
+	// Registry is shown at /metrics, and gets the server's own.
+	Registry *prometheus.Registry
+	// Obstacle is the answer, until [Server.Attach], to all that needs a cluster.
+	Obstacle func() error
+	Secrets  *auth.Secrets
+	// Loopback says that the API listens there alone, and Advertised has the
+	// addresses under which it may be asked for all the same.
+	Loopback   bool
+	Advertised []string
+	Log        *slog.Logger
+}
+
+// New returns a server that has no features yet.
+func New(config Config) *Server {
+	log := config.Log
+	s := &Server{log: log, registry: config.Registry, metrics: newMetrics(config.Registry), gate: gate{secrets: config.Secrets}}
+	if config.Loopback {
+		s.gate.hosts = []string{}
+		for _, address := range config.Advertised {
+			s.gate.hosts = append(s.gate.hosts, hostOf(address))
+		}
+	}
+	s.route(nil, func(context.Context) error { return config.Obstacle() }, func(context.Context, *fasthttp.RequestCtx) error { return config.Obstacle() })
 	s.http = &fasthttp.Server{
 		Handler:                      func(c *fasthttp.RequestCtx) { s.mux.Load().Handler(c) },
 		ErrorHandler:                 s.refuseUnreadable,
 		Logger:                       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		SecureErrorLogMessage:        true, // else it quotes a broken request, token and all
 		ReadBufferSize:               maxHeaderBytes,
 		MaxRequestBodySize:           api.MaxBodyBytes,
 		ReadTimeout:                  transferTimeout,
@@ -86,20 +111,20 @@ func New(registry *prometheus.Registry, obstacle func() error, log *slog.Logger)
 
 // Attach starts to serve the features.
 func (s *Server) Attach(features Features) {
-	h := handlers{Features: features}
+	h := handlers{Features: features, load: &s.load}
 	h.waiters, h.watches = newWaits()
 	s.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "portd_watches", Help: "Watches that wait through this member."},
 		func() float64 { return float64(h.watches.count.Load()) }))
-	s.route(h.routes(), notFound)
+	s.route(h.routes(), features.Ready, notFound)
 }
 
-func (s *Server) route(served []route, otherwise handler) {
+func (s *Server) route(served []route, obstacle func(context.Context) error, otherwise handler) {
 	mux := router.New()
 	mux.RedirectTrailingSlash, mux.RedirectFixedPath, mux.HandleOPTIONS = false, false, false
-	mux.NotFound = s.serve(route{op: "unknown", anyParams: true, handle: otherwise})
-	mux.MethodNotAllowed = s.serve(route{op: "unknown", anyParams: true, handle: methodNotAllowed})
-	for _, r := range slices.Concat(served, processRoutes(s.registry)) {
+	mux.NotFound = s.serve(route{op: "unknown", needs: auth.Read, anyParams: true, handle: otherwise})
+	mux.MethodNotAllowed = s.serve(route{op: "unknown", needs: auth.Read, anyParams: true, handle: methodNotAllowed})
+	for _, r := range slices.Concat(served, processRoutes(s.registry, obstacle)) {
 		handler := s.serve(r)
 		mux.Handle(r.method, r.path, handler)
 		if r.method == fasthttp.MethodGet {
@@ -111,7 +136,7 @@ func (s *Server) route(served []route, otherwise handler) {
 
 // Serve answers requests until Shutdown.
 func (s *Server) Serve(accepting net.Listener) error {
-	return s.http.Serve(&listener{Listener: accepting})
+	return s.http.Serve(newListener(accepting, s.gate.secrets.APITLS()))
 }
 
 // Shutdown stops listening, and waits for the requests in flight until ctx ends.
@@ -138,8 +163,17 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 			err = api.Errorf(api.ErrInternal, "portd has a bug; its log has the details")
 		}
 	}()
+	if err := s.gate.admit(c, cmp.Or(r.needs, auth.Admin)); err != nil {
+		return err
+	}
 	if err := r.checkParams(c.QueryArgs()); err != nil {
 		return err
+	}
+	if r.method != get && !r.urgent {
+		if err := s.load.enter(c); err != nil {
+			return err
+		}
+		defer s.load.leave(c)
 	}
 	if r.slow {
 		var cancel context.CancelFunc
@@ -157,14 +191,17 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 // refuseUnreadable answers what fasthttp could not read as a request.
 func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
 	refusal := api.Errorf(api.ErrInvalid, "the request is not valid HTTP/1.1, or did not arrive in time")
-	if errors.Is(err, fasthttp.ErrBodyTooLarge) {
+	socket, _ := socketOf(c.Conn())
+	if socket.starved {
+		refusal = api.Errorf(api.ErrOverloaded, "this member is receiving all the large requests that it can hold; nothing was changed, so try again after a pause")
+	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {
 		refusal = api.Errorf(api.ErrTooLarge, "the body is over %d MiB; send less at a time", api.MaxBodyBytes>>20)
 	} else if _, ok := errors.AsType[*fasthttp.ErrSmallBuffer](err); ok {
 		refusal = api.Errorf(api.ErrInvalid, "the URL and headers are over %d KiB", maxHeaderBytes>>10)
 	}
 	writeError(c, refusal)
 	s.metrics.requests.WithLabelValues("unknown", string(refusal.Code)).Inc()
-	lingerOnClose(c.Conn())
+	socket.linger.Store(true)
 }
 
 func notFound(_ context.Context, c *fasthttp.RequestCtx) error {

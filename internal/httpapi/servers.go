@@ -54,5 +54,15 @@ func (h handlers) changeServer(ctx context.Context, c *fasthttp.RequestCtx) (api
 	if err := decode(c.PostBody(), change); err != nil {
 		return api.Server{}, err
 	}
+	// A server never leaves its node, so this still holds at the change.
+	if bearer, limited := bearerOf(c); limited {
+		server, err := h.Sets.Server(ctx, set, name)
+		if err == nil {
+			err = bearer.MayChange(server.Node)
+		}
+		if err != nil {
+			return api.Server{}, err
+		}
+	}
 	return h.Sets.Change(ctx, set, name, change)
 }

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"context"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -26,12 +25,7 @@ type waits struct {
 // newWaits leaves a quarter of the process's descriptors to its files, its
 // peers and the requests that would end the waits.
 func newWaits() (waiters, watches *waits) {
-	limit := uint64(maxWaiting)
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
-		limit = min(limit, files.Cur/4*3)
-	}
-	room := semaphore.NewWeighted(int64(limit))
+	room := semaphore.NewWeighted(min(maxWaiting, descriptors()/4*3))
 	return &waits{room: room}, &waits{room: room}
 }
 
@@ -64,6 +58,9 @@ func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx) (lease a
 	if err := decode(c.PostBody(), request); err != nil {
 		return lease, err
 	}
+	if err := mayChange(c, request.Node); err != nil {
+		return lease, err
+	}
 	if request.Wait <= 0 {
 		return h.Leases.Allocate(ctx, request)
 	}
@@ -72,6 +69,7 @@ func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx) (lease a
 		return lease, err
 	}
 	defer leave()
+	defer h.load.setAside(c)()
 	return h.Leases.Allocate(ctx, request)
 }
 

@@ -19,8 +19,8 @@ type share struct {
 }
 
 // Batch runs ops that succeed or fail singly. Those of one shard go in one
-// commit, and the shards commit side by side.
-func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest) (api.BatchResponse, error) {
+// commit, and the shards commit side by side. An op fails if permit refuses its node.
+func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit func(node string) error) (api.BatchResponse, error) {
 	switch {
 	case request.Ops == nil:
 		return api.BatchResponse{}, api.Invalidf("ops", `is required: a list of {"allocate":{...}} and {"free":{...}}`)
@@ -32,6 +32,9 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest) (api.Batc
 	shares := map[cluster.Group]*share{}
 	for place, op := range request.Ops {
 		node, command, err := commandOf(op, place)
+		if err == nil {
+			err = permit(node)
+		}
 		if err != nil {
 			results[place].Error = api.AsError(err)
 			continue

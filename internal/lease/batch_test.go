@@ -22,7 +22,7 @@ func batchOnEveryShard(t *testing.T, c *cluster.Cluster) (api.BatchResponse, err
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	return NewLeases(c).Batch(ctx, &request)
+	return NewLeases(c).Batch(ctx, &request, func(string) error { return nil })
 }
 
 func TestBatchIsRefusedWholeWhenEveryShardRefuses(t *testing.T) {

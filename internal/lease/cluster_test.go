@@ -48,7 +48,7 @@ func openCluster(t *testing.T, leaderless ...cluster.Group) *cluster.Cluster {
 	}
 	log := slog.New(slog.DiscardHandler)
 	listener := portdtest.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	port := peer.Serve(listener, identity.ID, listener.Addr().String(), log)
+	port := peer.Serve(listener, peer.Plain, identity.ID, listener.Addr().String(), log)
 	c := portdtest.Must(cluster.Open(cluster.Config{Dir: dir, Port: port, Log: log, OnFailure: func(err error) { t.Error(err) }}))(t)
 	t.Cleanup(func() {
 		if err := errors.Join(c.Close(), port.Close(), dir.Close()); err != nil {

@@ -25,7 +25,7 @@ func governor(t *testing.T, layout Layout) *Members {
 	portdtest.NoError(t, dir.Create(identity, func(state string) error { return shard.Create(cluster.Meta.Dir(state), &meta, "a") }))
 
 	log, listener := slog.New(slog.DiscardHandler), portdtest.Must(net.Listen("tcp", portdtest.Loopback(0)))(t)
-	config := Config{Self: newMember("a"), Dir: dir, Port: peer.Serve(listener, "a", listener.Addr().String(), log), Log: log}
+	config := Config{Self: newMember("a"), Dir: dir, Port: peer.Serve(listener, peer.Plain, "a", listener.Addr().String(), log), Log: log}
 	config.Cluster = portdtest.Must(cluster.Open(cluster.Config{Dir: dir, Port: config.Port, Log: log}))(t)
 	t.Cleanup(func() { portdtest.NoError(t, errors.Join(config.Cluster.Close(), config.Port.Close(), dir.Close())) })
 	return New(config)

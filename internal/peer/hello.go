@@ -2,12 +2,14 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 )
 
@@ -64,12 +66,15 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 	if err != nil {
 		return nil, err
 	}
-	conn = bind(ctx, conn)
+	conn = bind(ctx, p.secured(conn, tls.Client))
 
 	var w welcome
 	err = errors.Join(conn.SetDeadline(dialer.Deadline), writeGreeting(conn, h))
 	if err == nil {
 		err = readGreeting(conn, &w)
+	}
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("%w; if either member has a --cluster-cert, both need the same", err)
 	}
 	if w.Refusal == ErrOtherCluster.Error() {
 		err = ErrOtherCluster

@@ -36,7 +36,7 @@ func (e *endpoint) address() string { return e.Addr().String() }
 func serve(t *testing.T, id, cluster string) *endpoint {
 	t.Helper()
 	e := &endpoint{Listener: portdtest.Must(net.Listen("tcp", portdtest.Loopback(portdtest.ReservePort(t))))(t)}
-	e.Port = peer.Serve(e, id, e.address(), slog.New(slog.DiscardHandler))
+	e.Port = peer.Serve(e, peer.Plain, id, e.address(), slog.New(slog.DiscardHandler))
 	e.Enter(cluster)
 	t.Cleanup(e.stop)
 	return e

@@ -8,6 +8,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -28,8 +29,10 @@ type Port struct {
 	advertise string
 	cluster   atomic.Pointer[string]
 	listener  net.Listener
-	log       *slog.Logger
-	book      addressBook
+	// secure returns the TLS that both ends of a new connection use, or nil for none.
+	secure func() *tls.Config
+	log    *slog.Logger
+	book   addressBook
 
 	// ctx ends when the port closes, and every connection with it.
 	ctx   context.Context
@@ -45,11 +48,15 @@ type Port struct {
 	links    map[string]*link    // by member
 }
 
+// Plain is the secure of a port without TLS.
+func Plain() *tls.Config { return nil }
+
 // Serve starts to accept peers on listener, as the member id that others reach
-// at advertise. Until [Port.Enter] it answers only strangers.
-func Serve(listener net.Listener, id, advertise string, log *slog.Logger) *Port {
+// at advertise. Until [Port.Enter] it answers only strangers. If secure returns
+// a configuration, every connection is mutual TLS with it.
+func Serve(listener net.Listener, secure func() *tls.Config, id, advertise string, log *slog.Logger) *Port {
 	p := &Port{
-		id: id, advertise: advertise, listener: listener, log: log,
+		id: id, advertise: advertise, listener: listener, secure: secure, log: log,
 		leaving:  make(chan struct{}),
 		handlers: map[string]registered{},
 		streams:  map[int]*raftStream{},
@@ -96,10 +103,23 @@ func (p *Port) acceptLoop() {
 			p.log.Debug("cannot accept a peer", "error", err)
 			time.Sleep(acceptPause)
 		default:
-			go p.admit(bind(p.ctx, conn))
+			go p.admit(bind(p.ctx, p.secured(conn, tls.Server)))
 		}
 	}
 }
+
+// secured returns a socket under the port's TLS, if it has any. The first read or write shakes hands.
+func (p *Port) secured(socket net.Conn, encrypt func(net.Conn, *tls.Config) *tls.Conn) net.Conn {
+	if config := p.secure(); config != nil {
+		return tlsConn{encrypt(socket, config)}
+	}
+	return socket
+}
+
+type tlsConn struct{ *tls.Conn }
+
+// Close sends no farewell, which could wait on a frozen peer.
+func (c tlsConn) Close() error { return c.NetConn().Close() }
 
 // boundConn is a connection that closes when a context ends.
 type boundConn struct {

@@ -1,0 +1,52 @@
+// Package auth says who may do what: tokens with their roles, and the
+// certificates of the API and of the peer port. All of it can be read again
+// while it is in use, and no error of it quotes a secret.
+package auth
+
+import (
+	"path"
+
+	"github.com/portd/portd/api"
+)
+
+// Role is what a token may do, or what a route needs.
+type Role string
+
+// The roles. Every role may read, and Admin may do everything.
+const (
+	// Anybody needs no token. No token has it.
+	Anybody Role = "anybody"
+	Read    Role = "read"
+	Agent   Role = "agent"
+	App     Role = "app"
+	Admin   Role = "admin"
+)
+
+var tokenRoles = []Role{Read, Agent, App, Admin}
+
+// Bearer is the holder of a token.
+type Bearer struct {
+	Role Role
+	// Nodes is the glob of the nodes that an Agent may change, or "" for all.
+	Nodes string
+}
+
+// May returns why the bearer may not use a route that needs a role, or nil.
+func (b *Bearer) May(needed Role) error {
+	switch {
+	case b.Role == needed, b.Role == Admin, needed == Read:
+		return nil
+	case needed == Admin:
+		return api.Errorf(api.ErrForbidden, "this token has the role %s; use one with the role admin", b.Role)
+	default:
+		return api.Errorf(api.ErrForbidden, "this token has the role %s; use one with the role %s or admin", b.Role, needed)
+	}
+}
+
+// MayChange returns why the bearer may not change what is on a node, or nil.
+func (b *Bearer) MayChange(node string) error {
+	if matches, _ := path.Match(b.Nodes, node); matches || b.Nodes == "" { // the glob was checked when it was read
+		return nil
+	}
+	return api.Errorf(api.ErrForbidden, "this token is for the nodes %s, and not for %q; use that node's token", b.Nodes, node)
+}
