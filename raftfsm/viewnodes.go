@@ -66,12 +66,16 @@ type NodeState string
 // NodeStates lists every NodeState.
 var NodeStates = [...]NodeState{"virtual", "not_ready", "draining", "cordoned", "ready"}
 
+// state returns an index of NodeStates.
+func (n *node) state() int {
+	return slices.Index([]bool{n.isVirtual(), !n.isReady(), n.spec != nil && n.spec.Draining, n.spec != nil && n.spec.Cordoned, true}, true)
+}
+
 // CountNodes returns how many nodes are in each of [NodeStates].
 func (v *View) CountNodes() (counts [len(NodeStates)]int) {
 	for _, n := range v.nodes.Scan {
 		if !n.gone {
-			applies := []bool{n.isVirtual(), !n.isReady(), n.spec != nil && n.spec.Draining, n.spec != nil && n.spec.Cordoned, true}
-			counts[slices.Index(applies, true)]++
+			counts[n.state()]++
 		}
 	}
 	return counts

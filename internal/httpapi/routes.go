@@ -77,6 +77,7 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: answering(h.batch)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: withBody(h.Leases.Fit)},
+		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: answering(h.getUsage)},
 		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: answering(h.listLeases)},
 		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
 		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(withoutSettings(withName(h.Nodes.Heartbeat)))},
@@ -92,6 +93,8 @@ func (h handlers) routes() []route {
 // processRoutes are served even while the member has no cluster.
 func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) error) []route {
 	return []route{
+		{method: get, path: "/", op: "page", needs: auth.Anybody, anyParams: true, handle: pageFile},
+		{method: get, path: "/ui/{file}", op: "page_file", needs: auth.Anybody, anyParams: true, handle: pageFile},
 		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(obstacle))},
 		{method: get, path: "/livez", op: "livez", needs: auth.Anybody, anyParams: true, handle: answering(live)},
 		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, anyParams: true, handle: scrape(registry)},

@@ -14,6 +14,7 @@ type Nodes struct {
 	get       cluster.Query[string, *raftfsm.StoredNode]
 	list      cluster.Query[cluster.Window, cluster.Part[api.Node]]
 	standings cluster.Query[cluster.Window, cluster.Part[api.Standing]]
+	survey    cluster.Query[surveyQuestion, api.Usage]
 }
 
 // NewNodes returns the nodes of a cluster.
@@ -21,6 +22,7 @@ func NewNodes(c *cluster.Cluster) *Nodes {
 	return &Nodes{
 		cluster:   c,
 		standings: cluster.NewQuery(c, "node.standings", listStandings),
+		survey:    cluster.NewQuery(c, "node.survey", survey),
 		get: cluster.NewQuery(c, "node.get", func(view *raftfsm.View, name string) *raftfsm.StoredNode {
 			if stored, known := view.Node(name); known {
 				return &stored

@@ -1,7 +1,7 @@
 // Package ports holds the bitsets of one node, and with them the conflict rule
 // and the pick rule.
 //
-// One goroutine writes a Table. Only Used may be called beside it, without a lock.
+// One goroutine writes a Table. Only Used and Held may be called beside it, without a lock.
 package ports
 
 import (
@@ -173,20 +173,31 @@ func (t *Table) Available(hostIP string, spans []bitmap.Span) int {
 func (t *Table) AddUnavailable(to *bitmap.Set, spans []bitmap.Span) {
 	var room [10]*bitmap.Set
 	own, overlapping := t.scope("")
-	for _, set := range t.barred.appendAll(overlapping.appendTo(own.appendTo(room[:0]))) {
-		for _, span := range spans {
-			next := int(span.First)
-			for gap := range bitmap.Gaps(span, set) {
-				if int(gap.First) > next {
-					to.Add(bitmap.Span{First: uint16(next), Last: gap.First - 1})
-				}
-				next = int(gap.Last) + 1
+	for _, span := range appendFilled(nil, spans, t.barred.appendAll(overlapping.appendTo(own.appendTo(room[:0])))) {
+		to.Add(span)
+	}
+}
+
+// Held returns the numbers that Used counts. Like that, it needs no lock.
+func (t *Table) Held(spans []bitmap.Span) []bitmap.Span {
+	return appendFilled(nil, spans, t.appendHeld(nil, ""))
+}
+
+// appendFilled appends the parts of spans that are in any of the sets.
+func appendFilled(filled, spans []bitmap.Span, sets []*bitmap.Set) []bitmap.Span {
+	for _, span := range spans {
+		next := int(span.First)
+		for gap := range bitmap.Gaps(span, sets...) {
+			if int(gap.First) > next {
+				filled = append(filled, bitmap.Span{First: uint16(next), Last: gap.First - 1})
 			}
-			if next <= int(span.Last) {
-				to.Add(bitmap.Span{First: uint16(next), Last: span.Last})
-			}
+			next = int(gap.Last) + 1
+		}
+		if next <= int(span.Last) {
+			filled = append(filled, bitmap.Span{First: uint16(next), Last: span.Last})
 		}
 	}
+	return filled
 }
 
 // Used counts the numbers in spans that are held in any protocol on any address.

@@ -1,0 +1,84 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+// Not parallel: it takes all the cores that it can get.
+func TestOverloadIsRefusedAndEndsNoRenewedLease(t *testing.T) {
+	m := portdtest.Serve(t)
+	kept := must(m.AllocateWith(api.AllocateRequest{Node: "kept", ID: "a", Ports: []api.Port{{}}, TTL: api.Duration(portdtest.Patience / 4)}))(t)
+	op := `{"free":{"node":"n1","id":"` + strings.Repeat("x", 250) + `"}}`
+	batch := `{"ops":[` + strings.Repeat(op+",", 199) + op + `]}`
+
+	flooding, stop := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer stop()
+	var refused atomic.Int64
+	for range 600 { // twice what a member works on at once
+		flood.Go(func() {
+			for flooding.Err() == nil {
+				response, err := m.Send("POST", "/v1/batch", batch)
+				if err == nil && response.Status == http.StatusTooManyRequests && response.Header.Get("Retry-After") != "" {
+					refused.Add(1)
+				}
+			}
+		})
+	}
+	renew := func() (api.RenewResponse, error) {
+		return portdtest.CallJSON[api.RenewResponse](m.Client, "POST", "/v1/renew", api.RenewRequest{Node: kept.Node, IDs: []string{kept.ID}})
+	}
+	portdtest.Eventually(t, func() error {
+		if answer, err := renew(); errors.Is(err, api.ErrOverloaded) || len(answer.Missing) > 0 {
+			t.Fatalf("a renewal got %+v, %v", answer, err)
+		}
+		if refused.Load() < 2000 {
+			return errors.New("few batches have been refused")
+		}
+		return nil
+	})
+	stop()
+	flood.Wait()
+
+	portdtest.Equal(t, "the leases renewed", must(renew())(t).Renewed, 1)
+	must(m.Allocate("n1", "after", api.Port{}))(t)
+}
+
+func TestLargeRequestsThatStallHoldBoundedMemory(t *testing.T) {
+	t.Parallel()
+	m := portdtest.Serve(t)
+	large := `{"node":"n1","id":"a","ports":[]}` + strings.Repeat(" ", api.MaxBodyBytes-100)
+	var stalled []net.Conn
+	for range 70 { // more than the 256 MiB that may be arriving
+		conn := must(net.Dial("tcp", m.Addr))(t)
+		stalled = append(stalled, conn)
+		_, _ = io.WriteString(conn, fmt.Sprintf("POST /v1/allocate HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", len(large)+1)+large) // the last are turned away
+	}
+	portdtest.Eventually(t, func() error {
+		if refused := must(m.Metrics())(t)[`portd_requests_total{code="overloaded",op="unknown"}`]; refused == 0 {
+			return errors.New("none has been refused")
+		}
+		return nil
+	})
+	must(m.Allocate("n1", "small", api.Port{}))(t)
+
+	for _, conn := range stalled {
+		portdtest.NoError(t, conn.Close())
+	}
+	for range 70 { // each gives its room back
+		portdtest.Eventually(t, func() error { return must(m.Send("POST", "/v1/allocate", large))(t).Err() })
+	}
+}

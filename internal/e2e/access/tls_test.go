@@ -1,0 +1,128 @@
+package access
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+func trusting(certificate string) *tls.Config {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	config.RootCAs.AppendCertsFromPEM([]byte(certificate))
+	return config
+}
+
+func TestTheAPIOverTLS(t *testing.T) {
+	t.Parallel()
+	certificate, key := newCertificate(t)
+	certificateFile, keyFile := newFile(t, "\uFEFF"+strings.ReplaceAll(certificate, "\n", "\r\n")), newFile(t, key)
+	m := portdtest.NewMember(t, "--tls-cert", certificateFile, "--tls-key", keyFile)
+	m.Start()
+	c := must(client.New(client.Config{Addrs: []string{m.Addr}, TLS: trusting(certificate), RetryFor: portdtest.Patience}))(t)
+	request := api.AllocateRequest{Node: "n1", ID: "a", Ports: []api.Port{{HostPort: 80}}}
+	must(c.Allocate(t.Context(), request))(t)
+
+	portdtest.Fails(t, m.Ready(), api.ErrInvalid, "https://")
+	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", m.Addr, "--ca-cert", certificateFile).Stdout, "n1")
+	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", "https://"+m.Addr, "--timeout", "2s").Stderr, "certificate")
+
+	// A waiter that hangs up is noticed under TLS too.
+	scraper := &http.Client{Transport: &http.Transport{TLSClientConfig: trusting(certificate), DisableKeepAlives: true}}
+	waiters := func(want int) {
+		portdtest.Eventually(t, func() error {
+			response := must(scraper.Get("https://" + m.Addr + "/metrics"))(t) //nolint:bodyclose // closed below; the linter loses it in must
+			defer response.Body.Close()
+			if !strings.Contains(string(must(io.ReadAll(response.Body))(t)), fmt.Sprintf("\nportd_waiters %d\n", want)) {
+				return fmt.Errorf("there are not %d waiters", want)
+			}
+			return nil
+		})
+	}
+	waiting, hangUp := context.WithCancel(t.Context())
+	request.ID, request.Wait = "b", api.MaxWait
+	go c.Allocate(waiting, request) //nolint:errcheck // it is called off
+	waiters(1)
+	hangUp()
+	waiters(0)
+
+	next, nextKey := newCertificate(t)
+	shakesHands := func(trusted string) error {
+		conn, err := tls.Dial("tcp", m.Addr, trusting(trusted))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	writeFile(t, certificateFile, next)
+	m.Signal(syscall.SIGHUP)
+	m.WaitLog("cannot reload")
+	portdtest.NoError(t, shakesHands(certificate))
+	writeFile(t, keyFile, nextKey)
+	reload(t, m)
+	portdtest.NoError(t, shakesHands(next))
+	m.Stop()
+}
+
+// greet returns what a peer port answers to a stranger's greeting.
+func greet(t *testing.T, m *portdtest.Member, config *tls.Config) string {
+	conn := must(net.Dial("tcp", m.PeerAddr()))(t)
+	defer conn.Close()
+	if config != nil {
+		conn = tls.Client(conn, config)
+	}
+	portdtest.NoError(t, conn.SetDeadline(time.Now().Add(portdtest.Patience)))
+	_, _ = io.WriteString(conn, "portd/1\n\x00\x02{}") // a refusal shows in the read
+	answer := make([]byte, 512)
+	n, _ := conn.Read(answer)
+	return string(answer[:n])
+}
+
+func TestOnlyPeersWithTheClustersCertificateGetAnything(t *testing.T) {
+	t.Parallel()
+	ours, theirs := portdtest.Run(t, "keygen").Stdout, portdtest.Run(t, "keygen").Stdout
+	path := newFile(t, ours)
+	c := portdtest.ServeCluster(t, 3, "--cluster-cert", path, "--shards", "2")
+	for i, m := range c {
+		must(m.Allocate("n1", portdtest.NameOf(i), api.Port{}))(t)
+	}
+	showing := func(pem string) *tls.Config {
+		config, pair := trusting(ours+theirs), must(tls.X509KeyPair([]byte(pem), []byte(pem)))(t)
+		config.ServerName, config.Certificates = "portd-cluster", []tls.Certificate{pair}
+		return config
+	}
+	anonymous := showing(ours)
+	anonymous.Certificates = nil
+	portdtest.Contains(t, greet(t, c[0], showing(ours)), `"cluster"`)
+	for name, config := range map[string]*tls.Config{"no TLS": nil, "no certificate": anonymous, "another cluster's": showing(theirs)} {
+		portdtest.Equal(t, "the answer to a peer with "+name, greet(t, c[0], config), "")
+	}
+	stranger := portdtest.NewMember(t, "--name", "d", "--join", c[0].PeerAddr(), "--cluster-cert", newFile(t, theirs))
+	stranger.Start()
+	stranger.WaitLog("--cluster-cert")
+	portdtest.Equal(t, "the members", len(must(c[0].Cluster())(t).Members), 3)
+	stranger.Kill()
+
+	// The steps of the manual, which change the certificate of a running cluster.
+	for step, content := range []string{ours + theirs, theirs + ours, theirs} {
+		writeFile(t, path, content)
+		for _, m := range c {
+			reload(t, m)
+		}
+		c[step].Stop()
+		c[step].Restart()
+	}
+	portdtest.Equal(t, "the answer to the old certificate", greet(t, c[0], showing(ours)), "")
+	portdtest.Eventually(t, c[0].Verify)
+}

@@ -1,0 +1,40 @@
+package lease
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
+)
+
+// maxSurveyed bounds the nodes of one answer, each of which may have a long port list.
+const maxSurveyed = 1000
+
+type surveyQuestion struct {
+	Contains string `json:"contains,omitzero"`
+	Limit    int    `json:"limit"`
+}
+
+func survey(view *raftfsm.View, q surveyQuestion) api.Usage { return view.Survey(q.Contains, q.Limit) }
+
+// Usage measures every range, and the limit fullest nodes whose names contain a text.
+func (n *Nodes) Usage(ctx context.Context, contains string, limit int) (all api.Usage, _ error) {
+	limit = min(limit, maxSurveyed)
+	parts, err := n.survey.Gather(ctx, n.cluster.Shards(), surveyQuestion{contains, limit})
+	ranges := map[string]api.RangeUsage{}
+	for _, part := range parts {
+		all.Nodes, all.Matching, all.Leases = append(all.Nodes, part.Nodes...), all.Matching+part.Matching, all.Leases+part.Leases
+		for _, r := range part.Ranges {
+			sum := ranges[r.Name]
+			ranges[r.Name] = api.RangeUsage{Name: r.Name, Size: sum.Size + r.Size, Used: sum.Used + r.Used, Fullest: max(sum.Fullest, r.Fullest)}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(ranges)) {
+		all.Ranges = append(all.Ranges, ranges[name])
+	}
+	slices.SortFunc(all.Nodes, raftfsm.FullestFirst)
+	all.Nodes = all.Nodes[:min(limit, len(all.Nodes))]
+	return all, err
+}

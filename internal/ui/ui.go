@@ -1,0 +1,31 @@
+// Package ui holds the web page. It has no build step, and fetches nothing but portd's API.
+package ui
+
+import (
+	"embed"
+	"path"
+)
+
+//go:embed static
+var files embed.FS
+
+// Index is the name of the page itself.
+const Index = "index.html"
+
+// Policy lets the page run its own files, and nothing that a user's text might hold.
+const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+// contentTypes are fixed here, as a machine's own table may name others.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".svg":  "image/svg+xml",
+}
+
+// File returns one of the page's files.
+func File(name string) (content []byte, contentType string, found bool) {
+	content, err := files.ReadFile("static/" + name)
+	return content, contentTypes[path.Ext(name)], err == nil
+}
