@@ -14,8 +14,9 @@ import (
 // gives an A.
 type Task[Q, A any] struct {
 	cluster *Cluster
-	call    func(ctx context.Context, member string, request taskRequest[Q]) (taskReply[A], error)
-	method  peer.Method[taskRequest[Q], taskReply[A]]
+	// These are funcs, not the peer.Method: the compiler would build that again,
+	// for each task, in every package that can see it.
+	call, callBulk func(ctx context.Context, member string, request taskRequest[Q]) (taskReply[A], error)
 }
 
 type taskRequest[Q any] struct {
@@ -48,12 +49,12 @@ func NewTask[Q, A any](c *Cluster, name string, run func(context.Context, *shard
 		}
 		return reply, nil
 	})
-	return Task[Q, A]{cluster: c, call: method.Call, method: method}
+	return Task[Q, A]{cluster: c, call: method.Call, callBulk: method.CallBulk}
 }
 
 // Bulk returns the task for when its answer is so large that it would hold up other calls.
 func (t Task[Q, A]) Bulk() Task[Q, A] {
-	t.call = t.method.CallBulk
+	t.call = t.callBulk
 	return t
 }
 

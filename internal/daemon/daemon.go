@@ -178,7 +178,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 			return nil
 		}
 	}
-	parts, err := d.assemble(port, fail)
+	parts, err := assemble(d, port, fail)
 	if err != nil {
 		fail(err)
 		drain()

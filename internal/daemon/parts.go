@@ -38,7 +38,8 @@ type parts struct {
 	setUp atomic.Bool
 }
 
-func (d *Daemon) assemble(port *peer.Port, fail func(error)) (*parts, error) {
+// assemble is no method, which spares those who import the package from compiling all the features' generics.
+func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 	c, err := cluster.Open(cluster.Config{Dir: d.dir, Port: port, Log: d.config.Log, OnFailure: fail})
 	if err != nil {
 		return nil, err

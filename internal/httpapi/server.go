@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -192,6 +193,11 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
 	refusal := api.Errorf(api.ErrInvalid, "the request is not valid HTTP/1.1, or did not arrive in time")
 	socket, _ := socketOf(c.Conn())
+	if os.IsTimeout(err) && len(c.Request.Header.Host()) == 0 {
+		// It has asked nothing. A pool would take a refusal for the answer to its next request.
+		_ = socket.CloseWrite() // the write that follows fails, and ends the connection
+		return
+	}
 	if socket.starved {
 		refusal = api.Errorf(api.ErrOverloaded, "this member is receiving all the large requests that it can hold; nothing was changed, so try again after a pause")
 	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {

@@ -3,6 +3,7 @@ package serverset
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cluster"
@@ -25,7 +26,9 @@ type errand[Item any] struct {
 func newErrand[Item, A any](all *keepers, name string, do func(*keeper, Item) (answer A, finished bool)) cluster.Task[errand[Item], []A] {
 	return cluster.NewTask(all.cluster, name, func(ctx context.Context, replica *shard.Shard, e errand[Item]) ([]A, error) {
 		var answers []A
+		var begun atomic.Bool
 		err := all.submit(ctx, replica, func(k *keeper) bool {
+			begun.Store(true)
 			for len(answers) < len(e.Items) && k.holds(e.Guard) {
 				if k.full() {
 					return false
@@ -37,8 +40,10 @@ func newErrand[Item, A any](all *keepers, name string, do func(*keeper, Item) (a
 			return true
 		})
 		switch {
-		case err != nil:
+		case err != nil && begun.Load():
 			return nil, shard.ErrOutcomeUnknown // an earlier round may have done a part
+		case err != nil:
+			return nil, err
 		case len(answers) < len(e.Items):
 			return nil, placement.ErrFenced
 		}

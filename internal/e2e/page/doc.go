@@ -1,0 +1,2 @@
+// Package page tests the web page in a real browser.
+package page
