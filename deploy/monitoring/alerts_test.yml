@@ -3,6 +3,7 @@ rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
   - name: a shard without a leader, but not an election
+    interval: 1m
     input_series:
       - {series: 'portd_shard_leader{job="p", instance="a", shard="0"}', values: 1 0x10}
       - {series: 'portd_shard_leader{job="p", instance="b", shard="0"}', values: 0 0 1x9}
@@ -14,6 +15,7 @@ tests:
         exp_samples: [{labels: '{shard="1"}', value: 1}, {labels: '{shard="meta"}', value: 1}]
 
   - name: a member that is down, but no other target
+    interval: 1m
     input_series:
       - {series: 'up{job="p", instance="a"}', values: 1 0x20}
       - {series: 'portd_meta_leader{job="p", instance="a"}', values: 1 stale}
@@ -27,6 +29,7 @@ tests:
             exp_annotations: {summary: "The member at a is down. Start it again, or remove it with portd cluster remove."}
 
   - name: a range that is nearly full on one node
+    interval: 1m
     input_series:
       - {series: 'portd_range_fullest_node_ratio{job="p", shard="0", range="voice"}', values: 0.95x10}
       - {series: 'portd_range_fullest_node_ratio{job="p", shard="1", range="voice"}', values: 0.1x10}
@@ -39,6 +42,7 @@ tests:
             exp_annotations: {summary: "A node holds 95% of the range voice. Widen the range, or add nodes."}
 
   - name: slow commits and overload, on one member of two
+    interval: 1m
     input_series:
       - {series: 'portd_commit_duration_seconds_bucket{job="p", instance="a", le="0.064"}', values: 0+90x20}
       - {series: 'portd_commit_duration_seconds_bucket{job="p", instance="a", le="0.256"}', values: 0+100x20}
@@ -55,6 +59,7 @@ tests:
           - {labels: '{alertname="PortdOverloaded", instance="a"}', value: 1}
 
   - name: sets that cannot start or are used up, but not one that is busy or off
+    interval: 1m
     input_series:
       - {series: 'portd_set_replicas{job="p", set="stuck"}', values: 10x10}
       - {series: 'portd_servers{job="p", set="stuck", state="Ready"}', values: 2x10}

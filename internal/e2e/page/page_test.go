@@ -72,7 +72,7 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	page.press("\r")
 	page.waitFor("#sets", "created 4 servers")
 	send(t, m, "POST", "claim", `{"sets":["lobby"]}`)
-	page.waitFor("#sets", "4\t2\t2", "created 4 servers")
+	page.waitFor("#sets", "\t2\t2\t0\t", "created 4 servers")
 	portdtest.Equal(t, "the focus", page.evaluate("document.activeElement.tagName"), "SUMMARY")
 
 	const markup = `<img src=x onerror=alert(1)>`
