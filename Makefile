@@ -2,7 +2,7 @@ GO ?= go
 LINTER := bin/tools/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: run cluster build test soak lint bench clean
+.PHONY: run cluster build test soak lint bench dist clean
 
 # Serves on 127.0.0.1:4770 with the data in ./portd-data. ARGS adds flags.
 run: build
@@ -38,5 +38,11 @@ bench: build
 	$(GO) test -run '^$$' -bench . ./bench
 	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
 
+# Builds static binaries, Debian packages and their checksums.
+DIST ?= dist
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	GO="$(GO)" DIST="$(DIST)" scripts/dist.sh $(TARGETS)
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

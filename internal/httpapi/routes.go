@@ -98,6 +98,7 @@ func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) 
 		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(obstacle))},
 		{method: get, path: "/livez", op: "livez", needs: auth.Anybody, anyParams: true, handle: answering(live)},
 		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, anyParams: true, handle: scrape(registry)},
+		{method: get, path: "/openapi.json", op: "openapi", needs: auth.Read, handle: openAPI},
 		{method: get, path: "/debug/pprof/{profile:*}", op: "profile", needs: auth.Admin, anyParams: true, handle: profiles()},
 	}
 }
@@ -105,6 +106,7 @@ func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) 
 // Route describes one route of the API.
 type Route struct {
 	Method, Path, Op string
+	Needs            auth.Role
 	// Params are the query parameters that it takes.
 	Params []string
 }
@@ -112,7 +114,7 @@ type Route struct {
 // Routes lists all that a member serves.
 func Routes() (all []Route) {
 	for _, r := range slices.Concat(handlers{}.routes(), processRoutes(nil, nil)) {
-		all = append(all, Route{r.method, r.path, r.op, r.params})
+		all = append(all, Route{r.method, r.path, r.op, r.needs, r.params})
 	}
 	return all
 }

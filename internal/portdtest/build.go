@@ -38,11 +38,14 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(self+".bin", "portd")
-	if _, err := Go("build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, mainPackage); err != nil {
+	if _, err := Go("build", RaceFlag(), "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, dependOnSources()
 })
+
+// RaceFlag has the go tool build as it built the test, and so reuse what it compiled.
+func RaceFlag() string { return fmt.Sprintf("-race=%t", raceEnabled()) }
 
 func raceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()

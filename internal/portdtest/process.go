@@ -1,7 +1,6 @@
 package portdtest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -51,7 +50,10 @@ func Run(t testing.TB, args ...string) Exit {
 // Start starts the command. It is killed when the test ends.
 func (c Command) Start(t testing.TB) *Process {
 	t.Helper()
-	p := &Process{t: t, command: exec.Command(cmp.Or(c.Program, Binary(t)), c.Args...), exited: make(chan struct{})}
+	if c.Program == "" {
+		c.Program = Binary(t)
+	}
+	p := &Process{t: t, command: exec.Command(c.Program, c.Args...), exited: make(chan struct{})}
 	if p.command.Dir = c.Dir; c.Dir == "" {
 		p.command.Dir = t.TempDir()
 	}

@@ -24,6 +24,7 @@ type httpClient struct {
 	conn    net.Conn
 	reader  *bufio.Reader
 	host    string
+	token   string // or ""
 	request []byte
 	answer  []byte
 }
@@ -39,6 +40,9 @@ func (c *httpClient) post(path string, body []byte) ([]byte, error) {
 	b = append(b, path...)
 	b = append(b, " HTTP/1.1\r\nHost: "...)
 	b = append(b, c.host...)
+	if c.token != "" {
+		b = append(append(b, "\r\nAuthorization: Bearer "...), c.token...)
+	}
 	b = append(b, "\r\nContent-Type: application/json\r\nContent-Length: "...)
 	b = strconv.AppendInt(b, int64(len(body)), 10)
 	b = append(b, "\r\n\r\n"...)

@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"math"
 	"net"
@@ -11,11 +12,24 @@ import (
 
 // DialPortd is the [Dialer] for portd's HTTP API. It returns a [BatchConn].
 func DialPortd(ctx context.Context, addr string) (Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return nil, err
+	return GuardedPortd("", nil)(ctx, addr)
+}
+
+// GuardedPortd is [DialPortd] with a token and with TLS, as far as they are given.
+func GuardedPortd(token string, config *tls.Config) Dialer {
+	dial := new(net.Dialer).DialContext
+	if config != nil {
+		dial = (&tls.Dialer{Config: config}).DialContext
 	}
-	return &portdConn{http: newHTTPClient(conn, addr)}, nil
+	return func(ctx context.Context, addr string) (Conn, error) {
+		conn, err := dial(ctx, "tcp", addr)
+		if err != nil {
+			return nil, err
+		}
+		client := newHTTPClient(conn, addr)
+		client.token = token
+		return &portdConn{http: client}, nil
+	}
 }
 
 // A portdConn scans answers for the one field that it needs, without decoding
