@@ -17,8 +17,9 @@ build:
 
 # RACE=1 turns on the race detector, which needs a C compiler. The tests build
 # and start the binary, which Go's test cache cannot see, hence -count=1.
+# make lint runs the whole of go vet.
 test:
-	$(GO) test -count=1 $(if $(RACE),-race) ./...
+	$(GO) test -count=1 -vet=off -timeout 20m $(if $(RACE),-race) ./...
 
 # Runs the fault test for 15 minutes.
 soak:

@@ -57,12 +57,14 @@ func (k Kind[T]) Version(view *raftfsm.View) uint64 { return view.KindVersion(st
 
 // Put returns the write that stores object, if its version is still the same.
 func (k Kind[T]) Put(object Stored[T]) raftfsm.Write {
-	value, err := json.Marshal(object.Value)
-	if err != nil {
+	var value strings.Builder
+	encoder := json.NewEncoder(&value)
+	encoder.SetEscapeHTML(false) // which could make a user's text six times as long
+	if err := encoder.Encode(object.Value); err != nil {
 		panic(fmt.Sprintf("object: a %s cannot be encoded: %v", k, err))
 	}
 	key, _, _ := strings.Cut(object.Name, "/")
-	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Key: key, Value: string(value), Version: object.Version}}
+	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Key: key, Value: value.String(), Version: object.Version}}
 }
 
 // Remove returns the write that deletes object, if its version is still the same.
