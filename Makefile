@@ -35,8 +35,10 @@ $(LINTER)-$(LINTER_VERSION):
 	mv $(LINTER) $@
 
 # Measures each layer, then compares portd with its peers. ARGS adds flags to the comparison.
+IN_ROUNDS := Access|Balancer|Claims|SetGrowth
 bench: build
-	$(GO) test -run '^$$' -bench . ./bench
+	$(GO) test -run '^$$' -bench . -skip '$(IN_ROUNDS)' ./bench
+	$(GO) test -run '^$$' -bench '$(IN_ROUNDS)' -benchtime 5x ./bench
 	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
 
 # Builds static binaries, Debian packages and their checksums.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/bench/internal/load"
 	"github.com/portd/portd/internal/portdtest"
@@ -17,7 +18,9 @@ func BenchmarkBesideWaiters(b *testing.B) {
 		addr := member.Addr
 		park(b, addr, waiters)
 		b.Run(fmt.Sprintf("waiters=%d", waiters), func(b *testing.B) {
-			portdtest.Must(load.Run(b.Context(), load.Config{Dial: load.DialPortd, Addrs: []string{addr}, Conns: 256, Ops: b.N}))(b).Report(b)
+			// Not b.N ops: to connect takes so long that it would be left at a handful.
+			lasting := time.Duration(scaled(2500)) * time.Millisecond
+			portdtest.Must(load.Run(b.Context(), load.Config{Dial: load.DialPortd, Addrs: []string{addr}, Conns: 256, Duration: lasting}))(b).Report(b)
 		})
 		member.Stop()
 	}
