@@ -15,15 +15,13 @@ import (
 
 const checkout = "../../.."
 
-func run(t *testing.T, dir, program string, args ...string) string {
+func run(t *testing.T, dir, program string, args ...string) {
 	t.Helper()
 	command := exec.Command(portdtest.Program(t, program), args...)
 	command.Dir = dir
-	output, err := command.CombinedOutput()
-	if err != nil {
+	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("%s %v: %v\n%s", program, args, err, output)
 	}
-	return string(output)
 }
 
 func allocates(t *testing.T, binary string) {
