@@ -18,12 +18,13 @@ debian_version() {
 
 package() {
 	local binary=$1 arch=$2 root=$work/$2
-	mkdir -p "$root"/{DEBIAN,etc/default,usr/bin,usr/lib/systemd/system,usr/share/doc/portd} \
+	mkdir -p "$root"/{DEBIAN,etc/default,etc/portd,usr/bin,usr/lib/systemd/system,usr/share/doc/portd/deploy} \
 		"$root"/usr/share/{bash-completion/completions,zsh/vendor-completions,fish/vendor_completions.d}
 	cp "$binary" "$root/usr/bin/portd"
 	cp deploy/systemd/* "$root/usr/lib/systemd/system"
 	cp deploy/debian/portd.default "$root/etc/default/portd"
-	cp -R README.md docs deploy/monitoring "$root/usr/share/doc/portd"
+	cp -R README.md CONTRIBUTING.md docs examples "$root/usr/share/doc/portd"
+	cp -R deploy/monitoring "$root/usr/share/doc/portd/deploy"
 	"$work/portd" completion bash >"$root/usr/share/bash-completion/completions/portd"
 	"$work/portd" completion zsh >"$root/usr/share/zsh/vendor-completions/_portd"
 	"$work/portd" completion fish >"$root/usr/share/fish/vendor_completions.d/portd.fish"

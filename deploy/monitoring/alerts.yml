@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "Shard {{ $labels.shard }} has no leader, and takes no writes. Bring back a majority of its members."
 
+      - alert: PortdDown
+        expr: max by (job) (up) == 0 and on (job) last_over_time(portd_meta_leader[1d])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No member of {{ $labels.job }} is up. Start them again."
+
       - alert: PortdMemberDown
         # It has been a portd in the last day, whatever its job is called.
         expr: up == 0 and on (job, instance) last_over_time(portd_meta_leader[1d])

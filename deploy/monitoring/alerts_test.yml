@@ -21,6 +21,11 @@ tests:
       - {series: 'portd_meta_leader{job="p", instance="a"}', values: 1 stale}
       - {series: 'up{job="other", instance="x"}', values: 0x21}
     alert_rule_test:
+      - alertname: PortdDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: p, severity: critical}
+            exp_annotations: {summary: "No member of p is up. Start them again."}
       - {alertname: PortdMemberDown, eval_time: 4m}
       - alertname: PortdMemberDown
         eval_time: 20m

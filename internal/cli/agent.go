@@ -93,6 +93,9 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 	if f.Addrs = addrsOf(command); len(f.Addrs) == 0 {
 		f.Addrs = []string{client.DefaultAddr}
 	}
+	if f.Addrs, err = passOnTLS(command, f.Addrs); err != nil {
+		return err
+	}
 	// The agent paces its own retries.
 	if f.Client, err = newClient(command, -1); err != nil {
 		return err

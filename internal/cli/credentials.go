@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -22,19 +24,39 @@ type tokenKey struct{}
 // takeToken moves the token out of the environment, so that no child inherits it.
 func takeToken(ctx context.Context) context.Context {
 	defer os.Unsetenv(tokenVariable)
-	return context.WithValue(ctx, tokenKey{}, strings.TrimSpace(os.Getenv(tokenVariable)))
+	token := strings.TrimSpace(os.Getenv(tokenVariable))
+	if token != "" {
+		hideEnvironment()
+	}
+	return context.WithValue(ctx, tokenKey{}, token)
+}
+
+func caCertOf(command *cobra.Command) string {
+	if path, _ := command.Flags().GetString("ca-cert"); command.Flags().Changed("ca-cert") {
+		return path
+	}
+	return strings.TrimSpace(os.Getenv(variableOf("ca-cert")))
+}
+
+// passOnTLS returns addresses that a child can use as they are, and leaves it the authorities in the environment.
+func passOnTLS(command *cobra.Command, addrs []string) ([]string, error) {
+	if caCertOf(command) == "" {
+		return addrs, nil
+	}
+	for i, addr := range addrs {
+		if !strings.Contains(addr, "://") {
+			addrs[i] = "https://" + addr
+		}
+	}
+	path, err := filepath.Abs(caCertOf(command))
+	return addrs, errors.Join(err, os.Setenv(variableOf("ca-cert"), path))
 }
 
 // newClient returns a client for a command that has [addAddrFlag].
 func newClient(command *cobra.Command, retryFor time.Duration) (*client.Client, error) {
 	config := client.Config{Addrs: addrsOf(command), RetryFor: retryFor}
 	config.Token, _ = command.Root().Context().Value(tokenKey{}).(string)
-
-	path, _ := command.Flags().GetString("ca-cert")
-	if !command.Flags().Changed("ca-cert") {
-		path = strings.TrimSpace(os.Getenv(variableOf("ca-cert")))
-	}
-	if path != "" {
+	if path := caCertOf(command); path != "" {
 		certificates, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("--ca-cert: %w", err)

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -85,6 +87,9 @@ func remote(command *cobra.Command, timeout time.Duration, run func(context.Cont
 		err = run(ctx, s, args)
 		if refusal, ok := errors.AsType[*api.Error](err); ok && s.json {
 			err = errors.Join(err, printJSON(s.output, api.ErrorResponse{Error: refusal}))
+		}
+		if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+			err = fmt.Errorf("%w; name its authority with --ca-cert", err)
 		}
 		return asFailure(err)
 	}

@@ -28,26 +28,34 @@ func (g *gate) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
 	if !c.IsGet() && !c.IsHead() && isCrossOrigin(&c.Request.Header) {
 		return api.Errorf(api.ErrForbidden, "a page of another origin may not change anything; send the request from a program, not a browser")
 	}
-	tokens := g.secrets.Tokens()
-	if tokens == nil {
+	bearer, err := g.identify(&c.Request.Header)
+	switch {
+	case bearer == nil && err == nil:
 		return g.checkHost(c.Request.Header.Host())
-	}
-	if needed == auth.Anybody {
+	case needed == auth.Anybody:
 		return nil
-	}
-
-	scheme, token, _ := bytes.Cut(c.Request.Header.Peek(fasthttp.HeaderAuthorization), []byte(" "))
-	if !bytes.EqualFold(scheme, []byte("Bearer")) {
-		return api.Errorf(api.ErrUnauthenticated, `this member needs a token; send it as "Authorization: Bearer TOKEN", or give it to portd's commands in PORTD_TOKEN`)
-	}
-	bearer := tokens.Find(bytes.TrimSpace(token))
-	if bearer == nil {
-		return api.Errorf(api.ErrUnauthenticated, "this member does not know the token; check it against the member's --token-file")
-	}
-	if bearer.Nodes != "" {
+	case err != nil:
+		return err
+	case bearer.Nodes != "":
 		c.SetUserValue(bearerKey{}, bearer)
 	}
 	return bearer.May(needed)
+}
+
+// identify returns neither a bearer nor an error if the member has no tokens.
+func (g *gate) identify(header *fasthttp.RequestHeader) (*auth.Bearer, error) {
+	tokens := g.secrets.Tokens()
+	if tokens == nil {
+		return nil, nil
+	}
+	scheme, token, _ := bytes.Cut(header.Peek(fasthttp.HeaderAuthorization), []byte(" "))
+	if !bytes.EqualFold(scheme, []byte("Bearer")) {
+		return nil, api.Errorf(api.ErrUnauthenticated, `this member needs a token; send it as "Authorization: Bearer TOKEN", or give it to portd's commands in PORTD_TOKEN`)
+	}
+	if bearer := tokens.Find(bytes.TrimSpace(token)); bearer != nil {
+		return bearer, nil
+	}
+	return nil, api.Errorf(api.ErrUnauthenticated, "this member does not know the token; check it against the member's --token-file")
 }
 
 // isCrossOrigin goes by headers that a browser sets and a page cannot.

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -33,10 +31,9 @@ type listener struct {
 	net.Listener
 	tls *tls.Config // or nil
 	// slots has a token for each connection. Without one, a client waits in the backlog.
-	slots    chan struct{}
-	closed   chan struct{}
-	closing  sync.Once
-	arriving *semaphore.Weighted
+	slots   chan struct{}
+	closed  chan struct{}
+	closing sync.Once
 	// silent has, as keys, the connections that have sent nothing yet, such as
 	// the spares of a client's pool. A shutdown would wait 5 s for them.
 	silent sync.Map
@@ -46,7 +43,7 @@ type listener struct {
 func newListener(accepting net.Listener, config *tls.Config) *listener {
 	return &listener{
 		Listener: accepting, tls: config, closed: make(chan struct{}),
-		slots: make(chan struct{}, min(maxConnections, descriptors()/8*7)), arriving: semaphore.NewWeighted(maxArrivingBytes),
+		slots: make(chan struct{}, min(maxConnections, descriptors()/8*7)),
 	}
 }
 

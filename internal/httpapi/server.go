@@ -19,6 +19,7 @@ import (
 	"github.com/fasthttp/router"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/auth"
@@ -64,6 +65,7 @@ type Server struct {
 	registry  *prometheus.Registry
 	gate      gate
 	load      load
+	bodies    bodies
 	metrics   *metrics
 	deadlines deadlines
 }
@@ -86,6 +88,7 @@ type Config struct {
 func New(config Config) *Server {
 	log := config.Log
 	s := &Server{log: log, registry: config.Registry, metrics: newMetrics(config.Registry), gate: gate{secrets: config.Secrets}}
+	s.bodies.gate, s.bodies.room = &s.gate, semaphore.NewWeighted(maxLargeBodies)
 	if config.Loopback {
 		s.gate.hosts = []string{}
 		for _, address := range config.Advertised {
@@ -94,7 +97,8 @@ func New(config Config) *Server {
 	}
 	s.route(nil, func(context.Context) error { return config.Obstacle() }, func(context.Context, *fasthttp.RequestCtx) error { return config.Obstacle() })
 	s.http = &fasthttp.Server{
-		Handler:                      func(c *fasthttp.RequestCtx) { s.mux.Load().Handler(c) },
+		Handler:                      s.dispatch,
+		HeaderReceived:               s.bodies.expect,
 		ErrorHandler:                 s.refuseUnreadable,
 		Logger:                       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		SecureErrorLogMessage:        true, // else it quotes a broken request, token and all
@@ -108,6 +112,13 @@ func New(config Config) *Server {
 		CloseOnShutdown:              true,
 	}
 	return s
+}
+
+func (s *Server) dispatch(c *fasthttp.RequestCtx) {
+	if large := s.bodies.arrived(c); large != nil {
+		defer large.keep(0)
+	}
+	s.mux.Load().Handler(c)
 }
 
 // Attach starts to serve the features.
@@ -193,13 +204,17 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
 	refusal := api.Errorf(api.ErrInvalid, "the request is not valid HTTP/1.1, or did not arrive in time")
 	socket, _ := socketOf(c.Conn())
+	large := s.bodies.arrived(c)
+	if large != nil {
+		large.keep(0)
+	}
 	if os.IsTimeout(err) && len(c.Request.Header.Host()) == 0 {
 		// It has asked nothing. A pool would take a refusal for the answer to its next request.
 		_ = socket.CloseWrite() // the write that follows fails, and ends the connection
 		return
 	}
-	if socket.starved {
-		refusal = api.Errorf(api.ErrOverloaded, "this member is receiving all the large requests that it can hold; nothing was changed, so try again after a pause")
+	if errors.Is(err, fasthttp.ErrBodyTooLarge) && large != nil && large.refusal != nil {
+		refusal = api.AsError(large.refusal)
 	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {
 		refusal = api.Errorf(api.ErrTooLarge, "the body is over %d MiB; send less at a time", api.MaxBodyBytes>>20)
 	} else if _, ok := errors.AsType[*fasthttp.ErrSmallBuffer](err); ok {

@@ -95,6 +95,7 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 func (p *Port) admit(conn net.Conn) {
 	var h hello
 	if err := errors.Join(conn.SetDeadline(time.Now().Add(helloTimeout)), readGreeting(conn, &h)); err != nil {
+		p.log.Debug("turned a peer away", "from", conn.RemoteAddr().String(), "reason", err)
 		_ = conn.Close()
 		return
 	}

@@ -65,7 +65,7 @@ func TestLargeRequestsThatStallHoldBoundedMemory(t *testing.T) {
 	for range 70 { // more than the 256 MiB that may be arriving
 		conn := must(net.Dial("tcp", m.Addr))(t)
 		stalled = append(stalled, conn)
-		_, _ = io.WriteString(conn, fmt.Sprintf("POST /v1/allocate HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", len(large)+1)+large) // the last are turned away
+		must(fmt.Fprintf(conn, "POST /v1/allocate HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", api.MaxBodyBytes))(t)
 	}
 	portdtest.Eventually(t, func() error {
 		if refused := must(m.Metrics())(t)[`portd_requests_total{code="overloaded",op="unknown"}`]; refused == 0 {
@@ -73,7 +73,9 @@ func TestLargeRequestsThatStallHoldBoundedMemory(t *testing.T) {
 		}
 		return nil
 	})
-	must(m.Allocate("n1", "small", api.Port{}))(t)
+	portdtest.Fails(t, must(m.Send("POST", "/v1/allocate", large))(t).Err(), api.ErrOverloaded)
+	small := io.MultiReader(strings.NewReader(`{"node":"n1","id":"chunked","ports":[]}`)) // of a length that is not announced
+	portdtest.NoError(t, must(m.Do(must(http.NewRequest("POST", "http://"+m.Addr+"/v1/allocate", small))(t)))(t).Err())
 
 	for _, conn := range stalled {
 		portdtest.NoError(t, conn.Close())
@@ -81,4 +83,15 @@ func TestLargeRequestsThatStallHoldBoundedMemory(t *testing.T) {
 	for range 70 { // each gives its room back
 		portdtest.Eventually(t, func() error { return must(m.Send("POST", "/v1/allocate", large))(t).Err() })
 	}
+
+	for range 20 { // and a connection that stays open keeps none
+		portdtest.NoError(t, must(portdtest.NewClient(t, m.Addr).Send("POST", "/v1/allocate", large))(t).Err())
+	}
+	portdtest.Eventually(t, func() error {
+		must(m.Send("GET", "/debug/pprof/heap?gc=1", ""))(t)
+		if heap := must(m.Metrics())(t)["go_memstats_heap_alloc_bytes"]; heap > 40<<20 {
+			return fmt.Errorf("the heap has %.0f bytes", heap)
+		}
+		return nil
+	})
 }

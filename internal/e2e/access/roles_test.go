@@ -69,6 +69,7 @@ func TestARequestWithoutAGoodTokenLearnsNothing(t *testing.T) {
 			portdtest.Contains(t, response.Header.Get("WWW-Authenticate"), "Bearer")
 		}
 	}
+	portdtest.Fails(t, send(t, m, "POST", "/v1/batch", strings.Repeat(" ", 1<<20)).Err(), api.ErrUnauthenticated)
 	portdtest.NoError(t, send(t, m, "GET", "/v1/leases", "", "Authorization", "bearer  t-read").Err())
 }
 

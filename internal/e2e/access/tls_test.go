@@ -36,7 +36,7 @@ func TestTheAPIOverTLS(t *testing.T) {
 
 	portdtest.Fails(t, m.Ready(), api.ErrInvalid, "https://")
 	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", m.Addr, "--ca-cert", certificateFile).Stdout, "n1")
-	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", "https://"+m.Addr, "--timeout", "2s").Stderr, "certificate")
+	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", "https://"+m.Addr, "--timeout", "5s").Stderr, "certificate", "--ca-cert")
 
 	// A waiter that hangs up is noticed under TLS too.
 	scraper := &http.Client{Transport: &http.Transport{TLSClientConfig: trusting(certificate), DisableKeepAlives: true}}
