@@ -63,6 +63,26 @@ func (v *visitor) holdPlacement(ctx context.Context, h habit) {
 			v.watch(ctx, get)
 		}
 	}
+	v.dropPlacement(ctx, get, remove)
+}
+
+// movePlacement makes a pending placement, and then the node that it waits for.
+// The others move only by luck, of which a slow machine has little.
+func (v *visitor) movePlacement(ctx context.Context) {
+	name := v.freshName()
+	selector := api.Labels{"for": name}
+	put, get, remove := placementErrands(api.Placement{Name: name, Ports: []api.Port{{Range: api.ServicesRange}}, NodeSelector: selector, Overflow: true})
+	// It has no room for the other placements.
+	node := api.Node{Name: "awaited", Labels: selector, Reserved: fmt.Sprintf("%d-%d", firstPort, firstPort+rangeSize-1)}
+	for seen := v.insist(ctx, put); seen.finding == present && seen.node == "" && ctx.Err() == nil; seen = v.insist(ctx, get) {
+		// Each time, as the write may fail, or an uncertain earlier one land after it.
+		_, _ = call[api.Node](ctx, v.cluster[v.random.IntN(len(v.cluster))].Client, http.MethodPut, "/v1/nodes/"+node.Name, node)
+		time.Sleep(lookPause)
+	}
+	v.dropPlacement(ctx, get, remove)
+}
+
+func (v *visitor) dropPlacement(ctx context.Context, get, remove errand) {
 	// An uncertain PUT may land after the DELETE, and would hold its ports for good.
 	for ctx.Err() == nil {
 		v.insist(ctx, remove)

@@ -64,6 +64,7 @@ func startVisitors(t *testing.T, cluster portdtest.Cluster, history *history, ra
 			start(fmt.Sprintf("%s%d", h.name, i), func(v *visitor) { v.holdPlacement(ctx, h) })
 		}
 	}
+	start("mover", func(v *visitor) { v.movePlacement(ctx) })
 	return func() {
 		cancel()
 		running.Wait()
