@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/bench/internal/load"
 	"github.com/portd/portd/internal/auth"
+	"github.com/portd/portd/internal/load"
 	"github.com/portd/portd/internal/portdtest"
 )
 

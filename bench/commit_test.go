@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 // run puts b.N ops of a load on a system in this process.

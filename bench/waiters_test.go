@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 	"github.com/portd/portd/internal/portdtest"
 )
 

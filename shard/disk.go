@@ -17,12 +17,12 @@ const (
 
 var errStalled = errors.New("the disk has stalled")
 
-// disk watches the writes to one bolt file.
+// disk watches the writes to the log of one replica.
 //
 // The first failure is final. After a failed fsync the kernel may have dropped
 // the pages, and a later one that succeeds proves nothing about them.
 type disk struct {
-	path string
+	dir string
 	// onFailure is called once. It must not block.
 	onFailure func(error)
 
@@ -47,7 +47,7 @@ func (d *disk) write(transaction func() error) error {
 }
 
 func (d *disk) fail(cause error) error {
-	failure := fmt.Errorf("the disk is full or failing: write %s: %w", d.path, cause)
+	failure := fmt.Errorf("the disk is full or failing: write in %s: %w", d.dir, cause)
 	if d.failure.CompareAndSwap(nil, &failure) && d.onFailure != nil {
 		d.onFailure(failure)
 	}

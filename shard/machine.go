@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -55,7 +56,7 @@ func (m *machine) load(upTo uint64) error {
 	for index := snapshot.Index + 1; index <= upTo; index++ {
 		var log raft.Log
 		if err := m.store.GetLog(index, &log); err != nil {
-			return damaged(m.store.disk.path, fmt.Errorf("log entry %d: %w", index, err))
+			return damaged(filepath.Join(m.store.dir, logFile), fmt.Errorf("log entry %d: %w", index, err))
 		}
 		if log.Type == raft.LogCommand {
 			m.FSM.Apply(&log)

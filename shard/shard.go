@@ -1,5 +1,5 @@
 // Package shard runs one replica of one Raft group: a [raftfsm.FSM] over a log
-// in a bolt file of its own.
+// in a bolt file of its own, with a journal in front of it.
 //
 // A write that [Shard.Propose] answers is on disk on a quorum, and a
 // [Shard.Read] sees every write answered before it began. Both work at the

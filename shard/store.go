@@ -1,10 +1,8 @@
 package shard
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -13,25 +11,27 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/portd/portd/shard/internal/journal"
 )
 
 const (
-	logFile = "raft.db"
-	// compactionStep is the most entries that one transaction deletes, since
-	// appends wait for it.
-	compactionStep = 1024
+	logFile     = "raft.db"
+	journalFile = "journal"
 )
 
-// store is a replica's files: Raft's log and vote in a bolt file, and its
-// latest snapshot.
-//
-// Bolt checksums only its own two meta pages, so each stored entry carries a
-// checksum in its Extensions, which Raft never sees.
+// store is a replica's files: Raft's log and vote in a bolt file, the end of the
+// log in a journal until that is full, and the latest snapshot.
 type store struct {
 	*raftboltdb.BoltStore
 	dir       string
 	snapshots *raft.FileSnapshotStore
 	disk      disk
+	recent    recent
+
+	// These are used within disk.write. A store that only reads has no journal.
+	journal *journal.Writer
+	record  []byte
 }
 
 // openStore opens the files in dir, having checked every entry of the log.
@@ -56,7 +56,14 @@ func openFiles(dir string, logger hclog.Logger, readOnly bool) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	return &store{BoltStore: bolt, dir: dir, snapshots: snapshots, disk: disk{path: path}}, nil
+	s := &store{BoltStore: bolt, dir: dir, snapshots: snapshots, disk: disk{dir: dir}}
+	if err = s.readJournal(); err == nil && !readOnly {
+		err = s.openJournal()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
 func boltOptions(readOnly bool) *bbolt.Options {
@@ -69,56 +76,56 @@ func boltOptions(readOnly bool) *bbolt.Options {
 	}
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+// generationKey holds the generation of the journal, or nothing before there is one.
+var generationKey = []byte("portd.journal")
 
-func checksum(log *raft.Log) []byte {
-	header := binary.BigEndian.AppendUint64(make([]byte, 0, 17), log.Index)
-	header = binary.BigEndian.AppendUint64(header, log.Term)
-	header = append(header, byte(log.Type))
-	sum := crc32.Update(crc32.Checksum(header, castagnoli), castagnoli, log.Data)
-	return binary.BigEndian.AppendUint32(header[:0], sum)
+func (s *store) generation() uint64 {
+	generation, _ := s.GetUint64(generationKey) // a missing key reads as 0
+	return generation
 }
 
-func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
+func (s *store) journalPath() string { return filepath.Join(s.dir, journalFile) }
 
-func (s *store) StoreLogs(logs []*raft.Log) error {
-	summed := make([]*raft.Log, len(logs))
-	for i, log := range logs {
-		stored := *log
-		stored.Extensions = checksum(log)
-		summed[i] = &stored
+func (s *store) readJournal() error {
+	if s.generation() == 0 {
+		return nil
 	}
-	return s.disk.write(func() error { return s.BoltStore.StoreLogs(summed) })
-}
-
-func (s *store) GetLog(index uint64, log *raft.Log) error {
-	if err := s.BoltStore.GetLog(index, log); err != nil {
-		return err
+	records, err := journal.Read(s.journalPath(), s.generation())
+	if err != nil {
+		return damaged(s.journalPath(), err)
 	}
-	if log.Index != index || string(log.Extensions) != string(checksum(log)) {
-		return errors.New("it does not match its checksum")
+	for _, record := range records {
+		logs, err := parseRecord(record)
+		if err != nil {
+			return damaged(s.journalPath(), err)
+		}
+		s.recent.add(logs)
 	}
-	log.Extensions = nil
 	return nil
 }
 
-// DeleteRange removes the head of the log in steps, oldest first. A tail, which
-// Raft removes on a conflict, goes in one step: a crash must not leave a hole.
-func (s *store) DeleteRange(first, last uint64) error {
-	end, err := s.LastIndex()
-	if err != nil {
-		return err
-	}
-	for ; last < end && first+compactionStep <= last; first += compactionStep {
-		if err := s.deleteRange(first, first+compactionStep-1); err != nil {
+// openJournal begins a new generation, so that nothing of a torn record is taken for part of a later one.
+func (s *store) openJournal() (err error) {
+	if s.generation() == 0 {
+		if err := journal.Create(s.journalPath()); err != nil {
 			return err
 		}
 	}
-	return s.deleteRange(first, last)
+	if s.journal, err = journal.OpenWriter(s.journalPath()); err != nil {
+		return err
+	}
+	return s.disk.write(func() error { return s.flush() })
 }
 
-func (s *store) deleteRange(first, last uint64) error {
-	return s.disk.write(func() error { return s.BoltStore.DeleteRange(first, last) })
+// Close leaves the whole log in the bolt file, if the disk allows.
+func (s *store) Close() (err error) {
+	if s.journal != nil {
+		if first, _ := s.recent.bounds(); first != 0 && s.disk.trouble() == nil {
+			err = s.disk.write(func() error { return s.flush() })
+		}
+		err = errors.Join(err, s.journal.Close())
+	}
+	return errors.Join(err, s.BoltStore.Close())
 }
 
 func (s *store) Set(key, value []byte) error {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 // TestMain lets the test binary stand in for the program when a lab runs it again.

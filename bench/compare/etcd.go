@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 func newGRPCClient(addr string) (*grpc.ClientConn, error) {

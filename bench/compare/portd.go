@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 // portdWith starts one member of portd as shipped, but for the given flags.

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 var (

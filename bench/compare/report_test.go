@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 func wantAll(t *testing.T, text string, parts ...string) {

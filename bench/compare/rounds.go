@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/portd/portd/bench/internal/load"
+	"github.com/portd/portd/internal/load"
 )
 
 // runGrace is how long a run may overstay before its system counts as hung.

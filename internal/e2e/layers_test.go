@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"internal/object"},
 	{"internal/cluster"},
 	{"shard", "internal/peer"},
-	{"raftfsm", "client", "internal/datadir", "internal/launch"},
+	{"raftfsm", "client", "internal/load", "internal/datadir", "internal/launch"},
 	{"bitmap", "api", "internal/durable", "internal/version"},
 }
 
