@@ -2,7 +2,7 @@ GO ?= go
 LINTER := bin/tools/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: run cluster build test soak lint bench dist clean
+.PHONY: run cluster build test soak lint bench bench-scale bench-layers profile dist clean
 
 # Serves on 127.0.0.1:4770 with the data in ./portd-data. ARGS adds flags.
 run: build
@@ -34,12 +34,23 @@ $(LINTER)-$(LINTER_VERSION):
 	GOBIN=$(abspath $(dir $@)) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 	mv $(LINTER) $@
 
-# Measures each layer, then compares portd with its peers. ARGS adds flags to the comparison.
-IN_ROUNDS := Access|Balancer|Claims|SetGrowth
+# Compares portd with its peers, and prints its targets. ARGS adds flags.
 bench: build
+	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
+
+# Prints the other targets: those at a million leases. Then it churns for five minutes.
+bench-scale: build
+	cd bench/compare && $(GO) run . -portd ../../bin/portd -parts scale,churn $(ARGS)
+
+# Measures each layer and feature by itself.
+IN_ROUNDS := Access|Balancer|Claims|SetGrowth
+bench-layers:
 	$(GO) test -run '^$$' -bench . -skip '$(IN_ROUNDS)' ./bench
 	$(GO) test -run '^$$' -bench '$(IN_ROUNDS)' -benchtime 5x ./bench
-	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
+
+# Renews the profile that the compiler optimizes portd by.
+profile:
+	GO="$(GO)" scripts/profile.sh
 
 # Builds static binaries, Debian packages and their checksums.
 DIST ?= dist

@@ -51,19 +51,30 @@ func (s *Service) CarryOver(present *Service) error {
 	}
 	// An entry is known by its name, else by its port, else by having no name. A
 	// new one shares the number of its port in another protocol.
-	for _, same := range []func(a, b ServicePort) bool{
-		func(a, b ServicePort) bool { return a.Name != "" && a.Name == b.Name },
-		func(a, b ServicePort) bool { return a.Port == b.Port && a.Protocol == b.Protocol },
-		func(a, b ServicePort) bool { return a.Port == b.Port },
-		func(a, b ServicePort) bool {
-			return a.Name == "" && b.Name == "" && (a.Protocol == b.Protocol || len(s.Ports) == 1)
+	for _, keyOf := range []func(ServicePort) (key ServicePort, known bool){
+		func(p ServicePort) (ServicePort, bool) { return ServicePort{Name: p.Name}, p.Name != "" },
+		func(p ServicePort) (ServicePort, bool) { return ServicePort{Port: p.Port, Protocol: p.Protocol}, true },
+		func(p ServicePort) (ServicePort, bool) { return ServicePort{Port: p.Port}, true },
+		func(p ServicePort) (ServicePort, bool) {
+			return ServicePort{Protocol: p.Protocol}, p.Name == "" && len(s.Ports) > 1
 		},
+		func(p ServicePort) (ServicePort, bool) { return ServicePort{}, p.Name == "" && len(s.Ports) == 1 },
 	} {
+		numbers := map[ServicePort][]int{}
+		for _, before := range present.Ports {
+			if key, known := keyOf(before); known && before.NodePort != 0 {
+				numbers[key] = append(numbers[key], before.NodePort)
+			}
+		}
 		for i := range s.Ports {
 			entry := &s.Ports[i]
-			for j := 0; entry.NodePort == 0 && j < len(present.Ports); j++ {
-				if before := present.Ports[j]; same(*entry, before) && !taken[holding{entry.Protocol, before.NodePort}] {
-					entry.NodePort, taken[holding{entry.Protocol, before.NodePort}] = before.NodePort, true
+			key, known := keyOf(*entry)
+			for left := numbers[key]; known && entry.NodePort == 0 && len(left) > 0; left = left[1:] {
+				if wanted := (holding{entry.Protocol, left[0]}); !taken[wanted] {
+					entry.NodePort, taken[wanted] = wanted.number, true
+				}
+				if key.Protocol != "" { // no later entry with that key could have it either
+					numbers[key] = left[1:]
 				}
 			}
 		}

@@ -31,8 +31,8 @@ func BenchmarkAccess(b *testing.B) {
 		dial    load.Dialer
 		flags   []string
 	}{
-		{"tokens", 1, load.GuardedPortd(token, nil), []string{"--token-file", tokens}},
-		{"tokens+TLS", 1, load.GuardedPortd(token, trusting), []string{"--token-file", tokens, "--tls-cert", certificate, "--tls-key", certificate}},
+		{"tokens", 1, load.Portd{Token: token}.Dial, []string{"--token-file", tokens}},
+		{"tokens+TLS", 1, load.Portd{Token: token, TLS: trusting}.Dial, []string{"--token-file", tokens, "--tls-cert", certificate, "--tls-key", certificate}},
 		{"cluster-cert", 3, load.DialPortd, []string{"--cluster-cert", certificate}},
 	} {
 		b.Run(setting.name, func(b *testing.B) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 // An op is a new one-port placement, from 64 connections.
@@ -15,7 +16,7 @@ func BenchmarkPlacement(b *testing.B) {
 				if nodes > 500 && testing.Short() {
 					b.Skip("a larger case")
 				}
-				c := newCaller(startDaemon(b))
+				c := newCaller(portdtest.Serve(b).Addr)
 				together(b, 64, nodes, func(node int) error {
 					_, err := c.call("PUT", fmt.Sprint("/v1/nodes/n", node), `{"labels":{"zone":"a"}}`)
 					return err

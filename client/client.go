@@ -60,6 +60,10 @@ type Config struct {
 	// RetryFor is how long a request is retried, beyond its own wait. The default
 	// is 10 s. If it is negative, each member is tried once.
 	RetryFor time.Duration
+	// Batching sends concurrent calls of Allocate, without a Wait, and of Free as
+	// batches, which takes far less of the client and of the cluster. But a batch
+	// is as slow as its slowest shard, so one without a leader delays them all.
+	Batching bool
 }
 
 // Client talks to one cluster. It is safe for concurrent use.
@@ -71,6 +75,8 @@ type Client struct {
 	authorize func(http.Header)
 	// preferred is the index of the member that requests start with.
 	preferred atomic.Int64
+	// batchers has one for each member, or none.
+	batchers []*batcher
 }
 
 // sharedHTTP lets short-lived clients share connections, so none needs closing.
@@ -114,7 +120,9 @@ func New(config Config) (*Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.members = append(c.members, base)
+		if c.members = append(c.members, base); config.Batching {
+			c.batchers = append(c.batchers, &batcher{client: c, member: base})
+		}
 	}
 	return c, nil
 }

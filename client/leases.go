@@ -14,7 +14,9 @@ import (
 // returns the same lease, renewed. Retries do not start its Wait over.
 func (c *Client) Allocate(ctx context.Context, allocate api.AllocateRequest) (api.Lease, error) {
 	r := post("/v1/allocate", allocate)
-	r.wait = time.Duration(allocate.Wait)
+	if r.wait = time.Duration(allocate.Wait); r.wait == 0 {
+		r.batchOp = "allocate"
+	}
 	r.body = func(wait time.Duration) ([]byte, error) {
 		allocate.Wait = api.Duration(wait)
 		return encode(allocate)
@@ -26,7 +28,7 @@ func (c *Client) Allocate(ctx context.Context, allocate api.AllocateRequest) (ap
 // it is known: only then is a free repeated after an unknown outcome.
 func (c *Client) Free(ctx context.Context, free api.FreeRequest) (bool, error) {
 	r := post("/v1/free", free)
-	r.unrepeatable = free.Serial == nil
+	r.unrepeatable, r.batchOp = free.Serial == nil, "free"
 	answer, err := call[api.FreeResponse](ctx, c, r)
 	return answer.Freed, err
 }

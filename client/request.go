@@ -26,6 +26,8 @@ type request struct {
 	unrepeatable bool
 	// singleRound tries each member once, for a caller that keeps its own pace.
 	singleRound bool
+	// batchOp, if set, is the name under which the body can go in a batch.
+	batchOp string
 }
 
 const noTimeout = -1

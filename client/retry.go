@@ -29,7 +29,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	var pause time.Duration
 
 	for tried := int64(1); ; tried++ {
-		answer, retryAfter, err := c.attempt(ctx, c.members[member], r, wait)
+		answer, retryAfter, err := c.attemptAt(ctx, member, r, wait)
 		if !isTransient(err) {
 			return answer, err
 		}
@@ -64,6 +64,13 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 			wait = max((r.wait - time.Since(start)).Round(time.Millisecond), time.Millisecond)
 		}
 	}
+}
+
+func (c *Client) attemptAt(ctx context.Context, member int64, r request, wait time.Duration) (answer []byte, retryAfter time.Duration, err error) {
+	if c.batchers != nil && r.batchOp != "" {
+		return c.batchers[member].attempt(ctx, r)
+	}
+	return c.attempt(ctx, c.members[member], r, wait)
 }
 
 func isTransient(err error) bool {

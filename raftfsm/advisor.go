@@ -23,16 +23,11 @@ func (a Advisor) Notify(topic Topic, wake chan<- struct{}) (stop func()) {
 	f := a.f
 	f.lock()
 	defer f.mu.Unlock()
-	if f.watchers[topic] == nil {
-		f.watchers[topic] = map[chan<- struct{}]struct{}{}
-	}
-	f.watchers[topic][wake] = struct{}{}
+	f.watchers.add(topic, wake)
 	return func() {
 		f.lock()
 		defer f.mu.Unlock()
-		if delete(f.watchers[topic], wake); len(f.watchers[topic]) == 0 {
-			delete(f.watchers, topic)
-		}
+		f.watchers.remove(topic, wake)
 	}
 }
 

@@ -19,7 +19,7 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 	lease := packed.Lease(f.packer)
 
 	// What is kept must be the lease's own strings, not those of the log entry.
-	id := lease.Header().ID
+	id := lease.ID()
 	n.leases.Set(id, lease)
 	if n.ports.Holders != nil {
 		n.ports.Holders.Add(id, lease.Ports(entries))

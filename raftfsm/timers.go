@@ -14,6 +14,9 @@ import (
 // together. The leader ticks again at once while more are due.
 const timersPerEntry = 500
 
+// timersDegree keeps the pages of the tree small, as each insertion moves half of one.
+const timersDegree = 16
+
 // Tick is a command that does nothing. Like any entry, the one that carries it
 // moves the shard's clock.
 type Tick struct{}
@@ -42,8 +45,8 @@ const (
 type timer struct {
 	at   time.Duration
 	node string
+	id   string // of a lease, or the key of a record
 	kind timerKind
-	id   string    // of a lease, or the key of a record
 	bar  ports.Bar // of a mark
 	port uint16    // the first of a mark
 }
@@ -53,9 +56,11 @@ func newTimers() *btree.BTreeG[timer] {
 		if a.at != b.at {
 			return a.at < b.at
 		}
-		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.kind, b.kind),
-			cmp.Compare(a.id, b.id), cmp.Compare(a.bar, b.bar), cmp.Compare(a.port, b.port)) < 0
-	}, btree.Options{NoLocks: true})
+		if a.node != b.node {
+			return a.node < b.node
+		}
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id), cmp.Compare(a.bar, b.bar), cmp.Compare(a.port, b.port)) < 0
+	}, btree.Options{NoLocks: true, Degree: timersDegree})
 }
 
 // armAll enters the timers of a node that has been restored.

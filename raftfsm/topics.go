@@ -80,14 +80,28 @@ func (v *View) nodeVersion(name string) uint64 {
 }
 
 // watchers are the channels to wake, by topic. They are this replica's own,
-// and no part of the state.
-type watchers map[Topic]map[chan<- struct{}]struct{}
+// and no part of the state. Going by a topic's Of first, a change to what nobody
+// watches, as most are, hashes no name.
+type watchers map[string]map[Topic]map[chan<- struct{}]struct{}
+
+func (w watchers) add(topic Topic, watcher chan<- struct{}) {
+	if w[topic.Of] == nil {
+		w[topic.Of] = map[Topic]map[chan<- struct{}]struct{}{}
+	}
+	if w[topic.Of][topic] == nil {
+		w[topic.Of][topic] = map[chan<- struct{}]struct{}{}
+	}
+	w[topic.Of][topic][watcher] = struct{}{}
+}
+
+func (w watchers) remove(topic Topic, watcher chan<- struct{}) {
+	if delete(w[topic.Of][topic], watcher); len(w[topic.Of][topic]) == 0 {
+		delete(w[topic.Of], topic)
+	}
+}
 
 func (w watchers) wake(topic Topic) {
-	if len(w) == 0 {
-		return
-	}
-	for watcher := range w[topic] {
+	for watcher := range w[topic.Of][topic] {
 		select {
 		case watcher <- struct{}{}:
 		default:
@@ -103,9 +117,11 @@ func (w watchers) wakeBoth(topic Topic) {
 }
 
 func (w watchers) wakeWhere(selected func(Topic) bool) {
-	for topic := range w {
-		if selected(topic) {
-			w.wake(topic)
+	for _, topics := range w {
+		for topic := range topics {
+			if selected(topic) {
+				w.wake(topic)
+			}
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (s *Shard) commitLoop() {
 	defer close(s.drained)
 	for s.queue.wait() {
 		s.committing.Lock()
-		hasTurn := s.config.Pacer.awaitTurn()
+		hasTurn := s.config.Pacer.awaitTurn(s.queue.large)
 		// Let the handlers that are ready to run join this batch.
 		runtime.Gosched()
 		b := s.queue.take()

@@ -30,6 +30,7 @@ func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{l
 // StoreLogs writes to the journal. A bolt transaction would take two syncs and
 // several times the processor, so only the append that finds the journal full pays for one.
 func (s *store) StoreLogs(logs []*raft.Log) error {
+	defer s.appends.note(logs)
 	return s.disk.write(func() error {
 		s.record = appendRecord(s.record[:0], logs)
 		fits, err := s.journal.Append(s.record)

@@ -1,9 +1,12 @@
 package shard
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/portd/portd/raftfsm"
 )
 
 // These tests run on synctest's clock, so their durations are exact.
@@ -11,7 +14,7 @@ import (
 func wantTurn(t *testing.T, p *Pacer, want bool, after time.Duration) {
 	t.Helper()
 	start := time.Now()
-	if got := p.awaitTurn(); got != want || time.Since(start) != after {
+	if got := p.awaitTurn(nil); got != want || time.Since(start) != after {
 		t.Errorf("awaitTurn = %t after %v, want %t after %v", got, time.Since(start), want, after)
 	}
 }
@@ -33,6 +36,27 @@ func TestPacerDoesNotWaitOnAStuckShard(t *testing.T) {
 		wantTurn(t, p, false, maxTurnWait)
 		p.endTurn()
 		wantTurn(t, p, true, 0)
+	})
+}
+
+func TestALargeBatchWaitsForNoTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, q := NewPacer(1), newQueue()
+		wantTurn(t, p, true, 0)
+		waitAfterAdding := func(commands int) time.Duration {
+			start := time.Now()
+			time.AfterFunc(time.Millisecond, func() {
+				if _, _, err := q.add(slices.Repeat([]raftfsm.Command{raftfsm.Tick{}}, commands)); err != nil {
+					t.Error(err)
+				}
+			})
+			p.awaitTurn(q.large)
+			q.take()
+			return time.Since(start)
+		}
+		if large, small := waitAfterAdding(largeBatch), waitAfterAdding(largeBatch-1); large != time.Millisecond || small != maxTurnWait {
+			t.Errorf("a large batch waited %v, and a small one %v", large, small)
+		}
 	})
 }
 

@@ -14,6 +14,8 @@ const (
 	// maxBatches bounds the queue, at some 100,000 plain allocates: a second
 	// or two of work. Past it a proposal gets ErrOverloaded.
 	maxBatches = 16
+	// largeBatch is so many commands that the cost of a commit no longer matters beside theirs.
+	largeBatch = 64
 )
 
 // batch is the commands of one log entry to be, and the place where their
@@ -38,10 +40,12 @@ type queue struct {
 	batches []*batch
 	spare   []byte // the buffer of a batch that has been committed
 	closed  bool
+	// large has a signal while the oldest batch is large.
+	large chan struct{}
 }
 
 func newQueue() *queue {
-	q := new(queue)
+	q := &queue{large: make(chan struct{}, 1)}
 	q.filled.L = &q.mu
 	return q
 }
@@ -71,7 +75,14 @@ func (q *queue) add(commands []raftfsm.Command) (b *batch, first int, err error)
 	if b.count += len(commands); urgent {
 		b.urgentBytes += len(b.commands) - before
 	}
+	q.signalIfLarge()
 	return b, first, nil
+}
+
+func (q *queue) signalIfLarge() {
+	if len(q.batches) > 0 && q.batches[0].count >= largeBatch {
+		notify(q.large)
+	}
 }
 
 // batchWithRoom returns the last batch, unless it is full. But every batch has
@@ -103,6 +114,11 @@ func (q *queue) take() *batch {
 	defer q.mu.Unlock()
 	b := q.batches[0]
 	q.batches = slices.Delete(q.batches, 0, 1)
+	select {
+	case <-q.large:
+	default:
+	}
+	q.signalIfLarge()
 	return b
 }
 

@@ -63,14 +63,11 @@ type Config struct {
 	// disk that is full, failing or hung. It must not block. The default logs.
 	OnFailure func(error)
 	// SnapshotBytes is the least growth of the log between two snapshots. The
-	// default is 4 MiB.
+	// default is 2 MiB.
 	SnapshotBytes int64
 }
 
 const (
-	// electionTimeout is how long a silent leader is trusted. Much less, and a
-	// slow disk or a busy processor deposes healthy ones.
-	electionTimeout = 500 * time.Millisecond
 	// commitNotice is how soon an idle leader tells followers what is
 	// committed. It sets the age of stale reads against the cost of idling.
 	commitNotice = 100 * time.Millisecond
@@ -101,8 +98,9 @@ type Shard struct {
 
 	// committing is held while an entry is in flight, and changing while the
 	// replicas or the leader are being changed.
-	committing sync.Mutex
-	changing   sync.RWMutex
+	committing    sync.Mutex
+	changing      sync.RWMutex
+	reconfiguring sync.Mutex
 
 	snapshotWanted chan struct{}
 	started        chan struct{} // closed once raft is set
@@ -145,7 +143,7 @@ func Open(config Config) (*Shard, error) {
 	}
 
 	go s.commitLoop()
-	for _, loop := range []func(){s.snapshotLoop, s.leadershipLoop, s.markLoop, s.watchdogLoop} {
+	for _, loop := range []func(){s.snapshotLoop, s.leadershipLoop, s.silenceLoop, s.markLoop, s.watchdogLoop} {
 		s.workers.Go(loop)
 	}
 	return s, nil
@@ -155,7 +153,7 @@ func raftSettings(id raft.ServerID) *raft.Config {
 	settings := raft.DefaultConfig()
 	settings.LocalID = id
 	settings.HeartbeatTimeout = electionTimeout
-	settings.ElectionTimeout = electionTimeout
+	settings.ElectionTimeout = electionTimeout + time.Millisecond // for checkSilence
 	settings.LeaderLeaseTimeout = electionTimeout
 	settings.CommitTimeout = commitNotice
 	settings.MaxAppendEntries = entriesPerAppend
@@ -177,26 +175,15 @@ func (s *Shard) startRaft(logger hclog.Logger) error {
 	settings := raftSettings(s.id)
 	settings.Logger = logger
 	settings.NoSnapshotRestoreOnStart = true
-	// The extra millisecond is for standAtOnce to take away.
-	settings.HeartbeatTimeout += time.Millisecond
-	settings.ElectionTimeout += time.Millisecond
 	transport := &guardedTransport{Transport: s.config.Transport, shard: s, followers: map[raft.ServerID]follower{}}
 	if s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, transport); err != nil {
 		return fmt.Errorf("start Raft in %s: %w", s.config.Dir, err)
 	}
 	close(s.started)
 	if voters := s.voters(); len(voters) == 1 && voters[0] == s.id {
-		return s.standAtOnce()
+		s.checkSilence() // a group of one need not wait for a leader
 	}
 	return nil
-}
-
-// standAtOnce starts an election without the wait for a leader, which a group
-// of one cannot have. Raft does so when its heartbeat timeout is lowered.
-func (s *Shard) standAtOnce() error {
-	settings := s.raft.ReloadableConfig()
-	settings.HeartbeatTimeout = electionTimeout
-	return s.raft.ReloadConfig(settings)
 }
 
 // Local returns what this replica has applied. It may be behind the leader,

@@ -10,7 +10,9 @@ import (
 )
 
 const (
-	defaultSnapshotBytes = 4 << 20
+	defaultSnapshotBytes = 2 << 20
+	// A byte of log takes several times as long to replay as a byte of snapshot to restore.
+	snapshotToLog = 4
 	// entryOverhead is roughly what the store adds to an entry.
 	entryOverhead = 256
 	snapshotRetry = 5 * time.Second
@@ -40,13 +42,13 @@ func notify(wake chan<- struct{}) {
 	}
 }
 
-// snapshotLoop takes a snapshot whenever the log has grown by the size of the
-// last one. So a write pays a constant share of snapshots at any size of
-// state, and the log stays within a small multiple of the state.
+// snapshotLoop takes a snapshot whenever the log has grown by a part of the
+// last one's size. So a write pays a constant share of snapshots at any size of
+// state, and the log, which a restart replays, stays smaller than the state.
 func (s *Shard) snapshotLoop() {
 	growth := &s.machine.growth
 	for {
-		growth.threshold.Store(max(cmp.Or(s.config.SnapshotBytes, defaultSnapshotBytes), s.store.snapshotSize()))
+		growth.threshold.Store(max(cmp.Or(s.config.SnapshotBytes, defaultSnapshotBytes), s.store.snapshotSize()/snapshotToLog))
 		select {
 		case <-s.closing.Done():
 			return
@@ -72,11 +74,7 @@ func (s *Shard) snapshot() error {
 	bytes, entries := growth.bytes.Load(), growth.entries.Load()
 	// The log keeps one period's entries behind the snapshot, so that a
 	// follower which is still installing the one before can carry on from it.
-	settings := s.raft.ReloadableConfig()
-	settings.TrailingLogs = uint64(entries)
-	if err := s.raft.ReloadConfig(settings); err != nil {
-		return err
-	}
+	s.reconfigure(func(settings *raft.ReloadableConfig) { settings.TrailingLogs = uint64(entries) })
 	if err := s.await(s.raft.Snapshot()); err != nil {
 		return err
 	}

@@ -176,6 +176,57 @@ func TestOpenRefusesDamage(t *testing.T) {
 	}
 }
 
+// crashed returns the files of a replica as a crash would leave them, with its last entries in the journal alone.
+func crashed(t *testing.T) (dir string, state *raftfsm.View) {
+	t.Helper()
+	r := lead(t, shard.Config{})
+	for i := range 40 {
+		r.commit(allocate(fmt.Sprintf("match-%02d", i)))
+	}
+	// The bolt file is copied between two of its transactions, or again.
+	eventually(t, "the files are copied", func() bool {
+		dir = t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS(r.dir)))
+		copied, copyErr := os.ReadFile(filepath.Join(dir, "raft.db"))
+		original, err := os.ReadFile(filepath.Join(r.dir, "raft.db"))
+		must(t, errors.Join(copyErr, err))
+		if bytes.Contains(copied, []byte("match-39")) {
+			t.Fatal("the last entry is in the bolt file")
+		}
+		return bytes.Equal(copied, original)
+	})
+	return dir, r.Local()
+}
+
+func TestTheJournalOutlivesACrash(t *testing.T) {
+	dir, state := crashed(t)
+	salvaged, err := shard.Salvage(dir)
+	must(t, err)
+	if !sameState(t, salvaged.State, state) {
+		t.Error("the salvaged state differs")
+	}
+	if got := lead(t, shard.Config{Dir: dir}).read().LeaseCount(); got != 40 {
+		t.Errorf("%d leases, want 40", got)
+	}
+}
+
+func TestOpenRefusesADamagedJournal(t *testing.T) {
+	intact, _ := crashed(t)
+	for name, damage := range map[string]func(dir string) error{
+		"an entry":       rewrite("journal", replace("match-20", "natch-20")),
+		"the last entry": rewrite("journal", replace("match-39", "natch-39")),
+		"cut short":      rewrite("journal", cut(4096)),
+		"missing":        erase("journal"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			must(t, os.CopyFS(dir, os.DirFS(intact)))
+			must(t, damage(dir))
+			wantDamaged(t, dir, "journal")
+		})
+	}
+}
+
 // With no entry after the snapshot, no gap in the log gives its loss away.
 func TestOpenMissesTheSnapshotBehindAnEmptyLog(t *testing.T) {
 	dir := create(t, solo)

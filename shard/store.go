@@ -28,6 +28,7 @@ type store struct {
 	snapshots *raft.FileSnapshotStore
 	disk      disk
 	recent    recent
+	appends   appends
 
 	// These are used within disk.write. A store that only reads has no journal.
 	journal *journal.Writer

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/internal/beat"
 )
 
 // Transport is a Raft transport that can pre-vote and be closed, as Raft's own
@@ -20,9 +22,6 @@ type Transport interface {
 const (
 	// resendPause is how often replication tries a follower that is out of reach.
 	resendPause = 100 * time.Millisecond
-	// heartbeatPeriod thins Raft's heartbeats, which come up to ten to a
-	// timeout. All groups send at its multiples, so that a process wakes once for all.
-	heartbeatPeriod = electionTimeout / 3
 	// repeatNoticeAfter is how long a follower is spared a commit notice that it
 	// has had. One that has restarted needs it again.
 	repeatNoticeAfter = 2 * time.Second
@@ -68,19 +67,21 @@ func (*guardedTransport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
-// AppendEntries answers a repeated commit notice itself, for a follower that
-// is answering heartbeats. No commit and no read depends on such an answer.
+// AppendEntries thins Raft's heartbeats, which come up to ten to a timeout, to one
+// a beat. It answers a repeated commit notice itself, for a follower that is
+// answering heartbeats. No commit and no read depends on such an answer.
 func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	said := notice{request.Term, request.PrevLogEntry, request.LeaderCommitIndex}
 	isNotice, isRepeat := len(request.Entries) == 0 && !isHeartbeat(request), false
 	if isHeartbeat(request) {
-		t.shard.pause(heartbeatPeriod - time.Duration(time.Now().UnixNano())%heartbeatPeriod)
+		t.shard.pause(beat.Until(beat.Period))
 	} else if isNotice {
 		t.update(id, func(f *follower) {
-			isRepeat = f.notice == said && time.Since(f.noticeAt) < repeatNoticeAfter && time.Since(f.answeredAt) < electionTimeout/2
+			isRepeat = f.notice == said && time.Since(f.noticeAt) < repeatNoticeAfter && time.Since(f.answeredAt) < electionTimeout
 		})
 	}
 	if isRepeat {
+		t.awaitNews(said)
 		*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true}
 		return nil
 	}
@@ -94,6 +95,19 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 		}
 	})
 	return err
+}
+
+// awaitNews holds up replication while it can have nothing to say, since Raft
+// would wake the process several times a second to say it again.
+func (t *guardedTransport) awaitNews(said notice) {
+	if said.committed < said.last {
+		return
+	}
+	select {
+	case <-t.shard.store.appends.after(said.last):
+	case <-t.shard.closing.Done():
+	case <-time.After(beat.Until(repeatNoticeAfter)):
+	}
 }
 
 func isHeartbeat(request *raft.AppendEntriesRequest) bool {

@@ -13,7 +13,7 @@ import (
 func buildPortd(t *testing.T) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "portd")
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "./cmd/portd")
+	build := exec.CommandContext(t.Context(), "go", "build", "-pgo=off", "-o", binary, "./cmd/portd")
 	build.Dir = filepath.Join("..", "..")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -21,18 +21,20 @@ func buildPortd(t *testing.T) string {
 	return binary
 }
 
-func TestClusterPartsReportTheirRowsAndCleanUp(t *testing.T) {
+func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 	binary := buildPortd(t)
 	for name, row := range map[string]string{
 		"three":    "| three members, C = 256 spread over all, to etcd | ",
 		"failover": "| writes resume after a leader is killed, median | ",
+		"scale":    "| live heap a one-port lease, at the larger size | ",
+		"churn":    "## Churn",
 		"idle":     "| an idle cluster of three, share of one core | ",
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := diskDir(t)
 			opts, err := parseOptions([]string{
 				"-portd", binary, "-dir", dir, "-parts", name,
-				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms",
+				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms", "-leases=20000", "-churn=100ms",
 			})
 			if err != nil {
 				t.Fatal(err)
@@ -44,8 +46,8 @@ func TestClusterPartsReportTheirRowsAndCleanUp(t *testing.T) {
 			if strings.Contains(out.String(), "- Skipped") {
 				t.Skip(out.String())
 			}
-			wantAll(t, out.String(), row, "- portd, three members: ")
-			wantNone(t, out.String(), "one member")
+			wantAll(t, out.String(), row)
+			wantNone(t, out.String(), "one member, C")
 			if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 				t.Errorf("left behind: %v, %v", left, err)
 			}

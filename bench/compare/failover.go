@@ -59,10 +59,7 @@ func failoverTrial(ctx context.Context, l *lab, c *portdCluster, node load.Node)
 	}
 	outage = time.Since(killed)
 
-	if err := leader.launch(l); err != nil {
-		return 0, err
-	}
-	return outage, leader.process.await(ctx, readyz(leader.addr()))
+	return outage, leader.start(ctx, l)
 }
 
 // allocateOnce is safe to repeat, since one id is only ever granted one lease.

@@ -7,40 +7,45 @@ import (
 	"time"
 )
 
-// measureIdle finds what a cluster costs while nobody asks it anything. It takes
-// the mean of one period: a median of short ones would hide periodic work.
+// measureIdle finds what a cluster costs while nobody asks it anything. A round
+// should be longer than any period of its work, or the median would hide that.
 func measureIdle(ctx context.Context, l *lab, opts options, rep *report) error {
 	c, err := formPortdCluster(ctx, l)
 	if err != nil {
 		return err
 	}
-	start := time.Now()
-	before, err := c.cpuTime()
-	if errors.Is(err, errors.ErrUnsupported) {
-		rep.noteSkipped(portdOfThree.name+" at rest", err)
-		return nil
+	for round := range opts.rounds {
+		share, err := c.watch(ctx, opts.quiet)
+		if errors.Is(err, errors.ErrUnsupported) {
+			rep.noteSkipped(portdOfThree.name+" at rest", err)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		log.Printf("round %d/%d  idle  %.2f%% of a core", round+1, opts.rounds, 100*share)
+		rep.idle = append(rep.idle, 100*share)
 	}
-	if err != nil {
-		return err
-	}
-	select {
-	case <-time.After(opts.quiet):
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	after, err := c.cpuTime()
-	if err != nil {
-		return err
-	}
-	rep.idle = cpuUse{busy: after - before, elapsed: time.Since(start)}
-	log.Printf("idle  %v of CPU time in %v", rep.idle.busy.Round(time.Millisecond), rep.idle.elapsed.Round(time.Millisecond))
 	rep.noteVersion(portdOfThree, c.version)
-	rep.note("Idle: the CPU time of all three members, over %v without a request.", opts.quiet)
+	rep.note("Idle: the CPU time of all three members, in rounds of %v without a request.", opts.quiet)
 	return nil
 }
 
-// A cpuUse is the CPU time that was spent in a period.
-type cpuUse struct{ busy, elapsed time.Duration }
+// watch returns the share of a core that the cluster uses over a period.
+func (c *portdCluster) watch(ctx context.Context, period time.Duration) (share float64, _ error) {
+	start := time.Now()
+	before, err := c.cpuTime()
+	if err != nil {
+		return 0, err
+	}
+	select {
+	case <-time.After(period):
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+	after, err := c.cpuTime()
+	return (after - before).Seconds() / time.Since(start).Seconds(), err
+}
 
 func (c *portdCluster) cpuTime() (total time.Duration, err error) {
 	for _, m := range c.members {

@@ -47,7 +47,7 @@ func (l *lab) launch(name, binary string, args ...string) (*process, error) {
 
 // kill ends p as a crash would, which close then does not count as a failure.
 func (l *lab) kill(p *process) error {
-	if err := p.handle.Kill(); err != nil {
+	if err := p.handle.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return err
 	}
 	<-p.exited

@@ -1,6 +1,6 @@
 // Compare measures portd side by side with Redis, etcd and a bare HTTP server,
-// then what a cluster of three takes to fail over and to sit idle. It prints the
-// results as Markdown.
+// then what a cluster of three takes to fail over and to sit idle, and on request
+// what a million leases cost. It prints the results as Markdown.
 //
 // Machines are noisy, so the systems take turns under each load, and a ratio is
 // only ever taken between runs of the same round. Every system is a process of
@@ -57,6 +57,8 @@ func compare(ctx context.Context, opts options, out io.Writer) error {
 			return fmt.Errorf("part %s: %w", p, err)
 		}
 	}
-	_, err := io.WriteString(out, rep.markdown())
-	return err
+	if _, err := io.WriteString(out, rep.markdown()); err != nil || opts.chart == "" {
+		return err
+	}
+	return rep.writeChart(opts.chart)
 }

@@ -11,11 +11,15 @@ import (
 
 type options struct {
 	portd     string
+	source    string
 	dir       string
+	chart     string
 	rounds    int
 	runLength time.Duration
 	trials    int
 	quiet     time.Duration
+	leases    int
+	churn     time.Duration
 	parts     []*part
 	systems   []*system
 	workloads []*workload
@@ -29,8 +33,12 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&opts.rounds, "rounds", 5, "how many times to run each system under each load")
 	runSeconds := flags.Float64("seconds", 2.5, "the timed length of a run")
 	flags.IntVar(&opts.trials, "trials", 7, "how many leaders to kill in the failover part")
-	flags.DurationVar(&opts.quiet, "quiet", 15*time.Second, "how long to watch the cluster in the idle part")
-	partNames := flags.String("parts", joinNames(allParts), "the parts to run; failover and idle measure "+portdOfThree.name)
+	flags.DurationVar(&opts.quiet, "quiet", 8*time.Second, "how long to watch the cluster in each round of the idle part")
+	flags.IntVar(&opts.leases, "leases", 1_000_000, "how many leases to hold in the scale part; the churn part holds a tenth")
+	flags.DurationVar(&opts.churn, "churn", 5*time.Minute, "the length of the churn part")
+	flags.StringVar(&opts.source, "source", "../..", "the `directory` of portd's source, for the layers part")
+	flags.StringVar(&opts.chart, "chart", "", "an SVG `file` to draw throughput and latency in")
+	partNames := flags.String("parts", joinNames(usualParts), "the parts to run, of "+joinNames(allParts))
 	systemNames := flags.String("systems", joinNames(allSystems), "the systems to measure")
 	loadNames := flags.String("loads", joinNames(allWorkloads), "the loads to apply")
 	if err := flags.Parse(args); err != nil {
@@ -40,8 +48,8 @@ func parseOptions(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return options{}, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 {
-		return options{}, errors.New("-rounds, -seconds, -trials and -quiet must be positive")
+	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 1 || opts.churn < churnSamples {
+		return options{}, errors.New("-rounds, -seconds, -trials, -quiet, -leases and -churn must be positive")
 	}
 
 	var err error

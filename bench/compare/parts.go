@@ -24,8 +24,12 @@ var (
 	threeMembers = &part{name: "three", measure: measureThroughput, systems: []*system{etcdOfThree, portdOfThree}}
 	failover     = &part{name: "failover", measure: measureFailover, systems: []*system{portdOfThree}}
 	idle         = &part{name: "idle", measure: measureIdle, systems: []*system{portdOfThree}}
+	layers       = &part{name: "layers", measure: measureLayers, systems: []*system{portd}}
+	scale        = &part{name: "scale", measure: measureScale, systems: []*system{portd}}
+	churn        = &part{name: "churn", measure: measureChurn, systems: []*system{portd}}
 
-	allParts = []*part{oneMember, threeMembers, failover, idle}
+	usualParts = []*part{oneMember, threeMembers, failover, idle, layers}
+	allParts   = append(slices.Clone(usualParts), scale, churn)
 )
 
 // run adds the part's figures to rep, and leaves nothing running.

@@ -54,6 +54,8 @@ type deployment struct {
 	locate  locator
 	dial    load.Dialer
 	canned  bool // every answer grants the same port
+	// snapshots, if set, returns the names of its present snapshots.
+	snapshots func() []string
 }
 
 // A locator returns the members to spread connections over. It is asked before
@@ -102,56 +104,3 @@ var (
 
 	allSystems = []*system{ceiling, redis, etcd, portd, portdOneShard, etcdOfThree, portdOfThree}
 )
-
-var targets = []target{
-	{
-		title:   "one member, C = 256, to the ceiling",
-		figures: ratio(throughput(portd, c256), throughput(ceiling, c256)),
-		bound:   atLeast, first: 0.35, goal: 0.6,
-	},
-	{
-		title:   "one member, C = 256, to Redis",
-		figures: ratio(throughput(portd, c256), throughput(redis, c256)),
-		bound:   atLeast, first: 0.45, goal: 1,
-	},
-	{
-		title:   "one member, C = 256, to etcd",
-		figures: ratio(throughput(portd, c256), throughput(etcd, c256)),
-		bound:   atLeast, first: 2, goal: 3.5,
-	},
-	{
-		title:   "one member, C = 256, 4 shards to 1",
-		figures: ratio(throughput(portd, c256), throughput(portdOneShard, c256)),
-		bound:   atLeast, first: 0.75, goal: 0.95,
-	},
-	{
-		title:   "one member, C = 1, to etcd",
-		figures: ratio(throughput(portd, c1), throughput(etcd, c1)),
-		bound:   atLeast, first: 0.6, goal: 1,
-	},
-	{
-		title:   "three members, C = 256 spread over all, to etcd",
-		figures: ratio(throughput(portdOfThree, c256), throughput(etcdOfThree, c256)),
-		bound:   atLeast, first: 2, goal: 4,
-	},
-	{
-		title:   "batches of 100, C = 16, to the ceiling's requests",
-		figures: ratio(throughput(portd, batches), throughput(ceiling, c16)),
-		bound:   atLeast, first: 1.5, goal: 4,
-	},
-	{
-		title:   "99th percentile to median latency, at half the top rate",
-		figures: ratio(sustainedP99Latency(portd, paced), medianLatency(portd, paced)),
-		bound:   atMost, first: 10, goal: 4,
-	},
-	{
-		title:   "writes resume after a leader is killed, median",
-		figures: findings.outageSeconds, unit: seconds,
-		bound: atMost, first: 2, goal: 0.8,
-	},
-	{
-		title:   "an idle cluster of three, share of one core",
-		figures: findings.idlePercent, unit: percent,
-		bound: atMost, first: 10, goal: 3,
-	},
-}

@@ -16,18 +16,21 @@ func portdWith(flags ...string) func(context.Context, *lab) (deployment, error) 
 		if err != nil {
 			return deployment{}, err
 		}
-		members, err := preparePortdMembers(l, oneName)
+		m, err := startPortd(ctx, l, flags...)
 		if err != nil {
 			return deployment{}, err
 		}
-		m := members[0]
-		m.flags = flags
-		if err := m.launch(l); err != nil {
-			return deployment{}, err
-		}
-		running := deployment{version: version, locate: fixedAddrs(m.addr()), dial: load.DialPortd}
-		return running, m.process.await(ctx, readyz(m.addr()))
+		return deployment{version: version, locate: fixedAddrs(m.addr()), dial: load.DialPortd, snapshots: m.snapshots}, nil
 	}
+}
+
+func startPortd(ctx context.Context, l *lab, flags ...string) (*portdMember, error) {
+	members, err := preparePortdMembers(l, oneName)
+	if err != nil {
+		return nil, err
+	}
+	members[0].flags = flags
+	return members[0], members[0].start(ctx, l)
 }
 
 func portdVersion(binary string) (string, error) {
@@ -76,4 +79,12 @@ func (m *portdMember) launch(l *lab) (err error) {
 	args := append([]string{"serve", "--data-dir", m.dataDir, "--listen", m.addr()}, m.flags...)
 	m.process, err = l.launch("portd", l.portd, args...)
 	return err
+}
+
+// start launches the member, and returns once it is ready.
+func (m *portdMember) start(ctx context.Context, l *lab) error {
+	if err := m.launch(l); err != nil {
+		return err
+	}
+	return m.process.await(ctx, readyz(m.addr()))
 }

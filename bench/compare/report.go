@@ -31,6 +31,8 @@ func (r *report) noteSkipped(what string, reason error) {
 func (r *report) markdown() string {
 	return "## Setting\n\n- " + strings.Join(r.setting, "\n- ") + "\n" +
 		section("Throughput and latency", r.runRows(), "load", "system", "ops/s", "median, ms", "99th percentile, ms") +
+		section("Scale", r.scaleRows(), "measure", r.small.title(), r.large.title()) +
+		section("Churn", r.churnRows(), "after", "ops", "live heap, MB", "resident memory, MB", "data directory, MB") +
 		section("Targets", r.targetRows(), "measure", "figure", "first", "goal", "met")
 }
 
@@ -53,7 +55,7 @@ func (r *report) targetRows() (rows []string) {
 	for _, t := range targets {
 		if figures := t.figures(r.findings); len(figures) > 0 {
 			limit := func(x float64) string { return fmt.Sprintf("%s %g%s", t.bound, x, t.unit) }
-			rows = append(rows, tableRow(t.title, withSpread(figures, twoDecimals, t.unit),
+			rows = append(rows, tableRow(t.title, withSpread(figures, t.unit.format, t.unit),
 				limit(t.first), limit(t.goal), t.verdict(figures.median())))
 		}
 	}
@@ -80,6 +82,13 @@ func withSpread(s series, format func(float64) string, u unit) string {
 		return median
 	}
 	return fmt.Sprintf("%s (%s-%s)", median, format(slices.Min(s)), format(slices.Max(s)))
+}
+
+func (u unit) format(x float64) string {
+	if u == inBytes || u == allocations {
+		return wholeNumber(x)
+	}
+	return twoDecimals(x)
 }
 
 func twoDecimals(x float64) string {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -61,7 +63,7 @@ func TestFallingBehindThePaceMissesTheLatencyTarget(t *testing.T) {
 func TestReportGivesFailoverAndIdleInTheirUnits(t *testing.T) {
 	rep := report{findings: findings{
 		outages: []time.Duration{3 * time.Second, 500 * time.Millisecond, time.Second},
-		idle:    cpuUse{busy: 250 * time.Millisecond, elapsed: 10 * time.Second},
+		idle:    series{2.5},
 	}}
 	wantNone(t, rep.markdown(), "Throughput")
 	wantAll(t, rep.markdown(),
@@ -87,4 +89,28 @@ func TestTopRateIgnoresBatchesOtherSystemsAndOtherRounds(t *testing.T) {
 	if got := r.topRate(portd, 1); got != 30 {
 		t.Errorf("got %v, want 30", got)
 	}
+}
+
+func TestReportReadsGoBenchmarksByRound(t *testing.T) {
+	rep := report{findings: findings{readings: readings{}}}
+	for _, full := range []string{"150", "300", "90"} {
+		rep.readings.add("goos: linux\nBenchmarkBitmap/empty" + coresSuffix + " \t 1000\t 100.0 ns/op\t 0 B/op\t 0 allocs/op\n" +
+			"BenchmarkBitmap/99%-full" + coresSuffix + " \t 1000\t " + full + " ns/op\nPASS\n")
+	}
+	wantAll(t, rep.markdown(), "| a bitmap claim and release | 0 allocations (0-0) | ", "to an empty one | 1.50 (0.90-3.00) | ≤ 3 | ≤ 2 | goal |")
+	wantNone(t, rep.markdown(), "placements", "Scale", "Churn")
+}
+
+func TestChartScalesItsBarsToTheLargest(t *testing.T) {
+	rep := report{findings: findings{results: results{{ceiling, c256}: runsAt(40_000), {portd, c256}: runsAt(20_000)}}}
+	path := filepath.Join(t.TempDir(), "chart.svg")
+	if err := rep.writeChart(path); err != nil {
+		t.Fatal(err)
+	}
+	svg, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantAll(t, string(svg), `x="230" y="40" width="230.0"`, `x="230" y="40" width="115.0"`, ">20,000<", ">1 / 5<")
+	wantNone(t, string(svg), "Redis")
 }

@@ -15,6 +15,9 @@ import (
 // runGrace is how long a run may overstay before its system counts as hung.
 const runGrace = time.Minute
 
+// longRun is how many times the usual length a run has that must take in snapshots or collections.
+const longRun = 4
+
 // A contender is a system that has started.
 type contender struct {
 	*system
@@ -81,6 +84,10 @@ func runRounds(ctx context.Context, opts options, contenders []contender) (resul
 
 // run applies w for length, at rate if that is not zero.
 func (c contender) run(ctx context.Context, w *workload, length time.Duration, rate float64) (load.Result, error) {
+	if rate > 0 {
+		length *= longRun
+		defer c.countSnapshots()()
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, length+runGrace, errors.New("the run did not end in time"))
 	defer cancel()
 	addrs, err := c.locate(ctx)
@@ -96,6 +103,15 @@ func (c contender) run(ctx context.Context, w *workload, length time.Duration, r
 		Rate:              rate,
 		AllowDoubleGrants: c.canned,
 	})
+}
+
+// countSnapshots returns a function that logs how many groups have taken one since.
+func (c contender) countSnapshots() func() {
+	before := c.snapshots()
+	return func() {
+		taken := slices.DeleteFunc(c.snapshots(), func(name string) bool { return slices.Contains(before, name) })
+		log.Printf("shards that took a snapshot in the paced run: %d", len(taken))
+	}
 }
 
 // topRate is the best that sys has done so far in a round, without batches.

@@ -16,6 +16,15 @@ func (s series) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+// over pairs two series by round, which cancels the machine's slow drift.
+func (s series) over(below series) series {
+	ratios := make(series, min(len(s), len(below)))
+	for round := range ratios {
+		ratios[round] = s[round] / below[round]
+	}
+	return ratios
+}
+
 // A metric reads a series from the results. It is empty if its cell was not run.
 type metric func(results) series
 
@@ -75,8 +84,10 @@ func (b bound) holds(figure, limit float64) bool {
 type unit string
 
 const (
-	seconds unit = " s"
-	percent unit = "%"
+	seconds     unit = " s"
+	percent     unit = "%"
+	inBytes     unit = " B"
+	allocations unit = " allocations"
 )
 
 // A target is a figure that portd must reach (first) and that tuning aims for (goal).
@@ -90,9 +101,12 @@ type target struct {
 
 // findings are all that the parts have measured.
 type findings struct {
-	results results
-	outages []time.Duration
-	idle    cpuUse
+	results      results
+	outages      []time.Duration
+	idle         series // percent of a core
+	readings     readings
+	small, large *size
+	churn        []churnSample
 }
 
 func (f findings) outageSeconds() series {
@@ -103,24 +117,9 @@ func (f findings) outageSeconds() series {
 	return s
 }
 
-func (f findings) idlePercent() series {
-	if f.idle.elapsed == 0 {
-		return nil
-	}
-	return series{100 * f.idle.busy.Seconds() / f.idle.elapsed.Seconds()}
-}
-
-// ratio pairs the runs by round, which cancels the machine's slow drift. It is
-// empty unless both sides were run.
+// ratio is empty unless both sides were run.
 func ratio(of, to metric) func(findings) series {
-	return func(f findings) series {
-		above, below := of(f.results), to(f.results)
-		ratios := make(series, min(len(above), len(below)))
-		for round := range ratios {
-			ratios[round] = above[round] / below[round]
-		}
-		return ratios
-	}
+	return func(f findings) series { return of(f.results).over(to(f.results)) }
 }
 
 func (t target) verdict(figure float64) string {

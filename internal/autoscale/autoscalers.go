@@ -94,11 +94,7 @@ func noSuchAutoscaler(name string) error {
 // List returns a page of the autoscalers.
 func (a *Autoscalers) List(ctx context.Context, page api.Page) (api.List[api.Autoscaler], error) {
 	stored, err := a.store.List(ctx, page)
-	list := api.List[api.Autoscaler]{Version: stored.Version, Next: stored.Next}
-	for _, item := range stored.Items {
-		list.Items = append(list.Items, show(item))
-	}
-	return list, err
+	return cluster.MapList(stored, show), err
 }
 
 // Put creates or replaces an autoscaler, and has it run. It keeps its uid, status and events.

@@ -54,17 +54,32 @@ func passOnTLS(command *cobra.Command, addrs []string) ([]string, error) {
 
 // newClient returns a client for a command that has [addAddrFlag].
 func newClient(command *cobra.Command, retryFor time.Duration) (*client.Client, error) {
+	config, err := clientConfig(command, retryFor)
+	if err != nil {
+		return nil, err
+	}
+	return client.New(config)
+}
+
+func clientConfig(command *cobra.Command, retryFor time.Duration) (client.Config, error) {
 	config := client.Config{Addrs: addrsOf(command), RetryFor: retryFor}
 	config.Token, _ = command.Root().Context().Value(tokenKey{}).(string)
 	if path := caCertOf(command); path != "" {
 		certificates, err := os.ReadFile(path)
 		if err != nil {
-			return nil, fmt.Errorf("--ca-cert: %w", err)
+			return config, fmt.Errorf("--ca-cert: %w", err)
 		}
 		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		if !config.TLS.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(certificates), "\uFEFF"))) {
-			return nil, fmt.Errorf("--ca-cert %s has no PEM certificate", path)
+			return config, fmt.Errorf("--ca-cert %s has no PEM certificate", path)
 		}
 	}
-	return client.New(config)
+	return config, nil
+}
+
+func withTrustHint(err error) error {
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return fmt.Errorf("%w; name its authority with --ca-cert", err)
+	}
+	return err
 }

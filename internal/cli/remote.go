@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -88,10 +86,7 @@ func remote(command *cobra.Command, timeout time.Duration, run func(context.Cont
 		if refusal, ok := errors.AsType[*api.Error](err); ok && s.json {
 			err = errors.Join(err, printJSON(s.output, api.ErrorResponse{Error: refusal}))
 		}
-		if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
-			err = fmt.Errorf("%w; name its authority with --ca-cert", err)
-		}
-		return asFailure(err)
+		return asFailure(withTrustHint(err))
 	}
 	return command
 }

@@ -38,7 +38,7 @@ func Main() int {
 	addSection(root, "Game servers:", agentCommand(), scaleCommand(), claimCommand())
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
-	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand())
+	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())
 	root.AddCommand(versionCommand(), keepCommand())
 	acceptEarlySwitches(root)
 

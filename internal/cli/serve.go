@@ -76,6 +76,7 @@ func serve(ctx context.Context, config daemon.Config) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 
+	daemon.TuneRuntime()
 	d, err := daemon.Open(config)
 	if err != nil {
 		return err

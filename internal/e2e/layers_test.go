@@ -18,7 +18,7 @@ const module = "github.com/portd/portd/"
 var layers = [][]string{
 	{"cmd/portd", "examples"},
 	{"internal/cli"},
-	{"internal/daemon", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer"},
+	{"internal/daemon", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer", "internal/trial"},
 	{"internal/httpapi"},
 	{"internal/backup"},
 	{"internal/founding", "internal/autoscale", "internal/service", "internal/auth", "internal/ui"},
@@ -28,15 +28,15 @@ var layers = [][]string{
 	{"internal/object"},
 	{"internal/cluster"},
 	{"shard", "internal/peer"},
-	{"raftfsm", "client", "internal/load", "internal/datadir", "internal/launch"},
-	{"bitmap", "api", "internal/durable", "internal/version"},
+	{"raftfsm", "client", "internal/load", "internal/leasejson", "internal/datadir", "internal/launch"},
+	{"bitmap", "api", "internal/beat", "internal/durable", "internal/version"},
 }
 
 // These stand outside the layers: they may import anything, and are not shipped.
 const benchmarks, harness, endToEnd = "bench", "internal/portdtest", "internal/e2e"
 
 // apiClients reach a cluster through its API alone.
-var apiClients = []string{"examples", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer"}
+var apiClients = []string{"examples", "internal/manifest", "internal/runner", "internal/agent", "internal/balancer", "internal/trial"}
 
 func within(path string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
@@ -65,7 +65,7 @@ func mayImport(from, to string) bool {
 	case within(to, entry):
 		return true
 	case within(from, apiClients...):
-		return within(to, "client", "api", "internal/launch")
+		return within(to, "client", "api", "internal/launch", "internal/load")
 	default:
 		return toRow > fromRow
 	}

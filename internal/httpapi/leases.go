@@ -23,14 +23,6 @@ func (h handlers) listLeases(ctx context.Context, c *fasthttp.RequestCtx) (list 
 	return watched(ctx, h, c, h.Leases.Subject(filter.Node), read, listVersion)
 }
 
-func (h handlers) batch(ctx context.Context, c *fasthttp.RequestCtx) (api.BatchResponse, error) {
-	request := new(api.BatchRequest)
-	if err := decode(c.PostBody(), request); err != nil {
-		return api.BatchResponse{}, err
-	}
-	return h.Leases.Batch(ctx, request, func(node string) error { return mayChange(c, node) })
-}
-
 // leaseFilterOf refuses an empty filter, which is more often an unset variable
 // than a wish for every lease.
 func leaseFilterOf(query *fasthttp.Args) (filter api.LeaseFilter, err error) {

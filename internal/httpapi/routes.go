@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/auth"
+	"github.com/portd/portd/internal/leasejson"
 )
 
 // A handler writes the answer of a success, and returns any failure. fasthttp
@@ -71,10 +72,10 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: answering(h.listStandings)},
 
-		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: answering(h.allocate)},
-		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: onNode(func(r *api.FreeRequest) string { return r.Node }, h.Leases.Free)},
+		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: hot(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
+		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: hot(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
 		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)},
-		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: answering(h.batch)},
+		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: hot(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: withBody(h.Leases.Fit)},
 		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: answering(h.getUsage)},

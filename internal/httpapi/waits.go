@@ -53,26 +53,6 @@ func (w *waits) enter(c *fasthttp.RequestCtx, limit time.Duration) (_ context.Co
 	}, nil
 }
 
-func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx) (lease api.Lease, _ error) {
-	request := new(api.AllocateRequest)
-	if err := decode(c.PostBody(), request); err != nil {
-		return lease, err
-	}
-	if err := mayChange(c, request.Node); err != nil {
-		return lease, err
-	}
-	if request.Wait <= 0 {
-		return h.Leases.Allocate(ctx, request)
-	}
-	ctx, leave, err := h.waiters.enter(c, time.Duration(min(request.Wait, api.MaxWait))+workTimeout)
-	if err != nil {
-		return lease, err
-	}
-	defer leave()
-	defer h.load.setAside(c)()
-	return h.Leases.Allocate(ctx, request)
-}
-
 func watchOf(query *fasthttp.Args) (api.Watch, error) {
 	watch := api.Watch{After: string(query.Peek("after")), Wait: api.DefaultWatch}
 	if query.Has("wait") && (watch.Wait.UnmarshalText(query.Peek("wait")) != nil || watch.Wait < 0 || watch.Wait > api.MaxWait) {

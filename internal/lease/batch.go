@@ -42,7 +42,8 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 		group := l.cluster.ShardOf(node)
 		s := shares[group]
 		if s == nil {
-			s = new(share)
+			room := min(2*len(request.Ops)/len(l.cluster.Shards()), len(request.Ops))
+			s = &share{commands: make([]raftfsm.Command, 0, room), places: make([]int, 0, room)}
 			shares[group] = s
 		}
 		s.commands, s.places = append(s.commands, command), append(s.places, place)

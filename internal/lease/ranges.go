@@ -63,11 +63,7 @@ func noSuchRange(name string) error {
 // List returns a page of the ranges.
 func (r *Ranges) List(ctx context.Context, page api.Page) (api.List[api.Range], error) {
 	stored, err := r.store.List(ctx, page)
-	list := api.List[api.Range]{Version: stored.Version, Next: stored.Next}
-	for _, item := range stored.Items {
-		list.Items = append(list.Items, showRange(item))
-	}
-	return list, err
+	return cluster.MapList(stored, showRange), err
 }
 
 // Put creates or replaces a range.

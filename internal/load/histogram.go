@@ -11,7 +11,7 @@ import (
 const precisionBits = 7
 
 // A histogram counts durations in buckets under 1% wide. Workers record into
-// it concurrently; it is read once they have finished.
+// it concurrently. Counts only rise, so a reading meanwhile is merely a little old.
 type histogram struct {
 	buckets [(64 - precisionBits) << precisionBits]atomic.Int64
 }

@@ -21,12 +21,13 @@ const (
 // An httpClient speaks just enough HTTP/1.1 to POST over one connection. A
 // general client would cost as much as the server being measured.
 type httpClient struct {
-	conn    net.Conn
-	reader  *bufio.Reader
-	host    string
-	token   string // or ""
-	request []byte
-	answer  []byte
+	conn       net.Conn
+	reader     *bufio.Reader
+	host       string
+	token      string // or ""
+	pathPrefix string
+	request    []byte
+	answer     []byte
 }
 
 func newHTTPClient(conn net.Conn, host string) *httpClient {
@@ -37,7 +38,7 @@ func newHTTPClient(conn net.Conn, host string) *httpClient {
 func (c *httpClient) post(path string, body []byte) ([]byte, error) {
 	b := c.request[:0]
 	b = append(b, "POST "...)
-	b = append(b, path...)
+	b = append(append(b, c.pathPrefix...), path...)
 	b = append(b, " HTTP/1.1\r\nHost: "...)
 	b = append(b, c.host...)
 	if c.token != "" {

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -45,6 +46,11 @@ type Config struct {
 	// AllowDoubleGrants is for a server whose answers are canned. The books
 	// are still kept, so that the load costs the same.
 	AllowDoubleGrants bool
+
+	// Stop, if it is closed, ends the timed window early.
+	Stop <-chan struct{}
+	// Progress, if set, is told the result so far, once a second.
+	Progress func(soFar Result)
 }
 
 func (c Config) validate() error {
@@ -70,8 +76,8 @@ func (c Config) opsPerRequest() int { return max(c.Batch, 1) }
 type Result struct {
 	Ops     int
 	Elapsed time.Duration
-	Median  time.Duration
-	P99     time.Duration
+
+	Median, P90, P99, P999, Max time.Duration
 }
 
 // OpsPerSecond is the run's throughput.
@@ -129,22 +135,46 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 type crew []*worker
 
 func (c crew) measure(ctx context.Context, cfg Config) (Result, error) {
-	ctx, stopPacing := context.WithCancel(ctx)
-	defer stopPacing()
+	window, endWindow := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer endWindow()
 	var latencies histogram
 	start := now()
-	next := newSchedule(ctx, cfg, start)
-	err := c.each(ctx, func(w *worker) error { return w.churn(next, &latencies) })
-	if err != nil {
+	soFar := func() Result {
+		return Result{
+			Elapsed: now().since(start), Ops: latencies.count() * cfg.opsPerRequest(),
+			Median: latencies.quantile(0.5), P90: latencies.quantile(0.9), P99: latencies.quantile(0.99), P999: latencies.quantile(0.999), Max: latencies.quantile(1),
+		}
+	}
+	watching.Go(func() {
+		defer endWindow()
+		cfg.watch(window, soFar)
+	})
+
+	next := newSchedule(window, cfg, start)
+	if err := c.each(ctx, func(w *worker) error { return w.churn(next, &latencies) }); err != nil {
 		return Result{}, err
 	}
-	elapsed := now().since(start)
-	return Result{
-		Ops:     latencies.count() * cfg.opsPerRequest(),
-		Elapsed: elapsed,
-		Median:  latencies.quantile(0.5),
-		P99:     latencies.quantile(0.99),
-	}, nil
+	return soFar(), nil
+}
+
+// watch reports progress until the window ends, or is to end.
+func (c Config) watch(window context.Context, soFar func() Result) {
+	var seconds <-chan time.Time
+	if c.Progress != nil {
+		seconds = time.Tick(time.Second)
+	}
+	for {
+		select {
+		case <-seconds:
+			c.Progress(soFar())
+		case <-c.Stop:
+			return
+		case <-window.Done():
+			return
+		}
+	}
 }
 
 // each runs phase on all workers at once. The first failure, or the end of ctx,

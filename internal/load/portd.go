@@ -8,39 +8,58 @@ import (
 	"math"
 	"net"
 	"strconv"
+	"time"
 )
 
 // DialPortd is the [Dialer] for portd's HTTP API. It returns a [BatchConn].
-func DialPortd(ctx context.Context, addr string) (Conn, error) {
-	return GuardedPortd("", nil)(ctx, addr)
+func DialPortd(ctx context.Context, addr string) (Conn, error) { return Portd{}.Dial(ctx, addr) }
+
+// Portd is what [DialPortd] leaves out. All of it is optional.
+type Portd struct {
+	Token      string
+	TLS        *tls.Config
+	PathPrefix string
+	// NodePrefix and Range must need no escaping in JSON, as names do not.
+	NodePrefix, Range string
+	TTL               time.Duration
 }
 
-// GuardedPortd is [DialPortd] with a token and with TLS, as far as they are given.
-func GuardedPortd(token string, config *tls.Config) Dialer {
+// Dial is a [Dialer].
+func (p Portd) Dial(ctx context.Context, addr string) (Conn, error) {
 	dial := new(net.Dialer).DialContext
-	if config != nil {
-		dial = (&tls.Dialer{Config: config}).DialContext
+	if p.TLS != nil {
+		dial = (&tls.Dialer{Config: p.TLS}).DialContext
 	}
-	return func(ctx context.Context, addr string) (Conn, error) {
-		conn, err := dial(ctx, "tcp", addr)
-		if err != nil {
-			return nil, err
-		}
-		client := newHTTPClient(conn, addr)
-		client.token = token
-		return &portdConn{http: client}, nil
+	conn, err := dial(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
 	}
+	return p.over(conn, addr), nil
+}
+
+func (p Portd) over(conn net.Conn, host string) *portdConn {
+	c := &portdConn{http: newHTTPClient(conn, host), nodePrefix: p.NodePrefix, wish: `"ports":[{}]`}
+	c.http.token, c.http.pathPrefix = p.Token, p.PathPrefix
+	if p.Range != "" {
+		c.wish = `"ports":[{"range":"` + p.Range + `"}]`
+	}
+	if p.TTL != 0 {
+		c.wish += fmt.Sprintf(`,"ttl":"%.0fs"`, p.TTL.Seconds())
+	}
+	return c
 }
 
 // A portdConn scans answers for the one field that it needs, without decoding
 // them. That is safe because it chooses every string that they echo.
 type portdConn struct {
-	http *httpClient
-	body []byte
+	http       *httpClient
+	nodePrefix string
+	wish       string // the fields of an allocate after its id
+	body       []byte
 }
 
 func (c *portdConn) Allocate(node Node, id uint64) (uint16, error) {
-	c.body = appendAllocate(c.body[:0], node, id)
+	c.body = c.appendAllocate(c.body[:0], node, id)
 	answer, err := c.http.post("/v1/allocate", c.body)
 	if err != nil {
 		return 0, err
@@ -53,7 +72,7 @@ func (c *portdConn) Allocate(node Node, id uint64) (uint16, error) {
 }
 
 func (c *portdConn) Free(lease Lease) error {
-	c.body = appendFree(c.body[:0], lease)
+	c.body = c.appendFree(c.body[:0], lease)
 	answer, err := c.http.post("/v1/free", c.body)
 	if err != nil {
 		return err
@@ -65,7 +84,7 @@ func (c *portdConn) Free(lease Lease) error {
 }
 
 func (c *portdConn) Batch(grants, frees []Lease) error {
-	c.body = appendBatch(c.body[:0], grants, frees)
+	c.body = c.appendBatch(c.body[:0], grants, frees)
 	answer, err := c.http.post("/v1/batch", c.body)
 	if err != nil {
 		return err
@@ -85,28 +104,29 @@ func (c *portdConn) Batch(grants, frees []Lease) error {
 
 func (c *portdConn) Close() error { return c.http.conn.Close() }
 
-func appendLeaseKey(b []byte, node Node, id uint64) []byte {
-	b = node.AppendName(append(b, `"node":"`...))
+func (c *portdConn) appendLeaseKey(b []byte, node Node, id uint64) []byte {
+	b = node.AppendName(append(append(b, `"node":"`...), c.nodePrefix...))
 	b = strconv.AppendUint(append(b, `","id":"`...), id, 10)
 	return append(b, '"')
 }
 
-func appendAllocate(b []byte, node Node, id uint64) []byte {
-	return append(appendLeaseKey(append(b, '{'), node, id), `,"ports":[{}]}`...)
+func (c *portdConn) appendAllocate(b []byte, node Node, id uint64) []byte {
+	b = append(c.appendLeaseKey(append(b, '{'), node, id), ',')
+	return append(append(b, c.wish...), '}')
 }
 
-func appendFree(b []byte, lease Lease) []byte {
-	return append(appendLeaseKey(append(b, '{'), lease.Node, lease.ID), '}')
+func (c *portdConn) appendFree(b []byte, lease Lease) []byte {
+	return append(c.appendLeaseKey(append(b, '{'), lease.Node, lease.ID), '}')
 }
 
-func appendBatch(b []byte, grants, frees []Lease) []byte {
+func (c *portdConn) appendBatch(b []byte, grants, frees []Lease) []byte {
 	b = append(b, `{"ops":[`...)
 	for i, grant := range grants {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = appendAllocate(append(b, `{"allocate":`...), grant.Node, grant.ID)
-		b = appendFree(append(b, `},{"free":`...), frees[i])
+		b = c.appendAllocate(append(b, `{"allocate":`...), grant.Node, grant.ID)
+		b = c.appendFree(append(b, `},{"free":`...), frees[i])
 		b = append(b, '}')
 	}
 	return append(b, "]}"...)

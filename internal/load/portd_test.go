@@ -32,7 +32,7 @@ func (c *cannedConn) Read(p []byte) (int, error) {
 
 func (c *cannedConn) Close() error { return nil }
 
-func overPortd(conn net.Conn) *portdConn { return &portdConn{http: newHTTPClient(conn, "localhost")} }
+func overPortd(conn net.Conn) *portdConn { return Portd{}.over(conn, "localhost") }
 
 func reply(status, body string) string {
 	return fmt.Sprintf("HTTP/1.1 %s\r\ncontent-length: %d\r\nServer: canned\r\n\r\n%s", status, len(body), body)

@@ -24,23 +24,23 @@ func newSchedule(ctx context.Context, cfg Config, start instant) schedule {
 		}
 		return paced(ctx, start, requests, perSecond)
 	case cfg.Duration > 0:
-		return until(start.add(cfg.Duration))
+		return until(ctx, start.add(cfg.Duration))
 	default:
-		return counted(requests)
+		return counted(ctx, requests)
 	}
 }
 
-func until(end instant) schedule {
+func until(ctx context.Context, end instant) schedule {
 	return func() (instant, bool) {
 		t := now()
-		return t, t < end
+		return t, t < end && ctx.Err() == nil
 	}
 }
 
-func counted(requests int) schedule {
+func counted(ctx context.Context, requests int) schedule {
 	var taken atomic.Int64 // workers race to add; each sum is one request
 	return func() (instant, bool) {
-		return now(), taken.Add(1) <= int64(requests)
+		return now(), taken.Add(1) <= int64(requests) && ctx.Err() == nil
 	}
 }
 
@@ -54,6 +54,9 @@ func paced(ctx context.Context, start instant, requests int, perSecond float64) 
 			due := start.add(time.Duration(float64(i) / perSecond * float64(time.Second)))
 			for t := now(); t < due && ctx.Err() == nil; t = now() {
 				sleepUntil(min(due, t.add(longestNap)))
+			}
+			if ctx.Err() != nil { // the request may not be due yet
+				return
 			}
 			select {
 			case dueTimes <- due:

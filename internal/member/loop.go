@@ -14,13 +14,8 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-const (
-	// The pause after a pass that found work, and after one that found none.
-	busyPause = 20 * time.Millisecond
-	idlePause = 500 * time.Millisecond
-	// passTimeout bounds what one pass waits for on other members.
-	passTimeout = 5 * time.Second
-)
+// passTimeout bounds what one pass waits for on other members.
+const passTimeout = 5 * time.Second
 
 // ErrRemoved means that this member is no longer in the cluster.
 var ErrRemoved = errors.New("this member has been removed from its cluster")
@@ -31,34 +26,28 @@ var errLater = errors.New("not now")
 // Run does this member's part until ctx ends. It returns early with
 // [ErrRemoved], or with a fault that waiting cannot mend.
 func (m *Members) Run(ctx context.Context) error {
-	steerer := newSteerer(m)
-	for {
-		pause := idlePause
-		switch busy, err := m.pass(ctx, steerer); {
-		case err != nil && !errors.Is(err, errLater):
+	for steerer := newSteerer(m); ctx.Err() == nil; {
+		before := m.outlook()
+		found, err := m.pass(ctx, steerer)
+		if err != nil && !errors.Is(err, errLater) {
 			return err
-		case err != nil || busy:
-			pause = busyPause
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
+		m.pause(ctx, found, before)
 	}
+	return nil
 }
 
-func (m *Members) pass(ctx context.Context, steerer *steerer) (busy bool, err error) {
+func (m *Members) pass(ctx context.Context, steerer *steerer) (found urgency, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	// A linearizable read: after a restart, or once it has been removed from
 	// the meta group, this member's own copy may be far behind.
 	layout, err := m.Layout(ctx)
 	if err != nil {
-		return false, errLater
+		return busy, errLater
 	}
 	if err := m.follow(ctx, layout); err != nil {
-		return false, err
+		return busy, err
 	}
 
 	led := map[cluster.Group]*shard.Shard{}
@@ -66,15 +55,18 @@ func (m *Members) pass(ctx context.Context, steerer *steerer) (busy bool, err er
 		if replica.Leading() {
 			led[group] = replica
 		}
+		if group != cluster.Meta && !layout.wants(group, m.Self.ID) {
+			found = unsettled
+		}
 	}
 	if len(led) == 0 {
-		return false, nil
+		return found, nil
 	}
-	answers, busy := steerer.steer(ctx, layout, led)
-	if led[cluster.Meta] != nil {
-		return busy || m.govern(ctx, layout, answers), nil
+	answers, steered := steerer.steer(ctx, layout, led)
+	if steered != busy && led[cluster.Meta] != nil && m.govern(ctx, layout, answers) {
+		return busy, nil
 	}
-	return busy, nil
+	return max(found, steered), nil
 }
 
 // follow makes this member what the layout says, and the layout say what it is.
@@ -153,11 +145,11 @@ func (m *Members) isOutOf(ctx context.Context, group cluster.Group, id string) b
 // govern is the part of the meta group's leader. It forgets the members that
 // have left every group, plans for those that have come back to life, and
 // raises the feature level.
-func (m *Members) govern(ctx context.Context, layout Layout, answers survey) (busy bool) {
+func (m *Members) govern(ctx context.Context, layout Layout, answers survey) (hasWork bool) {
 	var gone []string
 	for _, member := range layout.Members {
 		if member.Leaving {
-			busy = true
+			hasWork = true
 			if !slices.ContainsFunc(m.Cluster.Groups(), func(g cluster.Group) bool { return !m.isOutOf(ctx, g, member.ID) }) {
 				gone = append(gone, member.ID)
 			}
@@ -168,7 +160,7 @@ func (m *Members) govern(ctx context.Context, layout Layout, answers survey) (bu
 	revised.FeatureLevel = max(revised.FeatureLevel, revised.commonLevel())
 	revised.plan(answers.isAlive)
 	if reflect.DeepEqual(revised, layout) {
-		return busy
+		return hasWork
 	}
 
 	// If this fails, or the layout has changed meanwhile, the next pass sees it.

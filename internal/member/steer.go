@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,8 +38,8 @@ func newSteerer(m *Members) *steerer {
 	return &steerer{members: m, groups: map[cluster.Group]*history{}}
 }
 
-// steer takes at most one step in each group, and reports whether more may follow.
-func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Group]*shard.Shard) (answers survey, busy bool) {
+// steer takes at most one step in each group.
+func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Group]*shard.Shard) (answers survey, found urgency) {
 	for group, replica := range led {
 		if progress := replica.Progress(); s.groups[group] == nil || s.groups[group].term != progress.Term {
 			s.groups[group] = &history{term: progress.Term, stored: progress.Stored}
@@ -55,17 +56,20 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 			seen:          s.groups[group].observe(group, answers, replica.Progress().Stored),
 		}
 		state.voters, state.followers = layout.Wanted(group)
+		if slices.ContainsFunc(slices.Concat(state.voters, state.followers), func(member string) bool { return !state.seen[member].steady }) {
+			found = max(found, unsettled)
+		}
 		next := state.nextStep()
 		if next.action == stay || ctx.Err() != nil {
 			continue
 		}
-		busy = true
+		found = busy
 		if next.action == handOver {
 			delete(s.groups, group) // if it fails, do not try again at once
 		}
 		s.take(next, group, replica, layout)
 	}
-	return answers, busy
+	return answers, found
 }
 
 // observe judges each replica by the leader's log as it stood a pass ago, since

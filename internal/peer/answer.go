@@ -6,11 +6,13 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/portd/portd/internal/beat"
 )
 
 const (
 	// keepAlivePeriod is how often the answering side shows that it is there.
-	keepAlivePeriod = 400 * time.Millisecond
+	keepAlivePeriod = 2 * beat.Period
 	// silenceLimit is how long a caller waits for any sign of it. A frozen or
 	// cut-off peer does not close its connections.
 	silenceLimit = 2 * time.Second
@@ -93,15 +95,14 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 }
 
 func (p *Port) keepAlive(ctx context.Context, send func(frame)) {
-	ticks, leaving := time.Tick(keepAlivePeriod), p.leaving
-	for {
+	for leaving := p.leaving; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-leaving:
 			leaving = nil
 			send(frame{tag: tagGoodbye})
-		case <-ticks:
+		case <-time.After(beat.Until(keepAlivePeriod)):
 			send(frame{tag: tagKeepAlive})
 		}
 	}

@@ -38,7 +38,8 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(self+".bin", "portd")
-	if _, err := Go("build", RaceFlag(), "-o", path, mainPackage); err != nil {
+	// With its profile, every package would be compiled a second time.
+	if _, err := Go("build", "-pgo=off", RaceFlag(), "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, dependOnSources()

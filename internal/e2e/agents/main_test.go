@@ -1,18 +1,9 @@
 package agents
 
 import (
-	"flag"
-	"log"
-	"runtime"
-	"strconv"
 	"testing"
+
+	"github.com/portd/portd/internal/portdtest"
 )
 
-// These tests mostly wait for timers and elections, so one a core would leave
-// the cores idle. A -parallel on the command line still wins.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", strconv.Itoa(4*runtime.GOMAXPROCS(0))); err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { portdtest.RunCrowded(m, 4) }

@@ -1,18 +1,9 @@
 package clustering
 
 import (
-	"flag"
-	"log"
-	"runtime"
-	"strconv"
 	"testing"
+
+	"github.com/portd/portd/internal/portdtest"
 )
 
-// These tests mostly wait for elections and deadlines, so one a core would leave
-// the cores idle. A -parallel on the command line still wins.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))); err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { portdtest.RunCrowded(m, 2) }

@@ -3,14 +3,10 @@ package sets
 import (
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
-	"log"
 	"maps"
 	"math/rand/v2"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,13 +19,7 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// These tests mostly wait for timers and elections.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0))); err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { portdtest.RunCrowded(m, 3) }
 
 // fleet is a cluster as its users see it. Methods that return an error are safe
 // on any goroutine; the others fail the test, and belong on its own.

@@ -60,6 +60,12 @@ func (l Lease) Header() Header {
 	return readHeader(&r)
 }
 
+// ID is the header's, at less cost.
+func (l Lease) ID() string {
+	r := wire.NewReader(l)
+	return r.Text()
+}
+
 // Check returns an error unless l is well formed. The other methods assume that it is.
 func (l Lease) Check() error {
 	var few [4]api.Port

@@ -64,21 +64,23 @@ func Enclose(dst []byte, start int) []byte {
 // After its first failure a Reader returns zero values, so callers check once,
 // at the end.
 type Reader struct {
-	rest   string
+	data string
+	// at is an index, since to move a pointer would cost a write barrier each time.
+	at     int
 	failed bool
 }
 
 // NewReader returns a Reader of data.
-func NewReader[S ~string](data S) Reader { return Reader{rest: string(data)} }
+func NewReader[S ~string](data S) Reader { return Reader{data: string(data)} }
 
 // More reports whether there is anything left to read.
-func (r *Reader) More() bool { return r.rest != "" }
+func (r *Reader) More() bool { return r.at < len(r.data) }
 
 // Rest returns what is left, without reading it.
-func (r *Reader) Rest() string { return r.rest }
+func (r *Reader) Rest() string { return r.data[r.at:] }
 
 // Fail marks the input as malformed.
-func (r *Reader) Fail() { r.rest, r.failed = "", true }
+func (r *Reader) Fail() { r.at, r.failed = len(r.data), true }
 
 // Close returns ErrMalformed if a read failed or input is left over.
 func (r *Reader) Close() error {
@@ -94,9 +96,8 @@ func (r *Reader) Byte() byte {
 		r.Fail()
 		return 0
 	}
-	b := r.rest[0]
-	r.rest = r.rest[1:]
-	return b
+	r.at++
+	return r.data[r.at-1]
 }
 
 // Bool reads what AppendBool wrote.
@@ -104,12 +105,15 @@ func (r *Reader) Bool() bool { return r.Int(1) == 1 }
 
 // Uint reads a varint.
 func (r *Reader) Uint() uint64 {
-	v, n := binary.Uvarint([]byte(r.rest[:min(len(r.rest), binary.MaxVarintLen64)]))
+	if r.More() && r.data[r.at] < 0x80 { // most are
+		return uint64(r.Byte())
+	}
+	v, n := binary.Uvarint([]byte(r.data[r.at:min(len(r.data), r.at+binary.MaxVarintLen64)]))
 	if n <= 0 {
 		r.Fail()
 		return 0
 	}
-	r.rest = r.rest[n:]
+	r.at += n
 	return v
 }
 
@@ -126,18 +130,17 @@ func (r *Reader) Int(limit int) int {
 // Text reads what AppendString or Enclose wrote.
 func (r *Reader) Text() string {
 	n := r.Uint()
-	if n > uint64(len(r.rest)) {
+	if n > uint64(len(r.Rest())) {
 		r.Fail()
 		return ""
 	}
-	s := r.rest[:n]
-	r.rest = r.rest[n:]
-	return s
+	r.at += int(n)
+	return r.data[r.at-int(n) : r.at]
 }
 
 // Texts reads what AppendStrings wrote.
 func (r *Reader) Texts() []string {
-	texts := make([]string, r.Int(len(r.rest)))
+	texts := make([]string, r.Int(len(r.Rest())))
 	for i := range texts {
 		texts[i] = r.Text()
 	}

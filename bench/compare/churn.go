@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"log"
+	"time"
+)
+
+const churnSamples = 10
+
+// A churnSample is a member's footprint after so much churn.
+type churnSample struct {
+	elapsed time.Duration
+	ops     int
+	footprint
+}
+
+// measureChurn writes as fast as it can beside a steady number of leases, to show
+// that disk and memory follow the state and not its history.
+func measureChurn(ctx context.Context, l *lab, opts options, rep *report) (err error) {
+	s := &size{leases: opts.leases / 10}
+	if s.member, err = startFilled(ctx, l, s.leases); err != nil {
+		return err
+	}
+	rep.note("Churn: %s, for %v, beside %s.", batches.title, opts.churn, s.title())
+	var sample churnSample
+	for range churnSamples {
+		result, err := s.churn(ctx, batches, opts.churn/churnSamples)
+		if err != nil {
+			return err
+		}
+		sample.elapsed, sample.ops = sample.elapsed+result.Elapsed, sample.ops+result.Ops
+		if sample.footprint, err = s.member.footprint(ctx); err != nil {
+			return err
+		}
+		log.Printf("churn  %d ops  heap %s MB  disk %s MB", sample.ops, inMegabytes(sample.heap), inMegabytes(sample.disk))
+		rep.churn = append(rep.churn, sample)
+	}
+	return s.member.checkLeases(ctx, s.leases)
+}
+
+func (r *report) churnRows() (rows []string) {
+	for _, s := range r.churn {
+		rows = append(rows, tableRow(s.elapsed.Round(time.Second).String(), wholeNumber(float64(s.ops)), inMegabytes(s.heap), inMegabytes(s.resident), inMegabytes(s.disk)))
+	}
+	return rows
+}

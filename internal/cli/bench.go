@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/trial"
+)
+
+func benchCommand() *cobra.Command {
+	var plan trial.Plan
+	var out output
+	command := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure how many allocates and frees a cluster does",
+		Long: `Measure how many allocates and frees a cluster does.
+
+Each connection keeps 16 one-port leases, and in turn allocates one and frees its
+oldest. It uses nodes of its own, which it deletes at the end, also after Ctrl-C.
+Without --rate it takes all that the cluster has, and other clients slow down.`,
+		Example: "  portd bench --addr 10.0.0.1:4770,10.0.0.2:4770,10.0.0.3:4770\n  portd bench --connections 16 --batch 100\n  portd bench --rate 2000 --duration 1m",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if plan.Cluster, err = clientConfig(command, briefRetry); err != nil {
+				return err
+			}
+			t, err := trial.New(plan)
+			if err != nil {
+				return err
+			}
+			return asFailure(runBench(command, t, out))
+		},
+	}
+	flags := command.Flags()
+	flags.IntVar(&plan.Connections, "connections", 256, "how many, each with one request in flight; they are spread over the addresses")
+	flags.DurationVar(&plan.Duration, "duration", 10*time.Second, "how long to measure")
+	flags.IntVar(&plan.Batch, "batch", 0, "operations in a request, an even `number`; 0 sends each by itself")
+	flags.Float64Var(&plan.Rate, "rate", 0, "`operations` a second to send; 0 sends as fast as they are answered")
+	flags.IntVar(&plan.Nodes, "nodes", load.DefaultNodes, "how many nodes to spread the leases over")
+	flags.StringVar(&plan.NodePrefix, "node-prefix", "bench", "how the nodes' names start, for a token that is limited to some")
+	flags.StringVar(&plan.Range, "range", api.DefaultRange, "the range to pick from")
+	addAddrFlag(command)
+	out.addFlag(command)
+	return command
+}
+
+// benchResult is what --json prints. Latencies are those of whole requests.
+type benchResult struct {
+	Operations   int     `json:"operations"`
+	Seconds      float64 `json:"seconds"`
+	OpsPerSecond float64 `json:"opsPerSecond"`
+	P50          float64 `json:"p50Ms"`
+	P90          float64 `json:"p90Ms"`
+	P99          float64 `json:"p99Ms"`
+	P999         float64 `json:"p999Ms"`
+	Max          float64 `json:"maxMs"`
+}
+
+func runBench(command *cobra.Command, t *trial.Trial, out output) error {
+	interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	say := func(format string, args ...any) { command.PrintErrf(format+"\n", args...) }
+	if err := t.Check(interrupted); err != nil {
+		return withTrustHint(err)
+	}
+
+	say("Using the nodes %s*.", t.NodePrefix())
+	var before load.Result
+	result, err := t.Run(command.Context(), interrupted.Done(), func(soFar load.Result) {
+		lately := load.Result{Ops: soFar.Ops - before.Ops, Elapsed: soFar.Elapsed - before.Elapsed}
+		say("%5.0f s  %8.0f ops/s", soFar.Elapsed.Seconds(), lately.OpsPerSecond())
+		before = soFar
+	})
+	cutShort := interrupted.Err() != nil
+	stop() // another Ctrl-C ends the process
+	if err == nil && result.Ops > 0 {
+		err = showBench(out, result)
+	}
+	if cutShort {
+		err = cmp.Or(err, errors.New("interrupted"))
+	}
+	if cleanUpErr := t.CleanUp(command.Context()); cleanUpErr != nil {
+		return errors.Join(err, cleanUpErr)
+	}
+	say("Freed its leases, and deleted its nodes.")
+	return err
+}
+
+func showBench(out output, r load.Result) error {
+	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+	shown := benchResult{r.Ops, r.Elapsed.Seconds(), r.OpsPerSecond(), ms(r.Median), ms(r.P90), ms(r.P99), ms(r.P999), ms(r.Max)}
+	return show(out, shown, func(w io.Writer) {
+		row(w, "OPS", "OPS/S", "P50", "P90", "P99", "P99.9", "MAX")
+		cells := []string{fmt.Sprint(r.Ops), fmt.Sprintf("%.0f", shown.OpsPerSecond)}
+		for _, latency := range []float64{shown.P50, shown.P90, shown.P99, shown.P999, shown.Max} {
+			cells = append(cells, fmt.Sprintf("%.2fms", latency))
+		}
+		row(w, cells...)
+	})
+}

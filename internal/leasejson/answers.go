@@ -1,0 +1,115 @@
+package leasejson
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/portd/portd/api"
+)
+
+// AppendLease appends the answer to an allocate.
+func AppendLease(dst []byte, lease api.Lease) []byte {
+	dst = appendQuoted(append(dst, `{"node":`...), lease.Node)
+	dst = appendQuoted(field(dst, "id"), lease.ID)
+	dst = strconv.AppendUint(field(dst, "serial"), lease.Serial, 10)
+	if !lease.CreatedAt.IsZero() {
+		dst = append(lease.CreatedAt.AppendFormat(append(field(dst, "createdAt"), '"'), time.RFC3339Nano), '"')
+	}
+	dst = append(field(dst, "ports"), '[')
+	for i := range lease.Ports {
+		dst = appendPort(separate(dst), &lease.Ports[i])
+	}
+	if dst = append(dst, ']'); len(lease.Labels) > 0 {
+		dst = append(field(dst, "labels"), '{')
+		for _, key := range slices.Sorted(maps.Keys(lease.Labels)) {
+			dst = appendQuoted(append(appendQuoted(separate(dst), key), ':'), lease.Labels[key])
+		}
+		dst = append(dst, '}')
+	}
+	dst = optionalDuration(dst, "ttl", lease.TTL)
+	dst = optionalDuration(dst, "expiresIn", lease.ExpiresIn)
+	if lease.Stopping {
+		dst = append(field(dst, "stopping"), "true"...)
+	}
+	return append(dst, '}')
+}
+
+func appendPort(dst []byte, p *api.Port) []byte {
+	dst = optionalText(append(dst, '{'), "name", p.Name)
+	dst = optionalText(dst, "portPolicy", string(p.PortPolicy))
+	dst = optionalText(dst, "range", p.Range)
+	dst = optionalText(dst, "protocol", string(p.Protocol))
+	dst = optionalText(dst, "hostIP", p.HostIP)
+	dst = optionalNumber(dst, "hostPort", p.HostPort)
+	dst = optionalNumber(dst, "containerPort", p.ContainerPort)
+	dst = optionalNumber(dst, "count", p.Count)
+	dst = optionalNumber(dst, "align", p.Align)
+	return append(dst, '}')
+}
+
+// AppendFreed appends the answer to a free.
+func AppendFreed(dst []byte, answer api.FreeResponse) []byte {
+	return append(strconv.AppendBool(append(dst, `{"freed":`...), answer.Freed), '}')
+}
+
+// AppendResults appends the answer to a batch.
+func AppendResults(dst []byte, answer api.BatchResponse) []byte {
+	dst = append(dst, `{"results":[`...)
+	for _, result := range answer.Results {
+		if dst = append(separate(dst), '{'); result.Lease != nil {
+			dst = AppendLease(field(dst, "lease"), *result.Lease)
+		}
+		if result.Freed != nil {
+			dst = strconv.AppendBool(field(dst, "freed"), *result.Freed)
+		}
+		if result.Error != nil {
+			encoded, _ := json.Marshal(result.Error, jsontext.AllowInvalidUTF8(true)) // strings cannot fail
+			dst = append(field(dst, "error"), encoded...)
+		}
+		dst = append(dst, '}')
+	}
+	return append(dst, "]}"...)
+}
+
+// separate appends a comma, unless a list or an object has just begun.
+func separate(dst []byte) []byte {
+	if last := dst[len(dst)-1]; last == '[' || last == '{' {
+		return dst
+	}
+	return append(dst, ',')
+}
+
+func field(dst []byte, name string) []byte {
+	return append(append(append(separate(dst), '"'), name...), '"', ':')
+}
+
+func appendQuoted(dst []byte, text string) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // it replaces what is not UTF-8
+	return dst
+}
+
+func optionalText(dst []byte, name, text string) []byte {
+	if text == "" {
+		return dst
+	}
+	return appendQuoted(field(dst, name), text)
+}
+
+func optionalNumber(dst []byte, name string, number int) []byte {
+	if number == 0 {
+		return dst
+	}
+	return strconv.AppendInt(field(dst, name), int64(number), 10)
+}
+
+func optionalDuration(dst []byte, name string, d api.Duration) []byte {
+	if d == 0 {
+		return dst
+	}
+	return appendQuoted(field(dst, name), d.String())
+}

@@ -1,0 +1,149 @@
+package leasejson
+
+import "github.com/portd/portd/api"
+
+// ReadAllocate returns the request in a body, or nil if that is not plain.
+func ReadAllocate(body []byte) *api.AllocateRequest {
+	r := reader{rest: string(body)}
+	return ifDone(r.allocate(), &r)
+}
+
+// ReadFree returns the request in a body, or nil if that is not plain.
+func ReadFree(body []byte) *api.FreeRequest {
+	r := reader{rest: string(body)}
+	return ifDone(r.free(), &r)
+}
+
+// ReadBatch returns the request in a body, or nil if that is not plain.
+func ReadBatch(body []byte) *api.BatchRequest {
+	r := reader{rest: string(body)}
+	return ifDone(r.batch(), &r)
+}
+
+func ifDone[R any](request *R, r *reader) *R {
+	if !r.done() {
+		return nil
+	}
+	return request
+}
+
+func (r *reader) allocate() *api.AllocateRequest {
+	// Most have one entry, which then costs no allocation of its own.
+	both := new(struct {
+		request api.AllocateRequest
+		first   [1]api.Port
+	})
+	request := &both.request
+	for name := range r.fields {
+		switch name {
+		case "node":
+			request.Node = r.text()
+		case "id":
+			request.ID = r.text()
+		case "ports":
+			request.Ports = both.first[:0]
+			for i := 0; r.has(i, "[]", api.MaxPorts); i++ {
+				request.Ports = append(request.Ports, r.port())
+			}
+		case "labels":
+			request.Labels = r.labels()
+		case "ttl":
+			request.TTL = r.duration()
+		case "wait":
+			request.Wait = r.duration()
+		default:
+			r.giveUp()
+		}
+	}
+	return request
+}
+
+func (r *reader) port() api.Port {
+	p := api.Port{Count: 1, Align: 1}
+	for name := range r.fields {
+		switch name {
+		case "name":
+			p.Name = r.text()
+		case "portPolicy":
+			p.PortPolicy = api.PortPolicy(r.text())
+		case "range":
+			p.Range = r.text()
+		case "protocol":
+			p.Protocol = api.Protocol(r.text())
+		case "hostIP":
+			p.HostIP = r.text()
+		case "hostPort":
+			p.HostPort = int(r.positive(16))
+		case "containerPort":
+			p.ContainerPort = int(r.positive(16))
+		case "count":
+			p.Count = int(r.positive(16))
+		case "align":
+			p.Align = int(r.positive(16))
+		default:
+			r.giveUp()
+		}
+	}
+	return p
+}
+
+func (r *reader) labels() api.Labels {
+	labels := api.Labels{}
+	for i := 0; r.has(i, "{}", api.MaxLabels); i++ {
+		key := r.name()
+		if labels[key] = r.text(); len(labels) == i { // a repeated key
+			r.giveUp()
+		}
+	}
+	return labels
+}
+
+func (r *reader) free() *api.FreeRequest {
+	request := new(api.FreeRequest)
+	for name := range r.fields {
+		switch name {
+		case "node":
+			request.Node = r.text()
+		case "id":
+			request.ID = r.text()
+		case "serial":
+			request.Serial = new(r.positive(64))
+		case "busy":
+			request.Busy = r.boolean()
+		default:
+			r.giveUp()
+		}
+	}
+	return request
+}
+
+// usualOpBytes is a low guess, so that the list of ops is seldom grown.
+const usualOpBytes = 32
+
+func (r *reader) batch() *api.BatchRequest {
+	request := new(api.BatchRequest)
+	for name := range r.fields {
+		if name != "ops" {
+			r.giveUp()
+		}
+		request.Ops = make([]api.BatchOp, 0, min(len(r.rest)/usualOpBytes, api.MaxBatchOps))
+		for i := 0; r.has(i, "[]", api.MaxBatchOps); i++ {
+			request.Ops = append(request.Ops, r.op())
+		}
+	}
+	return request
+}
+
+func (r *reader) op() (op api.BatchOp) {
+	for name := range r.fields {
+		switch name {
+		case "allocate":
+			op.Allocate = r.allocate()
+		case "free":
+			op.Free = r.free()
+		default:
+			r.giveUp()
+		}
+	}
+	return op
+}
