@@ -23,8 +23,9 @@ const (
 	// resendPause is how often replication tries a follower that is out of reach.
 	resendPause = 100 * time.Millisecond
 	// repeatNoticeAfter is how long a follower is spared a commit notice that it
-	// has had. One that has restarted needs it again.
-	repeatNoticeAfter = 2 * time.Second
+	// has had. One that has restarted needs it again, and gets it at once if a
+	// heartbeat has failed meanwhile, as one on a broken connection does.
+	repeatNoticeAfter = 8 * time.Second
 )
 
 // guardedTransport steers Raft v1.7 round its known faults, and spares an idle
@@ -44,17 +45,27 @@ type follower struct {
 	notice     notice
 	noticeAt   time.Time
 	snapshot   uint64 // the index of the last one that it took
+	// failed has a signal after an append that it did not accept.
+	failed chan struct{}
 }
 
 // notice is all that an append without entries says.
 type notice struct{ term, last, committed uint64 }
 
-func (t *guardedTransport) update(id raft.ServerID, change func(*follower)) {
+func (f follower) hasHad(said notice) bool {
+	return f.notice == said && time.Since(f.noticeAt) < repeatNoticeAfter && time.Since(f.answeredAt) < electionTimeout
+}
+
+func (t *guardedTransport) update(id raft.ServerID, change func(*follower)) follower {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.followers[id]
+	if f.failed == nil {
+		f.failed = make(chan struct{}, 1)
+	}
 	change(&f)
 	t.followers[id] = f
+	return f
 }
 
 // SetHeartbeatHandler does nothing. Raft's fast path for heartbeats changes the
@@ -72,16 +83,11 @@ func (*guardedTransport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress
 // answering heartbeats. No commit and no read depends on such an answer.
 func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	said := notice{request.Term, request.PrevLogEntry, request.LeaderCommitIndex}
-	isNotice, isRepeat := len(request.Entries) == 0 && !isHeartbeat(request), false
+	isNotice := len(request.Entries) == 0 && !isHeartbeat(request)
 	if isHeartbeat(request) {
 		t.shard.pause(beat.Until(beat.Period))
-	} else if isNotice {
-		t.update(id, func(f *follower) {
-			isRepeat = f.notice == said && time.Since(f.noticeAt) < repeatNoticeAfter && time.Since(f.answeredAt) < electionTimeout
-		})
-	}
-	if isRepeat {
-		t.awaitNews(said)
+	} else if f := t.update(id, func(*follower) {}); isNotice && f.hasHad(said) {
+		t.awaitNews(said, f)
 		*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true}
 		return nil
 	}
@@ -90,6 +96,7 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 	t.update(id, func(f *follower) {
 		if err != nil || !response.Success {
 			f.notice = notice{}
+			notify(f.failed)
 		} else if f.answeredAt = time.Now(); isNotice {
 			f.notice, f.noticeAt = said, f.answeredAt
 		}
@@ -99,12 +106,13 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 
 // awaitNews holds up replication while it can have nothing to say, since Raft
 // would wake the process several times a second to say it again.
-func (t *guardedTransport) awaitNews(said notice) {
+func (t *guardedTransport) awaitNews(said notice, f follower) {
 	if said.committed < said.last {
 		return
 	}
 	select {
 	case <-t.shard.store.appends.after(said.last):
+	case <-f.failed:
 	case <-t.shard.closing.Done():
 	case <-time.After(beat.Until(repeatNoticeAfter)):
 	}

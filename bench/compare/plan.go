@@ -75,7 +75,7 @@ var (
 var (
 	ceiling = &system{
 		name: "ceiling", title: "ceiling", start: startCeiling,
-		workloads: []*workload{c1, c16, c64, c256},
+		workloads: []*workload{c1, c16, c64, c256, paced},
 	}
 	redis = &system{
 		name: "redis", title: "Redis", start: startRedis,

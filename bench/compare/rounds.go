@@ -15,8 +15,9 @@ import (
 // runGrace is how long a run may overstay before its system counts as hung.
 const runGrace = time.Minute
 
-// longRun is how many times the usual length a run has that must take in snapshots or collections.
-const longRun = 4
+// These are how many times the usual length a run has, if it must take in
+// collections of a large heap, or snapshots at half the top rate.
+const longRun, pacedRun = 4, 8
 
 // A contender is a system that has started.
 type contender struct {
@@ -84,8 +85,8 @@ func runRounds(ctx context.Context, opts options, contenders []contender) (resul
 
 // run applies w for length, at rate if that is not zero.
 func (c contender) run(ctx context.Context, w *workload, length time.Duration, rate float64) (load.Result, error) {
-	if rate > 0 {
-		length *= longRun
+	if rate > 0 && c.snapshots != nil {
+		length *= pacedRun
 		defer c.countSnapshots()()
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, length+runGrace, errors.New("the run did not end in time"))

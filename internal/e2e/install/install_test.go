@@ -19,6 +19,8 @@ func run(t *testing.T, dir, program string, args ...string) {
 	t.Helper()
 	command := exec.Command(portdtest.Program(t, program), args...)
 	command.Dir = dir
+	// With its profile, portd and the standard library would be compiled once more.
+	command.Env = append(os.Environ(), "GOFLAGS=-pgo=off")
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("%s %v: %v\n%s", program, args, err, output)
 	}
