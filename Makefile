@@ -15,19 +15,21 @@ cluster: build
 build:
 	$(GO) build -o bin/portd ./cmd/portd
 
-# RACE=1 turns on the race detector, which needs a C compiler. The tests build
-# and start the binary, which Go's test cache cannot see, hence -count=1.
-# make lint runs the whole of go vet.
+# RACE=1 turns on the race detector, which needs a C compiler. The tests start
+# the binary, which Go's test cache cannot see, hence -count=1. With its profile,
+# every package would be compiled twice. make lint runs the whole of go vet.
+TEST_FLAGS = -pgo=off $(if $(RACE),-race)
 test:
-	$(GO) test -count=1 -vet=off -timeout 20m $(if $(RACE),-race) ./...
+	$(GO) build $(TEST_FLAGS) -ldflags=-w -o bin/test/portd ./cmd/portd
+	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(GO) test $(TEST_FLAGS) -count=1 -vet=off -timeout 20m ./...
 
 # Runs the fault test for 15 minutes.
-soak:
-	$(GO) test -count=1 -timeout 40m -v -run '^TestFaults$$' ./internal/e2e/faults -args -duration 15m $(ARGS)
+soak: build
+	PORTDTEST_BINARY="$(CURDIR)/bin/portd" $(GO) test -count=1 -timeout 40m -v -run '^TestFaults$$' ./internal/e2e/faults -args -duration 15m $(ARGS)
 
 lint: $(LINTER)-$(LINTER_VERSION)
-	$(GO) vet ./...
-	$< run
+	$(GO) vet -pgo=off ./...
+	GOFLAGS="$(GOFLAGS) -pgo=off" $< run
 	cd bench/compare && $(GO) vet ./... && ../../$< run
 
 $(LINTER)-$(LINTER_VERSION):
@@ -44,7 +46,8 @@ bench-scale: build
 
 # Measures each layer and feature by itself.
 IN_ROUNDS := Access|Balancer|Claims|SetGrowth
-bench-layers:
+bench-layers: export PORTDTEST_BINARY = $(CURDIR)/bin/portd
+bench-layers: build
 	$(GO) test -run '^$$' -bench . -skip '$(IN_ROUNDS)' ./bench
 	$(GO) test -run '^$$' -bench '$(IN_ROUNDS)' -benchtime 5x ./bench
 

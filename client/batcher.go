@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -109,6 +110,9 @@ type batchedResult struct {
 
 func (b *batcher) send(calls []*batchedCall) {
 	results, retryAfter, err := b.exchange(calls)
+	if silence, ok := errors.AsType[*unanswered](err); ok {
+		b.turnAway(silence.cause)
+	}
 	for i, call := range calls {
 		switch {
 		case err != nil:
@@ -122,6 +126,18 @@ func (b *batcher) send(calls []*batchedCall) {
 		}
 		close(call.done)
 	}
+}
+
+// turnAway fails the calls that wait for a member which does not answer. They
+// can then try another, and are certainly not applied.
+func (b *batcher) turnAway(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, call := range b.waiting {
+		call.err = &unanswered{api.ErrUnavailable, cause}
+		close(call.done)
+	}
+	b.waiting = nil
 }
 
 // exchange has no caller's context, as the batch is all of theirs. The attempt limits its time.

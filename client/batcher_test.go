@@ -53,6 +53,27 @@ func TestCallsGatherBehindTheBatchesInFlight(t *testing.T) {
 		`{"ops":[{"free":{"node":"n1","id":"lease-3"}},{"free":{"node":"n1","id":"lease-4"}},{"free":{"node":"n1","id":"lease-5"}}]}`})
 }
 
+func TestCallsThatWaitForASilentMemberGoToTheNext(t *testing.T) {
+	release := make(chan struct{})
+	silent := newMock(t, func(w http.ResponseWriter, r *http.Request) {
+		<-release
+		dropConnection(w, r)
+	})
+	next := newMock(t, replyWith(`{"results":[{"freed":true}]}`))
+	c := portdtest.Must(New(Config{Addrs: []string{silent.addr, next.addr}, Batching: true}))(t)
+	var calls sync.WaitGroup
+	failures := make([]error, batchesInFlight+1)
+	for i := range failures {
+		calls.Go(func() { _, failures[i] = c.Free(t.Context(), api.FreeRequest{Node: "n1", ID: "a"}) })
+		awaitQueue(t, c, silent, min(i+1, batchesInFlight), i/batchesInFlight)
+	}
+	close(release)
+	calls.Wait()
+	portdtest.Fails(t, failures[0], api.ErrOutcomeUnknown)
+	portdtest.NoError(t, failures[batchesInFlight])
+	portdtest.Equal(t, "the requests to the silent member", len(silent.requests()), batchesInFlight)
+}
+
 func awaitQueue(t *testing.T, c *Client, m *mockMember, sent, waiting int) {
 	t.Helper()
 	portdtest.Eventually(t, func() error {

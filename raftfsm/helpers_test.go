@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -24,6 +25,9 @@ var wall = time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
 // forSeeds runs a property as one subtest a seed, so that a failure names its seed.
 func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *workload)) {
 	t.Helper()
+	if portdtest.RaceEnabled() { // which makes them ten times as slow
+		seeds = (seeds + 2) / 3
+	}
 	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
 			t.Parallel()

@@ -59,11 +59,11 @@ func (s *store) flush(more ...*raft.Log) error {
 			return err
 		}
 	}
-	generation := s.generation() + 1
-	if err := s.BoltStore.SetUint64(generationKey, generation); err != nil {
+	s.generation++
+	if err := s.BoltStore.Set(generationKey, encodeGeneration(s.generation)); err != nil {
 		return err
 	}
-	s.journal.Begin(generation)
+	s.journal.Begin(s.generation)
 	s.recent.clear()
 	return nil
 }

@@ -89,7 +89,11 @@ func (s *Shard) heartbeat(to raft.ServerID, term uint64) bool {
 		Term: term,
 	}
 	var response raft.AppendEntriesResponse
-	return transport.AppendEntries(to, raft.ServerAddress(to), &request, &response) == nil && response.Success
+	if transport.AppendEntries(to, raft.ServerAddress(to), &request, &response) != nil {
+		s.transport.noteFailure(to)
+		return false
+	}
+	return response.Success
 }
 
 // quorumChecks lets concurrent reads share one round of heartbeats. A read

@@ -82,13 +82,14 @@ const (
 
 // Shard is a running replica.
 type Shard struct {
-	config  Config
-	id      raft.ServerID
-	raft    *raft.Raft
-	store   *store
-	machine *machine
-	queue   *queue
-	quorum  quorumChecks
+	config    Config
+	id        raft.ServerID
+	raft      *raft.Raft
+	transport *guardedTransport
+	store     *store
+	machine   *machine
+	queue     *queue
+	quorum    quorumChecks
 
 	// settledTerm is the last term in which this replica, as leader, has
 	// applied all that earlier leaders committed.
@@ -175,8 +176,8 @@ func (s *Shard) startRaft(logger hclog.Logger) error {
 	settings := raftSettings(s.id)
 	settings.Logger = logger
 	settings.NoSnapshotRestoreOnStart = true
-	transport := &guardedTransport{Transport: s.config.Transport, shard: s, followers: map[raft.ServerID]follower{}}
-	if s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, transport); err != nil {
+	s.transport = &guardedTransport{Transport: s.config.Transport, shard: s, followers: map[raft.ServerID]follower{}}
+	if s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, s.transport); err != nil {
 		return fmt.Errorf("start Raft in %s: %w", s.config.Dir, err)
 	}
 	close(s.started)

@@ -44,7 +44,7 @@ func notify(wake chan<- struct{}) {
 
 // snapshotLoop takes a snapshot whenever the log has grown by a part of the
 // last one's size. So a write pays a constant share of snapshots at any size of
-// state, and the log, which a restart replays, stays smaller than the state.
+// state, and the log, which a restart replays, stays in proportion to it.
 func (s *Shard) snapshotLoop() {
 	growth := &s.machine.growth
 	for {

@@ -217,6 +217,8 @@ func TestOpenRefusesADamagedJournal(t *testing.T) {
 		"the last entry": rewrite("journal", replace("match-39", "natch-39")),
 		"cut short":      rewrite("journal", cut(4096)),
 		"missing":        erase("journal"),
+		"its generation": rewrite("raft.db", replace("portd.journal\x00", "portd.journal\x01")),
+		"its key":        rewrite("raft.db", replace("portd.journal", "portd.journak")),
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -1,8 +1,12 @@
 package shard
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io/fs"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -31,8 +35,9 @@ type store struct {
 	appends   appends
 
 	// These are used within disk.write. A store that only reads has no journal.
-	journal *journal.Writer
-	record  []byte
+	journal    *journal.Writer
+	generation uint64
+	record     []byte
 }
 
 // openStore opens the files in dir, having checked every entry of the log.
@@ -80,18 +85,24 @@ func boltOptions(readOnly bool) *bbolt.Options {
 // generationKey holds the generation of the journal, or nothing before there is one.
 var generationKey = []byte("portd.journal")
 
-func (s *store) generation() uint64 {
-	generation, _ := s.GetUint64(generationKey) // a missing key reads as 0
-	return generation
+// encodeGeneration adds a checksum. With a wrong one, the journal would seem empty.
+func encodeGeneration(generation uint64) []byte {
+	encoded := binary.BigEndian.AppendUint64(nil, generation)
+	return binary.BigEndian.AppendUint32(encoded, crc32.Checksum(encoded, castagnoli))
 }
 
 func (s *store) journalPath() string { return filepath.Join(s.dir, journalFile) }
 
 func (s *store) readJournal() error {
-	if s.generation() == 0 {
+	if stored, err := s.Get(generationKey); err == nil {
+		if _, err := binary.Decode(stored, binary.BigEndian, &s.generation); err != nil || !bytes.Equal(stored, encodeGeneration(s.generation)) {
+			return damaged(filepath.Join(s.dir, logFile), errors.New("the journal's generation does not match its checksum"))
+		}
+	}
+	records, err := journal.Read(s.journalPath(), s.generation)
+	if s.generation == 0 && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	records, err := journal.Read(s.journalPath(), s.generation())
 	if err != nil {
 		return damaged(s.journalPath(), err)
 	}
@@ -107,7 +118,7 @@ func (s *store) readJournal() error {
 
 // openJournal begins a new generation, so that nothing of a torn record is taken for part of a later one.
 func (s *store) openJournal() (err error) {
-	if s.generation() == 0 {
+	if s.generation == 0 {
 		if err := journal.Create(s.journalPath()); err != nil {
 			return err
 		}

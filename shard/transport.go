@@ -23,8 +23,8 @@ const (
 	// resendPause is how often replication tries a follower that is out of reach.
 	resendPause = 100 * time.Millisecond
 	// repeatNoticeAfter is how long a follower is spared a commit notice that it
-	// has had. One that has restarted needs it again, and gets it at once if a
-	// heartbeat has failed meanwhile, as one on a broken connection does.
+	// has had. One that has restarted needs it again, and gets it as soon as a
+	// message fails on its broken connection.
 	repeatNoticeAfter = 8 * time.Second
 )
 
@@ -41,21 +41,23 @@ type guardedTransport struct {
 // follower is what the transport remembers of its traffic with one.
 type follower struct {
 	// answeredAt is when it last accepted any append, heartbeats included.
-	answeredAt time.Time
-	notice     notice
-	noticeAt   time.Time
-	snapshot   uint64 // the index of the last one that it took
-	// failed has a signal after an append that it did not accept.
+	answeredAt  time.Time
+	heartbeatAt time.Time // when the last was sent
+	notice      notice    // the last that it accepted
+	snapshot    uint64    // the index of the last one that it took
+	// failed has a signal after a message that it did not accept.
 	failed chan struct{}
 }
 
 // notice is all that an append without entries says.
 type notice struct{ term, last, committed uint64 }
 
+// hasHad reports whether a follower has had a notice, and has missed no heartbeat.
 func (f follower) hasHad(said notice) bool {
-	return f.notice == said && time.Since(f.noticeAt) < repeatNoticeAfter && time.Since(f.answeredAt) < electionTimeout
+	return f.notice == said && time.Since(f.answeredAt) < beat.Period*3/2
 }
 
+// update changes what is remembered of a follower, and returns that.
 func (t *guardedTransport) update(id raft.ServerID, change func(*follower)) follower {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -66,6 +68,14 @@ func (t *guardedTransport) update(id raft.ServerID, change func(*follower)) foll
 	change(&f)
 	t.followers[id] = f
 	return f
+}
+
+func (t *guardedTransport) follower(id raft.ServerID) follower {
+	return t.update(id, func(*follower) {})
+}
+
+func (t *guardedTransport) noteFailure(id raft.ServerID) {
+	notify(t.update(id, func(f *follower) { f.notice = notice{} }).failed)
 }
 
 // SetHeartbeatHandler does nothing. Raft's fast path for heartbeats changes the
@@ -85,37 +95,40 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 	said := notice{request.Term, request.PrevLogEntry, request.LeaderCommitIndex}
 	isNotice := len(request.Entries) == 0 && !isHeartbeat(request)
 	if isHeartbeat(request) {
-		t.shard.pause(beat.Until(beat.Period))
-	} else if f := t.update(id, func(*follower) {}); isNotice && f.hasHad(said) {
-		t.awaitNews(said, f)
+		if time.Since(t.follower(id).heartbeatAt) < beat.Period { // else it is late already
+			t.shard.pause(beat.Until(beat.Period))
+		}
+		t.update(id, func(f *follower) { f.heartbeatAt = time.Now() })
+	} else if isNotice && t.holdBack(id, said) {
 		*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true}
 		return nil
 	}
 
-	err := t.persist(id, to, request, response)
+	if err := t.persist(id, to, request, response); err != nil || !response.Success {
+		t.noteFailure(id)
+		return err
+	}
 	t.update(id, func(f *follower) {
-		if err != nil || !response.Success {
-			f.notice = notice{}
-			notify(f.failed)
-		} else if f.answeredAt = time.Now(); isNotice {
-			f.notice, f.noticeAt = said, f.answeredAt
+		if f.answeredAt = time.Now(); isNotice {
+			f.notice = said
 		}
 	})
-	return err
+	return nil
 }
 
-// awaitNews holds up replication while it can have nothing to say, since Raft
-// would wake the process several times a second to say it again.
-func (t *guardedTransport) awaitNews(said notice, f follower) {
-	if said.committed < said.last {
-		return
+// holdBack reports whether a notice need not be sent. While replication can have
+// nothing else to say it blocks, or Raft would wake several times a second to say it again.
+func (t *guardedTransport) holdBack(id raft.ServerID, said notice) bool {
+	if f := t.follower(id); f.hasHad(said) && said.committed == said.last {
+		select {
+		case <-t.shard.store.appends.after(said.last):
+		case <-f.failed:
+		case <-t.shard.closing.Done():
+		case <-time.After(beat.Until(repeatNoticeAfter)):
+			return false
+		}
 	}
-	select {
-	case <-t.shard.store.appends.after(said.last):
-	case <-f.failed:
-	case <-t.shard.closing.Done():
-	case <-time.After(beat.Until(repeatNoticeAfter)):
-	}
+	return t.follower(id).hasHad(said)
 }
 
 func isHeartbeat(request *raft.AppendEntriesRequest) bool {

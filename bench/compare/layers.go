@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -28,12 +30,19 @@ var coresSuffix = "-" + strconv.Itoa(runtime.GOMAXPROCS(0))
 
 // measureLayers runs the Go benchmarks in rounds, so that their ratios are taken within one too.
 func measureLayers(ctx context.Context, _ *lab, opts options, rep *report) error {
+	binary, err := exec.LookPath(opts.portd)
+	if err == nil {
+		binary, err = filepath.Abs(binary)
+	}
+	if err != nil {
+		return err
+	}
 	rep.readings = readings{}
 	for round := range opts.rounds {
 		for _, run := range benchmarkRuns {
 			log.Printf("round %d/%d  %s", round+1, opts.rounds, run.pattern)
 			command := exec.CommandContext(ctx, "go", "test", "-run=^$", "-bench="+run.pattern, "-benchtime="+run.length, "./bench")
-			command.Dir = opts.source
+			command.Dir, command.Env = opts.source, append(os.Environ(), "PORTDTEST_BINARY="+binary)
 			output, err := command.CombinedOutput()
 			if err != nil {
 				return fmt.Errorf("%v: %w\n%s", command, err, output)

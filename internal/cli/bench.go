@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +39,7 @@ Without --rate it takes all that the cluster has, and other clients slow down.`,
 			if err != nil {
 				return err
 			}
-			return asFailure(runBench(command, t, out))
+			return asFailure(runBench(command, t, plan.Rate, out))
 		},
 	}
 	flags := command.Flags()
@@ -66,9 +67,10 @@ type benchResult struct {
 	Max          float64 `json:"maxMs"`
 }
 
-func runBench(command *cobra.Command, t *trial.Trial, out output) error {
+func runBench(command *cobra.Command, t *trial.Trial, rate float64, out output) error {
 	interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	context.AfterFunc(interrupted, stop) // a second signal kills
 	say := func(format string, args ...any) { command.PrintErrf(format+"\n", args...) }
 	if err := t.Check(interrupted); err != nil {
 		return withTrustHint(err)
@@ -76,17 +78,18 @@ func runBench(command *cobra.Command, t *trial.Trial, out output) error {
 
 	say("Using the nodes %s*.", t.NodePrefix())
 	var before load.Result
-	result, err := t.Run(command.Context(), interrupted.Done(), func(soFar load.Result) {
+	result, err := t.Run(interrupted, func(soFar load.Result) {
 		lately := load.Result{Ops: soFar.Ops - before.Ops, Elapsed: soFar.Elapsed - before.Elapsed}
 		say("%5.0f s  %8.0f ops/s", soFar.Elapsed.Seconds(), lately.OpsPerSecond())
 		before = soFar
 	})
-	cutShort := interrupted.Err() != nil
-	stop() // another Ctrl-C ends the process
 	if err == nil && result.Ops > 0 {
+		if result.OpsPerSecond() < 0.9*rate {
+			say("The cluster did not keep up with --rate, so the latencies are mostly time in a backlog.")
+		}
 		err = showBench(out, result)
 	}
-	if cutShort {
+	if interrupted.Err() != nil {
 		err = cmp.Or(err, errors.New("interrupted"))
 	}
 	if cleanUpErr := t.CleanUp(command.Context()); cleanUpErr != nil {

@@ -17,6 +17,9 @@ import (
 // over from a crash.
 
 func (c *Cluster) openReplicas(identity datadir.Identity) error {
+	if err := c.config.Dir.Upgrade(); err != nil {
+		return err
+	}
 	var opening errgroup.Group
 	for _, group := range c.groups {
 		opening.Go(func() error {

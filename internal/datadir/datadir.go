@@ -30,6 +30,7 @@ type Dir struct {
 
 	mu       sync.Mutex
 	identity *Identity // nil while the directory is empty
+	outdated bool      // it is stored under an older format
 }
 
 // Open locks a directory, which it creates if need be. It fails at once if the
@@ -49,7 +50,7 @@ func Open(path string) (*Dir, error) {
 	if _, err := os.Stat(d.State()); errors.Is(err, fs.ErrNotExist) {
 		return d, nil
 	}
-	if d.identity, err = readIdentity(d.State()); err == nil {
+	if err = d.readIdentity(); err == nil {
 		err = d.dropCandidate() // a crash may have left it
 	}
 	if err != nil {

@@ -14,8 +14,9 @@ import (
 	"github.com/portd/portd/internal/durable"
 )
 
-// format is the version of the layout and of member.json.
-const format = 1
+// format is the version of the layout and of member.json. 2 added the replicas'
+// journals, which a replica of format 1 gets when it is opened.
+const format = 2
 
 const identityFile = "member.json"
 
@@ -77,6 +78,19 @@ func (d *Dir) Update(change func(*Identity)) error {
 	return nil
 }
 
+// Upgrade marks the directory as of this version's format, so that older ones
+// refuse it. Call it before a replica is opened.
+func (d *Dir) Upgrade() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.outdated {
+		return nil
+	}
+	err := writeIdentity(d.State(), *d.identity)
+	d.outdated = err != nil
+	return err
+}
+
 func writeIdentity(state string, identity Identity) error {
 	member, err := json.Marshal(identity)
 	if err != nil {
@@ -89,11 +103,11 @@ func writeIdentity(state string, identity Identity) error {
 	return durable.WriteFile(filepath.Join(state, identityFile), append(data, '\n'))
 }
 
-func readIdentity(state string) (*Identity, error) {
-	path := filepath.Join(state, identityFile)
+func (d *Dir) readIdentity() error {
+	path := filepath.Join(d.State(), identityFile)
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var stored envelope
 	var member bytes.Buffer
@@ -101,11 +115,12 @@ func readIdentity(state string) (*Identity, error) {
 	err = cmp.Or(json.Unmarshal(data, &stored), json.Compact(&member, stored.Member), json.Unmarshal(stored.Member, identity))
 	switch {
 	case stored.Format > format:
-		return nil, fmt.Errorf("%s has format %d, which a newer portd wrote; this one reads up to %d, so upgrade it", path, stored.Format, format)
+		return fmt.Errorf("%s has format %d, which a newer portd wrote; this one reads up to %d, so upgrade it", path, stored.Format, format)
 	case err != nil:
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+		return fmt.Errorf("%s is damaged: %w", path, err)
 	case stored.Checksum != crc32.ChecksumIEEE(member.Bytes()):
-		return nil, fmt.Errorf("%s is damaged: it does not match its checksum, and must not be edited", path)
+		return fmt.Errorf("%s is damaged: it does not match its checksum, and must not be edited", path)
 	}
-	return identity, nil
+	d.identity, d.outdated = identity, stored.Format < format
+	return nil
 }

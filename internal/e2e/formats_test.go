@@ -39,6 +39,7 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 				m.DataDir = dataDir
 				m.Restart()
 				wantSampleState(t, m)
+				contains(t, string(must(os.ReadFile(filepath.Join(dataDir, "state", "member.json")))(t)), `"format": 2`)
 			}
 		})
 	}
@@ -110,7 +111,7 @@ func writeArchive(t *testing.T, path string) {
 	m.Restart()
 	putSampleState(t, m)
 	portdtest.Equal(t, "the status of save", portdtest.Run(t, "snapshot", "save", filepath.Join(dir, "backup"), "--addr", m.Addr).Code, 0)
-	m.Stop()
+	m.Kill() // which leaves entries in the journals
 
 	file := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(0o644)))(t)
 	archive := zip.NewWriter(file)

@@ -108,7 +108,7 @@ func listPackages(t *testing.T) (packages []goPackage) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	listing := must(portdtest.Go("list", "-json=ImportPath,Imports,TestImports,XTestImports", module+"..."))(t)
+	listing := must(portdtest.Go("list", "-pgo=off", "-json=ImportPath,Imports,TestImports,XTestImports", module+"..."))(t)
 	for decoder := json.NewDecoder(strings.NewReader(listing)); decoder.More(); {
 		var pkg goPackage
 		if err := decoder.Decode(&pkg); err != nil {
@@ -125,7 +125,7 @@ func listPackages(t *testing.T) (packages []goPackage) {
 // Package testing is not among them, because hashicorp/raft imports it.
 func TestDaemonLinksNoTestTools(t *testing.T) {
 	t.Parallel()
-	for _, linked := range strings.Fields(must(portdtest.Go("list", "-deps", module+"cmd/portd"))(t)) {
+	for _, linked := range strings.Fields(must(portdtest.Go("list", "-pgo=off", "-deps", module+"cmd/portd"))(t)) {
 		if within(linked,
 			"net/http/httptest", module+harness, module+benchmarks,
 			"pgregory.net/rapid", "github.com/google/go-cmp", "github.com/stretchr/testify", "github.com/anishathalye/porcupine",

@@ -5,7 +5,7 @@
 // A run fails on any error answer and on any port that is held twice. It shares
 // its cores with the server, so an op costs no heap allocation.
 //
-// Lease ids restart with every run: a server takes one run at a time, and a run
+// Lease ids restart with every run: its nodes take one run at a time, and a run
 // that succeeds leaves no lease behind.
 package load
 

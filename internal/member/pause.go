@@ -34,14 +34,15 @@ type outlook struct {
 }
 
 type reign struct {
-	leader raft.ServerID
-	term   uint64
+	leader  raft.ServerID
+	term    uint64
+	leading bool
 }
 
 func (m *Members) outlook() (o outlook) {
 	o.layout = layoutKind.Version(m.Cluster.LocalMeta())
 	for _, replica := range m.Cluster.Replicas() {
-		o.reigns = append(o.reigns, reign{replica.Leader(), replica.Progress().Term})
+		o.reigns = append(o.reigns, reign{replica.Leader(), replica.Progress().Term, replica.Leading()})
 	}
 	return o
 }

@@ -32,6 +32,9 @@ func Binary(t testing.TB) string {
 }
 
 var buildOnce = sync.OnceValues(func() (string, error) {
+	if built := os.Getenv("PORTDTEST_BINARY"); built != "" { // by make test, once for all packages
+		return built, nil
+	}
 	// Beside the test binary, go test removes it with no need for a TestMain.
 	self, err := os.Executable()
 	if err != nil {
@@ -39,16 +42,17 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 	}
 	path := filepath.Join(self+".bin", "portd")
 	// With its profile, every package would be compiled a second time.
-	if _, err := Go("build", "-pgo=off", RaceFlag(), "-o", path, mainPackage); err != nil {
+	if _, err := Go("build", "-pgo=off", "-ldflags=-w", RaceFlag(), "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, dependOnSources()
 })
 
 // RaceFlag has the go tool build as it built the test, and so reuse what it compiled.
-func RaceFlag() string { return fmt.Sprintf("-race=%t", raceEnabled()) }
+func RaceFlag() string { return fmt.Sprintf("-race=%t", RaceEnabled()) }
 
-func raceEnabled() bool {
+// RaceEnabled reports whether the test runs under the race detector.
+func RaceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
@@ -56,7 +60,7 @@ func raceEnabled() bool {
 // dependOnSources keeps go test from reusing a cached pass after the daemon has
 // changed: its cache knows only of files that the test process itself opened.
 func dependOnSources() error {
-	paths, err := Go("list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}\n{{.Module.GoMod}}{{end}}", mainPackage)
+	paths, err := Go("list", "-pgo=off", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}\n{{.Module.GoMod}}{{end}}", mainPackage)
 	if err != nil {
 		return err
 	}

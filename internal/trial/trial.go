@@ -1,6 +1,7 @@
 // Package trial puts the benchmark's load on a cluster that is in use, and leaves
 // nothing behind. Its nodes have names that nobody else has, so it takes no real
-// port, and to delete them ends all its leases, whatever became of its requests.
+// port, and to delete them ends all its leases. A TTL ends any whose
+// request lands later than that.
 package trial
 
 import (
@@ -29,7 +30,9 @@ const (
 	// overtime is how long a run may take beyond its duration, to warm up and to
 	// free its leases. Their TTL covers that too, in case the process is killed.
 	overtime = 2 * time.Minute
-	deleters = 64
+	// stopGrace is how long an interrupted run has to free its leases one by one.
+	stopGrace = 3 * time.Second
+	deleters  = 64
 )
 
 // Plan is the flags of portd bench.
@@ -92,15 +95,25 @@ func (t *Trial) Check(ctx context.Context) error {
 	return err
 }
 
-// Run measures until the duration ends or stop is closed. It fails at the first
-// request that does.
-func (t *Trial) Run(ctx context.Context, stop <-chan struct{}, progress func(load.Result)) (load.Result, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, t.ttl(), errors.New("the cluster is too slow for this load, or has stopped answering"))
-	defer cancel()
+// Run measures until the duration or ctx ends. It fails at the first request that does.
+func (t *Trial) Run(ctx context.Context, progress func(load.Result)) (load.Result, error) {
+	requests, hangUp := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer hangUp(nil)
+	defer time.AfterFunc(t.ttl(), func() { hangUp(errors.New("the cluster is too slow for this load, or has stopped answering")) }).Stop()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, func() { hangUp(errors.New("interrupted")) }) })()
+	window, endWindow := context.WithCancel(ctx)
+	defer endWindow()
+
 	p := t.plan
-	return load.Run(ctx, load.Config{
+	return load.Run(requests, load.Config{
 		Dial: t.dial, Addrs: p.Cluster.Addrs, Conns: p.Connections, Nodes: p.Nodes, Batch: p.Batch, Duration: p.Duration, Rate: p.Rate,
-		Stop: stop, Progress: progress,
+		Stop: window.Done(),
+		Progress: func(soFar load.Result) {
+			// A rate that the cluster cannot keep up would go on until all had been sent.
+			if progress(soFar); soFar.Elapsed > p.Duration+time.Second/2 {
+				endWindow()
+			}
+		},
 	})
 }
 

@@ -65,3 +65,12 @@ func TestBenchCleansUpAfterARefusal(t *testing.T) {
 	}
 	wantClean()
 }
+
+func TestBenchEndsAtARateThatCannotBeKept(t *testing.T) {
+	t.Parallel()
+	m, wantClean := benched(t)
+	exit := portdtest.Run(t, benchArgs(m, "--duration", "100ms", "--rate", "1e8")...)
+	portdtest.Equal(t, "the status", exit.Code, 0)
+	portdtest.Contains(t, exit.Stderr, "did not keep up")
+	wantClean()
+}
