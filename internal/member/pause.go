@@ -53,9 +53,9 @@ func (m *Members) pause(ctx context.Context, found urgency, before outlook) {
 		sleep(ctx, busyPause)
 		return
 	}
-	longest := settledPause
-	if found == unsettled {
-		longest = unsettledPause
+	longest := unsettledPause
+	if found == settled {
+		longest = settledPause
 	}
 	for range longest / beat.Period {
 		sleep(ctx, beat.Until(beat.Period))
