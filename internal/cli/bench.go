@@ -68,9 +68,10 @@ type benchResult struct {
 }
 
 func runBench(command *cobra.Command, t *trial.Trial, rate float64, out output) error {
-	interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
-	context.AfterFunc(interrupted, stop) // a second signal kills
+	// A later signal kills. One that comes at once is the same again, as timeout(1) sends it.
+	context.AfterFunc(interrupted, func() { time.AfterFunc(time.Second, stop) })
 	say := func(format string, args ...any) { command.PrintErrf(format+"\n", args...) }
 	if err := t.Check(interrupted); err != nil {
 		return withTrustHint(err)
@@ -92,6 +93,7 @@ func runBench(command *cobra.Command, t *trial.Trial, rate float64, out output) 
 	if interrupted.Err() != nil {
 		err = cmp.Or(err, errors.New("interrupted"))
 	}
+	say("Cleaning up.")
 	if cleanUpErr := t.CleanUp(command.Context()); cleanUpErr != nil {
 		return errors.Join(err, cleanUpErr)
 	}

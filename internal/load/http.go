@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 )
 
 const (
@@ -26,6 +27,7 @@ type httpClient struct {
 	host       string
 	token      string // or ""
 	pathPrefix string
+	timeout    time.Duration // of a request, or 0
 	request    []byte
 	answer     []byte
 }
@@ -36,6 +38,19 @@ func newHTTPClient(conn net.Conn, host string) *httpClient {
 
 // post returns the body of a 200 answer, which is valid until the next call.
 func (c *httpClient) post(path string, body []byte) ([]byte, error) {
+	answer, err := c.exchange(path, body)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.host, err)
+	}
+	return answer, nil
+}
+
+func (c *httpClient) exchange(path string, body []byte) ([]byte, error) {
+	if c.timeout > 0 {
+		if err := c.conn.SetDeadline(time.Now().Add(c.timeout)); err != nil {
+			return nil, err
+		}
+	}
 	b := c.request[:0]
 	b = append(b, "POST "...)
 	b = append(append(b, c.pathPrefix...), path...)

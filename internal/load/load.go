@@ -98,7 +98,7 @@ func (r Result) Report(b Reporter) {
 }
 
 // Run connects, fills every connection's leases, churns them, and frees them.
-// Only the churn is timed. Requests have no deadline of their own: ending ctx
+// Only the churn is timed. Unless Dial gives requests a deadline, ending ctx
 // is what interrupts a server that hangs.
 func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	if err := cfg.validate(); err != nil {

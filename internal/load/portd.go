@@ -22,6 +22,8 @@ type Portd struct {
 	// NodePrefix and Range must need no escaping in JSON, as names do not.
 	NodePrefix, Range string
 	TTL               time.Duration
+	// Timeout bounds each request.
+	Timeout time.Duration
 }
 
 // Dial is a [Dialer].
@@ -39,7 +41,7 @@ func (p Portd) Dial(ctx context.Context, addr string) (Conn, error) {
 
 func (p Portd) over(conn net.Conn, host string) *portdConn {
 	c := &portdConn{http: newHTTPClient(conn, host), nodePrefix: p.NodePrefix, wish: `"ports":[{}]`}
-	c.http.token, c.http.pathPrefix = p.Token, p.PathPrefix
+	c.http.token, c.http.pathPrefix, c.http.timeout = p.Token, p.PathPrefix, p.Timeout
 	if p.Range != "" {
 		c.wish = `"ports":[{"range":"` + p.Range + `"}]`
 	}

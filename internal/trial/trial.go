@@ -30,6 +30,8 @@ const (
 	// overtime is how long a run may take beyond its duration, to warm up and to
 	// free its leases. Their TTL covers that too, in case the process is killed.
 	overtime = 2 * time.Minute
+	// answerTimeout is twice the time in which a member answers.
+	answerTimeout = 10 * time.Second
 	// stopGrace is how long an interrupted run has to free its leases one by one.
 	stopGrace = 3 * time.Second
 	deleters  = 64
@@ -62,7 +64,7 @@ func New(plan Plan) (_ *Trial, err error) {
 	case plan.Batch < 0 || plan.Batch > api.MaxBatchOps || plan.Batch%2 != 0:
 		return nil, fmt.Errorf("--batch must be an even number up to %d, since a free goes with each allocate", api.MaxBatchOps)
 	case plan.Rate != 0 && !(plan.Rate*plan.Duration.Seconds() >= float64(max(plan.Batch, 1)) && plan.Rate <= 1e9):
-		return nil, errors.New("--rate must be 0, or from one request in the whole duration to a billion a second")
+		return nil, errors.New("--rate must be high enough for one request within --duration, and at most 1e9")
 	}
 	plan.NodePrefix = strings.ToLower(plan.NodePrefix + "-" + rand.Text()[:8] + "-")
 	if _, err := api.NormalizeName("--node-prefix", plan.NodePrefix+load.Node(plan.Nodes).String()); err != nil {
@@ -92,6 +94,9 @@ func (t *Trial) Check(ctx context.Context) error {
 		return err
 	}
 	_, err := t.client.Free(ctx, api.FreeRequest{Node: t.nodeName(0), ID: "none"})
+	if errors.Is(err, api.ErrForbidden) {
+		return fmt.Errorf("%w; bench needs the role agent, and a --node-prefix that the token allows", err)
+	}
 	return err
 }
 
@@ -119,7 +124,7 @@ func (t *Trial) Run(ctx context.Context, progress func(load.Result)) (load.Resul
 
 // dial takes an address as the client does.
 func (t *Trial) dial(ctx context.Context, addr string) (load.Conn, error) {
-	portd := load.Portd{Token: t.plan.Cluster.Token, TLS: t.plan.Cluster.TLS, NodePrefix: t.plan.NodePrefix, Range: t.plan.Range, TTL: t.ttl()}
+	portd := load.Portd{Token: t.plan.Cluster.Token, TLS: t.plan.Cluster.TLS, NodePrefix: t.plan.NodePrefix, Range: t.plan.Range, TTL: t.ttl(), Timeout: answerTimeout}
 	scheme, defaultPort := "http://", "80"
 	if portd.TLS != nil {
 		scheme = "https://"
