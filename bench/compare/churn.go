@@ -17,9 +17,9 @@ type churnSample struct {
 
 // measureChurn writes as fast as it can beside a steady number of leases, to show
 // that disk and memory follow the state and not its history.
-func measureChurn(ctx context.Context, l *lab, opts options, rep *report) (err error) {
+func measureChurn(ctx context.Context, l *lab, opts options, rep *report) error {
 	s := &size{leases: opts.leases / 10}
-	if s.member, err = startFilled(ctx, l, s.leases); err != nil {
+	if err := s.start(ctx, l); err != nil {
 		return err
 	}
 	rep.note("Churn: %s, for %v, beside %s.", batches.title, opts.churn, s.title())

@@ -36,7 +36,7 @@ func measureScale(ctx context.Context, l *lab, opts options, rep *report) error 
 	rep.small, rep.large = &size{leases: opts.leases / 10}, &size{leases: opts.leases}
 	sizes := []*size{rep.small, rep.large}
 	for _, s := range sizes {
-		if s.member, err = startFilled(ctx, l, s.leases); err != nil {
+		if err := s.start(ctx, l); err != nil {
 			return err
 		}
 	}
@@ -53,24 +53,23 @@ func measureScale(ctx context.Context, l *lab, opts options, rep *report) error 
 	return nil
 }
 
-// startFilled returns a member that holds one-port leases, each node's granted among the others'.
-func startFilled(ctx context.Context, l *lab, leases int) (*portdMember, error) {
-	m, err := startPortd(ctx, l, "--name", "a")
-	if err != nil {
-		return nil, err
+// start launches the member and grants its one-port leases, each node's among the others'.
+func (s *size) start(ctx context.Context, l *lab) (err error) {
+	if s.member, err = startPortd(ctx, l, "--name", "a"); err != nil {
+		return err
 	}
-	began, nodes := time.Now(), max(leases/leasesPerNode, 1)
-	for first := 0; first < leases; first += api.MaxBatchOps {
+	began, c := time.Now(), s.member.client()
+	for first := 0; first < s.leases; first += api.MaxBatchOps {
 		var ops []api.BatchOp
-		for i := first; i < min(first+api.MaxBatchOps, leases); i++ {
-			ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: load.Node(i % nodes).String(), ID: "match-" + strconv.Itoa(i), Ports: []api.Port{{}}}})
+		for i := first; i < min(first+api.MaxBatchOps, s.leases); i++ {
+			ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: load.Node(i % s.nodes()).String(), ID: "match-" + strconv.Itoa(i), Ports: []api.Port{{}}}})
 		}
-		if _, err := m.client().Batch(ctx, ops...); err != nil {
-			return nil, err
+		if _, err := c.Batch(ctx, ops...); err != nil {
+			return err
 		}
 	}
-	log.Printf("granted %d leases in %v", leases, time.Since(began).Round(time.Millisecond))
-	return m, m.checkLeases(ctx, leases)
+	log.Printf("granted %d leases in %v", s.leases, time.Since(began).Round(time.Millisecond))
+	return s.member.checkLeases(ctx, s.leases)
 }
 
 func (s *size) churn(ctx context.Context, w *workload, length time.Duration) (load.Result, error) {
