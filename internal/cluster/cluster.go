@@ -36,6 +36,7 @@ type Cluster struct {
 	metrics *metrics
 	applied Task[struct{}, uint64]
 	change  Query[changeQuestion, uint64]
+	level   atomic.Int64
 
 	// managing is held while a replica is opened or closed.
 	managing sync.Mutex
@@ -65,6 +66,7 @@ func Open(config Config) (*Cluster, error) {
 		pacer:   shard.NewPacer(1),
 		metrics: newMetrics(),
 	}
+	c.SetLevel(identity.FeatureLevel)
 	config.Port.SetMembers(identity.Peers)
 	config.Port.Enter(identity.Cluster)
 	config.Port.Handle(proposeMethod, c.answerProposal)

@@ -19,7 +19,7 @@ import (
 // SupportedLevel is the highest feature level that this version has. A version
 // that adds a command, a stored format or a field of the layout raises it, and
 // uses the addition only once the cluster's level has followed.
-const SupportedLevel = 1
+const SupportedLevel = cluster.Level2
 
 // MaxReplicas bounds the replicas of a shard. More only slow every write.
 const MaxReplicas = 9

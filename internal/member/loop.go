@@ -88,6 +88,7 @@ func (m *Members) follow(ctx context.Context, layout Layout) error {
 	if err != nil {
 		return fmt.Errorf("the disk is full or failing: %w", err)
 	}
+	m.Cluster.SetLevel(layout.FeatureLevel)
 	for _, group := range m.Cluster.Shards() {
 		if err := m.followGroup(ctx, layout, group); err != nil {
 			return fmt.Errorf("%s: %w", group, err)
