@@ -77,16 +77,18 @@ func dependOnSources() error {
 }
 
 // Go runs the go tool and returns its output.
-func Go(args ...string) (string, error) {
+func Go(args ...string) (string, error) { return outputOf("go", args...) }
+
+func outputOf(program string, args ...string) (string, error) {
 	var stdout, stderr strings.Builder
-	command := exec.Command("go", args...)
+	command := exec.Command(program, args...)
 	command.Stdout, command.Stderr = &stdout, &stderr
 	err := spawn(command)
 	if err == nil {
 		err = command.Wait()
 	}
 	if err != nil {
-		return "", fmt.Errorf("go %s: %w\n%s", strings.Join(args, " "), err, &stderr)
+		return "", fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, &stderr)
 	}
 	return stdout.String(), nil
 }

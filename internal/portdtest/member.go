@@ -18,6 +18,8 @@ type Member struct {
 	Port int
 	// Flags and Env may be changed between starts.
 	Flags, Env []string
+	// Program is the path of another portd to run, such as [Released]. It may be changed between starts too.
+	Program string
 
 	t testing.TB
 }
@@ -52,7 +54,7 @@ func (m *Member) Start() {
 	}
 	m.http.CloseIdleConnections()
 	args := slices.Concat([]string{"serve", "--data-dir", m.DataDir, "--listen", m.Addr}, m.Flags)
-	m.Process = Command{Args: args, Env: m.Env}.Start(m.t)
+	m.Process = Command{Program: m.Program, Args: args, Env: m.Env}.Start(m.t)
 }
 
 // WaitReady waits until /readyz answers 200.
