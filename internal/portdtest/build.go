@@ -93,16 +93,22 @@ func outputOf(program string, args ...string) (string, error) {
 	return stdout.String(), nil
 }
 
-// Program returns the path of another program. Without it the test is skipped,
-// except where CI=true: a skip there would go unnoticed.
+// Program returns the path of another program, which the test [Lacks] if it is not installed.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	switch {
-	case err != nil && os.Getenv("CI") == "true":
-		t.Fatalf("CI must have %s: %v", name, err)
-	case err != nil:
-		t.Skipf("install %s to run this test: %v", name, err)
+	if err != nil {
+		Lacks(t, "the program %s: %v", name, err)
 	}
 	return path
+}
+
+// Lacks skips a test for want of something that the machine does not have. Where
+// CI=true it fails the test instead, as a skip there would go unnoticed.
+func Lacks(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("CI must have "+format, args...)
+	}
+	t.Skipf("this test needs "+format, args...)
 }

@@ -2,10 +2,12 @@ package portdtest
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -24,8 +26,11 @@ type Client struct {
 }
 
 // NewClient returns a client of the API at HOST:PORT.
-func NewClient(t testing.TB, addr string) *Client {
-	client := &http.Client{Timeout: Patience, Transport: &http.Transport{MaxIdleConnsPerHost: idleConnections}}
+func NewClient(t testing.TB, addr string) *Client { return NewClientWith(t, addr, nil) }
+
+// NewClientWith is [NewClient] with a way of its own to connect.
+func NewClientWith(t testing.TB, addr string, dial func(ctx context.Context, network, addr string) (net.Conn, error)) *Client {
+	client := &http.Client{Timeout: Patience, Transport: &http.Transport{MaxIdleConnsPerHost: idleConnections, DialContext: dial}}
 	t.Cleanup(client.CloseIdleConnections)
 	return &Client{Addr: addr, http: client}
 }

@@ -121,6 +121,16 @@ func (p *Process) Signal(signal os.Signal) {
 	}
 }
 
+// Freeze sends SIGSTOP, and waits until the process stands still.
+func (p *Process) Freeze() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	var status syscall.WaitStatus
+	if _, err := syscall.Wait4(p.Pid(), &status, syscall.WUNTRACED, nil); err != nil || !status.Stopped() {
+		p.t.Fatalf("portd did not stop: status %#x, %v", status, err)
+	}
+}
+
 // Wait waits for the process to end.
 func (p *Process) Wait() Exit {
 	p.t.Helper()

@@ -16,7 +16,7 @@ import (
 // ReleasedCommit is the last release, with which today's members must be able to share a cluster.
 const ReleasedCommit = "86f7c7404d493bf103751fc52feca81e9c337ff5"
 
-var errNoHistory = errors.New("the released version is built from git, in a clone with its full history")
+var errNoHistory = errors.New("git and a clone with its full history, to build the released version")
 
 // Released returns the path of the released portd, built without the race detector.
 // It stays in the user's cache directory, so all packages and runs share one build.
@@ -24,12 +24,10 @@ var errNoHistory = errors.New("the released version is built from git, in a clon
 func Released(t testing.TB) string {
 	t.Helper()
 	path, err := releasedOnce()
-	switch {
-	case errors.Is(err, errNoHistory) && os.Getenv("CI") != "true":
-		t.Skip(err)
-	case err != nil:
-		t.Fatal(err)
+	if errors.Is(err, errNoHistory) {
+		Lacks(t, "%v", err)
 	}
+	NoError(t, err)
 	return path
 }
 
