@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -37,7 +38,6 @@ func TestMetrics(t *testing.T) {
 	m := serve(t, "--shards", "2", "--range", "default=10-19")
 	// With two shards, these hash to 0, 0 and 1.
 	fuller, emptier, other := nodeOn(0), nodeOn(2), nodeOn(1)
-	before := must(m.Metrics())(t)
 	must(m.Allocate(fuller, "secret", api.Port{Count: 4, Protocol: api.TCPUDP}))(t)
 	must(m.Batch(allocateOp(emptier, "a", dynamic, api.Port{HostPort: 80}), allocateOp(emptier, "b"), allocateOp(other, "a", dynamic)))(t)
 	must(m.Free(other, "a"))(t)
@@ -68,12 +68,34 @@ func TestMetrics(t *testing.T) {
 			t.Errorf("%s is %v (present: %t), want %v", series, got, ok, want)
 		}
 	}
-	for series, want := range (portdtest.Metrics{"portd_commit_duration_seconds_count": 5, "portd_commit_batch_size_sum": 6}) {
-		equal(t, "the rise of "+series, metrics[series]-before[series], want)
-	}
 	for series := range metrics {
 		if strings.Contains(series, "secret") || strings.Contains(series, fuller) {
 			t.Errorf("%s has a label that clients choose", series)
 		}
 	}
+}
+
+// These metrics also count what a member commits unasked: its controllers' fences
+// after a start, and ticks. So the rise is never less than the requests explain,
+// and is exact in a period without such commits.
+func TestMetricsCountCommits(t *testing.T) {
+	m := serve(t, "--shards", "1")
+	const commits, operations = 2, 3
+	portdtest.Eventually(t, func() error {
+		before := must(m.Metrics())(t)
+		must(m.Batch(allocateOp("n1", "a"), allocateOp("n1", "b")))(t)
+		must(m.Free("n1", "a"))(t)
+		after := must(m.Metrics())(t)
+
+		rise := func(series string) float64 { return after[series] - before[series] }
+		gotCommits, gotOperations := rise("portd_commit_duration_seconds_count"), rise("portd_commit_batch_size_sum")
+		if gotCommits == commits && gotOperations == operations {
+			return nil
+		}
+		err := fmt.Errorf("counted %v commits of %v operations, want %d of %d", gotCommits, gotOperations, commits, operations)
+		if gotCommits < commits || gotOperations < operations {
+			t.Fatal(err)
+		}
+		return err
+	})
 }
