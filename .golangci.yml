@@ -6,6 +6,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -15,6 +16,10 @@ linters:
     - unparam
     - usetesting
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^t\.Skip(f|Now)?$
+          msg: call portdtest.Lacks, so that CI notices
     nolintlint:
       require-explanation: true
       require-specific: true

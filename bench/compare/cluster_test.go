@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 func buildPortd(t *testing.T) string {
@@ -44,7 +45,7 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 				t.Fatal(err)
 			}
 			if strings.Contains(out.String(), "- Skipped") {
-				t.Skip(out.String())
+				portdtest.Lacks(t, "what the report says that it skipped:\n%s", &out)
 			}
 			wantAll(t, out.String(), row)
 			wantNone(t, out.String(), "one member, C")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 // TestMain lets the test binary stand in for the program when a lab runs it again.
@@ -24,7 +25,7 @@ func diskDir(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	if err := checkRealDisk(dir); err != nil {
-		t.Skipf("TMPDIR: %v", err)
+		portdtest.Lacks(t, "a TMPDIR on a disk: %v", err)
 	}
 	return dir
 }
@@ -45,7 +46,7 @@ func connect(t *testing.T, sys *system) load.Conn {
 	cleanUp(l.close)
 	running, err := sys.start(t.Context(), l)
 	if errors.Is(err, errNotInstalled) {
-		t.Skip(err)
+		portdtest.Lacks(t, "%s: %v", sys.name, err)
 	}
 	if err != nil {
 		t.Fatal(err)

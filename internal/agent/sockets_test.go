@@ -12,7 +12,7 @@ import (
 
 func TestSocketTableShowsWhatIsBound(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux has the table")
+		portdtest.Lacks(t, "the socket table of Linux")
 	}
 	tcp := portdtest.ReservePort(t)
 	udp := tcp + 1

@@ -110,5 +110,5 @@ func Lacks(t testing.TB, format string, args ...any) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("CI must have "+format, args...)
 	}
-	t.Skipf("this test needs "+format, args...)
+	t.Skipf("this test needs "+format, args...) //nolint:forbidigo // this is the one place that skips
 }

@@ -68,19 +68,25 @@ func TestRepeatKeepsTheFirstTTL(t *testing.T) {
 // than the TTL, is added to the life of a lease.
 func survivesOutage(t *testing.T, through member, stop, resume func()) {
 	t.Helper()
-	const ttl, outage = 2 * second, 3 * second
 	// The clock counts up to two ticks of a gap, and a signal takes a moment to land.
 	const slack = second / 2
-	asked := time.Now()
-	through.grant(lasting(ttl, ask("a")))
-	stop()
-	if time.Since(asked) > time.Duration(ttl-slack) {
-		t.Skip("the machine is so busy that the lease may have ended before the outage")
+	// On a busy machine a short lease may end before the outage begins. A longer one is then tried.
+	for _, ttl := range []api.Duration{2 * second, 8 * second, 32 * second} {
+		id, outage := "for-"+time.Duration(ttl).String(), ttl+second
+		asked := time.Now()
+		through.grant(lasting(ttl, ask(id)))
+		stop()
+		if time.Since(asked) > time.Duration(ttl-slack) {
+			resume()
+			continue
+		}
+		time.Sleep(time.Duration(outage))
+		resume()
+		through.awaitEnd(id)
+		tookAtLeast(t, "the expiry", asked, ttl+outage-slack)
+		return
 	}
-	time.Sleep(time.Duration(outage))
-	resume()
-	through.awaitEnd("a")
-	tookAtLeast(t, "the expiry", asked, ttl+outage-slack)
+	t.Fatal("no lease lasted from its grant until the outage")
 }
 
 func TestDowntimeDoesNotCount(t *testing.T) {

@@ -156,19 +156,17 @@ func TestANewBalancerTakesOverNginx(t *testing.T) {
 }
 
 func TestNginxNeedsNoRoot(t *testing.T) {
-	if os.Getuid() != 0 {
-		t.Skip("the other tests show it")
-	}
 	needNginx(t)
 	f, port, home := serve(t), portdtest.ReservePort(t), t.TempDir()
 	program := filepath.Join(home, "portd")
 	portdtest.NoError(t, os.Chmod(filepath.Dir(home), 0o755))
 	portdtest.NoError(t, os.Chmod(home, 0o777))
 	portdtest.Equal(t, "the status of cp", portdtest.Command{Program: "cp", Args: []string{portdtest.Binary(t), program}}.Start(t).Wait().Code, 0)
-	running := portdtest.Command{Program: portdtest.Program(t, "setpriv"), Dir: home, Env: []string{"PATH=/usr/bin:/bin"}, Args: []string{
-		"--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=TERM",
-		program, "balancer", "--addr", f.addrs[0], "--provider", "nginx", "--dir", "nginx", "--bind", front,
-	}}.Start(t)
+	line := []string{program, "balancer", "--addr", f.addrs[0], "--provider", "nginx", "--dir", "nginx", "--bind", front}
+	if os.Getuid() == 0 {
+		line = append([]string{portdtest.Program(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=TERM"}, line...)
+	}
+	running := portdtest.Command{Program: line[0], Args: line[1:], Dir: home, Env: []string{"PATH=/usr/bin:/bin"}}.Start(t)
 	defer running.Stop()
 	f.addNode(2, port+1)
 	f.put(api.Service{Name: "web", Ports: both(port, port+1)})
@@ -179,7 +177,7 @@ func TestNginxListensOnIPv6(t *testing.T) {
 	t.Parallel()
 	probe, err := net.Listen("tcp", "[::1]:0")
 	if err != nil {
-		t.Skipf("this machine has no IPv6: %v", err)
+		portdtest.Lacks(t, "IPv6: %v", err)
 	}
 	defer probe.Close()
 	p, port := provide(t, ""), portdtest.ReservePort(t)

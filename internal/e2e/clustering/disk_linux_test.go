@@ -47,7 +47,7 @@ func hangDisk(t *testing.T, strace string, m *portdtest.Member) *portdtest.Proce
 	portdtest.Eventually(t, func() error {
 		switch log := tracer.Log(); {
 		case strings.Contains(log, "Operation not permitted"):
-			t.Skipf("this system lets strace attach only to its own children: %s", log)
+			portdtest.Lacks(t, "a system that lets strace attach to other processes than its children: %s", log)
 		case !strings.Contains(log, "fdatasync("):
 			return errors.New("no fdatasync hangs yet")
 		}

@@ -147,7 +147,7 @@ func TestTwentySitesNeverCollide(t *testing.T) {
 
 func TestKilledRunGivesItsPortBack(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("only on Linux does the command die with its parent")
+		portdtest.Lacks(t, "Linux, where a command can die with its parent")
 	}
 	m := newMachine(t, 1)
 	s := m.startSite("killed", "--ttl", "2s")

@@ -55,7 +55,7 @@ type fleet struct {
 func newFleet(t *testing.T, flags ...string) *fleet {
 	t.Helper()
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux has the socket table")
+		portdtest.Lacks(t, "the socket table of Linux")
 	}
 	t.Parallel()
 	f := &fleet{t: t, dir: t.TempDir()}

@@ -27,8 +27,8 @@ func inOwnNetwork(t *testing.T) bool {
 	}
 	t.Parallel()
 	must(buildExamples())(t) // or two processes would write them at once
-	if exit := run(unshare, "--net", "--map-root-user", "true"); exit.Code != 0 && os.Getenv("CI") != "true" {
-		t.Skipf("this test needs a network namespace: %s", exit.Stderr)
+	if exit := run(unshare, "--net", "--map-root-user", "true"); exit.Code != 0 {
+		portdtest.Lacks(t, "a network namespace: %s", exit.Stderr)
 	}
 	exit := run(unshare, "--net", "--map-root-user", must(os.Executable())(t), "-test.v", "-test.run", "^"+t.Name()+"$")
 	portdtest.Contains(t, exit.Stdout, "--- PASS: "+t.Name())

@@ -61,8 +61,8 @@ func TestThePackageInstallsAndAllocates(t *testing.T) {
 
 // It installs what is committed, and so finds a file that was never added.
 func TestGoInstallFromAClone(t *testing.T) {
-	if _, err := os.Stat(checkout + "/.git"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("this needs a git checkout")
+	if _, err := os.Stat(checkout + "/.git"); err != nil {
+		portdtest.Lacks(t, "a git checkout: %v", err)
 	}
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, clone, "git", "clone", "--quiet", "file://"+portdtest.Must(filepath.Abs(checkout))(t), ".")
