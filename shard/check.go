@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -31,11 +30,22 @@ func checkFiles(dir string, logger hclog.Logger) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(s.checkLog(), s.Close()); err != nil {
-			return damaged(path, err)
-		}
-		return nil
+		return errors.Join(s.check(), s.Close())
 	})
+}
+
+func (s *store) check() error {
+	snapshot, err := s.snapshots.latest()
+	if err == nil && snapshot.ID != "" {
+		err = s.snapshots.check(snapshot)
+	}
+	if err != nil {
+		return damaged(s.snapshots.path(snapshot), err)
+	}
+	if err := s.checkLog(snapshot); err != nil {
+		return damaged(filepath.Join(s.dir, logFile), err)
+	}
+	return nil
 }
 
 // survivePanic reports as damage what bolt reports by a panic or a bad address.
@@ -103,19 +113,17 @@ func checkFrame(path string, tx *bbolt.Tx) error {
 	return nil
 }
 
-func (s *store) checkLog() error {
+func (s *store) checkLog(snapshot *raft.SnapshotMeta) error {
 	first, firstErr := s.FirstIndex()
 	last, lastErr := s.LastIndex()
-	snapshot, snapshotErr := s.latestSnapshot()
-	if err := errors.Join(firstErr, lastErr, snapshotErr); err != nil {
+	if err := errors.Join(firstErr, lastErr); err != nil {
 		return err
 	}
 	if snapshot.ID == "" && last == 0 && s.mark() == 0 {
 		return nil // a new replica, which no leader has reached yet
 	}
-	// A snapshot's description has no checksum, but its name repeats what matters.
-	if !strings.HasPrefix(snapshot.ID, fmt.Sprintf("%d-%d-", snapshot.Term, snapshot.Index)) {
-		return errors.New("the snapshot that it continues is missing, or its meta.json has changed")
+	if snapshot.ID == "" {
+		return errors.New("the snapshot that it continues is missing, or its meta.json is unreadable")
 	}
 	for index := max(min(first, snapshot.Index+1), 1); index <= last; index++ {
 		var log raft.Log

@@ -1,7 +1,9 @@
 package shard
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -18,14 +20,15 @@ const repeatPause = 30 * time.Second
 
 // newRaftLogger passes Raft's errors to log as warnings, since Raft carries on
 // after them, and the rest of its talk at the debug level.
-func newRaftLogger(log *slog.Logger) hclog.Logger {
+func newRaftLogger(log *slog.Logger, withNames func(string) string) hclog.Logger {
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
-	logger.RegisterSink(&raftSink{log: log, lastWarned: map[string]time.Time{}})
+	logger.RegisterSink(&raftSink{log: log, withNames: withNames, lastWarned: map[string]time.Time{}})
 	return logger
 }
 
 type raftSink struct {
-	log *slog.Logger
+	log       *slog.Logger
+	withNames func(string) string
 
 	mu         sync.Mutex
 	lastWarned map[string]time.Time
@@ -34,10 +37,29 @@ type raftSink struct {
 func (s *raftSink) Accept(_ string, level hclog.Level, message string, args ...any) {
 	// A leader that lacks an entry sends a snapshot, as it does to every new replica.
 	routine := slices.ContainsFunc(args, isLogNotFound)
+	ours := slog.LevelDebug
 	if level >= hclog.Error && !routine && s.isNews(message) {
-		s.log.Warn("raft: "+message, args...)
-	} else {
-		s.log.Debug("raft: "+message, args...)
+		ours = slog.LevelWarn
+	}
+	if !s.log.Enabled(context.Background(), ours) {
+		return
+	}
+	readable := make([]any, len(args))
+	for i, arg := range args {
+		readable[i] = s.withNames(format(arg))
+	}
+	s.log.Log(context.Background(), ours, "raft: "+message, readable...)
+}
+
+// format returns the text of one of Raft's keys or values.
+func format(arg any) string {
+	switch value := arg.(type) {
+	case hclog.Format:
+		return fmt.Sprintf(fmt.Sprint(value[0]), value[1:]...)
+	case raft.Server:
+		return string(value.ID)
+	default:
+		return fmt.Sprint(value)
 	}
 }
 

@@ -39,7 +39,7 @@ type machine struct {
 
 // load restores the latest snapshot, and applies the log after it up to an index.
 func (m *machine) load(upTo uint64) error {
-	snapshot, err := m.store.latestSnapshot()
+	snapshot, err := m.store.snapshots.latest()
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (m *machine) load(upTo uint64) error {
 			err = errors.Join(m.FSM.Restore(state), state.Close())
 		}
 		if err != nil {
-			return damaged(m.store.snapshotPath(snapshot), err)
+			return damaged(m.store.snapshots.path(snapshot), err)
 		}
 	}
 	m.applied.Store(snapshot.Index)
@@ -98,7 +98,7 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 
 // Restore takes a snapshot from the leader, which Raft has just stored.
 func (m *machine) Restore(state io.ReadCloser) error {
-	snapshot, err := m.store.latestSnapshot()
+	snapshot, err := m.store.snapshots.latest()
 	if err != nil {
 		return err
 	}

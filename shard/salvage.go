@@ -2,6 +2,7 @@ package shard
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -16,6 +17,8 @@ type Salvaged struct {
 	// several replicas, the one with the highest term, and then index, has
 	// every committed entry that any of them has.
 	Term, Index uint64
+	// Replicas has each replica that its snapshot or its log names.
+	Replicas []raft.ServerID
 }
 
 // Salvage reads the files of a stopped replica, for when its group has lost its
@@ -36,7 +39,7 @@ func Salvage(dir string) (Salvaged, error) {
 
 func (s *store) salvage() (Salvaged, error) {
 	last, lastErr := s.LastIndex()
-	snapshot, snapshotErr := s.latestSnapshot()
+	snapshot, snapshotErr := s.snapshots.latest()
 	if err := errors.Join(lastErr, snapshotErr); err != nil {
 		return Salvaged{}, err
 	}
@@ -44,10 +47,25 @@ func (s *store) salvage() (Salvaged, error) {
 	if err := m.load(last); err != nil {
 		return Salvaged{}, err
 	}
-	if last <= snapshot.Index {
-		return Salvaged{State: m.View(), Term: snapshot.Term, Index: snapshot.Index}, nil
+	salvaged := Salvaged{State: m.View(), Term: snapshot.Term, Index: snapshot.Index}
+	salvaged.addReplicas(snapshot.Configuration)
+	for index := snapshot.Index + 1; index <= last; index++ {
+		var log raft.Log
+		if err := s.GetLog(index, &log); err != nil {
+			return Salvaged{}, err
+		}
+		salvaged.Term, salvaged.Index = log.Term, index
+		if log.Type == raft.LogConfiguration {
+			salvaged.addReplicas(raft.DecodeConfiguration(log.Data))
+		}
 	}
-	var log raft.Log
-	err := s.GetLog(last, &log)
-	return Salvaged{State: m.View(), Term: log.Term, Index: last}, err
+	return salvaged, nil
+}
+
+func (s *Salvaged) addReplicas(group raft.Configuration) {
+	for _, server := range group.Servers {
+		if !slices.Contains(s.Replicas, server.ID) {
+			s.Replicas = append(s.Replicas, server.ID)
+		}
+	}
 }

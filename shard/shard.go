@@ -55,6 +55,8 @@ type Config struct {
 	// The rest is optional.
 
 	Logger *slog.Logger
+	// WithNames rewrites a value in a message of Raft, which knows replicas only by id.
+	WithNames func(text string) string
 	// Pacer is shared by the shards of one process.
 	Pacer *Pacer
 	// OnCommit is told of each entry that this replica proposed and applied.
@@ -119,7 +121,10 @@ func Open(config Config) (*Shard, error) {
 	if config.OnFailure == nil {
 		config.OnFailure = func(err error) { config.Logger.Error("the replica has stopped serving", "error", err) }
 	}
-	logger := newRaftLogger(config.Logger)
+	if config.WithNames == nil {
+		config.WithNames = func(text string) string { return text }
+	}
+	logger := newRaftLogger(config.Logger, config.WithNames)
 	store, err := openStore(config.Dir, logger)
 	if err != nil {
 		return nil, errors.Join(err, config.Transport.Close())

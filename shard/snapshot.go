@@ -48,7 +48,7 @@ func notify(wake chan<- struct{}) {
 func (s *Shard) snapshotLoop() {
 	growth := &s.machine.growth
 	for {
-		growth.threshold.Store(max(cmp.Or(s.config.SnapshotBytes, defaultSnapshotBytes), s.store.snapshotSize()/snapshotToLog))
+		growth.threshold.Store(max(cmp.Or(s.config.SnapshotBytes, defaultSnapshotBytes), s.store.snapshots.latestSize()/snapshotToLog))
 		select {
 		case <-s.closing.Done():
 			return

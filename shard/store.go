@@ -29,7 +29,7 @@ const (
 type store struct {
 	*raftboltdb.BoltStore
 	dir       string
-	snapshots *raft.FileSnapshotStore
+	snapshots snapshotStore
 	disk      disk
 	recent    recent
 	appends   appends
@@ -62,9 +62,9 @@ func openFiles(dir string, logger hclog.Logger, readOnly bool) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	s := &store{BoltStore: bolt, dir: dir, snapshots: snapshots, disk: disk{dir: dir}}
+	s := &store{BoltStore: bolt, dir: dir, snapshots: snapshotStore{snapshots, filepath.Join(dir, snapshotsDir)}, disk: disk{dir: dir}}
 	if err = s.readJournal(); err == nil && !readOnly {
-		err = s.openJournal()
+		err = errors.Join(s.snapshots.removeUnfinished(""), s.openJournal())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -170,23 +170,4 @@ func (s *store) setMark(index uint64) error { return s.setUint64(markKey, index)
 func (s *store) mark() uint64 {
 	index, _ := s.GetUint64(markKey) // a missing key reads as 0
 	return index
-}
-
-func (s *store) snapshotPath(snapshot *raft.SnapshotMeta) string {
-	return filepath.Join(s.dir, "snapshots", snapshot.ID)
-}
-
-// latestSnapshot returns a zero description if there is none.
-func (s *store) latestSnapshot() (*raft.SnapshotMeta, error) {
-	snapshots, err := s.snapshots.List()
-	if err != nil || len(snapshots) == 0 {
-		return &raft.SnapshotMeta{}, err
-	}
-	return snapshots[0], nil
-}
-
-// snapshotSize returns the bytes of the latest snapshot, or 0 if it cannot tell.
-func (s *store) snapshotSize() int64 {
-	latest, _ := s.latestSnapshot()
-	return latest.Size
 }
