@@ -150,3 +150,20 @@ func (v *View) KindVersion(kind string) uint64 {
 	version, _ := v.kindVersions.Get(kind)
 	return version
 }
+
+// Keys yields the name of each node and the key of each record that has one:
+// all that decides which shard the state belongs to.
+func (v *View) Keys() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name := range v.nodes.Scan {
+			if !yield(name) {
+				return
+			}
+		}
+		for _, record := range v.records.Scan {
+			if record.Key != "" && !yield(record.Key) {
+				return
+			}
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/portd/portd/internal/cluster"
 	"github.com/portd/portd/internal/datadir"
+	"github.com/portd/portd/internal/member"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -25,6 +26,9 @@ func Salvage(paths []string, allowLost bool) (file []byte, err error) {
 		defer func() { err = errors.Join(err, dir.Close()) }()
 		if dirs = append(dirs, dir); dir.Identity().Cluster != dirs[0].Identity().Cluster {
 			return nil, fmt.Errorf("%s and %s belong to different clusters", paths[0], path)
+		}
+		if err := member.CheckUnlabelled(dir); err != nil {
+			return nil, err
 		}
 	}
 

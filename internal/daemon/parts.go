@@ -40,6 +40,12 @@ type parts struct {
 
 // assemble is no method, which spares those who import the package from compiling all the features' generics.
 func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
+	if err := member.CheckUnlabelled(d.dir); err != nil {
+		return nil, err
+	}
+	if err := d.dir.Label(); err != nil {
+		return nil, err
+	}
 	c, err := cluster.Open(cluster.Config{Dir: d.dir, Port: port, Log: d.config.Log, OnFailure: fail})
 	if err != nil {
 		return nil, err

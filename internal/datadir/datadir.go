@@ -5,6 +5,7 @@
 //	state/member.json    who this member is, and the directory's format
 //	state/meta/          a replica of the meta group
 //	state/shard-N/       a replica of shard N
+//	state/*/owner        which replica that directory holds
 //
 // state appears in one rename, so a directory is empty or whole.
 package datadir
@@ -31,6 +32,8 @@ type Dir struct {
 	mu       sync.Mutex
 	identity *Identity // nil while the directory is empty
 	outdated bool      // it is stored under an older format
+	// unlabelled has the groups whose directories had no owner file.
+	unlabelled []string
 }
 
 // Open locks a directory, which it creates if need be. It fails at once if the
@@ -51,7 +54,7 @@ func Open(path string) (*Dir, error) {
 		return d, nil
 	}
 	if err = d.readIdentity(); err == nil {
-		err = d.dropCandidate() // a crash may have left it
+		err = errors.Join(d.checkOwners(), d.dropCandidate()) // a crash may have left the candidate
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -103,7 +106,11 @@ func (d *Dir) Create(identity Identity, fill func(state string) error) error {
 	if err := os.Mkdir(staging, 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(fill(staging), writeIdentity(staging, identity)); err != nil {
+	err := fill(staging)
+	if err == nil {
+		err = errors.Join(identity.writeOwners(staging, Identity{}), writeIdentity(staging, identity))
+	}
+	if err != nil {
 		return errors.Join(err, os.RemoveAll(staging))
 	}
 	if err := durable.RenameDir(staging, d.State()); err != nil {

@@ -52,6 +52,7 @@ func TestOnlyUpdateChangesTheIdentity(t *testing.T) {
 	dir := open(t, t.TempDir())
 	portdtest.NoError(t, dir.Create(datadir.Identity{ID: "a", Replicas: map[string]string{}}, nothing))
 	dir.Identity().Replicas["shard-0"] = "on a copy"
+	portdtest.NoError(t, os.Mkdir(filepath.Join(dir.State(), "meta"), 0o700))
 	portdtest.NoError(t, dir.Update(func(i *datadir.Identity) { i.Replicas["meta"] = "a/1" }))
 	portdtest.Equal(t, "the replicas", reopen(t, dir).Identity().Replicas, map[string]string{"meta": "a/1"})
 }

@@ -63,13 +63,17 @@ func (d *Dir) Identity() Identity {
 	return d.identity.clone()
 }
 
-// Update stores a change to the identity, if it is one.
+// Update stores a change to the identity, if it is one. The directory of a
+// replica that it adds must exist.
 func (d *Dir) Update(change func(*Identity)) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	next := d.identity.clone()
 	if change(&next); reflect.DeepEqual(&next, d.identity) {
 		return nil
+	}
+	if err := next.writeOwners(d.State(), *d.identity); err != nil {
+		return err
 	}
 	if err := writeIdentity(d.State(), next); err != nil {
 		return err
