@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/portd/portd/internal/beat"
@@ -13,9 +14,6 @@ import (
 const (
 	// keepAlivePeriod is how often the answering side shows that it is there.
 	keepAlivePeriod = 2 * beat.Period
-	// silenceLimit is how long a caller waits for any sign of it. A frozen or
-	// cut-off peer does not close its connections.
-	silenceLimit = 2 * time.Second
 
 	readBuffer = 64 << 10
 )
@@ -60,17 +58,22 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 	send := out.putPatiently
 	p.answering.Add(1)
 	defer p.answering.Add(-1)
-	go p.keepAlive(ctx, send)
+	var clock keepAliveClock
+	clock.note()
+	go p.keepAlive(ctx, out, &clock)
 
 	limit := uint32(maxBody)
 	if stranger {
 		limit = maxStrangerBody
 	}
 	var cancels sync.Map // of the calls that are running, by number
-	in := bufio.NewReaderSize(conn, readBuffer)
-	for {
+	source := &impatientReader{conn: conn}
+	in := bufio.NewReaderSize(source, readBuffer)
+	// A stranger makes one call. Whatever it sends next cancels that.
+	for frames := 0; !stranger || frames < 2; frames++ {
+		source.idle.Store(in.Buffered() == 0)
 		request, err := readFrame(in, limit)
-		if err != nil {
+		if err != nil || clock.hasLapsed() {
 			return
 		}
 		switch r := p.handler(request.tag, stranger); {
@@ -94,16 +97,32 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 	}
 }
 
-func (p *Port) keepAlive(ctx context.Context, send func(frame)) {
+func (p *Port) keepAlive(ctx context.Context, out *outbox, clock *keepAliveClock) {
 	for leaving := p.leaving; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-leaving:
 			leaving = nil
-			send(frame{tag: tagGoodbye})
+			go out.putPatiently(frame{tag: tagGoodbye})
 		case <-time.After(beat.Until(keepAlivePeriod)):
-			send(frame{tag: tagKeepAlive})
+			if clock.hasLapsed() {
+				out.close()
+				return
+			}
+			clock.note()
+			_, _ = out.put(frame{tag: tagKeepAlive}) // a full outbox has bytes to send anyway
 		}
 	}
+}
+
+// keepAliveClock has when a connection's last keep-alive was due. After a longer gap than
+// callers wait for, this process has stood still, and the caller has given up on
+// the calls that wait in the socket. To run them now could undo later work.
+type keepAliveClock struct{ last atomic.Pointer[time.Time] }
+
+func (c *keepAliveClock) note() { c.last.Store(new(time.Now())) }
+
+func (c *keepAliveClock) hasLapsed() bool {
+	return time.Since(*c.last.Load()) > silenceLimit+keepAlivePeriod
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"time"
 )
 
 var (
@@ -15,27 +14,34 @@ var (
 	ErrNotSent = errors.New("the peer is out of reach")
 	// ErrNoAnswer means that a call may have run.
 	ErrNoAnswer = errors.New("the peer did not answer")
+
+	errRefused = fmt.Errorf("%w: it is starting, or its version lacks the call", ErrNotSent)
 )
 
 // Call runs a method on a member, over the one connection that all calls to it
 // share. It fails with [ErrNotSent] or [ErrNoAnswer].
 func (p *Port) Call(ctx context.Context, member, method string, request []byte) ([]byte, error) {
-	return p.linkTo(member).call(ctx, method, request)
+	return p.linkTo(linkKey{member: member}).call(ctx, method, request)
 }
 
 // callAlone makes a call on a connection of its own.
 func (p *Port) callAlone(ctx context.Context, dial func(context.Context) (net.Conn, error), method string, request []byte) ([]byte, error) {
-	connCtx, hangUp := context.WithCancel(p.ctx)
-	defer hangUp()
-	l := newLink()
-	go l.run(func() (net.Conn, error) { return dial(connCtx) }, func() {})
+	l := startLink(p.ctx, dial, func() {})
+	defer l.hangUp()
 	return l.call(ctx, method, request)
 }
 
-// linkTo returns the link to a member, and starts one if there is none.
-func (p *Port) linkTo(member string) *link {
+// linkKey names a link. Probes have a link of their own, so that they neither
+// wait behind other calls nor hold them up.
+type linkKey struct {
+	member string
+	probes bool
+}
+
+// linkTo returns a link to a member, and starts it if there is none.
+func (p *Port) linkTo(key linkKey) *link {
 	p.mu.RLock()
-	l := p.links[member]
+	l := p.links[key]
 	p.mu.RUnlock()
 	if l != nil {
 		return l
@@ -43,17 +49,30 @@ func (p *Port) linkTo(member string) *link {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.links[member] == nil {
-		p.links[member] = newLink()
-		go p.links[member].run(
-			func() (net.Conn, error) { return p.dialMember(p.ctx, member, nil) },
+	if p.links[key] == nil {
+		p.links[key] = startLink(p.ctx,
+			func(ctx context.Context) (net.Conn, error) { return p.dialLink(ctx, key.member) },
 			sync.OnceFunc(func() {
 				p.mu.Lock()
 				defer p.mu.Unlock()
-				delete(p.links, member)
+				delete(p.links, key)
 			}))
 	}
-	return p.links[member]
+	return p.links[key]
+}
+
+// dialLink makes the probes of a member dial again if it fails. A firewall may
+// refuse new connections and spare theirs, and they would miss that.
+func (p *Port) dialLink(ctx context.Context, member string) (net.Conn, error) {
+	conn, err := p.dialMember(ctx, member, nil)
+	if err != nil {
+		p.mu.RLock()
+		defer p.mu.RUnlock()
+		if probes := p.links[linkKey{member: member, probes: true}]; probes != nil {
+			probes.hangUp()
+		}
+	}
+	return conn, err
 }
 
 // link is one connection for calls, from its dial to its first failure.
@@ -62,6 +81,7 @@ type link struct {
 	dialled chan struct{}
 	out     *outbox
 	dialErr error
+	hangUp  context.CancelFunc
 
 	mu       sync.Mutex
 	lastCall uint64
@@ -78,14 +98,19 @@ type outcome struct {
 	err    error
 }
 
-func newLink() *link {
-	return &link{dialled: make(chan struct{}), pending: map[uint64]pendingCall{}}
+// startLink starts a link that lasts no longer than ctx.
+func startLink(ctx context.Context, dial func(context.Context) (net.Conn, error), retire func()) *link {
+	ctx, hangUp := context.WithCancel(ctx)
+	l := &link{dialled: make(chan struct{}), hangUp: hangUp, pending: map[uint64]pendingCall{}}
+	go l.run(ctx, dial, retire)
+	return l
 }
 
 // run dials, and delivers answers until the connection fails. It calls retire
 // before any caller hears of that, so that a retry gets a new link.
-func (l *link) run(dial func() (net.Conn, error), retire func()) {
-	conn, err := dial()
+func (l *link) run(ctx context.Context, dial func(context.Context) (net.Conn, error), retire func()) {
+	defer l.hangUp()
+	conn, err := dial(ctx)
 	if err != nil {
 		retire()
 		l.dialErr = err
@@ -112,7 +137,7 @@ func (l *link) run(dial func() (net.Conn, error), retire func()) {
 }
 
 func (l *link) deliverAnswers(conn net.Conn, retire func()) error {
-	in := bufio.NewReaderSize(impatientReader{conn}, readBuffer)
+	in := bufio.NewReaderSize(&impatientReader{conn: conn}, readBuffer)
 	for parting := false; !parting || !l.closeIfIdle(); {
 		f, err := readFrame(in, maxBody)
 		if err != nil {
@@ -124,7 +149,7 @@ func (l *link) deliverAnswers(conn net.Conn, retire func()) error {
 			retire()
 		case !waiting: // a keep-alive, or the caller has given up
 		case f.tag == tagRefused:
-			call.outcome <- outcome{err: fmt.Errorf("%w: it is starting, or its version lacks the call", ErrNotSent)}
+			call.outcome <- outcome{err: errRefused}
 		default:
 			call.outcome <- outcome{answer: f.body}
 		}
@@ -184,14 +209,4 @@ func (l *link) forget(number uint64) (pendingCall, bool) {
 	call, ok := l.pending[number]
 	delete(l.pending, number)
 	return call, ok
-}
-
-// impatientReader fails when no byte comes for silenceLimit.
-type impatientReader struct{ conn net.Conn }
-
-func (r impatientReader) Read(p []byte) (int, error) {
-	if err := r.conn.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
-		return 0, err
-	}
-	return r.conn.Read(p)
 }

@@ -66,6 +66,12 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 	if err != nil {
 		return nil, err
 	}
+	if h.Raft == nil {
+		// The peer's keep-alives may still arrive while a call is stuck on its way there.
+		setAckTimeout(conn, silenceLimit)
+	} else {
+		setAckTimeout(conn, ackTimeout)
+	}
 	conn = bind(ctx, p.secured(conn, tls.Client))
 
 	var w welcome
@@ -91,8 +97,10 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 	return conn, nil
 }
 
-// admit greets an accepted connection and hands it to its user.
-func (p *Port) admit(conn net.Conn) {
+// admit greets an accepted connection and hands it to its user. It calls
+// release once the connection no longer counts as a stranger's.
+func (p *Port) admit(conn net.Conn, release func()) {
+	defer release()
 	var h hello
 	if err := errors.Join(conn.SetDeadline(time.Now().Add(helloTimeout)), readGreeting(conn, &h)); err != nil {
 		p.log.Debug("turned a peer away", "from", conn.RemoteAddr().String(), "reason", err)
@@ -111,10 +119,16 @@ func (p *Port) admit(conn net.Conn) {
 	switch err := errors.Join(writeGreeting(conn, w), conn.SetDeadline(time.Time{})); {
 	case err != nil || refusal != "":
 		_ = conn.Close()
+	case h.To == "":
+		ctx, cancel := context.WithTimeout(p.ctx, strangerTimeout)
+		defer cancel()
+		p.answerCalls(bind(ctx, conn), true)
 	case stream != nil:
+		release()
 		stream.deliver(conn)
 	default:
-		p.answerCalls(conn, h.To == "")
+		release()
+		p.answerCalls(conn, false)
 	}
 }
 

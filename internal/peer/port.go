@@ -34,6 +34,8 @@ type Port struct {
 	log    *slog.Logger
 	book   addressBook
 
+	strangers strangers
+
 	// ctx ends when the port closes, and every connection with it.
 	ctx   context.Context
 	close context.CancelFunc
@@ -45,7 +47,8 @@ type Port struct {
 	mu       sync.RWMutex
 	handlers map[string]registered
 	streams  map[int]*raftStream // by group
-	links    map[string]*link    // by member
+	links    map[linkKey]*link
+	reach    map[string]Reach // by member
 }
 
 // Plain is the secure of a port without TLS.
@@ -60,10 +63,11 @@ func Serve(listener net.Listener, secure func() *tls.Config, id, advertise strin
 		leaving:  make(chan struct{}),
 		handlers: map[string]registered{},
 		streams:  map[int]*raftStream{},
-		links:    map[string]*link{},
+		links:    map[linkKey]*link{},
 	}
 	p.cluster.Store(new(string))
 	p.ctx, p.close = context.WithCancel(context.Background())
+	p.Handle(probeMethod, answerProbe)
 	go p.acceptLoop()
 	return p
 }
@@ -103,7 +107,9 @@ func (p *Port) acceptLoop() {
 			p.log.Debug("cannot accept a peer", "error", err)
 			time.Sleep(acceptPause)
 		default:
-			go p.admit(bind(p.ctx, p.secured(conn, tls.Server)))
+			setAckTimeout(conn, ackTimeout)
+			conn = bind(p.ctx, p.secured(conn, tls.Server))
+			go p.admit(conn, p.strangers.add(conn))
 		}
 	}
 }

@@ -61,7 +61,7 @@ type raftStream struct {
 
 func (s *raftStream) deliver(conn net.Conn) {
 	select {
-	case s.accepted <- bind(s.ctx, conn):
+	case s.accepted <- newRequestConn(bind(s.ctx, conn)):
 	case <-s.ctx.Done():
 	}
 }
