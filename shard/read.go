@@ -79,6 +79,9 @@ func (s *Shard) confirmLeadership() bool {
 }
 
 func (s *Shard) heartbeat(to raft.ServerID, term uint64) bool {
+	if s.transport.isStuck(to) {
+		return false
+	}
 	transport := s.config.Transport
 	request := raft.AppendEntriesRequest{
 		RPCHeader: raft.RPCHeader{

@@ -43,6 +43,7 @@ type follower struct {
 	// answeredAt is when it last accepted any append, heartbeats included.
 	answeredAt  time.Time
 	heartbeatAt time.Time // when the last was sent
+	stuckAt     time.Time // when the append in flight is overdue, if there is one
 	notice      notice    // the last that it accepted
 	snapshot    uint64    // the index of the last one that it took
 	// failed has a signal after a message that it did not accept.
@@ -99,9 +100,15 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 			t.shard.pause(beat.Until(beat.Period))
 		}
 		t.update(id, func(f *follower) { f.heartbeatAt = time.Now() })
+		if t.isStuck(id) {
+			return errStuckAppend
+		}
 	} else if isNotice && t.holdBack(id, said) {
 		*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true}
 		return nil
+	}
+	if len(request.Entries) > 0 {
+		defer t.beginAppend(id, request.Entries)()
 	}
 
 	if err := t.persist(id, to, request, response); err != nil || !response.Success {

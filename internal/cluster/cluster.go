@@ -37,6 +37,7 @@ type Cluster struct {
 	applied Task[struct{}, uint64]
 	change  Query[changeQuestion, uint64]
 	level   atomic.Int64
+	names   atomic.Pointer[map[string]string]
 
 	// managing is held while a replica is opened or closed.
 	managing sync.Mutex

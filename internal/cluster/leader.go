@@ -33,18 +33,25 @@ func (c *Cluster) leaderOf(group Group) string {
 // target returns the member to try next for a group: its leader as far as is
 // known, or else each member in turn. A member that does not lead says who does.
 func (c *Cluster) target(group Group) string {
-	if leader := c.leaderOf(group); leader != "" {
+	if leader := c.Leader(group); leader != "" {
 		return leader
-	}
-	slot := c.slot(group)
-	if hint := slot.hint.Load(); hint != nil {
-		return *hint
 	}
 	others := c.config.Port.Others()
 	if len(others) == 0 {
 		return c.config.Port.ID()
 	}
-	return others[slot.guesses.Add(1)%uint32(len(others))]
+	return others[c.slot(group).guesses.Add(1)%uint32(len(others))]
+}
+
+// Leader returns the member that led a group when this one last heard of it, or "".
+func (c *Cluster) Leader(group Group) string {
+	if leader := c.leaderOf(group); leader != "" {
+		return leader
+	}
+	if hint := c.slot(group).hint.Load(); hint != nil {
+		return *hint
+	}
+	return ""
 }
 
 // redirect is the answer of a member that does not lead.

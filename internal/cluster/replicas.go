@@ -42,6 +42,7 @@ func (c *Cluster) open(group Group, id string) error {
 		Dir:       c.dirOf(group),
 		Transport: c.config.Port.RaftTransport(int(group), id),
 		Logger:    c.config.Log.With("group", group.String()),
+		WithNames: c.withNames,
 		Pacer:     c.pacer,
 		OnCommit:  c.metrics.observeCommit,
 		OnFailure: func(err error) {

@@ -88,11 +88,19 @@ func (d *Door) answerJoin(ctx context.Context, joiner member.Member) (member.Lay
 	}
 	ctx, cancel := context.WithTimeout(ctx, admitTimeout)
 	defer cancel()
-	layout, err := members.Admit(ctx, joiner)
+	layout, err := members.Admit(ctx, joiner, d.hasMovedOut)
 	if err == nil {
 		d.config.Log.Info("admitted a member", "member", joiner.Name, "peer-address", joiner.PeerAddress)
 	}
 	return layout, err
+}
+
+// hasMovedOut reports whether another process answers at a member's address.
+func (d *Door) hasMovedOut(ctx context.Context, m member.Member) bool {
+	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+	defer cancel()
+	g, err := d.greet.CallAddress(ctx, m.PeerAddress, struct{}{})
+	return err == nil && g.Self.ID != m.ID
 }
 
 // contact is the outcome of greeting one address.

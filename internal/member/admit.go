@@ -9,15 +9,20 @@ import (
 
 // Admit enters an empty member into the layout, and returns that. Under the
 // name of a dead member it takes that one's place. To repeat it is safe.
-func (m *Members) Admit(ctx context.Context, joiner Member) (Layout, error) {
+// hasMovedOut reports whether another process listens at a member's address.
+func (m *Members) Admit(ctx context.Context, joiner Member, hasMovedOut func(context.Context, Member) bool) (Layout, error) {
 	return m.update(ctx, func(l *Layout) error {
-		if namesake := l.byName(joiner.Name); namesake != nil && namesake.ID != joiner.ID {
+		answers := m.survey(ctx, l.Members)
+		if namesake := l.byName(joiner.Name); namesake != nil && namesake.ID != joiner.ID && !answers.isAlive(namesake.ID) {
 			if err := m.checkQuorums(ctx); err != nil {
 				return api.Errorf(api.ErrUnavailable, "%s cannot be replaced while a shard has no quorum, since that may need its data: %s",
 					joiner.Name, api.AsError(err).Message)
 			}
+			if !answers.hasLost(namesake.ID) && !hasMovedOut(ctx, *namesake) {
+				return api.Errorf(api.ErrUnavailable, "the member named %s, at %s, does not answer; it is replaced once no member has reached it for %d s",
+					joiner.Name, namesake.PeerAddress, lostProbes)
+			}
 		}
-		answers := m.survey(ctx, l.Members)
 		return l.admit(joiner, func(id string) bool { return id == joiner.ID || answers.isAlive(id) })
 	})
 }

@@ -124,6 +124,14 @@ func (l Layout) Peers() map[string]string {
 	return peers
 }
 
+func (l Layout) names() map[string]string {
+	names := map[string]string{}
+	for _, m := range l.Members {
+		names[m.ID] = m.Name
+	}
+	return names
+}
+
 // Wanted returns the members that should vote in a group, and those that
 // should only follow it.
 func (l Layout) Wanted(group cluster.Group) (voters, followers []string) {

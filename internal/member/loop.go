@@ -26,6 +26,7 @@ var errLater = errors.New("not now")
 // Run does this member's part until ctx ends. It returns early with
 // [ErrRemoved], or with a fault that waiting cannot mend.
 func (m *Members) Run(ctx context.Context) error {
+	go m.Port.Probe(ctx)
 	for steerer := newSteerer(m); ctx.Err() == nil; {
 		before := m.outlook()
 		found, err := m.pass(ctx, steerer)
@@ -82,6 +83,7 @@ func (m *Members) follow(ctx context.Context, layout Layout) error {
 		return err
 	}
 	m.Port.SetMembers(layout.Peers())
+	m.Cluster.SetNames(layout.names())
 	err := m.Dir.Update(func(i *datadir.Identity) {
 		i.Name, i.Peers, i.FeatureLevel = m.Self.Name, layout.Peers(), layout.FeatureLevel
 	})

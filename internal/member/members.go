@@ -48,6 +48,8 @@ func New(config Config) *Members {
 	m.replicas = cluster.NewTask(m.Cluster, "member.replicas", func(ctx context.Context, replica *shard.Shard, _ struct{}) ([]shard.Replica, error) {
 		return replica.CommittedReplicas(ctx)
 	})
+	known, _ := LayoutIn(m.Cluster.LocalMeta())
+	m.Cluster.SetNames(known.names())
 	return m
 }
 

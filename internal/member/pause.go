@@ -31,6 +31,8 @@ const (
 type outlook struct {
 	layout uint64
 	reigns []reign
+	// unreached has the members that missed this one's last probe.
+	unreached []string
 }
 
 type reign struct {
@@ -41,10 +43,15 @@ type reign struct {
 
 func (m *Members) outlook() (o outlook) {
 	o.layout = layoutKind.Version(m.Cluster.LocalMeta())
+	o.unreached = unreached(m.Port.Reach())
 	for _, replica := range m.Cluster.Replicas() {
 		o.reigns = append(o.reigns, reign{replica.Leader(), replica.Progress().Term, replica.Leading()})
 	}
 	return o
+}
+
+func (o outlook) equal(other outlook) bool {
+	return o.layout == other.layout && slices.Equal(o.reigns, other.reigns) && slices.Equal(o.unreached, other.unreached)
 }
 
 // pause waits for the next pass, which comes early if the outlook changes.
@@ -59,7 +66,7 @@ func (m *Members) pause(ctx context.Context, found urgency, before outlook) {
 	}
 	for range longest / beat.Period {
 		sleep(ctx, beat.Until(beat.Period))
-		if now := m.outlook(); ctx.Err() != nil || now.layout != before.layout || !slices.Equal(now.reigns, before.reigns) {
+		if ctx.Err() != nil || !m.outlook().equal(before) {
 			return
 		}
 	}

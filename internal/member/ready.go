@@ -2,7 +2,10 @@ package member
 
 import (
 	"context"
+	"fmt"
 	"slices"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cluster"
@@ -19,7 +22,10 @@ func (m *Members) Ready(ctx context.Context) error {
 	if m.stopping.Load() {
 		return api.Errorf(api.ErrUnavailable, "this member is stopping")
 	}
-	if err := m.Cluster.Ready(ctx); err != nil || m.wasReady.Load() {
+	if err := m.Cluster.Ready(ctx); err != nil {
+		return err
+	}
+	if err := m.checkLinks(ctx); err != nil || m.wasReady.Load() {
 		return err
 	}
 	layout, err := m.Layout(ctx)
@@ -48,6 +54,30 @@ func (m *Members) Ready(ctx context.Context) error {
 		m.wasReady.Store(true)
 	}
 	return err
+}
+
+// checkLinks finds the faults that a small call to each leader gets past: a
+// link that works one way or loses large packets, and one that is down between
+// a shard's leader and meta's, which places servers and reserves node ports.
+func (m *Members) checkLinks(ctx context.Context) error {
+	layout, _ := LayoutIn(m.Cluster.LocalMeta())
+	leaders := map[cluster.Group]string{}
+	involved := []Member{m.Self}
+	for _, group := range m.Cluster.Groups() {
+		leaders[group] = m.Cluster.Leader(group)
+		if !slices.ContainsFunc(involved, func(member Member) bool { return member.ID == leaders[group] }) {
+			involved = append(involved, Member{ID: leaders[group]})
+		}
+	}
+	answers := m.survey(ctx, involved)
+	return m.Cluster.Check(ctx, func(_ context.Context, group cluster.Group) (fault string) {
+		for _, caller := range []string{m.Self.ID, leaders[cluster.Meta]} {
+			if answers.isLinkDown(caller, leaders[group]) {
+				return fmt.Sprintf("is led by %s, whose link with %s is down", layout.nameOf(raft.ServerID(leaders[group])), layout.nameOf(raft.ServerID(caller)))
+			}
+		}
+		return ""
+	})
 }
 
 // countsOn reports whether a member has the vote that it should have in a

@@ -15,13 +15,15 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// statusTimeout is how long a member has to answer before it counts as dead.
+// statusTimeout is how long a member has to answer a survey.
 const statusTimeout = time.Second
 
 // status is a member's own account of itself.
 type status struct {
 	Stopping bool                            `json:"stopping,omitzero"`
 	Groups   map[cluster.Group]replicaStatus `json:"groups"`
+	// Reach is by member. One of feature level 1 sends none.
+	Reach map[string]peer.Reach `json:"reach,omitempty"`
 }
 
 type replicaStatus struct {
@@ -33,7 +35,7 @@ type replicaStatus struct {
 }
 
 func (m *Members) answerStatus(context.Context, struct{}) (status, error) {
-	s := status{Stopping: m.stopping.Load(), Groups: map[cluster.Group]replicaStatus{}}
+	s := status{Stopping: m.stopping.Load(), Groups: map[cluster.Group]replicaStatus{}, Reach: m.Port.Reach()}
 	for group, replica := range m.Cluster.Replicas() {
 		s.Groups[group] = replicaStatus{
 			ID: replica.ID(), Leading: replica.Leading(), Progress: replica.Progress(),

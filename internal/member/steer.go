@@ -46,13 +46,20 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 		}
 	}
 	answers = s.members.survey(ctx, layout.Members)
+	if answers.hasMissedProbe() {
+		found = unsettled
+	}
 
+	// The steps run side by side, as one in a group that cannot commit takes seconds.
+	var stepping sync.WaitGroup
+	defer stepping.Wait()
 	for group, replica := range led {
 		state := groupState{
 			leader:        replica.ID(),
 			replicas:      replica.Replicas(),
 			hasPreference: group != cluster.Meta,
 			staying:       layout.isStaying,
+			links:         func(member string) linkCount { return answers.countLinks(member, layout.Members) },
 			seen:          s.groups[group].observe(group, answers, replica.Progress().Stored),
 		}
 		state.voters, state.followers = layout.Wanted(group)
@@ -67,7 +74,7 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 		if next.action == handOver {
 			delete(s.groups, group) // if it fails, do not try again at once
 		}
-		s.take(next, group, replica, layout)
+		stepping.Go(func() { s.take(next, group, replica, layout) })
 	}
 	return answers, found
 }

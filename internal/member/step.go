@@ -19,6 +19,8 @@ type groupState struct {
 	hasPreference bool
 	// staying reports whether a member is in the cluster and not leaving it.
 	staying func(member string) bool
+	// links counts the members that a member can talk to.
+	links func(member string) linkCount
 	// seen has the replica of each member that answered. Its ID is empty if
 	// the member runs none.
 	seen map[string]sighting
@@ -51,6 +53,9 @@ type step struct {
 // new replica joins without a vote, catches up and is promoted before an old
 // one goes, and no step leaves the group without a live majority.
 func (g groupState) nextStep() step {
+	if heir := g.betterLinked(); heir != "" {
+		return step{handOver, heir}
+	}
 	for _, r := range g.replicas {
 		if g.isGhost(r.ID) || !r.Voter && !g.isWanted(r.ID) {
 			return step{remove, r.ID}
@@ -79,10 +84,30 @@ func (g groupState) nextStep() step {
 	if s, found := g.retire(missing); found {
 		return s
 	}
-	if g.hasPreference && len(g.voters) > 0 && g.voters[0] != peer.MemberOf(g.leader) && g.seen[g.voters[0]].steady {
+	if g.hasPreference && len(g.voters) > 0 && g.mayTakeOver(g.voters[0]) {
 		return step{handOver, g.seen[g.voters[0]].id}
 	}
 	return step{action: stay}
+}
+
+// betterLinked returns the voter with most links, if it has more than the leader.
+// Raft is content with a leader that reaches a majority, but every member
+// forwards requests to it, and the meta group's leader calls all the others.
+func (g groupState) betterLinked() (heir raft.ServerID) {
+	most := g.links(peer.MemberOf(g.leader)).atMost
+	for _, member := range g.voters {
+		seen, links := g.seen[member], g.links(member).atLeast
+		if links > most && seen.caughtUp && slices.Contains(g.replicas, shard.Replica{ID: seen.id, Voter: true}) {
+			heir, most = seen.id, links
+		}
+	}
+	return heir
+}
+
+// mayTakeOver reports whether a member may be handed the lead for the sake of balance.
+func (g groupState) mayTakeOver(member string) bool {
+	leader := peer.MemberOf(g.leader)
+	return member != leader && g.seen[member].steady && g.links(member).atMost >= g.links(leader).atMost
 }
 
 // retire chooses an unwanted voter to go, the dead first and the leader last.
@@ -92,9 +117,10 @@ func (g groupState) retire(missing bool) (step, bool) {
 	for _, r := range g.replicas {
 		switch {
 		case g.isWanted(r.ID):
+		case !g.hasMajorityWithout(r.ID): // even one that seems dead may only have missed the survey
 		case !g.isAlive(r.ID):
 			return step{remove, r.ID}, true
-		case (!missing || !g.staying(peer.MemberOf(r.ID))) && g.hasMajorityWithout(r.ID):
+		case !missing || !g.staying(peer.MemberOf(r.ID)):
 			live = append(live, r.ID)
 		}
 	}

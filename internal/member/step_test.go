@@ -20,6 +20,8 @@ type scene struct {
 	wanted, wantedFollowers string
 
 	dead, leaving string
+	// cutOff members lack a link that the others have.
+	cutOff string
 	// A member may run no replica yet, lag, have caught up just now, or have made its replica anew.
 	empty, behind, unsteady, reborn string
 }
@@ -28,6 +30,12 @@ func (s scene) state() groupState {
 	g := groupState{
 		leader: raft.ServerID(s.voters[:1]), voters: idsIn(s.wanted), followers: idsIn(s.wantedFollowers),
 		hasPreference: true, staying: allBut(s.leaving), seen: map[string]sighting{},
+		links: func(member string) linkCount {
+			if strings.Contains(s.cutOff, member) {
+				return linkCount{1, 1}
+			}
+			return linkCount{2, 2}
+		},
 	}
 	for _, id := range idsIn(s.voters + s.nonVoters) {
 		g.replicas = append(g.replicas, shard.Replica{ID: raft.ServerID(id), Voter: strings.Contains(s.voters, id)})
@@ -74,6 +82,12 @@ func TestNextStep(t *testing.T) {
 		"or waits for one":                   {scene{voters: "ab", wanted: "b", behind: "b"}, step{wait, ""}},
 		"the preferred leader gets the lead": {scene{voters: "abc", wanted: "bac"}, step{handOver, "b"}},
 		"but only once it is steady":         {scene{voters: "abc", wanted: "bac", unsteady: "b"}, step{stay, ""}},
+
+		"a leader that lacks a link hands over":  {scene{voters: "abc", wanted: "abc", cutOff: "ab"}, step{handOver, "c"}},
+		"but not to one that lags":               {scene{voters: "abc", wanted: "abc", cutOff: "ab", behind: "c"}, step{stay, ""}},
+		"nor to one without a vote":              {scene{voters: "ab", nonVoters: "c", wanted: "abc", cutOff: "ab"}, step{promote, "c"}},
+		"and does not get the lead back":         {scene{voters: "cab", wanted: "abc", cutOff: "ab"}, step{stay, ""}},
+		"one that missed a survey may be needed": {scene{voters: "abc", wanted: "ab", dead: "bc", leaving: "c"}, step{stay, ""}},
 	} {
 		if got := test.state().nextStep(); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)

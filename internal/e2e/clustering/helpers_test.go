@@ -69,7 +69,7 @@ func tryRemove(m *portdtest.Member, name string) (api.DeleteResponse, error) {
 	return portdtest.Call[api.DeleteResponse](m.Client, http.MethodDelete, "/v1/cluster/members/"+name, "")
 }
 
-// remove also repeats a refusal, as a member that is slow to answer counts as dead.
+// remove also repeats a refusal, as portd counts only on members that answer within a second.
 func remove(t *testing.T, through *portdtest.Member, name string) {
 	t.Helper()
 	portdtest.Eventually(t, func() error { return portdtest.ErrorOf(tryRemove(through, name)) })
