@@ -43,8 +43,20 @@ type Watch struct {
 	Wait  Duration
 }
 
+// DeleteOptions are the query parameters of a DELETE.
+type DeleteOptions struct {
+	// UID, if given, is the one that the object must have. It keeps a late or
+	// repeated request from deleting a newer object of the same name.
+	UID string
+	// Force also ends what would keep the object. Only nodes, sets and services take it.
+	Force bool
+}
+
+// Selects reports whether the request is for an object with the given UID.
+func (o DeleteOptions) Selects(uid string) bool { return o.UID == "" || o.UID == uid }
+
 // DeleteResponse answers the DELETE of an object.
 type DeleteResponse struct {
-	// Deleted is false if there was no such object.
+	// Deleted is false if there was no such object, or it has another uid.
 	Deleted bool `json:"deleted"`
 }

@@ -46,7 +46,9 @@ type Placement struct {
 	// Overflow makes a request that fits nowhere Pending, instead of refused.
 	Overflow bool `json:"overflow,omitzero"`
 
-	// These are read-only too. Serial is that of the lease.
+	// These are read-only too. Serial is that of the lease. UID tells a placement
+	// from a later one of its name, and stays when it moves.
+	UID       string   `json:"uid,omitzero"`
 	Serial    uint64   `json:"serial,omitzero"`
 	ExpiresIn Duration `json:"expiresIn,omitzero"`
 	Version   string   `json:"version,omitzero"`
@@ -58,7 +60,7 @@ func (p *Placement) Normalize() error {
 	if p.State != "" {
 		p.Ports = Unresolve(p.Ports)
 	}
-	p.State, p.Node, p.Address, p.Serial, p.ExpiresIn, p.Version = "", "", "", 0, 0, ""
+	p.UID, p.State, p.Node, p.Address, p.Serial, p.ExpiresIn, p.Version = "", "", "", "", 0, 0, ""
 	var nameErr, schedulingErr *Error
 	p.Name, nameErr = normalizeName("name", p.Name)
 	p.Scheduling, schedulingErr = normalizeEnum("scheduling", cmp.Or(p.Scheduling, Packed), Packed, Distributed)

@@ -40,3 +40,9 @@ func (c *Client) PatchAutoscaler(ctx context.Context, set string, patch json.Raw
 func (c *Client) DeleteAutoscaler(ctx context.Context, set string) (bool, error) {
 	return c.deleteNamed(ctx, autoscalersPath, set, request{})
 }
+
+// DeleteAutoscalerWith is [Client.DeleteAutoscaler] with options. Give the UID where it
+// is known: only then does a late or repeated attempt spare a newer autoscaler.
+func (c *Client) DeleteAutoscalerWith(ctx context.Context, set string, options api.DeleteOptions) (bool, error) {
+	return c.deleteNamed(ctx, autoscalersPath, set, deleting(options))
+}

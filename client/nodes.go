@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"iter"
 	"net/http"
-	"net/url"
 
 	"github.com/portd/portd/api"
 )
@@ -50,5 +49,5 @@ func (c *Client) DeleteNode(ctx context.Context, name string) (bool, error) {
 
 // ForceDeleteNode ends a node's leases and deletes it. It reports whether there was such a node.
 func (c *Client) ForceDeleteNode(ctx context.Context, name string) (bool, error) {
-	return c.deleteNamed(ctx, nodesPath, name, request{query: url.Values{"force": {"true"}}, unrepeatable: true})
+	return c.deleteNamed(ctx, nodesPath, name, deleting(api.DeleteOptions{Force: true}))
 }

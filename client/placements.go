@@ -35,3 +35,9 @@ func (c *Client) PlacementPage(ctx context.Context, page api.Page, options ...Re
 func (c *Client) DeletePlacement(ctx context.Context, name string) (bool, error) {
 	return c.deleteNamed(ctx, placementsPath, name, request{})
 }
+
+// DeletePlacementWith is [Client.DeletePlacement] with options. Give the UID where it
+// is known: only then does a late or repeated attempt spare a newer placement.
+func (c *Client) DeletePlacementWith(ctx context.Context, name string, options api.DeleteOptions) (bool, error) {
+	return c.deleteNamed(ctx, placementsPath, name, deleting(options))
+}

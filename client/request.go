@@ -75,3 +75,15 @@ func (c *Client) deleteNamed(ctx context.Context, collection, name string, r req
 	answer, err := callNamed[api.DeleteResponse](ctx, c, collection, name, r)
 	return answer.Deleted, err
 }
+
+// deleting returns a DELETE. A forced one is safe to repeat only with a UID.
+func deleting(options api.DeleteOptions) request {
+	r := request{query: url.Values{}, unrepeatable: options.Force && options.UID == ""}
+	if options.UID != "" {
+		r.query.Set("uid", options.UID)
+	}
+	if options.Force {
+		r.query.Set("force", "true")
+	}
+	return r
+}

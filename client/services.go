@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"iter"
 	"net/http"
-	"net/url"
 
 	"github.com/portd/portd/api"
 )
@@ -43,9 +42,15 @@ func (c *Client) DeleteService(ctx context.Context, name string) (bool, error) {
 	return c.deleteNamed(ctx, servicesPath, name, request{})
 }
 
+// DeleteServiceWith is [Client.DeleteService] with options. Give the UID where it
+// is known: only then does a late or repeated attempt spare a newer service.
+func (c *Client) DeleteServiceWith(ctx context.Context, name string, options api.DeleteOptions) (bool, error) {
+	return c.deleteNamed(ctx, servicesPath, name, deleting(options))
+}
+
 // ForceDeleteService is [Client.DeleteService] that does not wait for a balancer.
 func (c *Client) ForceDeleteService(ctx context.Context, name string) (bool, error) {
-	return c.deleteNamed(ctx, servicesPath, name, request{query: url.Values{"force": {"true"}}, unrepeatable: true})
+	return c.deleteNamed(ctx, servicesPath, name, deleting(api.DeleteOptions{Force: true}))
 }
 
 // ReportService is how a balancer tells what it has done. It returns the service

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"net/url"
 
 	"github.com/portd/portd/api"
 )
@@ -50,7 +49,13 @@ func (c *Client) DeleteSet(ctx context.Context, name string) (bool, error) {
 	return c.deleteNamed(ctx, setsPath, name, request{})
 }
 
+// DeleteSetWith is [Client.DeleteSet] with options. Give the UID where it
+// is known: only then does a late or repeated attempt spare a newer set.
+func (c *Client) DeleteSetWith(ctx context.Context, name string, options api.DeleteOptions) (bool, error) {
+	return c.deleteNamed(ctx, setsPath, name, deleting(options))
+}
+
 // ForceDeleteSet is [Client.DeleteSet] that stops every server.
 func (c *Client) ForceDeleteSet(ctx context.Context, name string) (bool, error) {
-	return c.deleteNamed(ctx, setsPath, name, request{query: url.Values{"force": {"true"}}, unrepeatable: true})
+	return c.deleteNamed(ctx, setsPath, name, deleting(api.DeleteOptions{Force: true}))
 }

@@ -120,8 +120,8 @@ func (a *Autoscalers) Patch(ctx context.Context, name string, merge func(api.Aut
 }
 
 // Delete removes an autoscaler. Its set keeps the replicas that it has.
-func (a *Autoscalers) Delete(ctx context.Context, name string) (api.DeleteResponse, error) {
-	deleted, err := a.store.Delete(ctx, name)
+func (a *Autoscalers) Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error) {
+	deleted, err := a.store.Delete(ctx, name, func(r record) bool { return options.Selects(r.Autoscaler.UID) })
 	return api.DeleteResponse{Deleted: deleted}, err
 }
 

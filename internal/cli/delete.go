@@ -14,13 +14,13 @@ import (
 
 func deleteCommand() *cobra.Command {
 	command := group("delete", "Delete an object",
-		deleteNodeCommand(),
-		rangeKind.deleteCommand("Delete a range; its held ports stay held"),
-		placementKind.deleteCommand("Delete a placement, and free its ports"),
+		nodeKind.deleteCommand("Delete a node that has no leases", "end the node's leases too"),
+		rangeKind.deleteCommand("Delete a range; its held ports stay held", ""),
+		placementKind.deleteCommand("Delete a placement, and free its ports", ""),
 		deleteSetCommand(),
 		deleteServerCommand(),
-		autoscalerKind.deleteCommand("Delete an autoscaler; its set keeps its size"),
-		deleteServiceCommand())
+		autoscalerKind.deleteCommand("Delete an autoscaler; its set keeps its size", ""),
+		serviceKind.deleteCommand("Delete a service; it stays until its balancer is removed", "free its node ports now, and do not wait for its balancer"))
 	command.Long = "Delete an object. It is no failure if there is none.\nTo end a lease, use: portd free"
 	command.Example = `  portd delete placement match-42
   portd delete node n1 --force
@@ -28,39 +28,22 @@ func deleteCommand() *cobra.Command {
 	return command
 }
 
-func deleteNodeCommand() *cobra.Command {
-	return nodeKind.forcibleDeleteCommand("Delete a node that has no leases", (*client.Client).ForceDeleteNode, "end the node's leases too")
-}
-
-func deleteServiceCommand() *cobra.Command {
-	return serviceKind.forcibleDeleteCommand("Delete a service; it stays until its balancer is removed", (*client.Client).ForceDeleteService,
-		"free its node ports now, and do not wait for its balancer")
-}
-
-func (k kind[T]) forcibleDeleteCommand(short string, forced deleter, usage string) *cobra.Command {
-	var force bool
-	plain := k.delete
-	k.delete = func(c *client.Client, ctx context.Context, name string) (bool, error) {
-		if force {
-			return forced(c, ctx, name)
-		}
-		return plain(c, ctx, name)
+func deleteNode(c *client.Client, ctx context.Context, name string, options api.DeleteOptions) (bool, error) { //nolint:revive // a deleter is shaped like a method
+	if options.Force {
+		return c.ForceDeleteNode(ctx, name)
 	}
-	command := k.deleteCommand(short)
-	command.Flags().BoolVar(&force, "force", false, usage)
-	return command
+	return c.DeleteNode(ctx, name)
+}
+
+func deleteRange(c *client.Client, ctx context.Context, name string, _ api.DeleteOptions) (bool, error) { //nolint:revive // a deleter is shaped like a method
+	return c.DeleteRange(ctx, name)
 }
 
 func deleteSetCommand() *cobra.Command {
-	var force bool
 	var wait time.Duration
 	sets := setKind
-	sets.delete = func(c *client.Client, ctx context.Context, name string) (deleted bool, err error) {
-		if force {
-			deleted, err = c.ForceDeleteSet(ctx, name)
-		} else {
-			deleted, err = c.DeleteSet(ctx, name)
-		}
+	sets.delete = func(c *client.Client, ctx context.Context, name string, options api.DeleteOptions) (bool, error) {
+		deleted, err := c.DeleteSetWith(ctx, name, options)
 		if deleted && wait > 0 {
 			// A set that is not being deleted is a new one of that name.
 			_, err = awaitSet(ctx, c, api.Set{Name: name, Deleting: true}, wait, func(set api.Set) bool { return !set.Deleting })
@@ -70,29 +53,64 @@ func deleteSetCommand() *cobra.Command {
 		}
 		return deleted, err
 	}
-	command := sets.deleteCommand("Delete a set; it stays until its claimed servers have ended")
-	command.Flags().BoolVar(&force, "force", false, "stop its Allocated and Reserved servers too")
+	command := sets.deleteCommand("Delete a set; it stays until its claimed servers have ended", "stop its Allocated and Reserved servers too")
 	addWaitFlag(command, &wait, "how long to wait until the set has gone, with its last server")
 	return command
 }
 
-func (k kind[T]) deleteCommand(short string) *cobra.Command {
-	return remote(&cobra.Command{
+// deleteCommand has --force, unless forceUsage is empty.
+func (k kind[T]) deleteCommand(short, forceUsage string) *cobra.Command {
+	var options api.DeleteOptions
+	command := remote(&cobra.Command{
 		Use:               k.singular + " NAME",
 		Aliases:           []string{k.plural()},
 		Short:             short,
 		Example:           "  portd delete " + k.singular + " NAME",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: firstArgument(k.complete),
+		PreRunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("uid") && options.UID == "" {
+				return errors.New("--uid is empty; leave it out to delete whatever has the name")
+			}
+			return nil
+		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
-		deleted, err := k.delete(s.Client, ctx, args[0])
+		deleted, err := k.deletePresent(ctx, s.Client, args[0], options)
 		if err != nil {
 			return err
 		}
-		sentence := "Deleted the %s %s."
-		if !deleted {
-			sentence = "There is no %s %s."
+		sentence := fmt.Sprintf("Deleted the %s %s.", k.singular, args[0])
+		if !deleted && options.UID != "" {
+			sentence = fmt.Sprintf("There is no %s %s with the uid %s.", k.singular, args[0], options.UID)
+		} else if !deleted {
+			sentence = fmt.Sprintf("There is no %s %s.", k.singular, args[0])
 		}
-		return showLine(s.output, api.DeleteResponse{Deleted: deleted}, fmt.Sprintf(sentence, k.singular, args[0]))
+		return showLine(s.output, api.DeleteResponse{Deleted: deleted}, sentence)
 	})
+	if forceUsage != "" {
+		command.Flags().BoolVar(&options.Force, "force", false, forceUsage)
+	}
+	if k.uid != nil {
+		command.Flags().StringVar(&options.UID, "uid", "", "delete it only if it has this `uid`")
+	}
+	return command
+}
+
+// deletePresent deletes the object that has the name now. It looks up its uid, so
+// that an attempt which arrives late cannot delete a newer one.
+func (k kind[T]) deletePresent(ctx context.Context, c *client.Client, name string, options api.DeleteOptions) (bool, error) {
+	if k.uid == nil || options.UID != "" {
+		return k.delete(c, ctx, name, options)
+	}
+	present, err := k.get(c, ctx, name)
+	if errors.Is(err, api.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	deleted, err := k.delete(c, ctx, name, api.DeleteOptions{UID: k.uid(present), Force: options.Force})
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Field == "uid" { // by a member that has yet to be upgraded
+		return k.delete(c, ctx, name, options)
+	}
+	return deleted, err
 }

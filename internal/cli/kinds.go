@@ -20,10 +20,12 @@ type kind[T any] struct {
 	details func(io.Writer, T)
 	get     func(*client.Client, context.Context, string, ...client.ReadOption) (T, error)
 	page    func(*client.Client, context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
-	delete  deleter
+	// uid is nil if the kind has none.
+	uid    func(T) string
+	delete deleter
 }
 
-type deleter func(c *client.Client, ctx context.Context, name string) (deleted bool, _ error)
+type deleter func(c *client.Client, ctx context.Context, name string, options api.DeleteOptions) (deleted bool, _ error)
 
 func (k kind[T]) plural() string { return k.singular + "s" }
 
@@ -34,7 +36,7 @@ var nodeKind = kind[api.Node]{
 	print:    printNodes,
 	get:      (*client.Client).Node,
 	page:     (*client.Client).NodePage,
-	delete:   (*client.Client).DeleteNode,
+	delete:   deleteNode,
 }
 
 var rangeKind = kind[api.Range]{
@@ -43,7 +45,7 @@ var rangeKind = kind[api.Range]{
 	print:    printRanges,
 	get:      (*client.Client).Range,
 	page:     (*client.Client).RangePage,
-	delete:   (*client.Client).DeleteRange,
+	delete:   deleteRange,
 }
 
 var placementKind = kind[api.Placement]{
@@ -53,7 +55,8 @@ var placementKind = kind[api.Placement]{
 	print:    printPlacements,
 	get:      (*client.Client).Placement,
 	page:     (*client.Client).PlacementPage,
-	delete:   (*client.Client).DeletePlacement,
+	uid:      func(p api.Placement) string { return p.UID },
+	delete:   (*client.Client).DeletePlacementWith,
 }
 
 var setKind = kind[api.Set]{
@@ -63,7 +66,8 @@ var setKind = kind[api.Set]{
 	print:    printSets,
 	get:      (*client.Client).Set,
 	page:     (*client.Client).SetPage,
-	delete:   (*client.Client).DeleteSet,
+	uid:      func(s api.Set) string { return s.UID },
+	delete:   (*client.Client).DeleteSetWith,
 }
 
 var autoscalerKind = kind[api.Autoscaler]{
@@ -73,7 +77,8 @@ var autoscalerKind = kind[api.Autoscaler]{
 	print:    printAutoscalers,
 	get:      (*client.Client).Autoscaler,
 	page:     (*client.Client).AutoscalerPage,
-	delete:   (*client.Client).DeleteAutoscaler,
+	uid:      func(a api.Autoscaler) string { return a.UID },
+	delete:   (*client.Client).DeleteAutoscalerWith,
 }
 
 var serviceKind = kind[api.Service]{
@@ -85,5 +90,6 @@ var serviceKind = kind[api.Service]{
 	details:  printBackends,
 	get:      (*client.Client).Service,
 	page:     (*client.Client).ServicePage,
-	delete:   (*client.Client).DeleteService,
+	uid:      func(s api.Service) string { return s.UID },
+	delete:   (*client.Client).DeleteServiceWith,
 }

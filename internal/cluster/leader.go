@@ -67,6 +67,9 @@ func (redirect) Unwrap() error { return shard.ErrNotLeader }
 func atLeader[T any](ctx context.Context, c *Cluster, group Group, try func(member string) (T, error)) (T, error) {
 	slot := c.slot(group)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		if callerGaveUp(ctx, pause > firstPause) {
+			return *new(T), Abandoned()
+		}
 		member := c.target(group)
 		answer, err := try(member)
 		if err == nil {

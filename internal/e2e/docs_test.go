@@ -14,11 +14,11 @@ import (
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 	prompt       = regexp.MustCompile(`(?m)^\$ `)
-	timestamp    = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+	timeOrUID    = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|"uid":"[-0-9a-f]{36}"`)
 )
 
 // Each page is a session against a new cluster: its commands run in order, and
-// must print what the page shows, times aside.
+// must print what the page shows, times and uids aside.
 func TestExamplesInTheManual(t *testing.T) {
 	t.Parallel()
 	bash := portdtest.Program(t, "bash")
@@ -40,7 +40,7 @@ func TestExamplesInTheManual(t *testing.T) {
 					command.Dir = dir
 					command.Env = []string{"PATH=" + filepath.Dir(portdtest.Binary(t)) + ":" + os.Getenv("PATH"), "PORTD_ADDR=" + member.Addr}
 					got, err := command.CombinedOutput()
-					if timestamp.ReplaceAllString(string(got), "TIME") != timestamp.ReplaceAllString(want, "TIME") {
+					if timeOrUID.ReplaceAllString(string(got), "*") != timeOrUID.ReplaceAllString(want, "*") {
 						t.Errorf("$ %s\nprinted (%v)\n%sbut the page shows\n%s", line, err, got, want)
 					}
 				}

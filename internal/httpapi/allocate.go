@@ -37,7 +37,7 @@ func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request 
 	if request.Wait <= 0 {
 		return h.Leases.Allocate(ctx, request)
 	}
-	ctx, leave, err := h.waiters.enter(c, time.Duration(min(request.Wait, api.MaxWait))+workTimeout)
+	ctx, leave, err := h.waiters.enter(ctx, c, time.Duration(min(request.Wait, api.MaxWait))+workTimeout)
 	if err != nil {
 		return lease, err
 	}

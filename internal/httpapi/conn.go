@@ -1,62 +1,31 @@
 package httpapi
 
 import (
-	"crypto/tls"
-	"errors"
-	"io"
+	"context"
 	"net"
-	"sync/atomic"
-	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/internal/cluster"
 )
 
-const (
-	// lingerTimeout bounds the wait for a refused client to stop sending.
-	lingerTimeout = 2 * time.Second
-	// tlsHandshake is the first byte of every TLS connection.
-	tlsHandshake = 0x16
-)
-
-const plainRefusal = "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n" +
-	`{"error":{"code":"invalid","message":"this member serves TLS; start its address with https://"}}` + "\n"
-
-// conn is a client's connection, below any TLS.
+// conn is a client's connection as fasthttp sees it, above any TLS. Only the
+// goroutine that serves it changes its fields.
 type conn struct {
-	*net.TCPConn
-	listener       *listener
-	spoke          bool // only the reading goroutine uses it
-	linger, closed atomic.Bool
+	net.Conn
+	socket *socket
+
+	// withCaller is shared, with this connection as its caller.
+	shared, withCaller context.Context
 }
 
-// socketOf returns the connection that fasthttp's is, or wraps.
-func socketOf(client net.Conn) (_ *conn, encrypted bool) {
-	if wrapper, encrypted := client.(*tls.Conn); encrypted {
-		return wrapper.NetConn().(*conn), true
-	}
-	return client.(*conn), false
-}
+func connOf(c *fasthttp.RequestCtx) *conn { return c.Conn().(*conn) }
 
-func (c *conn) Read(p []byte) (int, error) {
-	n, err := c.TCPConn.Read(p)
-	if !c.spoke {
-		c.spoke = true
-		if c.listener.silent.Delete(c); c.listener.tls != nil && n > 0 && p[0] != tlsHandshake {
-			c.linger.Store(true)
-			_, err = io.WriteString(c.TCPConn, plainRefusal)
-			return 0, errors.Join(io.EOF, err)
-		}
+// asCaller returns shared with this connection as its caller. It keeps the
+// result, so that a busy connection does not allocate one for each request.
+func (c *conn) asCaller(shared context.Context) context.Context {
+	if c.shared != shared {
+		c.shared, c.withCaller = shared, cluster.WithCaller(shared, c)
 	}
-	return n, err
-}
-
-// Close reads to the end first, if linger is set. To close a socket with unread
-// input resets it, and a client that is still sending would lose its refusal.
-func (c *conn) Close() error {
-	c.listener.silent.Delete(c)
-	if c.linger.Swap(false) && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, c.TCPConn) // however it ends, the socket is closed next
-	}
-	if !c.closed.Swap(true) {
-		<-c.listener.slots
-	}
-	return c.TCPConn.Close()
+	return c.withCaller
 }

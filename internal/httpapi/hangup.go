@@ -1,41 +1,77 @@
 package httpapi
 
 import (
-	"errors"
-	"net"
-	"syscall"
+	"os"
 	"time"
 )
+
+// longAgo is a deadline that ends a read at once.
+var longAgo = time.Unix(1, 0)
+
+// GaveUp reports whether the client has left a request that may have been delayed.
+func (c *conn) GaveUp(retry bool) bool {
+	return (retry || c.mayBeLate(time.Now())) && c.socket.hungUp()
+}
+
+// mayBeLate reports whether the connection's request may have waited for long before it was read.
+func (c *conn) mayBeLate(now time.Time) bool {
+	return c.socket.listener.stalls.recent(now) || now.Before(c.socket.lateUntil)
+}
+
+// abandoned is GaveUp for the goroutine that reads the connection, which can also
+// see a goodbye that TLS has read ahead. After true, the connection must be closed.
+func (c *conn) abandoned(now time.Time) bool {
+	if !c.mayBeLate(now) {
+		return false
+	}
+	if c.socket.hungUp() {
+		return true
+	}
+	if !c.socket.encrypted() {
+		return false
+	}
+	// fasthttp sets a deadline of its own before it reads again.
+	_ = c.SetReadDeadline(longAgo)
+	_, err := c.Read(make([]byte, 1))
+	return !os.IsTimeout(err)
+}
+
+// hungUp reports whether the client has closed the connection, or its sending side.
+func (s *socket) hungUp() bool {
+	raw, err := s.SyscallConn()
+	left := true // if the socket itself is closed
+	if err == nil {
+		_ = raw.Control(func(fd uintptr) { left = s.showsHangUp(fd) })
+	}
+	return left
+}
+
+// showsHangUp reads nothing, as any byte belongs to the client's next request.
+// But TLS says goodbye with a message, so there any byte counts as that.
+func (s *socket) showsHangUp(fd uintptr) bool {
+	closed, unread := probe(int(fd))
+	return closed || unread && s.encrypted()
+}
 
 // onHangUp calls gone if the client closes its connection before stop is called.
 // fasthttp would not notice until the handler returned, and a waiter that nobody
 // listens to would still be granted its ports.
-func onHangUp(client net.Conn, gone func()) (stop func()) {
-	socket, encrypted := socketOf(client)
-	raw, err := socket.SyscallConn()
-	if err != nil || client.SetReadDeadline(time.Time{}) != nil {
+func (s *socket) onHangUp(gone func()) (stop func()) {
+	raw, err := s.SyscallConn()
+	if err != nil || s.SetReadDeadline(time.Time{}) != nil {
 		gone()
 		return func() {}
 	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		// It peeks, as any byte belongs to the client's next request. But TLS
-		// takes its leave with a message, so there any byte counts as that.
-		_ = raw.Read(func(fd uintptr) bool { // fails when stop ends it
-			n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
-			if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR) {
-				return false
-			}
-			if n <= 0 || encrypted {
-				gone()
-			}
-			return true
-		})
+		if raw.Read(s.showsHangUp) == nil { // it fails when stop ends it
+			gone()
+		}
 	}()
 	return func() {
 		// fasthttp sets a deadline of its own before it reads again.
-		_ = client.SetReadDeadline(time.Unix(1, 0))
+		_ = s.SetReadDeadline(longAgo)
 		<-done
 	}
 }

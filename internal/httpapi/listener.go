@@ -15,6 +15,8 @@ const (
 	maxConnections = 65536
 	// acceptPause spaces out tries while the process has no descriptor to spare.
 	acceptPause = 10 * time.Millisecond
+	// backlogDrain is ample time to accept and read all that waits in the backlog.
+	backlogDrain = 2 * time.Second
 )
 
 // descriptors returns how many files and sockets the process may have open.
@@ -29,7 +31,8 @@ func descriptors() int64 {
 // listener bounds connections, and mends how fasthttp accepts and ends them.
 type listener struct {
 	net.Listener
-	tls *tls.Config // or nil
+	tls    *tls.Config // or nil
+	stalls *stalls
 	// slots has a token for each connection. Without one, a client waits in the backlog.
 	slots   chan struct{}
 	closed  chan struct{}
@@ -37,12 +40,14 @@ type listener struct {
 	// silent has, as keys, the connections that have sent nothing yet, such as
 	// the spares of a client's pool. A shutdown would wait 5 s for them.
 	silent sync.Map
+	// lateUntil is shortly after Accept last had to wait for a slot. Only Accept uses it.
+	lateUntil time.Time
 }
 
 // newListener leaves an eighth of the process's descriptors to its files and peers.
-func newListener(accepting net.Listener, config *tls.Config) *listener {
+func newListener(accepting net.Listener, config *tls.Config, stalls *stalls) *listener {
 	return &listener{
-		Listener: accepting, tls: config, closed: make(chan struct{}),
+		Listener: accepting, tls: config, stalls: stalls, closed: make(chan struct{}),
 		slots: make(chan struct{}, min(maxConnections, descriptors()/8*7)),
 	}
 }
@@ -50,8 +55,13 @@ func newListener(accepting net.Listener, config *tls.Config) *listener {
 func (l *listener) Accept() (net.Conn, error) {
 	select {
 	case l.slots <- struct{}{}:
-	case <-l.closed:
-		return l.Listener.Accept() // for its error
+	default:
+		select {
+		case l.slots <- struct{}{}:
+			l.lateUntil = time.Now().Add(backlogDrain)
+		case <-l.closed:
+			return l.Listener.Accept() // for its error
+		}
 	}
 	accepted, err := l.Listener.Accept()
 	// fasthttp would stop serving for good. The client waits in the backlog instead.
@@ -63,18 +73,19 @@ func (l *listener) Accept() (net.Conn, error) {
 		<-l.slots
 		return nil, err
 	}
-	c := &conn{TCPConn: accepted.(*net.TCPConn), listener: l}
-	if l.silent.Store(c, nil); l.tls != nil {
-		return tls.Server(c, l.tls), nil
+	s := &socket{TCPConn: accepted.(*net.TCPConn), listener: l, lateUntil: l.lateUntil}
+	l.silent.Store(s, nil)
+	if l.tls != nil {
+		return &conn{Conn: tls.Server(s, l.tls), socket: s}, nil
 	}
-	return c, nil
+	return &conn{Conn: s, socket: s}, nil
 }
 
 func (l *listener) Close() error {
 	err := l.Listener.Close()
 	l.closing.Do(func() { close(l.closed) })
 	for c := range l.silent.Range {
-		_ = c.(*conn).CloseRead() // its worker reads the end, and closes it
+		_ = c.(*socket).CloseRead() // its worker reads the end, and closes it
 	}
 	return err
 }

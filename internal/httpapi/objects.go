@@ -18,6 +18,7 @@ type objects[T any] interface {
 	Get(ctx context.Context, name string) (T, error)
 	Put(context.Context, T) (T, error)
 	Patch(ctx context.Context, name string, merge func(T) (T, error)) (T, error)
+	Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error)
 }
 
 // collection serves one kind of object under /v1/KINDs.
@@ -29,15 +30,16 @@ type collection[T any] struct {
 	version func(T) string
 }
 
-// routes returns all but DELETE, in which kinds differ. writer is the role that may change the objects.
-func (o collection[T]) routes(writer auth.Role) []route {
-	return o.routesWith(writer, answering(o.get))
+// routes returns the kind's routes. writer is the role that may change the
+// objects, and deleteParams are what its DELETE takes besides uid.
+func (o collection[T]) routes(writer auth.Role, deleteParams ...string) []route {
+	return o.routesWith(writer, answering(o.get), deleteParams...)
 }
 
-func (o collection[T]) routesWith(writer auth.Role, getOne handler) []route {
-	putOne, patchOne := answering(o.put), answering(o.patch)
+func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams ...string) []route {
+	putOne, patchOne, deleteOne := answering(o.put), answering(o.patch), answering(o.delete)
 	if writer == auth.Agent { // whose objects are nodes
-		putOne, patchOne = onNodeInPath(putOne), onNodeInPath(patchOne)
+		putOne, patchOne, deleteOne = onNodeInPath(putOne), onNodeInPath(patchOne), onNodeInPath(deleteOne)
 	}
 	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
 	return []route{
@@ -45,6 +47,7 @@ func (o collection[T]) routesWith(writer auth.Role, getOne handler) []route {
 		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, params: watchParams(), handle: getOne},
 		{method: put, path: one, op: "put_" + o.kind, needs: writer, handle: putOne},
 		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, handle: patchOne},
+		{method: del, path: one, op: "delete_" + o.kind, needs: writer, params: append(deleteParams, "uid"), handle: deleteOne},
 	}
 }
 
@@ -107,17 +110,18 @@ func (o collection[T]) patch(ctx context.Context, c *fasthttp.RequestCtx) (objec
 	})
 }
 
-// withForce makes a handler of a DELETE that takes force=true.
-func withForce(call func(ctx context.Context, name string, force bool) (api.DeleteResponse, error)) handler {
-	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer api.DeleteResponse, _ error) {
-		name, err := pathName(c)
-		if err != nil {
-			return answer, err
-		}
-		force, err := boolParam(c.QueryArgs(), "force")
-		if err != nil {
-			return answer, err
-		}
-		return call(ctx, name, force)
-	})
+func (o collection[T]) delete(ctx context.Context, c *fasthttp.RequestCtx) (answer api.DeleteResponse, _ error) {
+	name, err := pathName(c)
+	if err != nil {
+		return answer, err
+	}
+	query := c.QueryArgs()
+	options := api.DeleteOptions{UID: string(query.Peek("uid"))}
+	if query.Has("uid") && options.UID == "" {
+		return answer, api.Invalidf("uid", "is empty; leave it out to delete the %s whatever its uid", o.kind)
+	}
+	if options.Force, err = boolParam(query, "force"); err != nil {
+		return answer, err
+	}
+	return o.feature.Delete(ctx, name, options)
 }

@@ -55,16 +55,9 @@ func (h handlers) routes() []route {
 		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version }}
 	services := collection[api.Service]{h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion}
 
-	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent), placements.routes(auth.App), sets.routes(auth.Admin),
-		autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService)))
+	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent, "force"), placements.routes(auth.App),
+		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"))
 	return slices.Concat(objects, []route{
-		{method: del, path: "/v1/ranges/{name}", op: "delete_range", needs: auth.Admin, handle: withName(h.Ranges.Delete)},
-		{method: del, path: "/v1/nodes/{name}", op: "delete_node", needs: auth.Agent, params: []string{"force"}, handle: onNodeInPath(withForce(h.Nodes.Delete))},
-		{method: del, path: "/v1/placements/{name}", op: "delete_placement", needs: auth.App, handle: withName(h.Placements.Delete)},
-		{method: del, path: "/v1/sets/{name}", op: "delete_set", needs: auth.Admin, params: []string{"force"}, handle: withForce(h.Sets.Delete)},
-		{method: del, path: "/v1/autoscalers/{name}", op: "delete_autoscaler", needs: auth.Admin, handle: withName(h.Autoscalers.Delete)},
-		{method: del, path: "/v1/services/{name}", op: "delete_service", needs: auth.Admin, params: []string{"force"}, handle: withForce(h.Services.Delete)},
-
 		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: answering(h.listServers)},
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
 		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},

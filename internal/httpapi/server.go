@@ -68,6 +68,7 @@ type Server struct {
 	bodies    bodies
 	metrics   *metrics
 	deadlines deadlines
+	stalls    *stalls
 }
 
 // Config is what a Server is made of.
@@ -88,6 +89,7 @@ type Config struct {
 func New(config Config) *Server {
 	log := config.Log
 	s := &Server{log: log, registry: config.Registry, metrics: newMetrics(config.Registry), gate: gate{secrets: config.Secrets}}
+	s.stalls = newStalls(time.Now())
 	s.bodies.gate, s.bodies.room = &s.gate, semaphore.NewWeighted(maxLargeBodies)
 	if config.Loopback {
 		s.gate.hosts = []string{}
@@ -148,7 +150,11 @@ func (s *Server) route(served []route, obstacle func(context.Context) error, oth
 
 // Serve answers requests until Shutdown.
 func (s *Server) Serve(accepting net.Listener) error {
-	return s.http.Serve(newListener(accepting, s.gate.secrets.APITLS()))
+	s.stalls.tick(time.Now(), slowStart)
+	stop := make(chan struct{})
+	defer close(stop)
+	go s.stalls.watch(stop)
+	return s.http.Serve(newListener(accepting, s.gate.secrets.APITLS(), s.stalls))
 }
 
 // Shutdown stops listening, and waits for the requests in flight until ctx ends.
@@ -160,7 +166,7 @@ func (s *Server) serve(r route) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
 		start := time.Now()
 		var failure *api.Error
-		if err := s.handle(s.deadlines.contextAt(start), &r, c); err != nil {
+		if err := s.handle(start, &r, c); err != nil {
 			failure = api.AsError(err)
 			writeError(c, failure)
 		}
@@ -168,7 +174,7 @@ func (s *Server) serve(r route) fasthttp.RequestHandler {
 	}
 }
 
-func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (err error) {
+func (s *Server) handle(start time.Time, r *route, c *fasthttp.RequestCtx) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.log.Error("a request panicked", "op", r.op, "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
@@ -181,6 +187,15 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 	if err := r.checkParams(c.QueryArgs()); err != nil {
 		return err
 	}
+	ctx := s.deadlines.contextAt(start)
+	if r.method != get {
+		client := connOf(c)
+		if client.abandoned(start) {
+			c.SetConnectionClose()
+			return cluster.Abandoned()
+		}
+		ctx = client.asCaller(ctx)
+	}
 	if r.method != get && !r.urgent {
 		if err := s.load.enter(c); err != nil {
 			return err
@@ -189,7 +204,7 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 	}
 	if r.slow {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.Background(), slowWorkTimeout)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), slowWorkTimeout)
 		defer cancel()
 	}
 	if !r.anyParams && c.QueryArgs().Has(staleParam) {
@@ -203,7 +218,7 @@ func (s *Server) handle(ctx context.Context, r *route, c *fasthttp.RequestCtx) (
 // refuseUnreadable answers what fasthttp could not read as a request.
 func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
 	refusal := api.Errorf(api.ErrInvalid, "the request is not valid HTTP/1.1, or did not arrive in time")
-	socket, _ := socketOf(c.Conn())
+	socket := connOf(c).socket
 	large := s.bodies.arrived(c)
 	if large != nil {
 		large.keep(0)

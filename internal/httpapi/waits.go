@@ -31,13 +31,13 @@ func newWaits() (waiters, watches *waits) {
 
 // enter admits a long request, and returns a context that ends after limit, or
 // as soon as the client hangs up or the server stops. The caller must call leave.
-func (w *waits) enter(c *fasthttp.RequestCtx, limit time.Duration) (_ context.Context, leave func(), _ error) {
+func (w *waits) enter(ctx context.Context, c *fasthttp.RequestCtx, limit time.Duration) (_ context.Context, leave func(), _ error) {
 	if !w.room.TryAcquire(1) {
 		return nil, nil, api.Errorf(api.ErrOverloaded, "this member has all the waits and watches that it can hold; try again later, or use another member")
 	}
 	w.count.Add(1)
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	stopWatching := onHangUp(c.Conn(), cancel)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	stopWatching := connOf(c).socket.onHangUp(cancel)
 	go func(stopping <-chan struct{}) {
 		select {
 		case <-stopping:
@@ -73,7 +73,7 @@ func watched[A any](ctx context.Context, h handlers, c *fasthttp.RequestCtx, sub
 	if watch.After == "" || watch.Wait == 0 {
 		return read(ctx)
 	}
-	patience, leave, err := h.watches.enter(c, time.Duration(watch.Wait))
+	patience, leave, err := h.watches.enter(ctx, c, time.Duration(watch.Wait))
 	if err != nil {
 		return answer, err
 	}

@@ -123,9 +123,13 @@ func (n *Nodes) readBack(ctx context.Context, name string) (api.Node, error) {
 	return node, err
 }
 
-// Delete removes a node. With force it ends the node's leases first.
-func (n *Nodes) Delete(ctx context.Context, name string, force bool) (api.DeleteResponse, error) {
-	result, err := commit(ctx, n.cluster, name, raftfsm.DeleteNode{Node: name, Force: force})
+// Delete removes a node. With force it ends the node's leases first. A node has
+// no uid, so a request that gives one is for something else.
+func (n *Nodes) Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error) {
+	if options.UID != "" {
+		return api.DeleteResponse{}, nil
+	}
+	result, err := commit(ctx, n.cluster, name, raftfsm.DeleteNode{Node: name, Force: options.Force})
 	return api.DeleteResponse{Deleted: err == nil && result.Changed}, err
 }
 

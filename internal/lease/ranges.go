@@ -93,9 +93,10 @@ func (r *Ranges) Patch(ctx context.Context, name string, merge func(api.Range) (
 	})
 }
 
-// Delete removes a range. Its held ports stay held.
-func (r *Ranges) Delete(ctx context.Context, name string) (api.DeleteResponse, error) {
-	deleted, err := r.store.Delete(ctx, name)
+// Delete removes a range. Its held ports stay held. A range has no uid, so a
+// request that gives one deletes nothing.
+func (r *Ranges) Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error) {
+	deleted, err := r.store.Delete(ctx, name, func(rangeSpec) bool { return options.UID == "" })
 	if err != nil {
 		return api.DeleteResponse{}, err
 	}

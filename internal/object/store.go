@@ -105,11 +105,11 @@ func (s *Store[T]) Update(ctx context.Context, name string, change func(Stored[T
 	}
 }
 
-// Delete removes the named object, and reports whether there was one.
-func (s *Store[T]) Delete(ctx context.Context, name string) (bool, error) {
+// Delete removes the named object if meant agrees, and reports whether it did.
+func (s *Store[T]) Delete(ctx context.Context, name string, meant func(T) bool) (bool, error) {
 	for {
 		present, err := s.Get(ctx, name)
-		if err != nil || !present.Exists() {
+		if err != nil || !present.Exists() || !meant(present.Value) {
 			return false, err
 		}
 		results, err := s.cluster.Propose(ctx, s.GroupOf(name), raftfsm.Txn{s.kind.Remove(present)})

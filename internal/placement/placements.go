@@ -9,9 +9,12 @@ package placement
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cluster"
@@ -31,6 +34,11 @@ type record struct {
 	// Mended says that Request was pieced together from a restored lease, which
 	// does not tell how its node was chosen.
 	Mended bool `json:"mended,omitzero"`
+}
+
+// uid is derived, so that a record of any version has one.
+func (r record) uid() string {
+	return uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s %d", r.Request.Name, r.Created.UnixNano())).String()
 }
 
 // answers reports whether a normalized request is the one that made the placement.
@@ -53,7 +61,7 @@ func canonical[T api.Placement | raftfsm.Demand](value T) string {
 func show(stored object.Stored[record], owned raftfsm.Owned) api.Placement {
 	p := stored.Value.Request
 	p.Ports, p.Serial, p.ExpiresIn = owned.Lease.Ports, owned.Lease.Serial, owned.Lease.ExpiresIn
-	p.State, p.Version = api.Pending, strconv.FormatUint(stored.Version, 10)
+	p.UID, p.State, p.Version = stored.Value.uid(), api.Pending, strconv.FormatUint(stored.Version, 10)
 	if !owned.Virtual {
 		p.State, p.Node, p.Address = api.Bound, owned.Lease.Node, owned.Address
 	}
@@ -136,8 +144,11 @@ func (p *Placements) Patch(ctx context.Context, name string, merge func(api.Plac
 }
 
 // Delete frees a placement's lease, and then removes its record.
-func (p *Placements) Delete(ctx context.Context, name string) (answer api.DeleteResponse, _ error) {
+func (p *Placements) Delete(ctx context.Context, name string, options api.DeleteOptions) (answer api.DeleteResponse, _ error) {
 	stored, err := p.store.Get(ctx, name)
+	if err == nil && !options.Selects(stored.Value.uid()) {
+		return answer, nil
+	}
 	for first := stored; err == nil && stored.Exists() && stored.Value.Created.Equal(first.Value.Created); {
 		// A record that cannot be removed has moved, and has a new lease to free.
 		var freed, removed bool

@@ -133,8 +133,9 @@ func Withdraw(ctx context.Context, c *client.Client, request api.AllocateRequest
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if _, freeErr := c.Free(ctx, api.FreeRequest{Node: request.Node, ID: request.ID}); freeErr != nil {
-		return fmt.Errorf("the lease %s on %s: %w", request.ID, request.Node, err)
+	if freed, _ := c.Free(ctx, api.FreeRequest{Node: request.Node, ID: request.ID}); freed {
+		return fmt.Errorf("%w; the lease %s on %s was granted, and has been freed", err, request.ID, request.Node)
 	}
-	return fmt.Errorf("%w; its lease, if any, has been freed", err)
+	// A free that found nothing proves nothing: the allocate may still be on its way.
+	return fmt.Errorf("%w; the lease %s on %s may exist, or appear later; if it does, end it with portd free", err, request.ID, request.Node)
 }

@@ -31,6 +31,7 @@ type Sets struct {
 
 	put      cluster.Task[putRequest, api.Set]
 	delete   cluster.Task[deleteRequest, api.DeleteResponse]
+	deleteIf cluster.Task[deleteRequest, api.DeleteResponse]
 	scale    cluster.Task[ScaleRequest, struct{}]
 	census   cluster.Task[CensusRequest, Census]
 	server   cluster.Query[serverRef, *api.Server]
@@ -54,6 +55,7 @@ func New(c *cluster.Cluster, broker *placement.Broker, log *slog.Logger) *Sets {
 		supplier: newSupplier(k, broker, log),
 		put:      newJob(k, "set.put", (*keeper).put),
 		delete:   newJob(k, "set.delete", (*keeper).delete),
+		deleteIf: newJob(k, "set.deleteIf", (*keeper).delete),
 		scale:    newJob(k, "set.scale", (*keeper).scale),
 		census:   cluster.NewTask(c, "set.census", k.census),
 		server:   cluster.NewQuery(c, "server.get", findServer),

@@ -136,16 +136,30 @@ func beingDeleted(p *pool) error {
 type deleteRequest struct {
 	Set   string `json:"set"`
 	Force bool   `json:"force,omitzero"`
+	// UID, if given, is the one that the set must have.
+	UID string `json:"uid,omitzero"`
 }
 
 // Delete marks a set as deleting. It goes with its last server; with force, the
 // protected ones are stopped too.
-func (s *Sets) Delete(ctx context.Context, name string, force bool) (api.DeleteResponse, error) {
-	return runAt(ctx, s, name, s.delete, deleteRequest{name, force})
+func (s *Sets) Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error) {
+	request := deleteRequest{Set: name, Force: options.Force, UID: options.UID}
+	if options.UID == "" {
+		return runAt(ctx, s, name, s.delete, request)
+	}
+	// A leader of feature level 1 would ignore the uid. It lacks this task, and so refuses.
+	answer, err := runAt(ctx, s, name, s.deleteIf, request)
+	if errors.Is(err, api.ErrUnavailable) && !s.cluster.Supports(cluster.Level2) {
+		err = api.Errorf(api.ErrUnavailable, "%s; a set can be deleted by uid only once the leader of its shard has been upgraded", api.AsError(err).Message)
+	}
+	return answer, err
 }
 
 func (k *keeper) delete(request deleteRequest) (api.DeleteResponse, error) {
 	p := k.pools[request.Set]
+	if p != nil && request.UID != "" && request.UID != p.UID {
+		return api.DeleteResponse{}, nil
+	}
 	if p != nil && (!p.Deleting || request.Force && !p.Forced) {
 		p.Deleting, p.Forced = true, request.Force
 		p.reindex()

@@ -131,7 +131,19 @@ func (s *Services) Patch(ctx context.Context, name string, merge func(api.Servic
 
 // Delete removes a service and frees its node ports. Without force, one that has
 // a finalizer stays until that is cleared.
-func (s *Services) Delete(ctx context.Context, name string, force bool) (api.DeleteResponse, error) {
-	r, err := s.submit(ctx, order{Name: name, Delete: true, Force: force})
-	return api.DeleteResponse{Deleted: r.Service.Name != ""}, err
+func (s *Services) Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error) {
+	for {
+		o := order{Name: name, Delete: true, Force: options.Force}
+		if options.UID != "" {
+			// The registrar checks a uid only together with a generation.
+			present, err := s.store.Get(ctx, name)
+			if err != nil || present.Value.UID != options.UID {
+				return api.DeleteResponse{}, err
+			}
+			o.IfUID, o.IfGeneration = options.UID, present.Value.Generation
+		}
+		if r, err := s.submit(ctx, o); err != nil || !r.Overtaken {
+			return api.DeleteResponse{Deleted: r.Service.Name != ""}, err
+		}
+	}
 }

@@ -92,6 +92,7 @@ var queryParameters = map[string]parameter{
 	"limit":    {whole, "The most items to answer with."},
 	"cursor":   {text, "The next of the page before."},
 	"force":    {flagged, "Also ends what would keep the object."},
+	"uid":      {text, "Deletes nothing unless the object has this uid. Nodes and ranges have none."},
 	"node":     {text, "Only those on this node."},
 	"id":       {text, "Only those with this id."},
 	"port":     {whole, "Only those that hold this port."},

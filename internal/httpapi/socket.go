@@ -1,0 +1,58 @@
+package httpapi
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// lingerTimeout bounds the wait for a refused client to stop sending.
+	lingerTimeout = 2 * time.Second
+	// tlsHandshake is the first byte of every TLS connection.
+	tlsHandshake = 0x16
+)
+
+const plainRefusal = "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n" +
+	`{"error":{"code":"invalid","message":"this member serves TLS; start its address with https://"}}` + "\n"
+
+// socket is a client's connection below any TLS.
+type socket struct {
+	*net.TCPConn
+	listener *listener
+	// lateUntil is set if it waited in the backlog for a slot. Until then, a request
+	// may be one that was sent during that wait.
+	lateUntil      time.Time
+	spoke          bool // only the reading goroutine uses it
+	linger, closed atomic.Bool
+}
+
+func (s *socket) encrypted() bool { return s.listener.tls != nil }
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.TCPConn.Read(p)
+	if !s.spoke {
+		s.spoke = true
+		if s.listener.silent.Delete(s); s.encrypted() && n > 0 && p[0] != tlsHandshake {
+			s.linger.Store(true)
+			_, err = io.WriteString(s.TCPConn, plainRefusal)
+			return 0, errors.Join(io.EOF, err)
+		}
+	}
+	return n, err
+}
+
+// Close reads to the end first, if linger is set. To close a socket with unread
+// input resets it, and a client that is still sending would lose its refusal.
+func (s *socket) Close() error {
+	s.listener.silent.Delete(s)
+	if s.linger.Swap(false) && s.CloseWrite() == nil && s.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, s.TCPConn) // however it ends, the socket is closed next
+	}
+	if !s.closed.Swap(true) {
+		<-s.listener.slots
+	}
+	return s.TCPConn.Close()
+}
