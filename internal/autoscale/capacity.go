@@ -68,8 +68,11 @@ func (s stock) decide() (_ result, possible bool) {
 			return result{}, false
 		}
 		return s.add(divideUp(s.MinCapacity-s.total.Capacity, s.fresh.Capacity), s.minimum()), true
-	case s.total.Capacity > s.MaxCapacity && free <= buffer:
-		return s.shrinkToMaximum(), true
+	case s.total.Capacity > s.MaxCapacity:
+		if r := s.shrinkToMaximum(); free <= buffer || r.limit == s.minimum() {
+			return r, true
+		}
+		return s.shrinkToBuffer(buffer), true
 	case free == buffer:
 		return result{replicas: s.replicas}, true
 	case free < buffer:
@@ -93,20 +96,40 @@ func (s stock) add(servers int64, limit bound) result {
 	return result{replicas: s.replicas + int(servers), limit: limit}
 }
 
+// shrinkToMaximum stops at the minimum if no number of servers lies within both
+// bounds, since the next run would add back whatever it took below that.
 func (s stock) shrinkToMaximum() result {
 	replicas, capacity := s.replicas, s.total.Capacity
 	for _, server := range s.candidates {
 		if capacity <= s.MaxCapacity {
 			break
 		}
+		if capacity-server.Capacity < s.MinCapacity {
+			return result{replicas: replicas, limit: s.minimum()}
+		}
 		replicas, capacity = replicas-1, capacity-server.Capacity
 	}
 	if capacity > s.MaxCapacity {
 		// The rest are protected, and end in no known order, so each counts as their mean.
-		fitting := big.NewInt(int64(replicas))
-		replicas = int(fitting.Mul(fitting, big.NewInt(s.MaxCapacity)).Quo(fitting, big.NewInt(capacity)).Int64())
+		fitting, _ := serversIn(s.MaxCapacity, replicas, capacity)
+		needed, exact := serversIn(s.MinCapacity, replicas, capacity)
+		if !exact {
+			needed++
+		}
+		if needed > fitting {
+			return result{replicas: needed, limit: s.minimum()}
+		}
+		replicas = fitting
 	}
 	return result{replicas: max(replicas, 1), limit: s.maximum()}
+}
+
+// serversIn returns how many equal servers, which have the capacity total between
+// them, fit into a smaller amount, and whether they fill it.
+func serversIn(amount int64, servers int, total int64) (_ int, exact bool) {
+	product := new(big.Int).Mul(big.NewInt(int64(servers)), big.NewInt(amount))
+	quotient, remainder := product.QuoRem(product, big.NewInt(total), new(big.Int))
+	return int(quotient.Int64()), remainder.Sign() == 0
 }
 
 func (s stock) shrinkToBuffer(buffer int64) result {

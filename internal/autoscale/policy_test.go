@@ -141,6 +141,11 @@ func TestCounterAndList(t *testing.T) {
 		"one stays":                      {2, of(0, 1), of(0, 20), 0, []api.Counter{of(0, 0), of(0, 20)}, percent(5), 2, 100, "1"},
 		"full servers that are enough":   {2, of(5, 5), of(5, 10), 0, nil, number(5), 0, 100, "2"},
 
+		"no size fits: below":             {1, of(0, 4), of(4, 4), 4, nil, number(8), 9, 11, "3 minCapacity=9"},
+		"no size fits: there":             {3, of(0, 4), of(4, 12), 4, times(2, of(0, 4)), number(8), 9, 11, "3 minCapacity=9"},
+		"no size fits: above":             {4, of(0, 4), of(4, 16), 4, times(3, of(0, 4)), number(9), 9, 11, "3 minCapacity=9"},
+		"no size fits: all are protected": {5, of(0, 4), of(20, 20), 20, nil, number(8), 9, 11, "3 minCapacity=9"},
+
 		"the largest buffer":     {1, of(0, 1), of(1, 1), 0, nil, number(largest), 0, largest, "2147483647 the size limit of a set=2147483647"},
 		"the largest percentage": {2, of(0, largest/4), of(largest/2, largest/2), largest / 2, nil, percent(99), 0, largest, "4 maxCapacity=9223372036854775807"},
 		"the largest minimum":    {0, of(0, largest-1), of(0, 0), 0, nil, number(1), largest, largest, "2 minCapacity=9223372036854775807"},
