@@ -14,10 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/textfile"
 )
 
 // A token has no flag, which every user of the machine could read.
 const tokenVariable = "PORTD_TOKEN"
+
+// maxCACertBytes is many times the bundle of all public authorities.
+const maxCACertBytes = 32 << 20
 
 type tokenKey struct{}
 
@@ -65,12 +69,12 @@ func clientConfig(command *cobra.Command, retryFor time.Duration) (client.Config
 	config := client.Config{Addrs: addrsOf(command), RetryFor: retryFor}
 	config.Token, _ = command.Root().Context().Value(tokenKey{}).(string)
 	if path := caCertOf(command); path != "" {
-		certificates, err := os.ReadFile(path)
+		certificates, err := textfile.ReadFile(path, maxCACertBytes)
 		if err != nil {
 			return config, fmt.Errorf("--ca-cert: %w", err)
 		}
 		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !config.TLS.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(certificates), "\uFEFF"))) {
+		if !config.TLS.RootCAs.AppendCertsFromPEM(certificates) {
 			return config, fmt.Errorf("--ca-cert %s has no PEM certificate", path)
 		}
 	}

@@ -52,7 +52,7 @@ func TestBrokenJSON(t *testing.T) {
 			{``, ""}, {`null`, ""}, {`[]`, ""}, {`{`, ""}, {`{,}`, ""}, {`{}{}`, ""}, {`{'a':1}`, ""},
 			{`node=n1&id=a`, ""},
 			{"{\"\xff\":1}", ""},
-			{"\xff\xfe{\x00}\x00", ""},
+			{"{\x00}\x00", ""},
 			{strings.Repeat("[", deep), ""},
 			{`{"extra":1}`, "extra"},
 		})

@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"internal/cluster"},
 	{"shard", "internal/peer"},
 	{"raftfsm", "client", "internal/load", "internal/leasejson", "internal/datadir", "internal/launch"},
-	{"bitmap", "api", "internal/beat", "internal/durable", "internal/version"},
+	{"bitmap", "api", "internal/beat", "internal/durable", "internal/textfile", "internal/version"},
 }
 
 // These stand outside the layers: they may import anything, and are not shipped.
@@ -65,7 +65,7 @@ func mayImport(from, to string) bool {
 	case within(to, entry):
 		return true
 	case within(from, apiClients...):
-		return within(to, "client", "api", "internal/launch", "internal/load")
+		return within(to, "client", "api", "internal/launch", "internal/load", "internal/durable", "internal/textfile")
 	default:
 		return toRow > fromRow
 	}

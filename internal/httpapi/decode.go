@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/textfile"
 )
 
 var (
@@ -27,6 +28,7 @@ var (
 		listOf[api.Selector](api.MaxSelectors),
 		listOf[api.Event](api.MaxEvents),
 		listOf[api.ServicePort](api.MaxServicePorts),
+		listOf[int](api.MaxPort),
 		listOf[api.Ingress](api.MaxAddresses),
 		// These are read-only, and as many as the nodes.
 		json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ *[]api.Backend) error { return in.SkipValue() }),
@@ -48,10 +50,8 @@ func strictly(decoders ...*json.Unmarshalers) json.Options {
 	return json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(json.JoinUnmarshalers(decoders...)))
 }
 
-// trimBody drops the byte order mark that some editors save a file with.
-func trimBody(body []byte) []byte {
-	return bytes.TrimLeft(bytes.TrimPrefix(body, []byte("\uFEFF")), " \t\r\n")
-}
+// trimBody returns a body as UTF-8, from its first character that is not blank.
+func trimBody(body []byte) []byte { return bytes.TrimLeft(textfile.Decode(body), " \t\r\n") }
 
 // decode reads a body strictly: an unknown or repeated field, or a value of the
 // wrong type, is an error that names the field. A null field is an absent one.
@@ -66,8 +66,6 @@ func decodeWith[R any](options json.Options, body []byte, request *R) error {
 	switch {
 	case len(body) == 0:
 		return api.Errorf(api.ErrInvalid, "the body is empty; send a JSON object")
-	case bytes.IndexByte(body[:min(len(body), 4)], 0) >= 0:
-		return api.Errorf(api.ErrInvalid, "the body looks like UTF-16; send JSON as UTF-8")
 	case body[0] != '{':
 		return api.Errorf(api.ErrInvalid, "the body must be a JSON object, but starts with %q", printablePrefix(body[:min(len(body), 16)]))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/launch"
+	"github.com/portd/portd/internal/textfile"
 )
 
 const (
@@ -44,7 +45,7 @@ func (p Provider) Ensure(ctx context.Context, service api.Service) ([]api.Ingres
 	var answer struct {
 		Ingress []api.Ingress `json:"ingress"`
 	}
-	text := bytes.TrimSpace(bytes.TrimPrefix(output.bytes, []byte("\uFEFF")))
+	text := bytes.TrimSpace(textfile.Decode(output.bytes))
 	if len(text) > 0 && json.Unmarshal(text, &answer) != nil {
 		return nil, fmt.Errorf(`the command must print JSON such as {"ingress":[{"ip":"192.0.2.1"}]}, not %.256q`, text)
 	}
