@@ -51,6 +51,9 @@ func parseClusterCert(content []byte) (*tls.Config, error) {
 		return nil, fmt.Errorf("it must be what portd keygen prints: %w", err)
 	}
 	own.Certificate = own.Certificate[:1]
+	if err := checkDates(&own, time.Now()); err != nil {
+		return nil, err
+	}
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(content)
 	return &tls.Config{

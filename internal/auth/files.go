@@ -1,13 +1,14 @@
 package auth
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"log/slog"
 	"sync/atomic"
+	"time"
+
+	"github.com/portd/portd/internal/textfile"
 )
 
 // maxFileBytes has room for a token on each of 200,000 nodes.
@@ -21,41 +22,51 @@ type Files struct {
 // Secrets is what a member's Files last held that was good. It is safe for concurrent use.
 type Secrets struct {
 	files   Files
+	log     *slog.Logger
 	tokens  atomic.Pointer[Tokens]
 	api     atomic.Pointer[tls.Certificate]
 	cluster atomic.Pointer[tls.Config]
 }
 
-// Load reads the files.
-func Load(files Files) (*Secrets, error) {
-	s := &Secrets{files: files}
+// Load reads the files. What is unwise but works goes to the log.
+func Load(files Files, log *slog.Logger) (*Secrets, error) {
+	s := &Secrets{files: files, log: log}
 	return s, s.Reload()
 }
 
 // Reload reads the files again. For one that is bad it keeps what it had.
 func (s *Secrets) Reload() error {
 	return errors.Join(
-		reload(&s.tokens, "--token-file", s.files.Tokens, func(text []byte) (*Tokens, error) {
-			tokens, err := ParseTokens(string(text))
-			return &tokens, err
-		}),
+		reload(&s.tokens, "--token-file", s.files.Tokens, s.parseTokens),
 		reload(&s.api, "--tls-cert", s.files.TLSCert, func(certificate []byte) (*tls.Certificate, error) {
-			key, err := readFile(s.files.TLSKey)
+			key, err := textfile.ReadFile(s.files.TLSKey, maxFileBytes)
 			if err != nil {
 				return nil, fmt.Errorf("its --tls-key: %w", err)
 			}
 			pair, err := tls.X509KeyPair(certificate, key)
-			return &pair, err
+			if err != nil {
+				return nil, err
+			}
+			return &pair, checkDates(&pair, time.Now())
 		}),
 		reload(&s.cluster, "--cluster-cert", s.files.ClusterCert, parseClusterCert),
 	)
+}
+
+func (s *Secrets) parseTokens(text []byte) (*Tokens, error) {
+	tokens, short, err := ParseTokens(string(text))
+	if len(short) > 0 {
+		s.log.Warn(fmt.Sprintf("a token of under %d characters is short enough to guess; make one with: openssl rand -hex 24", shortToken),
+			"file", s.files.Tokens, "line", short[0], "shortTokens", len(short))
+	}
+	return &tokens, err
 }
 
 func reload[T any](into *atomic.Pointer[T], flag, path string, parse func([]byte) (*T, error)) error {
 	if path == "" {
 		return nil
 	}
-	content, err := readFile(path)
+	content, err := textfile.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
@@ -65,19 +76,6 @@ func reload[T any](into *atomic.Pointer[T], flag, path string, parse func([]byte
 	}
 	into.Store(parsed)
 	return nil
-}
-
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(content) > maxFileBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxFileBytes>>20)
-	}
-	return bytes.TrimPrefix(content, []byte("\uFEFF")), err
 }
 
 // Tokens returns nil if the API needs none.

@@ -17,14 +17,16 @@ type Tokens map[[sha256.Size]byte]*Bearer
 // Find returns the holder of a token, or nil.
 func (t Tokens) Find(token []byte) *Bearer { return t[sha256.Sum256(token)] }
 
-// ParseTokens reads lines of TOKEN ROLE [NODE-GLOB]. A word that starts with #
-// begins a comment. Its errors quote nothing, as any word might be a token.
-func ParseTokens(text string) (Tokens, error) {
-	if strings.Contains(text, "\x00") {
-		return nil, errors.New("it looks like UTF-16; save it as UTF-8")
-	}
-	tokens, number := Tokens{}, 0
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "").Replace(text)) {
+// shortToken is the length below which a token gets a warning.
+const shortToken = 16
+
+// ParseTokens reads lines of TOKEN ROLE [NODE-GLOB], and also returns the numbers
+// of those with a short token. A word that starts with # begins a comment.
+// Its errors quote nothing, as any word might be a token.
+func ParseTokens(text string) (tokens Tokens, short []int, _ error) {
+	tokens = Tokens{}
+	number := 0
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
 		words := strings.Fields(line)
 		if comment := slices.IndexFunc(words, func(word string) bool { return word[0] == '#' }); comment >= 0 {
@@ -35,22 +37,44 @@ func ParseTokens(text string) (Tokens, error) {
 		}
 		bearer, err := parseLine(words)
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
+			return nil, nil, fmt.Errorf("line %d: %w", number, err)
 		}
 		key := sha256.Sum256([]byte(words[0]))
 		if earlier := tokens[key]; earlier != nil && *earlier != *bearer {
-			return nil, fmt.Errorf("line %d: an earlier line gives its token other rights; make a token for each", number)
+			return nil, nil, fmt.Errorf("line %d: an earlier line gives its token other rights; make a token for each", number)
 		}
 		tokens[key] = bearer
+		if len(words[0]) < shortToken {
+			short = append(short, number)
+		}
 	}
 	if len(tokens) == 0 {
-		return nil, errors.New("it has no token; write lines of TOKEN ROLE [NODE-GLOB]")
+		return nil, nil, errors.New("it has no token; write lines of TOKEN ROLE [NODE-GLOB]")
 	}
-	return tokens, nil
+	return tokens, short, nil
+}
+
+// hasQuotes reports whether a word opens a quotation that it or a later word closes.
+// A lone quote is not one, as a generated token may have it.
+func hasQuotes(words []string) bool {
+	const quotes = "\"'`“”„‘’"
+	opened := false
+	for _, word := range words {
+		opened = opened || strings.TrimLeft(word, quotes) != word
+		if opened && strings.TrimRight(word, quotes) != word {
+			return true
+		}
+	}
+	return false
 }
 
 func parseLine(words []string) (*Bearer, error) {
-	if len(words) < 2 || len(words) > 3 {
+	switch {
+	case hasQuotes(words):
+		return nil, errors.New("quotes would be part of the word that they enclose; write the line without quotes")
+	case strings.ContainsFunc(words[0], func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }):
+		return nil, errors.New("the token has a character that is not printable ASCII; is the file saved as UTF-8?")
+	case len(words) < 2 || len(words) > 3:
 		return nil, errors.New("write TOKEN ROLE, or TOKEN agent NODE-GLOB")
 	}
 	bearer := &Bearer{Role: Role(strings.ToLower(words[1]))}
@@ -60,8 +84,6 @@ func parseLine(words []string) (*Bearer, error) {
 	switch _, globErr := path.Match(bearer.Nodes, ""); {
 	case !slices.Contains(tokenRoles, bearer.Role):
 		return nil, fmt.Errorf("the second word must be a role, one of %v", tokenRoles)
-	case strings.ContainsFunc(words[0], func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }):
-		return nil, errors.New("the token has a character that is not printable ASCII")
 	case bearer.Nodes != "" && bearer.Role != Agent:
 		return nil, errors.New("only the role agent takes a glob of nodes")
 	case globErr != nil || strings.Trim(bearer.Nodes, "abcdefghijklmnopqrstuvwxyz0123456789._-*?[]^") != "":

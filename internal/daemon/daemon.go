@@ -53,7 +53,7 @@ func Open(config Config) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.secrets, err = auth.Load(config.Secrets); err != nil {
+	if d.secrets, err = auth.Load(config.Secrets, config.Log); err != nil {
 		return nil, err
 	}
 	if !d.api.isLoopback() && config.Secrets.Tokens != "" && config.Secrets.TLSCert == "" {

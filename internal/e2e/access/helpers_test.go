@@ -52,8 +52,13 @@ func sendAs(t *testing.T, m *portdtest.Member, token, method, path, body string)
 
 // newCertificate returns a certificate for 127.0.0.1 that signs itself, and its key.
 func newCertificate(t *testing.T) (certificate, key string) {
+	return newCertificateFor(t, time.Time{}, time.Now().Add(time.Hour))
+}
+
+// newCertificateFor is newCertificate for a period. Peers accept it too.
+func newCertificateFor(t *testing.T, from, until time.Time) (certificate, key string) {
 	private := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
+	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"portd-cluster"}, NotBefore: from, NotAfter: until}
 	signed := must(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))(t)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})),
 		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))(t)}))

@@ -126,3 +126,34 @@ func TestOnlyPeersWithTheClustersCertificateGetAnything(t *testing.T) {
 	portdtest.Equal(t, "the answer to the old certificate", greet(t, c[0], showing(ours)), "")
 	portdtest.Eventually(t, c[0].Verify)
 }
+
+func TestACertificateOutsideItsDatesIsRefused(t *testing.T) {
+	t.Parallel()
+	good, key := newCertificate(t)
+	apiFile, clusterFile := newFile(t, good+key), newFile(t, good+key)
+	m := portdtest.NewMember(t, "--tls-cert", apiFile, "--tls-key", apiFile, "--cluster-cert", clusterFile, "--shards", "1")
+	m.Start()
+	c := must(client.New(client.Config{Addrs: []string{m.Addr}, TLS: trusting(good), RetryFor: portdtest.Patience}))(t)
+	must(c.Range(t.Context(), "default"))(t)
+	peer := trusting(good)
+	peer.Certificates = []tls.Certificate{must(tls.X509KeyPair([]byte(good), []byte(key)))(t)}
+	peer.ServerName = "portd-cluster"
+
+	for says, year := range map[string]int{"expired at 2002-01-01T00:00:00Z": 2001, "is not valid until 2201-01-01T00:00:00Z": 2201} {
+		from := time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)
+		bad, badKey := newCertificateFor(t, from, from.AddDate(1, 0, 0))
+		writeFile(t, apiFile, bad+badKey)
+		writeFile(t, clusterFile, bad+badKey)
+		complaints := []string{apiFile + ": the certificate " + says, clusterFile + ": the certificate " + says}
+		m.Signal(syscall.SIGHUP)
+		m.WaitLog(complaints...)
+		portdtest.NoError(t, must(tls.Dial("tcp", m.Addr, trusting(good)))(t).Close())
+		portdtest.Contains(t, greet(t, m, peer), `"cluster"`)
+
+		another := portdtest.NewMember(t, "--tls-cert", apiFile, "--tls-key", apiFile, "--cluster-cert", clusterFile)
+		another.Start()
+		portdtest.Equal(t, "the status of a start", another.Wait().Code, 1)
+		portdtest.Contains(t, another.Log(), complaints...)
+	}
+	portdtest.Equal(t, "whether it says that it reloaded", strings.Contains(m.Log(), "reloaded"), false)
+}
