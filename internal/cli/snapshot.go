@@ -14,7 +14,6 @@ import (
 
 	"github.com/portd/portd/internal/backup"
 	"github.com/portd/portd/internal/cluster"
-	"github.com/portd/portd/internal/durable"
 )
 
 func snapshotCommand() *cobra.Command {
@@ -27,10 +26,19 @@ func saveCommand() *cobra.Command {
 	command := remote(&cobra.Command{
 		Use:   "save FILE",
 		Short: "Save a live cluster, or what its stopped survivors have",
+		Long: `Save a live cluster, or what its stopped survivors have.
+
+FILE is replaced in one step, also through a symbolic link. A FIFO is written to.
+With - the backup goes to standard output, and its summary to standard error.`,
 		Example: `  portd snapshot save portd.backup
+  portd snapshot save - | gzip > portd.backup.gz
   portd snapshot save portd.backup --data-dir /var/lib/portd --data-dir /mnt/b/portd`,
 		Args: cobra.ExactArgs(1),
-	}, longWait, func(ctx context.Context, s session, args []string) (err error) {
+	}, longWait, func(ctx context.Context, s session, args []string) error {
+		write, err := destination(s.command, args[0])
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", args[0], withoutPath(err))
+		}
 		var file []byte
 		if len(dataDirs) > 0 {
 			file, err = backup.Salvage(dataDirs, allowLost)
@@ -45,8 +53,8 @@ func saveCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("the backup is no good: %w", err)
 		}
-		if err := durable.WriteFile(args[0], file); err != nil {
-			return fmt.Errorf("write %s: %w", args[0], err)
+		if err := write(ctx, file); err != nil {
+			return fmt.Errorf("cannot write %s: %w", args[0], withoutPath(err))
 		}
 		return showSummary(s.output, saved.Summary())
 	})
@@ -111,6 +119,9 @@ Grants after %s are missing, so allocates get needs_sync on each node until a co
 `
 
 func readBackup(path string) (*backup.Backup, error) {
+	if path == "-" {
+		return backup.Read(os.Stdin)
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
