@@ -37,7 +37,7 @@ func (s *Service) FieldOf(nodePort uint16) string {
 // present service, which is zero if there is none. Those still 0 are to be picked.
 func (s *Service) CarryOver(present *Service) error {
 	s.Ports = slices.Clone(s.Ports)
-	if err := s.dropUseless(present.NodePorts()); err != nil || !s.HoldsNodePorts() {
+	if err := s.dropUseless(present); err != nil || !s.HoldsNodePorts() {
 		return orNil(err)
 	}
 
@@ -86,12 +86,19 @@ func (s *Service) CarryOver(present *Service) error {
 }
 
 // dropUseless clears the numbers that a request only repeats and has no more use
-// for, so that a change of type needs no other. It refuses new ones.
-func (s *Service) dropUseless(held []uint16) *Error {
+// for, so that a change of type needs no other. It notes them in the status, so
+// that the request can be repeated. It refuses numbers that are new.
+func (s *Service) dropUseless(present *Service) *Error {
+	held := present.NodePorts()
+	var dropped []int
 	drop := func(field string, number *int) *Error {
-		if *number != 0 && !slices.Contains(held, uint16(*number)) {
+		if *number == 0 {
+			return nil
+		}
+		if !slices.Contains(held, uint16(*number)) && !slices.Contains(present.Status.FormerNodePorts, *number) {
 			return Invalidf(field, "has no use here: a ClusterIP service and one with a set hold no node port, and only a Local one has a health check")
 		}
+		dropped = append(dropped, *number)
 		*number = 0
 		return nil
 	}
@@ -100,8 +107,16 @@ func (s *Service) dropUseless(held []uint16) *Error {
 			return err
 		}
 	}
-	if s.HasHealthCheck() {
-		return nil
+	if !s.HasHealthCheck() {
+		if err := drop("healthCheckNodePort", &s.HealthCheckNodePort); err != nil {
+			return err
+		}
 	}
-	return drop("healthCheckNodePort", &s.HealthCheckNodePort)
+	slices.Sort(dropped)
+	s.Status.FormerNodePorts = slices.Compact(dropped)
+	sameNeeds := s.HoldsNodePorts() == present.HoldsNodePorts() && s.HasHealthCheck() == present.HasHealthCheck()
+	if len(dropped) == 0 && sameNeeds {
+		s.Status.FormerNodePorts = present.Status.FormerNodePorts
+	}
+	return nil
 }

@@ -66,6 +66,9 @@ type Service struct {
 	ExternalTrafficPolicy TrafficPolicy `json:"externalTrafficPolicy,omitzero"`
 	// HealthCheckNodePort is held by a Local service, like a node port.
 	HealthCheckNodePort int `json:"healthCheckNodePort,omitzero"`
+	// AvoidNodePorts are numbers that this request's picks pass over, such as those
+	// that other services are about to be given. They are not stored.
+	AvoidNodePorts []int `json:"avoidNodePorts,omitempty"`
 
 	// These are for the balancer.
 
@@ -112,6 +115,9 @@ type ServiceStatus struct {
 	Ingress []Ingress `json:"ingress,omitempty"`
 	// Backends are derived, not stored. Lists, and the answer to a report, leave them out.
 	Backends []Backend `json:"backends,omitzero"`
+	// FormerNodePorts were freed by a request that still named them, such as one
+	// that only changed the type to ClusterIP. Later requests may name them too.
+	FormerNodePorts []int `json:"formerNodePorts,omitempty"`
 }
 
 // WantsBalancer reports whether the balancer of a class is to serve the service.
@@ -134,7 +140,7 @@ func (s *Service) Normalize() error {
 		ipErr = normalizeIP("loadBalancerIP", &s.LoadBalancerIP)
 	}
 	return orNil(nameErr, typeErr, s.normalizePorts(), setErr, policyErr, checkBetween("healthCheckNodePort", s.HealthCheckNodePort, 0, MaxPort),
-		checkText("loadBalancerClass", s.LoadBalancerClass, MaxNameBytes), ipErr,
+		checkAvoided(s.AvoidNodePorts), checkText("loadBalancerClass", s.LoadBalancerClass, MaxNameBytes), ipErr,
 		normalizeAddresses("loadBalancerSourceRanges", s.LoadBalancerSourceRanges, normalizeCIDR),
 		normalizeAddresses("externalIPs", s.ExternalIPs, normalizeIP), affinityErr, checkAnnotations(s.Annotations), s.Labels.check("labels"))
 }
@@ -173,6 +179,18 @@ func (p *ServicePort) normalize() (err *Error) {
 	return cmp.Or(checkText("name", p.Name, MaxNameBytes), err, checkBetween("port", p.Port, 1, MaxPort),
 		checkText("targetPort", p.TargetPort.Name, MaxNameBytes), checkBetween("targetPort", p.TargetPort.Number, 0, MaxPort),
 		checkBetween("nodePort", p.NodePort, 0, MaxPort))
+}
+
+func checkAvoided(numbers []int) *Error {
+	if len(numbers) > MaxPort {
+		return Invalidf("avoidNodePorts", "has more than %d entries", MaxPort)
+	}
+	for i, number := range numbers {
+		if err := checkBetween("avoidNodePorts", number, 1, MaxPort); err != nil {
+			return err.at(i)
+		}
+	}
+	return nil
 }
 
 func normalizeAddresses(field string, list []string, normalize func(field string, text *string) *Error) *Error {

@@ -202,6 +202,8 @@ func (s *serviceObject) plan(ctx context.Context, p *planner) (Change, error) {
 	if !exists {
 		return Change{Action: Create}, nil
 	}
+	// These are no settings of the service, so they are no change to it.
+	request.Status, request.AvoidNodePorts = api.ServiceStatus{}, nil
 	return compare(&serviceObject{present}, &request, nil)
 }
 

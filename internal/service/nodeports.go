@@ -48,6 +48,9 @@ func (p *picker) fill(s api.Service, vacancies []raftfsm.Vacancy) (api.Service, 
 	for _, number := range s.NodePorts() {
 		taken.Add(bitmap.Span{First: number, Last: number})
 	}
+	for _, number := range s.AvoidNodePorts {
+		taken.Add(bitmap.Span{First: uint16(number), Last: uint16(number)})
+	}
 	picked := map[int]int{}
 	for _, slot := range slotsOf(&s) {
 		if !slot.isOpen() {

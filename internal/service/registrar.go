@@ -145,6 +145,7 @@ func (s *session) put(ctx context.Context, present object.Stored[record], reques
 	if err != nil {
 		return present, err
 	}
+	spec.AvoidNodePorts = nil
 	return s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) {
 		r := latest.Value
 		if !latest.Exists() {

@@ -24,7 +24,7 @@ const kind object.Kind[record] = "service"
 
 // record is what is stored of a service.
 type record struct {
-	// Spec is normalized, and has its node ports.
+	// Spec is normalized, and has its node ports, and in its status the former ones.
 	Spec api.Service `json:"spec"`
 	UID  string      `json:"uid"`
 	// Generation counts the changes to Spec.

@@ -73,6 +73,33 @@ func TestNodePortsAcrossUpdates(t *testing.T) {
 	}
 }
 
+func TestARequestThatFreesTheNumbersItNamesCanBeRepeated(t *testing.T) {
+	s := serve(t)
+	const numbers = `"ports":[{"port":80,"nodePort":30000}],"healthCheckNodePort":30001`
+	for _, change := range []string{`"type":"ClusterIP"`, `"set":"lobby"`, `"externalTrafficPolicy":"Cluster"`} {
+		for _, method := range []string{"PUT", "PATCH"} {
+			s.put("web", `{"externalTrafficPolicy":"Local",`+numbers+`}`)
+			body := "{" + change + "," + numbers + "}"
+			first := s.text(method, "/v1/services/web", body)
+			portdtest.Equal(t, "the answer to a repeat", s.text(method, "/v1/services/web", body), first)
+			portdtest.Equal(t, "the answer to what was read", s.text("PUT", "/v1/services/web", first), first)
+			s.holds("", 30001)
+			s.refuses(api.ErrInvalid, "healthCheckNodePort", "PATCH", "/v1/services/web", `{"healthCheckNodePort":30002}`)
+			again := s.put("web", `{"externalTrafficPolicy":"Local",`+numbers+`}`)
+			portdtest.Equal(t, "the former numbers, once they are held again", again.Status.FormerNodePorts, nil)
+			s.delete("web")
+		}
+	}
+}
+
+func TestPicksPassOverTheNumbersToAvoid(t *testing.T) {
+	s := serve(t)
+	web := s.put("web", `{"ports":[{"port":80},{"port":81,"nodePort":30002}],"avoidNodePorts":[30000,30002]}`)
+	portdtest.Equal(t, "the numbers", web.NodePorts(), []uint16{30001, 30002})
+	portdtest.Equal(t, "what is stored", s.get("web").AvoidNodePorts, nil)
+	s.refuses(api.ErrInvalid, "avoidNodePorts[1]", "PATCH", "/v1/services/web", `{"avoidNodePorts":[1,65536]}`)
+}
+
 func TestAHeldNumberIsPassedOverOrAConflict(t *testing.T) {
 	s := serve(t, "--range", "services=100-105")
 	portdtest.Must(s.Allocate(nameOn("n", 0, shards), "udp", api.Port{HostPort: 100, Protocol: api.UDP}))(t)
