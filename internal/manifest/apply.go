@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 )
 
@@ -26,7 +26,7 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	var problems []error
+	var found problems
 	for _, d := range m.inOrder() {
 		change := p.checkRanges(d)
 		switch d.object.(type) {
@@ -36,16 +36,19 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 			}
 		}
 		if change.Refusal != nil {
-			problems = append(problems, d.blame(change.Refusal))
+			found.add(d.blame(change.Refusal))
+		}
+		if found.full() {
+			break
 		}
 	}
-	return errors.Join(problems...)
+	return found.err()
 }
 
 func (d document) blame(err error) error { return fmt.Errorf("%v: %s: %w", d.origin, d.ref(), err) }
 
-// inOrder returns the documents kind by kind. Services that leave their node ports
-// to portd go last, so that no pick takes a number that another document gives.
+// inOrder returns the documents kind by kind. Services that leave all their node
+// ports to portd go last, when the numbers that other documents give are held.
 func (m *Manifest) inOrder() []document {
 	rank := func(d document) int {
 		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() && len(s.NodePorts()) == 0 {
@@ -61,8 +64,13 @@ func (m *Manifest) inOrder() []document {
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
 	documents := m.inOrder()
 	*m = Manifest{}
+	given := givenNodePorts(documents)
 	for _, d := range documents {
 		ref := d.ref()
+		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() {
+			given = given[len(s.NodePorts()):]
+			s.avoid(given)
+		}
 		if err := d.put(ctx, c); err != nil {
 			return applied, fmt.Errorf("%v: %s: %w", d.origin, ref, d.asWritten(err))
 		}
@@ -73,4 +81,24 @@ func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Appli
 		applied = append(applied, Applied{ref, answer})
 	}
 	return applied, nil
+}
+
+// givenNodePorts returns the numbers that services give, document by document.
+func givenNodePorts(documents []document) (numbers []int) {
+	for _, d := range documents {
+		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() {
+			for _, number := range s.NodePorts() {
+				numbers = append(numbers, int(number))
+			}
+		}
+	}
+	return numbers
+}
+
+// avoid keeps the picks of a service, if it leaves any to portd, off some numbers.
+func (s *serviceObject) avoid(numbers []int) {
+	isOpen := func(p api.ServicePort) bool { return p.NodePort == 0 }
+	if slices.ContainsFunc(s.Ports, isOpen) || s.HasHealthCheck() && s.HealthCheckNodePort == 0 {
+		s.AvoidNodePorts = append(s.AvoidNodePorts, numbers...)
+	}
 }

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"encoding"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -15,10 +14,6 @@ import (
 
 	"github.com/portd/portd/api"
 )
-
-// maxEntries is more than any object or list of the API holds. It bounds the
-// YAML library's search for repeated keys, which is quadratic.
-const maxEntries = 1024
 
 // A decoder reads one document.
 type decoder struct {
@@ -70,42 +65,19 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error
 	case reflect.Map:
 		return d.decodeMap(node, into, path)
 	case reflect.Struct:
-		fields, err := fieldsOf(node, path)
+		given, err := fieldsOf(node, path)
 		if err != nil {
 			return err
 		}
-		return d.decodeStruct(fields, into, path+".")
+		return d.decodeStruct(given, into, path+".")
 	default:
 		return decodeScalar(node, into, path)
 	}
 }
 
-// fieldsOf returns the entries of an object, with those that "<<" merges in.
-func fieldsOf(node *yaml.Node, path string) (fields map[string]yaml.Node, _ error) {
-	if node = resolve(node); node.Kind != yaml.MappingNode {
-		return nil, api.Invalidf(path, "must be an object of KEY: VALUE")
-	}
-	if len(node.Content) > 2*maxEntries {
-		return nil, api.Invalidf(path, "has more than %d entries", maxEntries)
-	}
-	err := node.Decode(&fields)
-	if problems, ok := errors.AsType[*yaml.TypeError](err); ok {
-		err = errors.New(problems.Errors[0])
-	}
-	if err != nil {
-		return nil, api.Invalidf(path, "is not valid: %v", err)
-	}
-	return fields, nil
-}
-
-func (d *decoder) decodeStruct(fields map[string]yaml.Node, into reflect.Value, prefix string) error {
-	known := map[string][]int{}
-	for _, field := range reflect.VisibleFields(into.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			known[name] = field.Index
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+func (d *decoder) decodeStruct(given fields, into reflect.Value, prefix string) error {
+	known := fieldsOfStruct(into.Type())
+	for _, name := range slices.Sorted(maps.Keys(given)) {
 		index, ok := known[name]
 		if !ok {
 			for end, refusal := range refusals {
@@ -115,12 +87,12 @@ func (d *decoder) decodeStruct(fields map[string]yaml.Node, into reflect.Value, 
 			}
 			return api.Invalidf(prefix+name, "is not a field here; there are: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
-		node, field := fields[name], into.FieldByIndex(index)
-		if err := d.decode(&node, field, prefix+name); err != nil {
+		node, field := given[name], into.FieldByIndex(index)
+		if err := d.decode(node, field, prefix+name); err != nil {
 			return err
 		}
 		// Further on, these zeros would pass for the default, 1.
-		if into.Type() == reflect.TypeFor[api.Port]() && (name == "count" || name == "align") && field.IsZero() && !isNull(&node) {
+		if into.Type() == reflect.TypeFor[api.Port]() && (name == "count" || name == "align") && field.IsZero() && !isNull(node) {
 			return api.Invalidf(prefix+name, "must be from 1 to %d", api.MaxPort)
 		}
 	}
@@ -135,7 +107,7 @@ func (d *decoder) decodeMap(node *yaml.Node, into reflect.Value, path string) er
 	into.Set(reflect.MakeMap(into.Type()))
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entry, value := entries[key], reflect.New(into.Type().Elem()).Elem()
-		if err := d.decodeElement(&entry, value, path+"."+key); err != nil {
+		if err := d.decodeElement(entry, value, path+"."+key); err != nil {
 			return err
 		}
 		into.SetMapIndex(reflect.ValueOf(key), value)

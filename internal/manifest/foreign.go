@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/portd/portd/api"
 )
 
@@ -57,9 +55,9 @@ type source struct {
 	paths     []renaming
 }
 
-func (k *foreignKind) read(fields map[string]yaml.Node) (object, source, error) {
+func (k *foreignKind) read(written fields) (object, source, error) {
 	d, given := decoder{foreign: true}, k.blank()
-	if err := d.decodeStruct(fields, reflect.ValueOf(given).Elem(), ""); err != nil {
+	if err := d.decodeStruct(written, reflect.ValueOf(given).Elem(), ""); err != nil {
 		return nil, source{}, err
 	}
 	converted, more, err := given.convert()

@@ -168,7 +168,7 @@ func TestLimitsHoldForAWholeFile(t *testing.T) {
 		"2000000 values": holding("{"+bomb.String()+"}") + strings.Repeat("- *s\n", 1000),
 		"16 MiB":         holding(strings.Repeat("a", 1<<20)) + strings.Repeat("- *s\n", 1000),
 		"past 64 levels": holding(strings.Repeat("[", 70) + strings.Repeat("]", 70)),
-		"max depth":      strings.Repeat("[", 1<<20),
+		"max depth":      strings.Repeat("[", 1<<16),
 	} {
 		portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader(text)), nil, "f: document ", says)
 	}

@@ -7,7 +7,6 @@ package manifest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -16,13 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/portd/portd/api"
-)
-
-// Limits on one file. They hold with its aliases expanded, too.
-const (
-	MaxBytes  = 16 << 20
-	MaxValues = 2_000_000
-	MaxDepth  = 64
+	"github.com/portd/portd/internal/textfile"
 )
 
 // Manifest is the documents of one or more files. The zero value is empty.
@@ -58,77 +51,96 @@ func (o origin) String() string {
 	return fmt.Sprintf("%s: document %d%s (line %d)", o.file, o.number, o.item, o.line)
 }
 
-func (o origin) blame(err error) error { return fmt.Errorf("%v: %s", o, api.AsError(err).Message) }
+func (o origin) blame(err error) error {
+	return fmt.Errorf("%v: %s", o, shorten(api.AsError(err).Message))
+}
 
 // Len returns the number of objects.
 func (m *Manifest) Len() int { return len(m.documents) }
 
-// Read adds the documents of a file. Its error has a line for each that is invalid.
+// Read adds the documents of a file. Its error has a line for each of the first that are invalid.
 func (m *Manifest) Read(file string, content io.Reader) error {
-	text, err := io.ReadAll(io.LimitReader(content, MaxBytes+1))
+	text, err := textfile.Read(file, content, MaxBytes)
 	if err != nil {
 		return err
 	}
-	if len(text) > MaxBytes {
-		return fmt.Errorf("%s is over the limit of %d MiB; split it", file, MaxBytes>>20)
-	}
-	if separatorsIn(text) > MaxValues {
-		return fmt.Errorf("%s is over the limit of %d values, going by its lines, commas and brackets; split it", file, MaxValues)
+	if err := screen(text); err != nil {
+		return fmt.Errorf("%s %w", file, err)
 	}
 	trees, err := parse(text)
 	if err != nil {
-		return fmt.Errorf("%s: document %d: %w", file, len(trees)+1, err)
+		return fmt.Errorf("%s: document %d: %s", file, len(trees)+1, shorten(err.Error()))
 	}
 	var size expansion
-	var problems []error
-	for i, tree := range trees {
-		at := origin{file: file, number: i + 1, line: tree.Line}
-		if err := size.add(tree, 0); err != nil {
-			return errors.Join(append(problems, at.blame(err))...)
+	var found problems
+	for i := 0; i < len(trees) && !found.full(); i++ {
+		at := origin{file: file, number: i + 1, line: trees[i].Line}
+		if err := size.add(trees[i], 0); err != nil {
+			found.add(at.blame(err))
+			break
 		}
-		problems = append(problems, m.add(tree, at, header{}))
+		m.add(trees[i], at, header{}, &found)
 	}
-	return errors.Join(problems...)
+	return found.err()
 }
 
 // header says what a document is.
 type header struct{ apiVersion, kind string }
 
 // readHeader takes the header out of the fields of a document.
-func readHeader(tree *yaml.Node) (h header, rest map[string]yaml.Node, err error) {
-	rest, err = fieldsOf(tree, "the document")
-	take := func(name string, into *string) error {
-		node := rest[name]
-		delete(rest, name)
-		return new(decoder).decode(&node, reflect.ValueOf(into).Elem(), name)
+func readHeader(tree *yaml.Node) (h header, rest fields, err error) {
+	if rest, err = fieldsOf(tree, "the document"); err != nil {
+		return h, nil, err
 	}
-	err = cmp.Or(err, take("apiVersion", &h.apiVersion), take("kind", &h.kind))
+	take := func(name string, into *string) error {
+		node, given := rest[name]
+		if !given {
+			return nil
+		}
+		delete(rest, name)
+		// The items of a list share its header, so a long one would be read again for each.
+		if len(node.Value) > maxKeyBytes {
+			return api.Invalidf(name, "has more than %d bytes", maxKeyBytes)
+		}
+		return new(decoder).decode(node, reflect.ValueOf(into).Elem(), name)
+	}
+	err = cmp.Or(take("apiVersion", &h.apiVersion), take("kind", &h.kind))
 	return h, rest, err
 }
 
 // add adds an object, or the items of a list. implied is for an item without a header.
-func (m *Manifest) add(tree *yaml.Node, at origin, implied header) error {
-	h, fields, err := readHeader(tree)
+func (m *Manifest) add(tree *yaml.Node, at origin, implied header, found *problems) {
+	h, rest, err := readHeader(tree)
 	if err != nil {
-		return at.blame(err)
+		found.add(at.blame(err))
+		return
 	}
 	if h.kind == "" && implied.kind != "" {
 		h = implied
 	}
-	if itemKind, isList := strings.CutSuffix(strings.ToLower(h.kind), "list"); isList {
-		if items, given := fields["items"]; given && isNull(&items) {
-			return nil
-		} else if given || itemKind == "" {
-			return m.addItems(resolve(&items), at, header{h.apiVersion, strings.TrimSuffix(h.kind, "List")})
+	itemKind, isList := strings.CutSuffix(strings.ToLower(h.kind), "list")
+	switch items := rest["items"]; {
+	case !isList || items == nil && itemKind != "":
+		found.add(m.addObject(h, rest, at))
+	case items != nil && isNull(items):
+	case items == nil || items.Kind != yaml.SequenceNode:
+		found.add(at.blame(api.Invalidf("items", "must be a list")))
+	default:
+		for i := 0; i < len(items.Content) && !found.full(); i++ {
+			item := items.Content[i]
+			itemAt := origin{at.file, at.number, item.Line, fmt.Sprintf("%s, items[%d]", at.item, i)}
+			m.add(item, itemAt, header{h.apiVersion, strings.TrimSuffix(h.kind, "List")}, found)
 		}
 	}
+}
 
+func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 	d := document{origin: at}
-	_, hasMetadata := fields["metadata"]
+	_, hasMetadata := rest["metadata"]
 	switch foreign, own := foreignKindOf(h), kindNamed(h.kind); {
 	case foreign != nil:
 		d.kind = kindNamed(foreign.becomes)
-		d.object, d.source, err = foreign.read(fields)
+		d.object, d.source, err = foreign.read(rest)
 	case h.apiVersion != "" && h.kind != "" && m.SkipUnknown:
 		m.skipped = append(m.skipped, fmt.Sprintf("%v: the whole %.64s", at, h.kind))
 		return nil
@@ -142,7 +154,7 @@ func (m *Manifest) add(tree *yaml.Node, at origin, implied header) error {
 		err = api.Invalidf("apiVersion", "must be v1 for a Service of Kubernetes; portd's own has no metadata")
 	default:
 		d.kind, d.object = own, kinds[own].blank()
-		err = new(decoder).decodeStruct(fields, reflect.ValueOf(d.object).Elem(), "")
+		err = new(decoder).decodeStruct(rest, reflect.ValueOf(d.object).Elem(), "")
 	}
 	if err == nil {
 		err = d.asWritten(m.admit(d))
@@ -151,18 +163,6 @@ func (m *Manifest) add(tree *yaml.Node, at origin, implied header) error {
 		return at.blame(err)
 	}
 	return nil
-}
-
-func (m *Manifest) addItems(items *yaml.Node, at origin, implied header) error {
-	if items.Kind != yaml.SequenceNode {
-		return at.blame(api.Invalidf("items", "must be a list"))
-	}
-	var problems []error
-	for i, item := range items.Content {
-		itemAt := origin{at.file, at.number, item.Line, fmt.Sprintf("%s, items[%d]", at.item, i)}
-		problems = append(problems, m.add(item, itemAt, implied))
-	}
-	return errors.Join(problems...)
 }
 
 func (m *Manifest) admit(d document) error {

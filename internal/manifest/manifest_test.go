@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 const (
@@ -39,6 +40,9 @@ func TestSpellingsOfOneManifest(t *testing.T) {
 		"merged keys":      strings.Replace(plainYAML, "build: 1.10", "<<: &common {build: 1.10}", 1),
 		"read-only fields": plainYAML + "version: '7'\nstatus: {ready: true, ranges: {default: {size: 3}}}\n",
 		"a JSON stream":    "\uFEFF" + rangeJSON + "\r\n" + nodeJSON,
+		"CR":               strings.ReplaceAll(plainYAML, "\n", "\r"),
+		"merged in order":  strings.Replace(plainYAML, "build: 1.10", "<<: [{<<: {build: 1}, build: 1.10}, {build: 2, gpu: false}]", 1),
+		"JSON with tabs":   "\t[\n\t" + rangeJSON + ",\n\t" + strings.NewReplacer(`\ud83d\ude00\/`, "😀/", ":", ":\t").Replace(nodeJSON) + "\n]\n",
 		"a JSON list":      "[" + rangeJSON + "," + nodeJSON + "]",
 	} {
 		var m Manifest
@@ -61,10 +65,13 @@ func TestErrorsNameFileDocumentAndField(t *testing.T) {
 		"kind: Flet":                              `"Flet"`,
 		"just text":                               "must be an object",
 		"kind: Node":                              "name is required",
-		"kind: Node\nname: n\nname: m":            `"name" already defined`,
+		"kind: Node\nname: n\nname: m":            `repeats the key "name" of line 12, at line 13`,
 		"kind: Node\nname: n\ncordoned: maybe":    "cordoned must be true or false",
 		"kind: Node\nname: n\nlabels: {a: }":      "labels.a has no value",
 		"kind: Node\nname: n\nlabels: &a {a: *a}": "an alias within its own anchor",
+		"kind: Node\n<<: {name: a, name: b}":      `repeats the key "name"`,
+		"kind: Node\n<<: [1]":                     "can merge only objects",
+		"kind: Node\n{a: 1}: b":                   "has a list or an object as a key",
 		"kind: Node\nname: N1":                    "repeats node/n1, of f.yaml: document 2",
 		"kind: Range\nname: r\nports: [1]":        "ports must be a single value",
 		"kind: Range\nname: r\nports: 9-1":        "ports is not a port list",
@@ -139,6 +146,17 @@ func TestSizeLimit(t *testing.T) {
 	}
 }
 
+func TestAJSONStringKeepsUnicodeLineEnds(t *testing.T) {
+	const text = "a\u0085b \u2028 c"
+	var m Manifest
+	portdtest.NoError(t, m.Read("f", strings.NewReader(`{"kind": "Service", "name": "s", "ports": [{"port": 80}], "annotations": {"k": "`+text+`"}}`)))
+	portdtest.Equal(t, "the annotation", m.documents[0].object.(*serviceObject).Annotations["k"], text)
+}
+
+func TestAnotherEncodingIsRefusedWithItsLine(t *testing.T) {
+	portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader("kind: Node\n# caf\xe9\nname: n\n")), nil, "f is not UTF-8 text at line 2")
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(plainYAML)
 	f.Add("kind: List\nitems:\n- {kind: Fleet, metadata: {name: f}, spec: {template: {}}}\n- {apiVersion: v1, kind: Service, spec: {ports: [{port: 1}]}}")
@@ -146,8 +164,8 @@ func FuzzRead(f *testing.F) {
 	f.Add("- &a {kind: Placement, name: p, ports: [&p {count: 2}, *p], serial: 1}\n- *a")
 	f.Fuzz(func(t *testing.T, text string) {
 		var m Manifest
-		if err := m.Read("f", strings.NewReader(text)); err != nil && !strings.HasPrefix(err.Error(), "f: document ") {
-			t.Errorf("the error names no document: %v", err)
+		if err := m.Read("f", strings.NewReader(text)); err != nil && !strings.HasPrefix(err.Error(), "f ") && !strings.HasPrefix(err.Error(), "f: document ") {
+			t.Errorf("the error names no file: %v", err)
 		}
 	})
 }

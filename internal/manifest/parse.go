@@ -3,7 +3,6 @@ package manifest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,12 +12,14 @@ import (
 // parse returns the documents of a file that are not empty, or those before a
 // syntax error. A list at the top stands for its elements.
 func parse(text []byte) (documents []*yaml.Node, err error) {
-	// Files that were joined with cat each bring their byte order mark.
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\n\uFEFF"), []byte("\n"))
-	// YAML is not quite a superset: it lacks streams of values, and some escapes.
-	trees, err := parseJSON(text)
-	if err != nil {
-		trees, err = parseYAML(text)
+	trees, err := parseYAML(text)
+	// The YAML library refuses some JSON that common tools write: the \/ of PHP,
+	// the surrogate pairs of Python, and the streams of values of jq. It also
+	// folds a string at Unicode's line ends, which in JSON are only characters.
+	if err != nil || bytes.ContainsAny(text, "\u0085\u2028\u2029") {
+		if values, notJSON := parseJSON(text); notJSON == nil {
+			trees, err = values, nil
+		}
 	}
 	for _, tree := range trees {
 		if tree.Kind == yaml.SequenceNode {
@@ -28,14 +29,6 @@ func parse(text []byte) (documents []*yaml.Node, err error) {
 		}
 	}
 	return documents, err
-}
-
-// separatorsIn estimates the values of a file, as to parse millions takes gigabytes.
-func separatorsIn(text []byte) (count int) {
-	for _, separator := range []string{"\n", ",", "[", "{", "- "} {
-		count += bytes.Count(text, []byte(separator))
-	}
-	return count
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
@@ -92,27 +85,4 @@ func parseJSON(text []byte) ([]*yaml.Node, error) {
 		}
 		parent.Content = append(parent.Content, node)
 	}
-}
-
-// expansion measures a file with its aliases expanded.
-type expansion struct{ values, bytes int }
-
-// add refuses a document that would never finish decoding. A policy may hold
-// policies, so an alias can lead back to itself, or multiply at each level.
-func (e *expansion) add(node *yaml.Node, depth int) error {
-	node = resolve(node)
-	switch e.values, e.bytes = e.values+1, e.bytes+len(node.Value); {
-	case depth > MaxDepth:
-		return fmt.Errorf("the document is nested too deeply, past %d levels, or has an alias within its own anchor", MaxDepth)
-	case e.values > MaxValues:
-		return fmt.Errorf("the file is over the limit of %d values, with its aliases expanded", MaxValues)
-	case e.bytes > MaxBytes:
-		return fmt.Errorf("the file is over the limit of %d MiB, with its aliases expanded", MaxBytes>>20)
-	}
-	for _, child := range node.Content {
-		if err := e.add(child, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
 }
