@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/portd/portd/api"
 )
@@ -18,6 +19,7 @@ const preamble = `daemon off;
 pid ` + pidFile + `;
 error_log ` + masterLog + ` notice;
 worker_processes auto;
+worker_shutdown_timeout %dms;
 
 events {
 	worker_connections %d;
@@ -29,13 +31,13 @@ stream {
 `
 
 // render writes the configuration. module is the stream module's path, unless that is built in.
-func render(module string, s state) []byte {
+func render(module string, drain time.Duration, s state) []byte {
 	var out bytes.Buffer
 	out.WriteString("# Written by portd balancer, which undoes any edit.\n")
 	if module != "" {
 		fmt.Fprintf(&out, "load_module %q;\n", module)
 	}
-	fmt.Fprintf(&out, preamble, connections+len(s.Owners))
+	fmt.Fprintf(&out, preamble, max(1, drain.Milliseconds()), connections+len(s.Owners))
 	upstream := 0
 	for _, name := range slices.Sorted(maps.Keys(s.Sites)) {
 		for _, port := range s.Sites[name].Ports {
@@ -75,6 +77,8 @@ func renderServer(out *bytes.Buffer, number int, s site, port sitePort) {
 	if port.Listener.Protocol == api.UDP {
 		// Without reuseport, a client's datagrams would be spread over the workers.
 		fmt.Fprintf(out, "\t\tlisten %v udp reuseport;\n\t\tproxy_timeout 1m;\n", port.Listener.At)
+		// nginx cuts a datagram to the size of this buffer, which has room for the largest.
+		out.WriteString("\t\tproxy_buffer_size 64k;\n")
 	} else {
 		fmt.Fprintf(out, "\t\tlisten %v so_keepalive=on;\n\t\tproxy_timeout 1h;\n\t\tproxy_half_close on;\n", port.Listener.At)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 )
 
@@ -27,6 +26,10 @@ func (p *process) load(config []byte, running bool) error {
 		return err
 	}
 	err := p.activate(running)
+	if err != nil && !running {
+		// A master without workers would hold the ports and serve nobody.
+		err = errors.Join(err, p.stop())
+	}
 	if err == nil {
 		p.loaded = config
 	} else if p.loaded != nil {
@@ -47,7 +50,7 @@ func (p *process) test(config []byte) error {
 	defer cancel()
 	output, err := p.command(ctx, candidateFile, "-t", "-q").CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		if reason := readProgress(string(output), false).complaint; reason != "" {
+		if reason := readProgress(string(output), 0, false).complaint; reason != "" {
 			output = []byte(reason)
 		}
 		return fmt.Errorf("%w: %s", errRefused, bytes.TrimSpace(output))
@@ -74,59 +77,45 @@ func (p *process) activate(running bool) (err error) {
 		return err
 	}
 
+	return p.await(pid, running)
+}
+
+// await follows the master's log until a start or a reload is over.
+func (p *process) await(master int, reload bool) error {
 	var seen progress
-	look := func() (ended bool) {
-		ended = !lives(pid)
+	ended := false
+	stopped := func() bool {
+		ended = !lives(master)
 		log, _ := os.ReadFile(p.path(masterLog)) // a log that cannot be read ends in the timeout
-		seen = readProgress(string(log), running)
-		return ended
+		seen = readProgress(string(log), master, reload)
+		return ended || seen.failed
 	}
-	inTime := poll(loadTimeout, func() bool { return look() || seen.started > 0 || seen.failed })
+	inTime := poll(loadTimeout, func() bool { return stopped() || len(seen.started) > 0 })
 	switch {
-	case seen.started > 0:
-		poll(handOverTimeout, func() bool { return !running || look() || seen.retired >= seen.started })
-		return nil
+	case !seen.accepted:
+	case reload:
+		// The old workers are told to stop after the last attempt to start a new one.
+		poll(handOverTimeout, func() bool {
+			stopped()
+			return ended || seen.retired >= max(1, len(seen.started))
+		})
+	default:
+		poll(startWatch, stopped)
+	}
+	if seen.accepted {
+		p.lacksWorkers = seen.failed || len(seen.started) == 0
+	}
+
+	switch {
+	case seen.failed && seen.accepted:
+		return fmt.Errorf("nginx cannot start its workers: %s", seen.complaint)
 	case seen.failed:
 		return fmt.Errorf("%w: %s", errRefused, seen.complaint)
-	case inTime:
+	case ended:
 		return errors.New("nginx has ended")
+	case !inTime:
+		return fmt.Errorf("nginx has started no new worker after %v", loadTimeout)
 	default:
-		return fmt.Errorf("nginx has not taken the configuration after %v", loadTimeout)
+		return nil
 	}
-}
-
-// progress is how far a start or reload has come.
-type progress struct {
-	// started counts the new workers, and retired the old ones that take no more clients.
-	started, retired int
-	failed           bool
-	// complaint is the first error, without its time and process, so that a repeat reads the same.
-	complaint string
-}
-
-func readProgress(log string, reload bool) (seen progress) {
-	if reload {
-		// What comes before belongs to an earlier reload.
-		_, log, _ = strings.Cut(log, ": reconfiguring\n")
-	}
-	for line := range strings.Lines(log) {
-		_, message, fatal := strings.Cut(line, "[emerg] ")
-		switch {
-		case !strings.HasSuffix(line, "\n"):
-		case fatal:
-			if process, text, _ := strings.Cut(message, ": "); strings.Trim(process, "0123456789#") == "" {
-				message = text
-			}
-			if seen.complaint == "" {
-				seen.complaint = strings.TrimSpace(message)
-			}
-			// It tries a port that is in use five times, and then says that it gives up.
-			seen.failed = seen.failed || !strings.Contains(message, fmt.Sprintf("failed (%d: ", int(syscall.EADDRINUSE)))
-		case strings.Contains(line, ": start worker process "):
-			seen.started++
-		case strings.HasSuffix(line, ": gracefully shutting down\n"):
-			seen.retired++
-		}
-	}
-	return seen
 }

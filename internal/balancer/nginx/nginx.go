@@ -7,11 +7,11 @@
 package nginx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -25,7 +25,14 @@ import (
 // Workers is a good number of calls at once. They only wait, and the more do, the fewer reloads it takes.
 const Workers = 1024
 
-// checkEvery is how soon an nginx that has died is started again.
+// The defaults of a Config.
+const (
+	DefaultDrain = time.Hour
+	// defaultKeptWorkers leaves room for a reload's new workers, as nginx can have only 1,024 processes.
+	defaultKeptWorkers = 512
+)
+
+// checkEvery is how soon an nginx that has died, or lacks workers, gets another try.
 const checkEvery = time.Second
 
 // Config describes a provider.
@@ -36,7 +43,11 @@ type Config struct {
 	Dir string
 	// Bind is where a service without a loadBalancerIP listens.
 	Bind netip.Addr
-	Log  *slog.Logger
+	// Drain is how long after a reload the old workers keep their connections.
+	Drain time.Duration
+	// KeptWorkers is how many worker processes may outlast a reload. The oldest end first.
+	KeptWorkers int
+	Log         *slog.Logger
 }
 
 // Provider serves services with nginx.
@@ -75,6 +86,8 @@ func Open(config Config) (_ *Provider, err error) {
 	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
 		return nil, err
 	}
+	config.Drain = cmp.Or(config.Drain, DefaultDrain)
+	config.KeptWorkers = cmp.Or(config.KeptWorkers, defaultKeptWorkers)
 	if err := (listener{api.TCP, netip.AddrPortFrom(config.Bind, 0)}).probe(); err != nil {
 		return nil, fmt.Errorf("cannot listen on %v: %w", config.Bind, err)
 	}
@@ -171,86 +184,4 @@ func (p *Provider) submit(ctx context.Context, name string, site *site) outcome 
 	case <-ctx.Done():
 		return outcome{err: ctx.Err()}
 	}
-}
-
-func (p *Provider) work() {
-	defer close(p.closed)
-	check := time.NewTicker(checkEvery)
-	defer check.Stop()
-	for {
-		select {
-		case <-p.closing:
-			return
-		case first := <-p.changes:
-			batch := []change{first}
-			for range len(p.changes) {
-				batch = append(batch, <-p.changes)
-			}
-			p.apply(batch)
-		case <-check.C:
-			if !p.process.alive() {
-				if _, err := p.serve(p.state.Sites); err != nil {
-					p.Log.Error("nginx has ended, and does not start", "error", err)
-				}
-			}
-		}
-	}
-}
-
-// apply halves a batch that nginx refuses, until the change at fault is alone.
-func (p *Provider) apply(batch []change) {
-	sites := map[string]site{}
-	maps.Copy(sites, p.state.Sites)
-	for _, c := range batch {
-		if delete(sites, c.name); c.site != nil {
-			sites[c.name] = *c.site
-		}
-	}
-	problems, err := p.serve(sites)
-	if errors.Is(err, errRefused) && len(batch) > 1 {
-		p.apply(batch[:len(batch)/2])
-		p.apply(batch[len(batch)/2:])
-		return
-	}
-	for _, c := range batch {
-		if err != nil {
-			c.done <- outcome{err: err}
-		} else {
-			c.done <- outcome{applied: true, listening: len(problems[c.name]) < len(sites[c.name].Ports), err: errors.Join(problems[c.name]...)}
-		}
-	}
-}
-
-// serve makes nginx serve the sites, and returns an error for each port that it
-// leaves out. If it fails as a whole, nginx goes on as before.
-func (p *Provider) serve(sites map[string]site) (problems map[string][]error, _ error) {
-	running, bound := p.process.alive(), p.state.Owners
-	if !running {
-		// The workers of a killed master would keep its ports.
-		if err := p.process.stop(); err != nil {
-			return nil, err
-		}
-	}
-	next := state{Sites: sites}
-	next.Owners, problems = share(sites, bound, func(l listener) error {
-		if err := l.probe(); !running || bound[l] == "" || !inUse(err) {
-			return err
-		}
-		return nil
-	})
-
-	if config := render(p.process.module, next); !running || !p.process.has(config) {
-		if err := p.process.load(config, running); err != nil {
-			return nil, err
-		}
-		p.Log.Info("nginx has a new configuration", "services", len(sites), "ports", len(next.Owners), "started", !running)
-		if running {
-			awaitClosed(bound, next.Owners)
-		}
-	}
-	if err := next.store(p.Dir); err != nil {
-		p.Log.Warn("cannot record what is served", "error", err)
-	}
-	p.state = next
-	return problems, nil
 }

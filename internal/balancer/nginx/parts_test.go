@@ -39,7 +39,7 @@ func TestNoTextReachesADirective(t *testing.T) {
 		made, _ := p.siteOf(t.Context(), service)
 		s := state{Sites: map[string]site{service.Name: made}}
 		s.Owners, _ = share(s.Sites, nil, func(listener) error { return nil })
-		for line := range strings.Lines(string(render("", s))) {
+		for line := range strings.Lines(string(render("", DefaultDrain, s))) {
 			if strings.Contains(line, "evil") && !strings.HasPrefix(line, "\t# ") {
 				t.Errorf("the %s made the line %q", name, line)
 			}

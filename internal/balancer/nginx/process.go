@@ -1,12 +1,14 @@
 package nginx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -29,8 +31,10 @@ const (
 	// loadTimeout bounds the test of a configuration, and a start or reload with it.
 	loadTimeout     = time.Minute
 	handOverTimeout = 3 * time.Second
-	stopTimeout     = 5 * time.Second
-	pollInterval    = 10 * time.Millisecond
+	// startWatch is how long a start is watched for workers that fail. A reload gives them as long.
+	startWatch   = 100 * time.Millisecond
+	stopTimeout  = 5 * time.Second
+	pollInterval = 10 * time.Millisecond
 )
 
 // process is the nginx of a directory, whoever started it. It leads its own
@@ -39,6 +43,8 @@ type process struct {
 	program, module, dir string
 	// loaded is the last configuration that this provider saw it take.
 	loaded []byte
+	// lacksWorkers says that the last reload stopped the old workers, and did not start all the new ones.
+	lacksWorkers bool
 }
 
 func newProcess(program, dir string) (p *process, err error) {
@@ -157,6 +163,27 @@ func (p *process) stop() error {
 		}
 	}
 	return fmt.Errorf("the nginx in %s does not stop", p.dir)
+}
+
+// endOldestWorkers leaves the newest so many, and returns how many it ended. Without /proc it ends none.
+func (p *process) endOldestWorkers(keep int) int {
+	master := p.group()
+	all, err := procfs.AllProcs()
+	if master == 0 || err != nil {
+		return 0
+	}
+	var workers []procfs.ProcStat
+	for _, found := range all {
+		if stat, err := found.Stat(); err == nil && stat.PPID == master {
+			workers = append(workers, stat)
+		}
+	}
+	slices.SortFunc(workers, func(a, b procfs.ProcStat) int { return cmp.Compare(a.Starttime, b.Starttime) })
+	oldest := workers[:max(0, len(workers)-keep)]
+	for _, worker := range oldest {
+		_ = syscall.Kill(worker.PID, syscall.SIGTERM) // it may just have ended
+	}
+	return len(oldest)
 }
 
 // poll reports whether done came true in time.

@@ -48,15 +48,28 @@ func (p *Provider) siteOf(ctx context.Context, service api.Service) (site, error
 			problems = append(problems, fmt.Errorf("nginx cannot serve %d/%s; the exec provider can", port.Port, port.Protocol))
 			continue
 		}
-		l := listener{port.Protocol, netip.AddrPortFrom(ip, uint16(port.Port))}
-		targets := backends[servicePort{port.Protocol, port.Port}]
-		if slices.ContainsFunc(targets, l.receives) {
-			problems = append(problems, fmt.Errorf("%v is a backend of itself", l))
-			targets = slices.DeleteFunc(targets, l.receives)
+		listeners, targets := listenersOf(ip, port), backends[servicePort{port.Protocol, port.Port}]
+		for _, l := range listeners {
+			if slices.ContainsFunc(targets, l.receives) {
+				problems = append(problems, fmt.Errorf("%v is a backend of itself", l))
+				targets = slices.DeleteFunc(targets, l.receives)
+			}
 		}
-		s.Ports = append(s.Ports, sitePort{l, targets})
+		for _, l := range listeners {
+			s.Ports = append(s.Ports, sitePort{l, targets})
+		}
 	}
 	return s, errors.Join(problems...)
+}
+
+// listenersOf returns the sockets of a port. For :: each family gets its own,
+// because a reload cannot make an open IPv6 socket take IPv4 too.
+func listenersOf(ip netip.Addr, port api.ServicePort) []listener {
+	listeners := []listener{{port.Protocol, netip.AddrPortFrom(ip, uint16(port.Port))}}
+	if ip == netip.IPv6Unspecified() {
+		listeners = append(listeners, listener{port.Protocol, netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(port.Port))})
+	}
+	return listeners
 }
 
 type servicePort struct {

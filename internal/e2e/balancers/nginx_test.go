@@ -175,11 +175,7 @@ func TestNginxNeedsNoRoot(t *testing.T) {
 
 func TestNginxListensOnIPv6(t *testing.T) {
 	t.Parallel()
-	probe, err := net.Listen("tcp", "[::1]:0")
-	if err != nil {
-		portdtest.Lacks(t, "IPv6: %v", err)
-	}
-	defer probe.Close()
+	needIPv6(t)
 	p, port := provide(t, ""), portdtest.ReservePort(t)
 	backend(t, "six", at("::1", port+1))
 	web := serviceOn("web", port, "::1")
@@ -187,4 +183,27 @@ func TestNginxListensOnIPv6(t *testing.T) {
 	portdtest.Equal(t, "the ingress", must(p.Ensure(t.Context(), web))(t), []api.Ingress{{IP: "::1"}})
 	awaitAnswers(t, "tcp", "::1", at("::1", port), "six")
 	awaitAnswers(t, "udp", "::1", at("::1", port), "six")
+}
+
+func needIPv6(t *testing.T) {
+	t.Helper()
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		portdtest.Lacks(t, "IPv6: %v", err)
+	}
+	portdtest.NoError(t, probe.Close())
+}
+
+func TestBindingToAllOfIPv6ServesBothFamilies(t *testing.T) {
+	needIPv6(t)
+	f, port := serve(t), portdtest.ReservePort(t)
+	f.command("--provider", "nginx", "--dir", nginxDir(t), "--bind", "::")
+	f.addNode(2, port+1)
+	f.put(api.Service{Name: "web", Ports: both(port, port+1), LoadBalancerSourceRanges: []string{"127.0.0.1/32", "::1/128"}})
+	portdtest.Equal(t, "the ingress", f.awaitEvent("web", ensured).Status.Ingress, []api.Ingress{{Hostname: strings.ToLower(must(os.Hostname())(t))}})
+	for _, ip := range []string{front, "::1"} {
+		awaitAnswers(t, "tcp", ip, at(ip, port), "n2")
+		awaitAnswers(t, "udp", ip, at(ip, port), "n2")
+	}
+	portdtest.Equal(t, "the answer to a stranger", ask("tcp", "127.0.2.1", at(front, port)), "nobody")
 }

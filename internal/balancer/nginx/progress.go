@@ -1,0 +1,69 @@
+package nginx
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// progress is how far a start or reload has come.
+type progress struct {
+	// accepted says that the master has taken the configuration. From then on
+	// it stops the old workers, even if it can start no new one.
+	accepted bool
+	// started has the ids of the new workers.
+	started []string
+	// retired counts the old workers that take no more clients.
+	retired int
+	failed  bool
+	// complaint says why it failed, without a time or the id of the writer, so that a repeat reads the same.
+	complaint string
+}
+
+var (
+	// logLine matches the level, the id of the process if there is one, and the message.
+	logLine     = regexp.MustCompile(`\[([a-z]+)\] (?:(\d+)#\d+: )?(.*)\n`)
+	workerExit  = regexp.MustCompile(`^worker process (\d+) exited `)
+	addressUsed = fmt.Sprintf("failed (%d: ", int(syscall.EADDRINUSE))
+)
+
+func readProgress(log string, master int, reload bool) (seen progress) {
+	if reload {
+		// What comes before belongs to an earlier reload.
+		_, log, _ = strings.Cut(log, ": reconfiguring\n")
+	}
+	for _, line := range logLine.FindAllStringSubmatch(log, -1) {
+		level, writer, message := line[1], line[2], strings.TrimSpace(line[3])
+		worker, isStart := strings.CutPrefix(message, "start worker process ")
+		switch {
+		case message == "start worker processes":
+			seen.accepted, seen.failed, seen.complaint = true, false, ""
+		case isStart:
+			seen.started = append(seen.started, worker)
+		case message == "gracefully shutting down":
+			seen.retired++
+		case level == "emerg":
+			// It tries a port that is in use five times, and then says that it gives up.
+			seen.complain(message, !strings.Contains(message, addressUsed))
+		case level == "alert" && writer == strconv.Itoa(master) && seen.accepted && !seen.isOldWorkersExit(message):
+			seen.complain(message, true)
+		}
+	}
+	return seen
+}
+
+// complain keeps the first message, as later ones tend to be its effects.
+func (p *progress) complain(message string, final bool) {
+	if p.complaint == "" {
+		p.complaint = message
+	}
+	p.failed = p.failed || final
+}
+
+func (p *progress) isOldWorkersExit(message string) bool {
+	exit := workerExit.FindStringSubmatch(message)
+	return exit != nil && !slices.Contains(p.started, exit[1])
+}
