@@ -3,7 +3,7 @@
 # balancer that reloads a directory would want. Put your cloud's commands in
 # place of the two that write and remove it. It needs jq.
 #
-#   portd balancer --provider exec -- examples/balancer.sh /etc/my-balancer 203.0.113.7
+#   portd balancer --provider exec --dir /var/lib/portd-balancer -- examples/balancer.sh /etc/my-balancer 203.0.113.7
 set -euo pipefail
 dir=$1 ip=$2 call=$3
 

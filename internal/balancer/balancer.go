@@ -105,7 +105,12 @@ func (b *balancer) assign(ctx context.Context) {
 	needed := map[string]bool{}
 	for _, service := range b.services.latest().items {
 		if b.concerns(&service) && b.workers[service.Name] == nil {
-			b.hire(ctx, service.Name, record{})
+			var known record
+			if b.holds(&service) {
+				// An earlier run may have made its balancer, which a forced deletion must not leave behind.
+				known.given = new(service)
+			}
+			b.hire(ctx, service.Name, known)
 		}
 		if service.WantsBalancer(b.Class) && service.Set != "" {
 			needed[service.Set] = true

@@ -32,9 +32,9 @@ const mostWorkers = 4096
 // balancerFlags is the settings of a balancer, and of both providers.
 type balancerFlags struct {
 	balancer.Config
-	provider, bind string
-	nginx          nginx.Config
-	script         script.Provider
+	provider, dir, bind string
+	nginx               nginx.Config
+	script              script.Provider
 }
 
 func balancerCommand() *cobra.Command {
@@ -47,9 +47,10 @@ func balancerCommand() *cobra.Command {
 The nginx provider runs an nginx of its own on this machine, for TCP and UDP,
 and stops it at the end. The exec provider runs a command with ensure, update or
 delete as its last argument, and the service's JSON on its standard input.
-For ensure it prints {"ingress":[{"ip":"..."}]}.`,
+For ensure it prints {"ingress":[{"ip":"..."}]}. With --dir it also gets a delete
+for a service that was deleted by force while no balancer ran.`,
 		Example: `  portd balancer --provider nginx --dir /var/lib/portd-balancer --bind 203.0.113.7
-  portd balancer --class cloud --provider exec -- ./cloud-balancer.sh`,
+  portd balancer --class cloud --provider exec --dir /var/lib/portd-cloud -- ./cloud-balancer.sh`,
 		PreRunE: f.finish,
 		RunE: work(func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
@@ -62,9 +63,10 @@ For ensure it prints {"ingress":[{"ip":"..."}]}.`,
 	flags.SortFlags = false
 	flags.StringVar(&f.provider, "provider", "", "`what` makes the balancers: nginx or exec")
 	flags.StringVar(&f.Class, "class", "", "serve the services with this `loadBalancerClass` (default: those with none)")
-	flags.StringVar(&f.nginx.Dir, "dir", "", "nginx: `directory` of its configuration, state and logs")
+	flags.StringVar(&f.dir, "dir", "", "`directory` of its own, for what it serves, and for nginx's configuration and logs")
 	flags.StringVar(&f.bind, "bind", "", "nginx: `IP` address at which services without a loadBalancerIP listen")
 	flags.StringVar(&f.nginx.Program, "nginx", "", "nginx: `path` of the program (default: from the PATH, or /usr/sbin)")
+	flags.DurationVar(&f.nginx.Drain, "drain-timeout", nginx.DefaultDrain, "nginx: how long open connections outlast a reload")
 	flags.DurationVar(&f.script.Timeout, "call-timeout", 2*time.Minute, "exec: how long one call may take")
 	flags.DurationVar(&f.Resync, "resync", balancer.DefaultResync, "how often each balancer is ensured though nothing has changed")
 	flags.DurationVar(&f.Retry, "retry", balancer.DefaultRetry, "the pause after a first failure; it doubles up to 5m")
@@ -81,8 +83,8 @@ func (f *balancerFlags) finish(command *cobra.Command, args []string) (err error
 	if err := checkCount(command, "workers", &f.Workers, mostWorkers); err != nil {
 		return err
 	}
-	if f.Resync <= 0 || f.Retry <= 0 || f.script.Timeout <= 0 {
-		return errors.New("--resync, --retry and --call-timeout must be more than 0")
+	if f.Resync <= 0 || f.Retry <= 0 || f.script.Timeout <= 0 || f.nginx.Drain <= 0 {
+		return errors.New("--resync, --retry, --call-timeout and --drain-timeout must be more than 0")
 	}
 	if err := (&api.ServiceReport{UID: "any", Class: &f.Class}).Normalize(); err != nil {
 		return errors.New("--" + api.AsError(err).Message)
@@ -95,7 +97,7 @@ func (f *balancerFlags) finish(command *cobra.Command, args []string) (err error
 	case nginxProvider:
 		return f.finishNginx(command, args)
 	case execProvider:
-		return f.finishExec(args)
+		return f.finishExec(command, args)
 	default:
 		return fmt.Errorf("--provider must be %s or %s", nginxProvider, execProvider)
 	}
@@ -106,7 +108,7 @@ func (f *balancerFlags) finishNginx(command *cobra.Command, args []string) error
 	switch {
 	case len(args) > 0 || command.Flags().Changed("call-timeout"):
 		return errors.New("a command and --call-timeout go only with --provider exec")
-	case f.nginx.Dir == "":
+	case f.dir == "":
 		return errors.New("--provider nginx needs --dir, a directory of its own")
 	case err != nil || ip.Zone() != "" || ip.IsMulticast():
 		return errors.New("--provider nginx needs --bind, an IP address of this machine")
@@ -117,10 +119,10 @@ func (f *balancerFlags) finishNginx(command *cobra.Command, args []string) error
 	return nil
 }
 
-func (f *balancerFlags) finishExec(args []string) error {
+func (f *balancerFlags) finishExec(command *cobra.Command, args []string) error {
 	switch f.script.Command = args; {
-	case f.nginx.Dir != "" || f.bind != "" || f.nginx.Program != "":
-		return errors.New("--dir, --bind and --nginx go only with --provider nginx")
+	case f.bind != "" || f.nginx.Program != "" || command.Flags().Changed("drain-timeout"):
+		return errors.New("--bind, --nginx and --drain-timeout go only with --provider nginx")
 	case len(args) == 0:
 		return errors.New("--provider exec needs a command, as in: portd balancer --provider exec -- ./balancer.sh")
 	}
@@ -128,11 +130,26 @@ func (f *balancerFlags) finishExec(args []string) error {
 	return err
 }
 
+// storingProvider keeps a directory, from which it knows what it served before.
+type storingProvider interface {
+	balancer.Provider
+	Inherited() []api.Service
+	Close() error
+}
+
+func (f *balancerFlags) open() (storingProvider, error) {
+	if f.provider == execProvider {
+		return script.Open(f.script, f.dir, f.Class)
+	}
+	f.nginx.Dir, f.nginx.Log = f.dir, f.Log
+	return nginx.Open(f.nginx)
+}
+
 func (f *balancerFlags) run(ctx context.Context) (err error) {
-	if f.Provider = f.script; f.provider == nginxProvider {
-		f.nginx.Log = f.Log
-		var own *nginx.Provider
-		if own, err = nginx.Open(f.nginx); err != nil {
+	f.Provider = f.script
+	if f.dir != "" {
+		var own storingProvider
+		if own, err = f.open(); err != nil {
 			return err
 		}
 		defer func() { err = own.Close() }()

@@ -26,6 +26,64 @@ func TestTheExampleScript(t *testing.T) {
 	portdtest.Equal(t, "the files left", len(must(os.ReadDir(dir))(t)), 0)
 }
 
+func TestACommandHearsOfWhatWasForcedAwayWhileNoBalancerRan(t *testing.T) {
+	portdtest.Program(t, "jq")
+	f, state, made := serve(t), t.TempDir(), t.TempDir()
+	// Each call is logged, and then goes to the example.
+	calls, example := filepath.Join(t.TempDir(), "calls"), must(filepath.Abs("../../../examples/balancer.sh"))(t)
+	const script = `tee "$0.in" | "$@" && jq -r --arg call "$4" '"\($call) \(.uid) \(.ports[0].port)"' "$0.in" >>"$0"`
+	start := func(class string) *portdtest.Process {
+		return f.command("--class", class, "--provider", "exec", "--dir", state, "--workers", "1", "--", "sh", "-c", script, calls, example, made, "192.0.2.7")
+	}
+	first, uids := start(""), map[string]string{}
+	for _, name := range []string{"gone", "kept", "reborn"} {
+		uids[name] = f.put(api.Service{Name: name}).UID
+		f.awaitEvent(name, ensured)
+	}
+	portdtest.Contains(t, start("").Wait().Stderr, "another balancer uses")
+	first.Kill()
+	portdtest.Contains(t, start("other").Wait().Stderr, "give each class a --dir of its own")
+
+	must(f.ForceDeleteService(t.Context(), "gone"))(t)
+	must(f.ForceDeleteService(t.Context(), "reborn"))(t)
+	f.put(api.Service{Name: "reborn"})
+	start("")
+	f.awaitEvent("reborn", ensured)
+	records := filepath.Join(state, "services")
+	awaitEqual(t, "the number of records", 2, func() int { return len(must(filepath.Glob(filepath.Join(records, "*.json")))(t)) })
+	log := string(must(os.ReadFile(calls))(t))
+	portdtest.Contains(t, log, "delete "+uids["gone"]+" 80\n", "delete "+uids["reborn"]+" 80\n")
+	portdtest.Equal(t, "the number of deletes", strings.Count(log, "delete "), 2)
+	portdtest.Fails(t, portdtest.ErrorOf(os.Stat(filepath.Join(made, "gone"))), os.ErrNotExist)
+	must(os.Stat(filepath.Join(made, "reborn")))(t)
+}
+
+func TestACommandHearsOfAForcedDeletionBeforeItsFirstEnsure(t *testing.T) {
+	f, dir := serve(t), t.TempDir()
+	first := f.command("--provider", "exec", "--", "true")
+	for _, name := range []string{"a", "b"} {
+		f.put(api.Service{Name: name})
+		f.awaitEvent(name, ensured)
+	}
+	first.Stop()
+
+	// The one call at a time waits in the ensure of one service, while both are deleted.
+	const script = `cd "$0"; echo "$1" >>calls; until [ -e go ]; do sleep 0.01; done`
+	f.command("--provider", "exec", "--workers", "1", "--", "sh", "-c", script, dir)
+	count := func(call string) int {
+		calls, _ := os.ReadFile(filepath.Join(dir, "calls"))
+		return strings.Count(string(calls), call)
+	}
+	awaitEqual(t, "the ensures", 1, func() int { return count("ensure") })
+	must(f.ForceDeleteService(t.Context(), "a"))(t)
+	must(f.ForceDeleteService(t.Context(), "b"))(t)
+	// A finalizer on a later service shows that the balancer has seen the deletions.
+	f.put(api.Service{Name: "later"})
+	awaitEqual(t, "the finalizer", true, func() bool { return f.get("later").Finalizer })
+	portdtest.NoError(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+	awaitEqual(t, "the deletes", 2, func() int { return count("delete") })
+}
+
 func TestACommandsFailureIsAWarning(t *testing.T) {
 	f := serve(t)
 	for class, c := range map[string]struct{ script, timeout, want string }{
@@ -47,7 +105,8 @@ func TestMistakesInTheCommandLine(t *testing.T) {
 		"":                                       "--provider must be nginx or exec",
 		"--provider exec":                        "needs a command",
 		"--provider exec -- ./missing":           "./missing",
-		"--provider exec --dir d -- true":        "only with --provider nginx",
+		"--provider nginx --drain-timeout 0s":    "must be more than 0",
+		"--provider exec --bind ::1 -- true":     "only with --provider nginx",
 		"--provider exec --resync 0s -- true":    "must be more than 0",
 		"--provider exec --workers 0 -- true":    "--workers must be from 1",
 		"--provider exec --class \x01 -- true":   "--class",
