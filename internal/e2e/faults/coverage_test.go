@@ -3,54 +3,77 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"testing"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// wantedEvents are those without which some check would pass for want of anything to check.
-var wantedEvents = []string{
-	"granted", "repeated", "freed", "not_freed", "listed", "looked_up", "unknown",
-	string(api.ErrPortConflict), string(api.ErrIDConflict), string(api.ErrRangeExhausted),
-	"wait_granted", "wait_ran_out", "wait_called_off",
-	"lease_outlived_ttl", "lease_expired",
-	"placement_expired", "placement_deleted", "placement_refused", "placement_moved",
-	"placement_claimed_twice_at_once", "placement_claim_uncertain", "placement_claimed_after_failure",
+// Without one of these events, some check would pass for want of anything to check.
+var (
+	// basicEvents are wanted of every round.
+	basicEvents = []string{"granted", "freed", "placement_kept", "service_kept", "claim_with_id", "claim_without_id", "increment", "autoscaler_written"}
+	// rareEvents are wanted of a round that has had every fault.
+	rareEvents = []string{
+		"repeated", "not_freed", "listed", "looked_up", "unknown", "hung_up", "repeated_elsewhere",
+		string(api.ErrPortConflict), string(api.ErrIDConflict), string(api.ErrRangeExhausted),
+		"wait_granted", "wait_ran_out", "wait_called_off", "lease_outlived_ttl", "lease_expired",
+
+		"placement_expired", "placement_deleted", "placement_refused", "placement_moved",
+		"placement_claimed_twice_at_once", "placement_claim_uncertain", "placement_claimed_after_failure",
+		"service_deleted", "service_refused", "service_claim_uncertain",
+
+		"set_grew", "set_shrank", "set_deleted", "autoscaled_up", "autoscaled_down",
+		"server_reused", "server_unhealthy", "server_pending", "process_started",
+		"evicted_by_free", "evicted_by_deleted_node", "evicted_by_unready_node",
+		"claim_refused", "claim_repeated", "claim_uncertain", "claim_uncertain_landed", "claim_recovered_by_id",
+		"match_claimed_twice_at_once", "match_deleted", "increment_stale", "increment_uncertain",
+	}
+)
+
+// awaitCoverage goes on with the faults until the round has had every wanted
+// event, so that a slow machine makes it longer and not weaker.
+func (n *nemesis) awaitCoverage(wanted ...[]string) {
+	n.t.Helper()
+	for limit := n.dealt + 3*len(faults); !n.t.Failed(); n.inflictNext(1) {
+		counts := n.history.events()
+		missing := slices.DeleteFunc(slices.Concat(wanted...), func(event string) bool { return counts[event] > 0 })
+		if len(missing) == 0 {
+			return
+		}
+		if n.dealt >= limit {
+			n.t.Fatalf("the round proves too little: it has none of %q among %v", missing, counts)
+		}
+		n.t.Logf("%6.2fs: going on for %q", n.history.now().Seconds(), missing)
+	}
 }
 
-// awaitCoverage lets the clients go on until the round has had every wanted
-// event, so that a slow machine makes it longer and not weaker.
-func awaitCoverage(t *testing.T, h *history) {
-	t.Helper()
-	if len(h.episodes) < len(faults) {
-		t.Errorf("only %d faults were injected, of %d kinds", len(h.episodes), len(faults))
-	}
-	portdtest.Eventually(t, func() error {
-		operations, visits := h.soFar()
-		counts := tally{}
-		counts.addOperations(operations)
-		for who, b := range biographies(visits) {
-			counts.addBiography(who, b)
+// awaitNote waits until the clients have seen an event so many times in all.
+func (r *round) awaitNote(event string, count int) {
+	r.t.Helper()
+	portdtest.Eventually(r.t, func() error {
+		if seen := r.history.noted(event); seen < count {
+			return fmt.Errorf("the clients have seen %q %d times, want %d", event, seen, count)
 		}
-		for _, event := range wantedEvents {
-			if counts[event] == 0 && !t.Failed() {
-				return fmt.Errorf("the round proves too little: it has no %q among %v", event, counts)
-			}
-		}
-		t.Logf("%d faults, %d requests: %v", len(h.episodes), len(operations)+len(visits), counts)
 		return nil
 	})
 }
 
-// tally counts events by name.
-type tally map[string]int
-
-func (t tally) addIf(event string, happened bool) {
-	if happened {
-		t[event]++
+// events may be called while the clients run.
+func (h *history) events() (counts tally) {
+	var operations []operation
+	var visits []visit
+	h.update(func() {
+		counts, operations, visits = maps.Clone(h.notes), h.operations, h.visits
+		counts.addClaims(h.claims)
+		counts.addCounts(h.counts)
+	})
+	counts.addOperations(operations)
+	for who, b := range biographies(visits) {
+		counts.addBiography(who, b)
 	}
+	return counts
 }
 
 func (t tally) addOperations(operations []operation) {
@@ -66,13 +89,10 @@ func (t tally) addOperations(operations []operation) {
 }
 
 func (t tally) addBiography(who tenant, b biography) {
-	kind := "lease_"
-	if who.placement {
-		kind = "placement_"
-	}
+	kind := string(who.kind) + "_"
 	var last visit // the latest that was answered
 	for i, v := range b {
-		if who.placement && v.verb == claim {
+		if who.kind != leaseKind && v.verb == claim {
 			before := b[max(i-1, 0)]
 			t.addIf(kind+"claim_uncertain", v.finding == uncertain)
 			t.addIf(kind+"refused", v.finding == absent)

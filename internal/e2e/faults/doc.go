@@ -1,15 +1,25 @@
-// Package faults tests that a cluster of real processes stays linearizable
-// while its members are killed, frozen and cut off.
+// Package faults tests portd's promises on clusters of real processes, while
+// members are killed, frozen, cut off and upgraded.
 //
-// A workload sends requests through every member and records a history, while a
-// nemesis injects faults. Porcupine then looks for an order of each node's
-// history that a sequential model of the API's contract allows.
+// Clients send requests through every member and record a history, while a
+// nemesis injects faults. Some clients hang up early, and repeat elsewhere.
+// Afterwards the history is judged:
 //
-// Beside that, visitors hold placements and leases with a TTL. Each must exist,
-// with the same ports and alone on them, for as long as its answers promised.
-// Once the faults are over, portd must clear away all that nobody owns or renews.
+//   - Porcupine looks for an order of each node's allocates, frees and reads
+//     that a sequential model of the API allows.
+//   - Each placement, service, claimed server and lease with a TTL must exist,
+//     alone on its ports, for as long as its answers promised.
+//   - No server may be claimed twice, and no count lost or doubled.
+//   - Once the cluster is calm, each lease must have its owner and each owner its
+//     lease, sets and autoscalers their numbers, and all replicas the same state.
 //
-//	go test -v ./internal/e2e/faults -args -duration 2m -seed 7 -members 5
+// One node has real agents and processes. The agents of the others are
+// simulated, so that servers can come and go by the hundred.
+//
+// No verdict depends on speed. A round goes on until it has had the events that
+// its checks need, and each check is shown to fail on a planted bug.
+//
+//	go test -v -run TestFaults ./internal/e2e/faults -args -duration 2m -seed 7 -members 5
 //
 // The seed fixes the faults and each client's choices, but not their timing, so
 // a failure may take several runs to repeat.

@@ -4,88 +4,46 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/portd/portd/internal/portdtest"
 )
 
 var (
-	duration = flag.Duration("duration", 10*time.Second, "how long to inject faults; every kind is injected once, however long that takes")
-	seed     = flag.Uint64("seed", 1, "seed of the first round; each later round takes the next number")
+	duration = flag.Duration("duration", 10*time.Second, "how long the three tests inject faults, in all; each has at least one round, however long that takes")
+	seed     = flag.Uint64("seed", 1, "seed of each test's first round; each later round takes the next number")
 	members  = flag.Int("members", 0, "size of the cluster (default: 3 in rounds with an odd seed, else 5)")
 )
 
 // longestRound bounds the memory of a run: each round has a cluster and a history of its own.
 const longestRound = time.Minute
 
-func TestFaults(t *testing.T) {
+// inRounds runs rounds until a share of the duration has passed, or one fails.
+func inRounds(t *testing.T, percent time.Duration, run func(r *round, length time.Duration)) {
 	if *members != 0 && *members < 3 {
 		t.Fatal("-members must be at least 3, or no fault leaves a majority")
 	}
-	rounds := max(1, (*duration+longestRound-1)/longestRound)
-	for round := range uint64(rounds) {
-		seed := *seed + round
+	end := time.Now().Add(*duration * percent / 100)
+	for next := *seed; next == *seed || time.Now().Before(end); next++ {
 		// Of five members, each serves shards that it does not hold.
-		size := cmp.Or(*members, []int{5, 3}[seed%2])
-		name := fmt.Sprintf("seed=%d,members=%d", seed, size)
-		if !t.Run(name, func(t *testing.T) { runRound(t, seed, size, *duration/rounds) }) {
+		size := cmp.Or(*members, []int{5, 3}[next%2])
+		passed := t.Run(fmt.Sprintf("seed=%d,members=%d", next, size), func(t *testing.T) {
+			run(newRound(t, next, size), min(longestRound, time.Until(end)))
+		})
+		if !passed {
 			return
 		}
 	}
 }
 
-func runRound(t *testing.T, seed uint64, size int, length time.Duration) {
-	random := rand.New(rand.NewPCG(seed, 0))
-	cluster, network := serveBehindProxies(t, size)
-	history := newHistory()
-	stopVisitors := startVisitors(t, cluster, history, random)
-	workload := startWorkload(t, cluster, history, random)
-	nemesis := &nemesis{t: t, cluster: cluster, network: network, workload: workload, history: history, random: random}
-
-	// A cluster that never recovers ends the test early, and its history may say why.
-	defer func() {
-		workload.stop()
-		stopVisitors()
-		checkLinearizable(t, history)
-		checkWaits(t, history)
-		checkTenures(t, history)
-	}()
-	nemesis.run(length)
-	awaitCoverage(t, history)
-	workload.stop()
-	stopVisitors()
-	workload.readFinalLeases()
-	awaitSettled(t, cluster[0].Client, history)
-
-	slowest := history.slowestAnswer()
-	t.Logf("the slowest answer of a running member took %v beyond its wait: %v", slowest.tookBeyondWait().Round(time.Millisecond), slowest)
-	// A replica that is only behind catches up. One that differs stays so.
-	portdtest.Eventually(t, cluster[0].Verify)
-}
-
-// serveBehindProxies returns a ready cluster whose members reach each other only through the network.
-func serveBehindProxies(t *testing.T, size int) (portdtest.Cluster, *network) {
-	var cluster portdtest.Cluster
-	var peerPorts []string
-	for range size {
-		member := portdtest.NewMember(t)
-		cluster, peerPorts = append(cluster, member), append(peerPorts, member.PeerAddr())
-	}
-	network := newNetwork(t, peerPorts)
-	for i, member := range cluster {
-		member.Flags = []string{
-			"--name", portdtest.NameOf(i),
-			"--peer-advertise", network.proxies[i],
-			"--join", strings.Join(network.proxies, ","),
-			"--bootstrap-expect", strconv.Itoa(size),
-			"--shards", strconv.Itoa(shards),
-			"--range", fmt.Sprintf("default=%d-%d", firstPort, firstPort+rangeSize-1),
-		}
-	}
-	cluster.Start()
-	return cluster, network
+func TestFaults(t *testing.T) {
+	inRounds(t, 60, func(r *round, length time.Duration) {
+		r.cluster.Start()
+		load := r.startLoad()
+		defer load.check()
+		n := newNemesis(r, load.awaitProgress)
+		n.inflictNext(len(faults) - 1)
+		n.inflictUntil(length)
+		n.awaitCoverage(basicEvents, rareEvents)
+		load.finish()
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -58,46 +59,57 @@ func (e episode) String() string {
 	for _, victim := range e.victims {
 		names = append(names, portdtest.NameOf(victim))
 	}
-	return fmt.Sprintf("%s %v", e.fault.name, names)
+	return strings.TrimSpace(e.fault.name + " " + strings.Join(names, ","))
 }
 
 // history is what happened in one round. Read it once the workload has stopped.
 type history struct {
 	began time.Time
 
-	mu         sync.Mutex
-	operations []operation
-	visits     []visit
-	episodes   []episode
+	mu sync.Mutex
+	// operations are the workload's requests, and requests counts those of the visitors.
+	operations  []operation
+	requests    int
+	visits      []visit
+	inventories []inventory
+	claims      claimLog
+	counts      []count
+	episodes    []episode
+	// notes count the events that clients have seen for themselves.
+	notes tally
 }
 
-func newHistory() *history { return &history{began: time.Now()} }
+func newHistory() *history {
+	return &history{began: time.Now(), claims: newClaimLog(), notes: tally{}}
+}
 
 func (h *history) now() time.Duration { return time.Since(h.began) }
 
+// update runs change alone. While clients run, nothing else may touch the history.
+func (h *history) update(change func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change()
+}
+
 func (h *history) addOperation(o operation) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.operations = append(h.operations, o)
+	h.update(func() { h.operations = append(h.operations, o) })
 }
 
-func (h *history) addVisit(v visit) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.visits = append(h.visits, v)
+func (h *history) addEpisode(e episode) { h.update(func() { h.episodes = append(h.episodes, e) }) }
+
+func (h *history) noteIf(event string, happened bool) {
+	h.update(func() { h.notes.addIf(event, happened) })
 }
 
-// soFar may be called while the clients run.
-func (h *history) soFar() ([]operation, []visit) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Clip(h.operations), slices.Clip(h.visits)
+func (h *history) noted(event string) (count int) {
+	h.update(func() { count = h.notes[event] })
+	return count
 }
 
-func (h *history) addEpisode(e episode) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.episodes = append(h.episodes, e)
+// anomalies returns all that is wrong with the history, except for what [checkLinearizable] finds.
+func (h *history) anomalies() []error {
+	return slices.Concat(judgeWaits(h.operations), judgeTenants(h.visits, h.inventories), h.claims.judge(), judgeCounts(h.counts))
 }
 
 // slowestAnswer is for the log alone, since a busy machine can make any answer late.

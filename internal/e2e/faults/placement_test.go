@@ -3,10 +3,8 @@ package faults
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
-	"testing"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -22,25 +20,40 @@ type habit struct {
 	// mostVisits bounds the GETs and repeated PUTs of one placement.
 	mostVisits int
 	pause      time.Duration
+	impatient  bool
 }
 
 var habits = []habit{
 	// These keep the chooser busy, so that faults find it between a grant and its record.
-	{name: "brief", clients: 8, mostVisits: 4, pause: 5 * time.Millisecond},
+	{name: "brief", clients: 6, mostVisits: 4, pause: 5 * time.Millisecond},
+	{name: "impatient", clients: 1, ttl: 3 * shortTTL, mostVisits: 4, pause: lookPause, impatient: true},
 	{name: "timed", clients: 4, ttl: shortTTL, mostVisits: 8, pause: lookPause},
 	// These must come through every fault.
-	{name: "kept", clients: 2, mostVisits: math.MaxInt, pause: 4 * lookPause},
+	{name: "kept", clients: 2, mostVisits: keptVisits, pause: 4 * lookPause},
 }
 
+func machineOn(shard int) string { return nodeOn(shard, "machine") }
+
 // registerMachines gives each shard a node with most of the default range, from which virtual nodes pick.
-func registerMachines(t *testing.T, via *portdtest.Client) {
+func (r *round) registerMachines(labels api.Labels) {
+	r.t.Helper()
 	for shard := range shards {
 		first := firstPort + shard%2
-		node := api.Node{Name: nodeOn(shard, "machine"), Ranges: map[string]string{"default": fmt.Sprintf("%d-%d", first, first+rangeSize-2)}}
-		portdtest.Eventually(t, func() error {
-			return portdtest.ErrorOf(call[api.Node](t.Context(), via, http.MethodPut, "/v1/nodes/"+node.Name, node))
-		})
+		node := api.Node{Name: machineOn(shard), Labels: labels, Ranges: map[string]string{"default": fmt.Sprintf("%d-%d", first, first+rangeSize-2)}}
+		r.put("/v1/nodes/"+node.Name, node)
 	}
+}
+
+func (g *group) startPlacements() {
+	for _, h := range habits {
+		for range h.clients {
+			g.start(g.uniqueName(h.name), func(v *visitor, ctx context.Context) {
+				v.impatient = h.impatient
+				v.holdPlacement(ctx, h)
+			})
+		}
+	}
+	g.start(g.uniqueName("mover"), (*visitor).movePlacement)
 }
 
 // holdPlacement makes a placement, visits it for a while, and deletes it or lets it end.
@@ -53,6 +66,7 @@ func (v *visitor) holdPlacement(ctx context.Context, h habit) {
 		Overflow:   v.random.IntN(4) > 0,
 	})
 	if v.create(ctx, put) {
+		v.history.noteIf("placement_kept", h.mostVisits == keptVisits)
 		for range v.random.IntN(h.mostVisits) {
 			time.Sleep(h.pause)
 			if v.once([]errand{get, put}[v.random.IntN(2)]).finding == absent || ctx.Err() != nil {
@@ -63,7 +77,7 @@ func (v *visitor) holdPlacement(ctx context.Context, h habit) {
 			v.watch(ctx, get)
 		}
 	}
-	v.dropPlacement(ctx, get, remove)
+	v.drop(ctx, get, remove)
 }
 
 // movePlacement makes a pending placement, and then the node that it waits for.
@@ -71,39 +85,19 @@ func (v *visitor) holdPlacement(ctx context.Context, h habit) {
 func (v *visitor) movePlacement(ctx context.Context) {
 	name := v.freshName()
 	selector := api.Labels{"for": name}
-	put, get, remove := placementErrands(api.Placement{Name: name, Ports: []api.Port{{Range: api.ServicesRange}}, NodeSelector: selector, Overflow: true})
+	put, get, remove := placementErrands(api.Placement{Name: name, Ports: []api.Port{{Range: spareRange}}, NodeSelector: selector, Overflow: true})
 	// It has no room for the other placements.
 	node := api.Node{Name: "awaited", Labels: selector, Reserved: fmt.Sprintf("%d-%d", firstPort, firstPort+rangeSize-1)}
 	for seen := v.insist(ctx, put); seen.finding == present && seen.node == "" && ctx.Err() == nil; seen = v.insist(ctx, get) {
 		// Each time, as the write may fail, or an uncertain earlier one land after it.
-		_, _ = call[api.Node](ctx, v.cluster[v.random.IntN(len(v.cluster))].Client, http.MethodPut, "/v1/nodes/"+node.Name, node)
+		ask[api.Node](v, http.MethodPut, "/v1/nodes/"+node.Name, node)
 		time.Sleep(lookPause)
 	}
-	v.dropPlacement(ctx, get, remove)
-}
-
-func (v *visitor) dropPlacement(ctx context.Context, get, remove errand) {
-	// An uncertain PUT may land after the DELETE, and would hold its ports for good.
-	for ctx.Err() == nil {
-		v.insist(ctx, remove)
-		if v.insist(ctx, get).finding == absent {
-			return
-		}
-	}
-}
-
-// create mostly repeats a PUT until it is answered. Sometimes it gives up, so
-// that only portd is left to clear away what an uncertain one began.
-func (v *visitor) create(ctx context.Context, put errand) bool {
-	first := []func(errand) visit{v.once, v.twice}[v.random.IntN(2)](put)
-	if first.answered() || v.random.IntN(3) == 0 {
-		return first.finding == present
-	}
-	return v.insist(ctx, put).finding == present
+	v.drop(ctx, get, remove)
 }
 
 func placementErrands(request api.Placement) (put, get, remove errand) {
-	who := tenant{name: request.Name, placement: true, ttl: time.Duration(request.TTL)}
+	who := tenant{name: request.Name, kind: placementKind, ttl: time.Duration(request.TTL)}
 	path := "/v1/placements/" + request.Name
 	put = errand{who, claim, func(ctx context.Context, via *portdtest.Client) (holding, error) {
 		placed, err := call[api.Placement](ctx, via, http.MethodPut, path, request)
@@ -122,14 +116,7 @@ func placementErrands(request api.Placement) (put, get, remove errand) {
 		}
 		return holdingOfPlacement(placed)
 	}}
-	remove = errand{who, release, func(ctx context.Context, via *portdtest.Client) (holding, error) {
-		response, err := call[api.DeleteResponse](ctx, via, http.MethodDelete, path, nil)
-		if err == nil && !response.Deleted {
-			err = errGone
-		}
-		return holding{}, err
-	}}
-	return put, get, remove
+	return put, get, errand{who, release, deleting(path)}
 }
 
 func holdingOfPlacement(p api.Placement) (holding, error) {

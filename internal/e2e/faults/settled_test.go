@@ -1,105 +1,155 @@
 package faults
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
+	"maps"
 	"slices"
-	"strings"
-	"testing"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/portdtest"
 )
 
-// census is what a cluster holds. It is no snapshot, so it may be at odds with
-// itself until the cluster has settled.
-type census struct {
-	placements []api.Placement
-	leases     []api.Lease
-	nodes      []api.Node
-}
+var (
+	errNotCleared    = errors.New("something that has ended is not cleared away")
+	errNoOwner       = errors.New("a lease has no owner")
+	errNoLease       = errors.New("an owner does not have exactly its lease")
+	errProcesses     = errors.New("the processes are not those of the leases")
+	errReservations  = errors.New("the reserved node ports are not those of the services")
+	errSetUnsettled  = errors.New("a set has not reached its number")
+	errStatusWrong   = errors.New("a set's status is not the sum of its servers")
+	errNotAutoscaled = errors.New("an autoscaler has not reached its number")
+)
 
-func takeCensus(ctx context.Context, via *portdtest.Client) (census, error) {
-	placements, placementsErr := listAll[api.Placement](ctx, via, "/v1/placements")
-	leases, leasesErr := listAll[api.Lease](ctx, via, "/v1/leases")
-	nodes, nodesErr := listAll[api.Node](ctx, via, "/v1/nodes")
-	return census{placements, leases, nodes}, errors.Join(placementsErr, leasesErr, nodesErr)
-}
-
-func listAll[T any](ctx context.Context, via *portdtest.Client, path string) (items []T, _ error) {
-	for query := ""; ; {
-		page, err := call[api.List[T]](ctx, via, http.MethodGet, path+query, nil)
-		if items = append(items, page.Items...); err != nil || page.Next == "" {
-			return items, err
-		}
-		query = "?cursor=" + url.QueryEscape(page.Next)
-	}
-}
-
-// leftovers returns what portd has yet to clear away, now that nobody renews anything.
+// leftovers returns what portd has yet to do, now that only the agents still act.
 func (c census) leftovers() error {
-	var problems []error
-	virtual := map[string]bool{}
+	return errors.Join(slices.Concat(c.uncleared(), c.mismatchedLeases(), c.mismatchedProcesses(), c.mismatchedReservations(), c.unsettledSets(), c.unsettledAutoscalers())...)
+}
+
+func (c census) uncleared() (problems []error) {
 	for _, n := range c.nodes {
-		virtual[n.Name] = n.Status.Virtual
 		if n.Status.Virtual && !slices.ContainsFunc(c.leases, func(l api.Lease) bool { return l.Node == n.Name }) {
-			problems = append(problems, fmt.Errorf("the virtual node %s is empty", n.Name))
+			problems = append(problems, fmt.Errorf("%w: the virtual node %s is empty", errNotCleared, n.Name))
 		}
 	}
+	for _, l := range c.leases {
+		if l.TTL != 0 || l.Stopping {
+			problems = append(problems, fmt.Errorf("%w: the lease %s on %s shows %v left", errNotCleared, l.ID, l.Node, l.ExpiresIn))
+		}
+	}
+	for _, set := range c.sets {
+		if set.Deleting {
+			problems = append(problems, fmt.Errorf("%w: the set %s is being deleted", errNotCleared, set.Name))
+		}
+	}
+	return problems
+}
 
+// mismatchedLeases pairs placements and servers with the leases of portd's own.
+func (c census) mismatchedLeases() (problems []error) {
 	held := map[string][]holding{}
 	for _, l := range c.leases {
-		if l.TTL != 0 {
-			problems = append(problems, fmt.Errorf("the lease %s on %s has not ended; it shows %v left", l.ID, l.Node, l.ExpiresIn))
+		if api.IsOwnID(l.ID) {
+			held[l.ID] = append(held[l.ID], holdingOfLease(l))
 		}
-		if name, owned := strings.CutPrefix(l.ID, api.PlacementPrefix); owned {
-			held[name] = append(held[name], holdingOfLease(l))
+	}
+	pair := func(id string, shown holding) {
+		backs := func(h holding) bool {
+			if shown.node != "" {
+				return h.node == shown.node && slices.Equal(h.ports, shown.ports)
+			}
+			// A Pending server need not show its ports.
+			isVirtual := slices.ContainsFunc(c.nodes, func(n api.Node) bool { return n.Name == h.node && n.Status.Virtual })
+			return isVirtual && (len(shown.ports) == 0 || slices.Equal(h.ports, shown.ports))
 		}
+		if leases := held[id]; len(leases) != 1 || !backs(leases[0]) {
+			problems = append(problems, fmt.Errorf("%w: %s shows %v, and has the leases %v", errNoLease, id, shown, leases))
+		}
+		delete(held, id)
 	}
 	for _, p := range c.placements {
-		backs := func(h holding) bool {
-			return slices.Equal(h.ports, portsOf(p.Ports)) && (h.node == p.Node || p.State == api.Pending && virtual[h.node])
-		}
-		if leases := held[p.Name]; len(leases) != 1 || !backs(leases[0]) {
-			problems = append(problems, fmt.Errorf("the placement %s is %s with %v, but has the leases %v", p.Name, p.State, holding{p.Node, portsOf(p.Ports)}, leases))
-		}
-		delete(held, p.Name)
+		pair(api.PlacementPrefix+p.Name, holding{p.Node, portsOf(p.Ports)})
 	}
-	for name, leases := range held {
-		problems = append(problems, fmt.Errorf("the leases %v have no placement %s", leases, name))
+	for _, s := range c.servers {
+		pair(api.ServerLeaseID(s.Set, s.Name), holding{s.Node, portsOf(s.Ports)})
 	}
-	return errors.Join(problems...)
+	for id, leases := range held {
+		problems = append(problems, fmt.Errorf("%w: %s has %v", errNoOwner, id, leases))
+	}
+	return problems
 }
 
-// awaitSettled waits for a census without leftovers, and ends each placement's
-// biography with it. That shows any that was lost, or came back, after its client had moved on.
-func awaitSettled(t *testing.T, via *portdtest.Client, h *history) {
-	t.Helper()
-	var final census
-	var when span
-	portdtest.Eventually(t, func() (err error) {
-		when.from = h.now()
-		if final, err = takeCensus(t.Context(), via); err != nil {
-			return err
+func (c census) mismatchedProcesses() []error {
+	var leased []string
+	for _, l := range c.leases {
+		if _, name, isServer := serverOf(l); isServer && l.Node == hostNode {
+			leased = append(leased, name)
 		}
-		when.to = h.now()
-		return final.leftovers()
-	})
-	if len(final.placements) == 0 {
-		t.Error("the round proves too little: no placement is left at its end")
 	}
+	slices.Sort(leased)
+	if !slices.Equal(leased, c.processes) {
+		return []error{fmt.Errorf("%w: %v run, and %v have leases", errProcesses, c.processes, leased)}
+	}
+	return nil
+}
 
-	for who := range biographies(h.visits) {
-		if !who.placement {
+func (c census) mismatchedReservations() (problems []error) {
+	want := map[int]string{}
+	for _, s := range c.services {
+		for _, port := range holdingOfService(s).ports {
+			if other, taken := want[port]; taken {
+				problems = append(problems, fmt.Errorf("%w: the services %s and %s have %d", errSharedPort, other, s.Name, port))
+			}
+			want[port] = s.Name
+		}
+	}
+	for node, reserved := range c.reservations {
+		if !maps.Equal(reserved, want) {
+			problems = append(problems, fmt.Errorf("%w: %s has %v, want %v", errReservations, node, reserved, want))
+		}
+	}
+	return problems
+}
+
+func (c census) unsettledSets() (problems []error) {
+	for _, set := range c.sets {
+		states := map[api.ServerState]int{}
+		var servers int
+		var claims int64
+		for _, s := range c.servers {
+			if s.Set == set.Name {
+				servers++
+				states[s.State]++
+				claims += s.Counters[claimsCounter].Count
+			}
+		}
+		idle := api.ServerPending
+		if slices.ContainsFunc(c.nodes, func(n api.Node) bool { return !n.Status.Virtual && n.Status.Ready && n.Labels.Match(set.NodeSelector) }) {
+			idle = api.ServerReady
+		}
+		allocated := states[api.ServerAllocated]
+		if want := max(*set.Replicas, allocated); servers != want || states[idle] != want-allocated {
+			problems = append(problems, fmt.Errorf("%w: %s has %v, want %d that are %s or Allocated", errSetUnsettled, set.Name, states, want, idle))
+		}
+		if s := set.Status; s.Replicas != servers-states[api.ServerShutdown] || s.ReadyReplicas != states[api.ServerReady] ||
+			s.AllocatedReplicas != allocated || s.Counters[claimsCounter].Count != claims {
+			problems = append(problems, fmt.Errorf("%w: %s shows %+v, but has %v with %d claims", errStatusWrong, set.Name, s, states, claims))
+		}
+	}
+	return problems
+}
+
+func (c census) unsettledAutoscalers() (problems []error) {
+	for _, a := range c.autoscalers {
+		at := slices.IndexFunc(c.sets, func(set api.Set) bool { return set.Name == a.Name })
+		if at < 0 {
+			problems = append(problems, fmt.Errorf("%w: the set %s is gone", errNotAutoscaled, a.Name))
 			continue
 		}
-		last := visit{span: when, tenant: who, verb: look, finding: absent}
-		if at := slices.IndexFunc(final.placements, func(p api.Placement) bool { return p.Name == who.name }); at >= 0 {
-			last.finding, last.holding = present, portdtest.Must(holdingOfPlacement(final.placements[at]))(t)
+		set, policy := c.sets[at], a.Policy.Buffer
+		want := min(set.Status.AllocatedReplicas+int(policy.BufferSize.Value), policy.MaxReplicas)
+		if *set.Replicas != want || a.Status.DesiredReplicas != want || a.Status.CurrentReplicas != set.Status.Replicas || !a.Status.AbleToScale {
+			problems = append(problems, fmt.Errorf("%w: %s has %d replicas and the status %+v, want %d", errNotAutoscaled, a.Name, *set.Replicas, a.Status, want))
 		}
-		h.addVisit(last)
 	}
+	return problems
 }

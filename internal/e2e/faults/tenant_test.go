@@ -10,14 +10,23 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// tenant is a placement or a lease with a TTL. Both change with no request, by
-// ending or moving, so they are judged by tenures and not by the model. Its name
-// is never reused, and one client makes all its visits.
+// tenant is a holder of ports that can change with no request, by ending or
+// moving. So it is judged by tenures and not by the model. Its name is never
+// reused, and one client at a time makes its visits.
 type tenant struct {
-	name      string
-	placement bool
-	ttl       time.Duration // 0 is for ever
+	name string
+	kind kind
+	ttl  time.Duration // 0 is for ever
 }
+
+type kind string
+
+const (
+	leaseKind     kind = "lease" // with a TTL
+	placementKind kind = "placement"
+	serviceKind   kind = "service"
+	matchKind     kind = "match" // a claimed server
+)
 
 type verb string
 

@@ -16,7 +16,7 @@ var (
 	errReturned   = errors.New("it exists, though it had ended or was refused")
 	errRenumbered = errors.New("its ports changed")
 	errLeftNode   = errors.New("it left its node")
-	errSharedPort = errors.New("two tenants share a port")
+	errSharedPort = errors.New("two holders share a port")
 )
 
 // tenure is a time in which a tenant must exist: from the answer to a claim until
@@ -71,7 +71,7 @@ func (l *life) follow(v visit) error {
 	case v.finding == absent && v.from < latest.from:
 		// One of two claims at once was refused before the other was granted.
 	case v.finding == absent && during:
-		return fmt.Errorf("%w, with %v of its tenure left", errEndedEarly, latest.to-v.to)
+		return errEndedEarly
 	case v.finding == absent:
 		l.exists = false
 	case v.verb == claim:
@@ -95,10 +95,8 @@ func (l *life) follow(v visit) error {
 	return nil
 }
 
-// judgeTenants returns each tenant's first anomaly, and each pair that shared a port.
-func judgeTenants(visits []visit) (anomalies []error) {
-	byNode := map[string][]*tenure{}
-	all := biographies(visits)
+// tenuresOf returns the tenures of all tenants without an anomaly, and the first anomaly of each of the others.
+func tenuresOf(all map[tenant]biography) (tenures []*tenure, anomalies []error) {
 	for tenant, b := range all {
 		var l life
 		for i, v := range b {
@@ -108,28 +106,52 @@ func judgeTenants(visits []visit) (anomalies []error) {
 				break
 			}
 		}
-		for _, t := range l.tenures {
-			if t.node != "" {
-				byNode[t.node] = append(byNode[t.node], t)
-			}
+		tenures = append(tenures, l.tenures...)
+	}
+	return tenures, anomalies
+}
+
+// judgeTenants returns each tenant's first anomaly, and each pair that shared a port.
+func judgeTenants(visits []visit, inventories []inventory) []error {
+	all := biographies(visits)
+	tenures, anomalies := tenuresOf(all)
+	byNode := map[string][]*tenure{}
+	for _, t := range tenures {
+		if t.node != "" {
+			byNode[t.node] = append(byNode[t.node], t)
 		}
 	}
-	for _, tenures := range byNode {
+	services := byNode[everyNode]
+	for node, tenures := range byNode {
 		for i, a := range tenures {
-			for _, b := range tenures[:i] {
+			rivals := tenures[:i]
+			if node != everyNode {
+				rivals = slices.Concat(rivals, services)
+			}
+			for _, b := range rivals {
 				if a.collidesWith(b) {
 					anomalies = append(anomalies, fmt.Errorf("%w: %s:%v\n%s:%v", errSharedPort, a.tenant.name, all[a.tenant], b.tenant.name, all[b.tenant]))
 				}
 			}
 		}
 	}
+	for _, inv := range inventories {
+		if err := inv.conflict(services); err != nil {
+			anomalies = append(anomalies, err)
+		}
+	}
 	return anomalies
 }
 
-func checkTenures(t *testing.T, h *history) {
+// report fails the test with the first few anomalies of each kind.
+func report(t *testing.T, anomalies []error) {
 	t.Helper()
-	const mostShown = 5
-	if anomalies := judgeTenants(h.visits); len(anomalies) > 0 {
-		t.Errorf("%d anomalies, among them:\n%v", len(anomalies), errors.Join(anomalies[:min(len(anomalies), mostShown)]...))
+	const mostShown = 3
+	seen := map[error]int{}
+	for _, anomaly := range anomalies {
+		kind := errors.Unwrap(anomaly)
+		if seen[kind]++; seen[kind] <= mostShown {
+			t.Errorf("one of %d anomalies: %v", len(anomalies), anomaly)
+		}
 	}
 }

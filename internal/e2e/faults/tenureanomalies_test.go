@@ -44,7 +44,7 @@ func TestTenuresTellAnomaliesFromDoubt(t *testing.T) {
 		{"a port granted twice", errSharedPort, []visit{claimed, at(2, b, claim, present, bound)}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if got := errors.Join(judgeTenants(c.visits)...); !errors.Is(got, c.want) {
+			if got := errors.Join(judgeTenants(c.visits, nil)...); !errors.Is(got, c.want) {
 				t.Errorf("the verdict is %v, want %v", got, c.want)
 			}
 		})

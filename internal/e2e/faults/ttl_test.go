@@ -10,14 +10,22 @@ import (
 )
 
 const (
-	holdersPerShard = 2
-	renewalPause    = shortTTL / 5
-	mostRenewals    = 10
+	renewalPause = shortTTL / 5
+	mostRenewals = 10
 )
 
+// startLeaseHolders starts clients that compete with each other, and on each shard one that competes with the services.
+func (g *group) startLeaseHolders() {
+	for shard := range shards {
+		for _, from := range []string{"default", "default", api.ServicesRange} {
+			g.start(g.uniqueName("holder"), func(v *visitor, ctx context.Context) { v.holdLease(ctx, nodeOn(shard, "ttl"), from) })
+		}
+	}
+}
+
 // holdLease takes a lease, renews it for a while, and then watches it end.
-func (v *visitor) holdLease(ctx context.Context, node string) {
-	l := timedLease{tenant{name: v.freshName(), ttl: shortTTL}, node}
+func (v *visitor) holdLease(ctx context.Context, node, from string) {
+	l := timedLease{tenant{name: v.freshName(), kind: leaseKind, ttl: shortTTL}, node, from}
 	granted := v.once(errand{l.tenant, claim, l.allocate})
 	if granted.finding != present {
 		time.Sleep(renewalPause)
@@ -38,12 +46,14 @@ func (v *visitor) holdLease(ctx context.Context, node string) {
 type timedLease struct {
 	tenant
 	node string
+	// from is the range.
+	from string
 }
 
 // allocate may have to wait for the end of leases whose grants were never answered.
 func (l timedLease) allocate(ctx context.Context, via *portdtest.Client) (holding, error) {
 	granted, err := call[api.Lease](ctx, via, http.MethodPost, "/v1/allocate", api.AllocateRequest{
-		Node: l.node, ID: l.name, Ports: []api.Port{{}}, TTL: api.Duration(l.ttl), Wait: api.Duration(l.ttl),
+		Node: l.node, ID: l.name, Ports: []api.Port{{Range: l.from}}, TTL: api.Duration(l.ttl), Wait: api.Duration(l.ttl),
 	})
 	return holdingOfLease(granted), goneIf(err, api.ErrRangeExhausted)
 }

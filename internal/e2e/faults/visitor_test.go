@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"sync"
+	"net/http"
 	"testing"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	shortTTL = time.Duration(api.MinTTL)
 	// lookPause is about the least by which an end must be early to be noticed.
 	lookPause = 25 * time.Millisecond
+	// keptVisits is as many as a round has time for.
+	keptVisits = math.MaxInt
 )
 
 // errGone is an answer which says that the tenant does not exist.
@@ -38,37 +41,8 @@ type visitor struct {
 	random  *rand.Rand
 	name    string
 	tenants int
-}
-
-// startVisitors returns a function that waits for the requests in flight, and may be called again.
-func startVisitors(t *testing.T, cluster portdtest.Cluster, history *history, random *rand.Rand) (stop func()) {
-	registerMachines(t, cluster[0].Client)
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	start := func(name string, live func(*visitor)) {
-		v := &visitor{t: t, cluster: cluster, history: history, random: rand.New(rand.NewPCG(random.Uint64(), 0)), name: name}
-		running.Go(func() {
-			for ctx.Err() == nil && !t.Failed() {
-				live(v)
-			}
-		})
-	}
-	for shard := range shards {
-		node := nodeOn(shard, "ttl")
-		for i := range holdersPerShard {
-			start(fmt.Sprintf("h%d.%d", shard, i), func(v *visitor) { v.holdLease(ctx, node) })
-		}
-	}
-	for _, h := range habits {
-		for i := range h.clients {
-			start(fmt.Sprintf("%s%d", h.name, i), func(v *visitor) { v.holdPlacement(ctx, h) })
-		}
-	}
-	start("mover", func(v *visitor) { v.movePlacement(ctx) })
-	return func() {
-		cancel()
-		running.Wait()
-	}
+	// impatient makes it hang up on some requests.
+	impatient bool
 }
 
 func (v *visitor) freshName() string {
@@ -76,13 +50,14 @@ func (v *visitor) freshName() string {
 	return fmt.Sprintf("%s-%d", v.name, v.tenants)
 }
 
-// through sends a request once, and records it. It does not give up on a stalled
-// member, since each uncertain claim weakens what can be checked of its tenant.
-func (v *visitor) through(member int, e errand) visit {
-	made := visit{tenant: e.tenant, verb: e.verb, member: member}
-	made.from = v.history.now()
-	made.holding, made.err = e.send(context.Background(), v.cluster[member].Client)
-	made.to = v.history.now()
+// through makes one try, and records it.
+func (v *visitor) through(next try, e errand) visit {
+	made := visit{tenant: e.tenant, verb: e.verb, member: next.member}
+	o := v.exchange(next, func(ctx context.Context, via *portdtest.Client) (err error) {
+		made.holding, err = e.send(ctx, via)
+		return err
+	}, errGone)
+	made.span, made.err = o.span, o.err
 
 	switch {
 	case made.err == nil:
@@ -91,31 +66,56 @@ func (v *visitor) through(member int, e errand) visit {
 		made.finding = absent
 	case notApplied(made.err):
 		made.finding = noEffect
-	case inDoubt(made.err):
-		made.finding = uncertain
 	default:
 		made.finding = uncertain
-		v.t.Errorf("no fault excuses this answer about %s: %v", e.tenant.name, made)
 	}
-	v.history.addVisit(made)
-	if !made.answered() {
-		time.Sleep(failurePause)
-	}
+	v.history.update(func() { v.history.visits = append(v.history.visits, made) })
 	return made
 }
 
-func (v *visitor) once(e errand) visit { return v.through(v.random.IntN(len(v.cluster)), e) }
+func (v *visitor) once(e errand) visit { return v.through(v.nextTry(), e) }
 
 // twice sends a request through two members at once, and returns a visit that found the tenant, if one did.
 func (v *visitor) twice(e errand) visit {
-	members := v.random.Perm(len(v.cluster))
+	one, another := v.nextTry(), v.nextTry()
+	another.member = (one.member + 1 + v.random.IntN(len(v.cluster)-1)) % len(v.cluster)
 	other := make(chan visit)
-	go func() { other <- v.through(members[1], e) }()
-	first, second := v.through(members[0], e), <-other
+	go func() { other <- v.through(another, e) }()
+	first, second := v.through(one, e), <-other
 	if first.finding == present {
 		return first
 	}
 	return second
+}
+
+// create mostly repeats a claim until it is answered. Sometimes it gives up, so
+// that only portd is left to clear away what an uncertain one began.
+func (v *visitor) create(ctx context.Context, put errand) bool {
+	first := []func(errand) visit{v.once, v.twice}[v.random.IntN(2)](put)
+	if first.answered() || v.random.IntN(3) == 0 {
+		return first.finding == present
+	}
+	return v.insist(ctx, put).finding == present
+}
+
+// drop deletes a tenant until it is gone. An uncertain PUT may land after the DELETE, and would hold its ports for good.
+func (v *visitor) drop(ctx context.Context, get, remove errand) {
+	for ctx.Err() == nil {
+		v.insist(ctx, remove)
+		if v.insist(ctx, get).finding == absent {
+			return
+		}
+	}
+}
+
+func deleting(path string) func(context.Context, *portdtest.Client) (holding, error) {
+	return func(ctx context.Context, via *portdtest.Client) (holding, error) {
+		response, err := call[api.DeleteResponse](ctx, via, http.MethodDelete, path, nil)
+		if err == nil && !response.Deleted {
+			err = errGone
+		}
+		return holding{}, err
+	}
 }
 
 // insist repeats a request until it is answered, or ctx ends.
@@ -134,9 +134,12 @@ func (v *visitor) watch(ctx context.Context, get errand) {
 	}
 }
 
+// portsOf returns the numbers. Every port of the test has a TCP entry, and some a UDP one too.
 func portsOf(entries []api.Port) (ports []int) {
 	for _, entry := range entries {
-		ports = append(ports, entry.HostPort)
+		if entry.Protocol != api.UDP {
+			ports = append(ports, entry.HostPort)
+		}
 	}
 	return ports
 }

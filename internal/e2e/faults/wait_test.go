@@ -1,8 +1,9 @@
 package faults
 
 import (
+	"errors"
+	"fmt"
 	"slices"
-	"testing"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -24,19 +25,24 @@ func worthWaiting(a answer) bool {
 	return r.code == api.ErrPortConflict || r.code == api.ErrRangeExhausted
 }
 
-// checkWaits checks what the model cannot see: that no wait ends early without a cause.
-func checkWaits(t *testing.T, h *history) {
-	t.Helper()
-	for _, ofNode := range byNode(h.operations) {
+var (
+	errWaitTooShort = errors.New("a wait ended before its time")
+	errWaitNoCause  = errors.New("a wait was called off, but nobody freed its id")
+)
+
+// judgeWaits checks what the model cannot see: that no wait ends early without a cause.
+func judgeWaits(operations []operation) (anomalies []error) {
+	for _, ofNode := range byNode(operations) {
 		for _, o := range ofNode {
 			switch {
 			case worthWaiting(o.answer) && o.took() < waitOf(o.request):
-				t.Errorf("a wait ended after only %v: %v", o.took(), o)
+				anomalies = append(anomalies, fmt.Errorf("%w, after %v: %v", errWaitTooShort, o.took(), o))
 			case o.answer == calledOff && !slices.ContainsFunc(ofNode, o.mayBeCalledOffBy):
-				t.Errorf("a wait was called off, but nobody freed its id: %v", o)
+				anomalies = append(anomalies, fmt.Errorf("%w: %v", errWaitNoCause, o))
 			}
 		}
 	}
+	return anomalies
 }
 
 func (o operation) mayBeCalledOffBy(other operation) bool {

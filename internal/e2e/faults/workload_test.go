@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,6 +22,8 @@ type role struct {
 	writes   bool
 	pause    time.Duration // between requests
 	patience time.Duration
+	// repeats sends a request that it gave up on once more, through another member.
+	repeats bool
 }
 
 var roles = []role{
@@ -30,6 +33,8 @@ var roles = []role{
 	// A reader that soon gives up keeps asking a leader that is frozen or cut
 	// off, so some reads begin after its successor has answered writes.
 	{choose: (*workload).chooseRead, pause: 20 * time.Millisecond, patience: 200 * time.Millisecond},
+	// What this writer gave up on may land long after its repeat.
+	{choose: (*workload).chooseWrite, writes: true, repeats: true, pause: 100 * time.Millisecond, patience: 400 * time.Millisecond},
 }
 
 // failurePause keeps the clients of a dead member from spinning.
@@ -55,8 +60,8 @@ type workload struct {
 	stop func()
 }
 
-func startWorkload(t *testing.T, cluster portdtest.Cluster, history *history, random *rand.Rand) *workload {
-	w := &workload{t: t, cluster: cluster, history: history}
+func newWorkload(t *testing.T, cluster portdtest.Cluster, history *history, random *rand.Rand) *workload {
+	w := &workload{t: t, cluster: cluster, history: history, stop: func() {}}
 	for shard := range shards {
 		w.lanes = append(w.lanes, &lane{shard: shard})
 		for member := range cluster {
@@ -66,8 +71,12 @@ func startWorkload(t *testing.T, cluster portdtest.Cluster, history *history, ra
 			}
 		}
 	}
+	return w
+}
 
-	ctx, cancel := context.WithCancel(t.Context())
+// start may be called again after stop.
+func (w *workload) start() {
+	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
 	for _, c := range w.clients {
 		running.Go(func() { w.run(ctx, c) })
@@ -76,13 +85,15 @@ func startWorkload(t *testing.T, cluster portdtest.Cluster, history *history, ra
 		cancel()
 		running.Wait()
 	}
-	return w
 }
 
 func (w *workload) run(ctx context.Context, c *client) {
 	for ctx.Err() == nil {
 		target := c.lane.next()
 		o := w.perform(c, target, c.choose(w, c.random, target))
+		if c.repeats && errors.Is(o.err, context.DeadlineExceeded) {
+			o = w.repeatElsewhere(c, target, o.request)
+		}
 		switch {
 		case o.err == nil:
 			c.answered.Add(1)
@@ -94,6 +105,17 @@ func (w *workload) run(ctx context.Context, c *client) {
 			return
 		}
 	}
+}
+
+func (w *workload) repeatElsewhere(c *client, target *target, r request) operation {
+	if a, ok := r.(allocate); ok {
+		a.origin = origin(w.lastOrigin.Add(1)) // both may land, and the model tells leases apart by this
+		r = a
+	}
+	elsewhere := &client{role: role{writes: true, patience: portdtest.Patience}, id: c.id, member: (c.member + 1) % len(w.cluster)}
+	o := w.perform(elsewhere, target, r)
+	w.history.noteIf("repeated_elsewhere", o.err == nil)
+	return o
 }
 
 func (w *workload) chooseWrite(random *rand.Rand, target *target) request {
@@ -152,13 +174,13 @@ func (w *workload) perform(c *client, target *target, r request) operation {
 	return o
 }
 
-// awaitProgress waits until every shard has answered new writes through every member.
-func (w *workload) awaitProgress() {
+// awaitProgress waits until every shard has answered new writes through each of the members.
+func (w *workload) awaitProgress(members []int) {
 	w.t.Helper()
 	const writes = 5
 	wanted := map[*client]int64{}
 	for _, c := range w.clients {
-		if c.writes {
+		if c.writes && !c.repeats && slices.Contains(members, c.member) {
 			wanted[c] = c.answered.Load() + writes
 		}
 	}
@@ -168,21 +190,27 @@ func (w *workload) awaitProgress() {
 			case w.cluster[c.member].Exited():
 				w.t.Fatalf("member %s has exited by itself", name)
 			case c.answered.Load() < count:
-				return fmt.Errorf("shard %d takes no writes through member %s", c.lane.shard, name)
+				return fmt.Errorf("%w through member %s: shard %d takes no writes", errNotServing, name, c.lane.shard)
 			}
 		}
 		return nil
 	})
 }
 
-// readFinalLeases ends each node's history with a list, which shows any write
-// that was lost, or applied though refused, after the clients had moved on.
-func (w *workload) readFinalLeases() {
+// readLeases returns a list of each node that the clients have used, as an operation that is yet to be recorded.
+func (w *workload) readLeases(via *portdtest.Client) (lists []operation) {
 	w.t.Helper()
 	for _, lane := range w.lanes {
-		for i, target := range lane.targets {
-			auditor := &client{role: role{patience: portdtest.Patience}, id: len(w.clients), member: i % len(w.cluster)}
-			portdtest.Eventually(w.t, func() error { return w.perform(auditor, target, list{}).err })
+		for _, target := range lane.targets {
+			o := operation{client: len(w.clients), node: target.node, request: list{}}
+			portdtest.Eventually(w.t, func() (err error) {
+				o.from = w.history.now()
+				o.answer, err = o.request.send(w.t.Context(), via, o.node)
+				o.to = w.history.now()
+				return err
+			})
+			lists = append(lists, o)
 		}
 	}
+	return lists
 }

@@ -1,0 +1,68 @@
+package faults
+
+// load is all the clients of a round.
+type load struct {
+	*round
+	workload *workload
+	// agents go on after the clients have stopped, as a cluster needs them to settle.
+	clients, agents *group
+}
+
+// startLoad returns once the servers that must outlast the round have been claimed.
+func (r *round) startLoad() *load {
+	r.t.Helper()
+	l := &load{round: r, clients: r.newGroup(), agents: r.newGroup()}
+	r.registerMachines(gameHosts)
+	r.createSets(gameSets...)
+	r.createSets(evictedSet)
+	r.registerHost()
+	r.host.startAgents()
+	l.agents.startSimulatedAgents()
+	l.agents.startReporter()
+
+	l.clients.startLastingMatches()
+	l.clients.watchProcess(r.claimNow(keptSet))
+	l.clients.startHostedMatches(hostedSet)
+	l.clients.startMatchmakers()
+	l.clients.startScalers()
+	l.clients.startLeaseHolders()
+	l.clients.startPlacements()
+	l.clients.startServices()
+	l.clients.start("sets", (*visitor).holdSet)
+	l.clients.start("evictor", (*visitor).evict)
+	l.workload = newWorkload(r.t, r.cluster, r.history, r.random)
+	l.workload.start()
+	return l
+}
+
+// awaitProgress waits until each of the members has served leases, and one of them every other kind of request.
+func (l *load) awaitProgress(members []int) {
+	l.t.Helper()
+	l.workload.awaitProgress(members)
+	l.awaitProbes(members[l.random.IntN(len(members))], probeNode, probeClaim, probePlacement, probeService)
+}
+
+// finish ends a round whose faults are over, and returns what the cluster holds once it has settled.
+func (l *load) finish() census {
+	l.t.Helper()
+	l.workload.stop()
+	l.clients.stop()
+	// These show any write that was lost, or applied though refused, after the clients had moved on.
+	for _, o := range l.workload.readLeases(l.cluster[0].Client) {
+		l.history.addOperation(o)
+	}
+	final := l.awaitSettled()
+	l.awaitVerified()
+	return final
+}
+
+// check is deferred: a cluster that never recovers ends the test early, and its history may say why.
+func (l *load) check() {
+	l.t.Helper()
+	l.workload.stop()
+	l.clients.stop()
+	l.agents.stop()
+	slowest := l.history.slowestAnswer()
+	l.t.Logf("the slowest answer of a running member took %v beyond its wait: %v", slowest.tookBeyondWait(), slowest)
+	l.checkHistory()
+}

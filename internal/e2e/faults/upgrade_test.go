@@ -1,0 +1,63 @@
+package faults
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/internal/portdtest"
+)
+
+// releasedLevel is the feature level of [portdtest.Released].
+const releasedLevel = 1
+
+// A cluster of the released version is upgraded member by member, and then its agents, with faults at each stage.
+func TestUpgrade(t *testing.T) {
+	released := portdtest.Released(t)
+	inRounds(t, 20, func(r *round, length time.Duration) {
+		r.host.program = released
+		for _, member := range r.cluster {
+			member.Program = released
+		}
+		r.cluster.Start()
+		load := r.startLoad()
+		defer load.check()
+		n := newNemesis(r, load.awaitProgress)
+
+		for stage, member := range r.random.Perm(len(r.cluster)) {
+			if stage > 0 {
+				n.inflictUntil(length * time.Duration(stage) / time.Duration(len(r.cluster)))
+				// No server may stay on offer for want of a controller that both versions understand.
+				r.awaitEvictions()
+				r.awaitVerified()
+			}
+			r.awaitLevel(func(level int) bool { return level == releasedLevel })
+			n.inflictOn(fault{name: "upgrade", inject: upgrade}, []int{member})
+			load.awaitProgress(r.everyMember())
+		}
+		r.awaitLevel(func(level int) bool { return level > releasedLevel })
+		n.inflictUntil(length)
+
+		r.host.program = ""
+		n.inflictOn(fault{name: "upgrade agents", inject: killAgents}, nil)
+		r.awaitNote("process_started", r.history.noted("process_started")+1)
+		n.awaitCoverage(basicEvents)
+		load.finish()
+	})
+}
+
+func upgrade(n *nemesis, victims []int) func() {
+	n.each(victims, func(m *portdtest.Member) { m.Program = "" })
+	return terminate(n, victims)
+}
+
+func (r *round) awaitLevel(wanted func(level int) bool) {
+	r.t.Helper()
+	portdtest.Eventually(r.t, func() error {
+		described, err := r.cluster[0].Cluster()
+		if err == nil && !wanted(described.FeatureLevel) {
+			return fmt.Errorf("the feature level is %d, with the members %+v", described.FeatureLevel, described.Members)
+		}
+		return err
+	})
+}
