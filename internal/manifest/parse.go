@@ -66,6 +66,12 @@ func parseJSON(text []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		// Scalars at the top need no punctuation between them, so [screen] has not counted them.
+		if kind := token.Kind(); len(open) == 1 && kind == 'n' {
+			continue
+		} else if len(open) == 1 && kind != '{' && kind != '[' {
+			return nil, errors.New("a scalar is no document")
+		}
 		line += bytes.Count(text[counted:decoder.InputOffset()], []byte("\n"))
 		counted = decoder.InputOffset()
 
