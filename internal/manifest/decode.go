@@ -142,7 +142,8 @@ func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
 	}
 	switch value := into.Addr().Interface().(type) {
 	case *time.Time:
-		if value.UnmarshalText([]byte(node.Value)) != nil {
+		// YAML allows a space before the time of day, and Python's library writes one.
+		if value.UnmarshalText([]byte(strings.Replace(node.Value, " ", "T", 1))) != nil {
 			return api.Invalidf(path, "is not valid: %.64q must be an RFC 3339 time, such as 2030-01-02T15:00:00+01:00", node.Value)
 		}
 		return nil

@@ -69,7 +69,7 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 	}
 	trees, err := parse(text)
 	if err != nil {
-		return fmt.Errorf("%s: document %d: %s", file, len(trees)+1, shorten(err.Error()))
+		return fmt.Errorf("%s: document %d: %s%s", file, len(trees)+1, shorten(err.Error()), hint(text, err))
 	}
 	var size expansion
 	var found problems

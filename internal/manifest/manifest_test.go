@@ -157,6 +157,31 @@ func TestAnotherEncodingIsRefusedWithItsLine(t *testing.T) {
 	portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader("kind: Node\n# caf\xe9\nname: n\n")), nil, "f is not UTF-8 text at line 2")
 }
 
+func TestASyntaxErrorNamesItsLikelyCause(t *testing.T) {
+	for text, end := range map[string]string{
+		"```yaml\nkind: Node\nname: n\n```\n":         "line 1 is a Markdown fence, so take it out",
+		"kind: Node\nlabels:\n\ta: b\n":               "line 3 is indented with a tab, so use spaces",
+		"kind: Node\nname: n\n\tcordoned: true\n":     "line 3 is indented with a tab, so use spaces",
+		"kind:\u00a0Node\nname: n\n":                  "line 1 has a no-break space, so type a plain one",
+		"// a node\n{\n\"kind\": \"Node\"\n}\n":       "line 1 starts with //, but a comment starts with #",
+		"{\n\t\"kind\": \"Node\"\n\t\"name\": 1\n}\n": "expected ',' or '}'",
+	} {
+		if err := new(Manifest).Read("f", strings.NewReader(text)); !strings.HasSuffix(fmt.Sprint(err), end) {
+			t.Errorf("%q: got %v, want it to end in %q", text, err, end)
+		}
+	}
+}
+
+func TestATimeMayHaveASpaceButNeedsItsOffset(t *testing.T) {
+	const text = "kind: Autoscaler\nname: a\npolicy:\n  type: Schedule\n  schedule:\n" +
+		"    policy: {type: Buffer, buffer: {bufferSize: 1, maxReplicas: 2}}\n    between:\n      start: 2040-01-02 15:00:00"
+	var m Manifest
+	portdtest.NoError(t, m.Read("f", strings.NewReader(text+"+01:00")))
+	start := m.documents[0].object.(*autoscalerObject).Policy.Schedule.Between.Start
+	portdtest.Equal(t, "the start", start.UTC().Format(time.RFC3339), "2040-01-02T14:00:00Z")
+	portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader(text)), nil, "must be an RFC 3339 time")
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(plainYAML)
 	f.Add("kind: List\nitems:\n- {kind: Fleet, metadata: {name: f}, spec: {template: {}}}\n- {apiVersion: v1, kind: Service, spec: {ports: [{port: 1}]}}")
