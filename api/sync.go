@@ -20,7 +20,7 @@ type SyncRequest struct {
 	UpToSerial  uint64 `json:"upToSerial,omitzero"`
 	MatchLabels Labels `json:"matchLabels,omitempty"`
 	// Complete says that the report has all that runs on the node, which lets a
-	// restored cluster grant there again.
+	// restored cluster grant there again. It cannot go with MatchLabels.
 	Complete bool `json:"complete,omitzero"`
 }
 
@@ -35,6 +35,9 @@ func (r *SyncRequest) Normalize() error {
 	}
 	if len(r.Leases) > MaxSyncLeases {
 		return Invalidf("leases", "has more than %d entries; sync a part at a time with matchLabels", MaxSyncLeases)
+	}
+	if r.Complete && len(r.MatchLabels) > 0 {
+		return Invalidf("complete", "cannot go with matchLabels: it says that the report has all that runs on the node, whatever its labels")
 	}
 	seen := make(map[string]bool, len(r.Leases))
 	for i := range r.Leases {

@@ -51,6 +51,8 @@ func TestSyncRules(t *testing.T) {
 		{"leases", &api.SyncRequest{Node: "n1"}},
 		{"leases", reporting(make([]api.Lease, api.MaxSyncLeases+1)...)},
 		{"matchLabels", &api.SyncRequest{Node: "n1", Leases: []api.Lease{}, MatchLabels: badLabels}},
+		{"complete", &api.SyncRequest{Node: "n1", Leases: []api.Lease{}, MatchLabels: api.Labels{"app": "relay"}, Complete: true}},
+		{"", &api.SyncRequest{Node: "n1", Leases: []api.Lease{}, MatchLabels: api.Labels{}, Complete: true}},
 		{"", reporting(api.Lease{Node: "N1", ID: "a", Ports: ports{}})},
 		{"leases[0].node", reporting(api.Lease{Node: "n2", ID: "a", Ports: ports{}})},
 		{"leases[1].id", reporting(holding(), holding())},

@@ -50,9 +50,9 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 		&raftfsm.Place{Lease: place("n3", "a", pick(0)).Lease, Selector: api.Labels{"zone": "a"}, Set: "lobby", Guard: put("set", "lobby", "", 1).Record},
 		raftfsm.Retry{Allocate: withTTL(time.Minute, allocate(t, "waited", dynamic))},
 		&raftfsm.Renew{Node: "n1", IDs: []string{"waited", "missing"}},
-		report(t, api.SyncRequest{Node: "n4", UpToSerial: 3, MatchLabels: api.Labels{"game": "go"}, Complete: true, Leases: []api.Lease{
+		completed(report(t, api.SyncRequest{Node: "n4", UpToSerial: 3, MatchLabels: api.Labels{"game": "go"}, Leases: []api.Lease{
 			{ID: "found", Ports: []api.Port{pick(7500)}, Labels: api.Labels{"game": "go"}, TTL: api.Duration(time.Hour)},
-		}}),
+		}})),
 		raftfsm.DeleteNode{Node: "n4", Force: true},
 		putNode(t, api.Node{Name: "n5", Ready: new(false), Cordoned: true, Draining: true}),
 		raftfsm.Stop{Node: "n3", ID: "placement/a", Serial: 1, Grace: time.Minute},
@@ -234,4 +234,10 @@ func TestMalformedCommandIsRefusedAlone(t *testing.T) {
 			t.Errorf("%s: got %v and then %v; want invalid and then a grant", name, results[0].Err(), results[1].Err())
 		}
 	}
+}
+
+// completed gives a sync Complete beside its MatchLabels. The API refuses that, but stored logs have it.
+func completed(sync *raftfsm.Sync) *raftfsm.Sync {
+	sync.Complete = true
+	return sync
 }
