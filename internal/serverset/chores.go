@@ -2,6 +2,7 @@ package serverset
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -56,6 +57,8 @@ type chores struct {
 	Wants []want `json:"wants,omitempty"`
 	// Stops are handed out once. A supplier that may have lost them starts over, and takes stock.
 	Stops []raftfsm.Stop `json:"stops,omitempty"`
+	// Unsynced are the nodes that have unsynced servers.
+	Unsynced []string `json:"unsynced,omitempty"`
 }
 
 // want is a set's need for nodes.
@@ -73,6 +76,7 @@ func (k *keeper) listChores(struct{}) (c chores, finished bool) {
 			delete(p.unannounced, name)
 		}
 		k.hasChores = k.hasChores || len(p.unannounced) > 0
+		c.Unsynced = slices.AppendSeq(c.Unsynced, maps.Keys(p.unsynced))
 
 		if pending, overflows := len(p.unplaced)+len(p.virtual), len(p.unplaced) > 0; pending > 0 && !p.Deleting {
 			c.Wants = append(c.Wants, want{Unplaced: len(p.unplaced), Labels: p.Template.Labels, Demand: raftfsm.Demand{
@@ -105,7 +109,7 @@ func (k *keeper) nominate(v vacancy) (servers []string, finished bool) {
 		k.note(p, api.Warning, failedPlacement, v.Refusal)
 	}
 	if servers = p.unplaced.appendSome(nil, v.Count); !v.Virtual {
-		servers = p.virtual.appendSome(servers, v.Count)
+		servers = k.replaceFromBackup(p, p.virtual.appendSome(servers, v.Count))
 	}
 	return servers, true
 }

@@ -37,7 +37,7 @@ func (s *Sets) Claim(ctx context.Context, request *api.ClaimRequest) (_ api.Serv
 	case claimed == nil:
 		s.claims.WithLabelValues(claimUnmet).Inc()
 		return api.Server{}, api.Errorf(api.ErrNoServerReady,
-			"no server of %s matches the claim; check that the set exists and has Ready servers, or try again later", strings.Join(request.Sets, " or "))
+			"no server of %s matches the claim; check that the set exists and has Ready servers, on nodes that need no sync, or try again later", strings.Join(request.Sets, " or "))
 	}
 	s.claims.WithLabelValues(claimMet).Inc()
 	return *claimed, nil
@@ -46,7 +46,7 @@ func (s *Sets) Claim(ctx context.Context, request *api.ClaimRequest) (_ api.Serv
 // tryEach returns nil if no set has a server for the claim.
 func (s *Sets) tryEach(ctx context.Context, request *api.ClaimRequest, onlyRepeat bool) (*api.Server, error) {
 	for _, set := range request.Sets {
-		if claimed, err := runAt(ctx, s, set, s.claim, claimRequest{set, request, onlyRepeat}); claimed != nil || err != nil {
+		if claimed, err := s.claimFrom(ctx, claimRequest{set, request, onlyRepeat}); claimed != nil || err != nil {
 			return claimed, err
 		}
 	}
@@ -87,6 +87,9 @@ func (k *keeper) claim(request claimRequest) (*api.Server, error) {
 		if s := p.hosts.choose(&selectors[i]); s != nil {
 			return k.take(p, s, request.Claim)
 		}
+	}
+	if len(p.unsynced) > 0 {
+		return nil, errUnsynced
 	}
 	return nil, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/placement"
@@ -20,12 +21,16 @@ func (s *shift) doChores(ctx context.Context) error {
 	}
 	var stops []placement.Step
 	var wants []want
+	var unsynced []string
 	for _, part := range parts {
+		unsynced = append(unsynced, part.Unsynced...)
 		for _, stop := range part.Stops {
 			stops = append(stops, placement.Step{Key: stop.Node, Command: stop})
 		}
 		wants = append(wants, part.Wants...)
 	}
+	slices.Sort(unsynced)
+	s.unsynced = slices.Compact(unsynced)
 	if _, err := s.Commit(ctx, stops); err != nil {
 		return err
 	}

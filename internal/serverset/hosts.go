@@ -66,7 +66,7 @@ func (all *hosts) replace(before, after *server) {
 func (h *host) include(s *server, present bool) {
 	h.servers.include(s.Name, present)
 	state := slices.Index(claimable[:], s.State)
-	if state < 0 || s.Stranded {
+	if state < 0 || s.Stranded || s.unsynced {
 		return
 	}
 	if place, _ := slices.BinarySearchFunc(h.offered[state], s, byPriority); present {

@@ -104,6 +104,8 @@ type keeper struct {
 	replica  *shard.Shard
 	fence    raftfsm.Write
 	rung     *object.Signal
+	// restore names the restore that made the shard, if one did.
+	restore string
 
 	pools map[string]*pool
 	// jobs have been taken from the inbox, and are not finished.
@@ -120,8 +122,15 @@ func (p *post) start(ctx context.Context) (object.Pass, error) {
 	if k.replica == nil {
 		return nil, shard.ErrNotLeader
 	}
+	view, err := k.replica.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	k.restore = restoreOf(view)
+	fence := raftfsm.Write{Record: fenceRecord, Blind: true}
+	fence.Value = k.restore
 	// Proposals stay on this replica and in order, so none of an earlier keeper lands after this.
-	results, err := k.replica.Propose(ctx, raftfsm.Txn{{Record: fenceRecord, Blind: true}})
+	results, err := k.replica.Propose(ctx, raftfsm.Txn{fence})
 	if err != nil {
 		return nil, err
 	}
@@ -137,6 +146,7 @@ func (k *keeper) load(view *raftfsm.View) {
 	for stored := range setKind.All(view) {
 		p := newPool(stored.Value)
 		for s := range serverKind.Within(view, within(p.Name, ""), "", "") {
+			s.Value.unsynced = k.isUnsynced(s.Value)
 			p.replace(nil, s.Value)
 		}
 		k.pools[p.Name], k.unsettled[p] = p, struct{}{}

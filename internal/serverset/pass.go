@@ -47,7 +47,9 @@ func (k *keeper) pass(p *pool) {
 		}
 	}
 	for now := time.Now(); added < d.add && !k.full(); added++ {
-		k.save(p, newServer(&p.Set, newServerName(p.Name), now))
+		s := newServer(&p.Set, newServerName(p.Name), now)
+		s.Restore = k.restore
+		k.save(p, s)
 	}
 	if stopped > 0 {
 		k.note(p, api.Normal, "SuccessfulDelete", "stopped "+countServers(stopped))

@@ -28,7 +28,7 @@ func roleOf(s *server, set *setRecord) role {
 	switch {
 	case s.State == api.ServerShutdown:
 		return ignored
-	case s.State.Protected() && !set.Forced:
+	case (s.State.Protected() || s.unsynced) && !set.Forced:
 		return protected
 	case s.State == api.ServerUnhealthy, s.Overdue, s.Stranded, set.Forced,
 		s.isVirtual() && !maps.Equal(s.Awaits, set.NodeSelector):

@@ -45,6 +45,8 @@ type pool struct {
 	doomed, unplaced, virtual names
 	// unannounced are the Shutdown servers that the supplier has not been told of.
 	unannounced names
+	// unsynced counts the unsynced servers by node.
+	unsynced map[string]int
 
 	// loads are kept through one scale-down. counting is set while they are fetched.
 	loads    nodeLoads
@@ -62,6 +64,7 @@ func (p *pool) reindex() {
 	servers := p.servers
 	p.servers, p.count, p.totals, p.hosts = make(map[string]*server, len(servers)), headcount{}, newTotals(), newHosts(p.Scheduling)
 	p.doomed, p.unplaced, p.virtual, p.unannounced = names{}, names{}, names{}, names{}
+	p.unsynced = map[string]int{}
 	for _, s := range servers {
 		p.replace(nil, new(*s))
 	}
@@ -84,6 +87,12 @@ func (p *pool) index(s *server, sign int) {
 	role := roleOf(s, &p.setRecord)
 	p.count[role] += sign
 	p.totals.add(&s.Server, int64(sign))
+	if s.unsynced {
+		p.unsynced[s.Node] += sign
+		if p.unsynced[s.Node] == 0 {
+			delete(p.unsynced, s.Node)
+		}
+	}
 	switch present := sign > 0; {
 	case role == doomed:
 		p.doomed.include(s.Name, present)

@@ -62,7 +62,11 @@ type server struct {
 	Overdue bool `json:"overdue,omitzero"`
 	// AllocatedAt is the Version with which it became Allocated, while it is.
 	AllocatedAt string `json:"allocatedAt,omitzero"`
+	// Restore names the restore, if any, since which it was created or its node has synced.
+	Restore string `json:"restore,omitzero"`
 
+	// unsynced says that it is from a backup, and its node has not synced since.
+	unsynced bool
 	// rank is its place under each of the set's priorities.
 	rank []int64
 }

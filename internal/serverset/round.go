@@ -74,6 +74,7 @@ func (k *keeper) saveWithAlarm(p *pool, next server, alarm *time.Duration) *serv
 	} else if next.AllocatedAt == "" {
 		next.AllocatedAt = next.Version
 	}
+	next.unsynced = k.isUnsynced(&next)
 	p.replace(p.servers[next.Name], &next)
 	k.hasChores = k.hasChores || !next.hasLease() || next.State == api.ServerShutdown
 

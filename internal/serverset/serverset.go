@@ -40,6 +40,8 @@ type Sets struct {
 	claim    cluster.Task[claimRequest, *api.Server]
 	claimAny cluster.Task[*api.ClaimRequest, *api.Server]
 
+	unsyncedNodes cluster.Task[string, []string]
+
 	// repeats joins the copies of one claim on several sets.
 	repeats singleflight.Group
 	claims  *prometheus.CounterVec
@@ -65,6 +67,7 @@ func New(c *cluster.Cluster, broker *placement.Broker, log *slog.Logger) *Sets {
 		claims:   newClaimCounter(),
 	}
 	s.claimAny = cluster.NewTask(c, "set.claimAny", s.claimOnce)
+	s.unsyncedNodes = newJob(k, "set.unsyncedNodes", (*keeper).unsyncedNodes)
 	return s
 }
 

@@ -55,7 +55,10 @@ func (k *keeper) answerAlarms() {
 		next, alarm := *s, time.Duration(0)
 		switch s.State {
 		case api.ServerStarting:
-			next.State, alarm = api.ServerError, errorGrace
+			// An unsynced one may have become Ready after the backup. Its time starts over at the sync.
+			if !s.unsynced {
+				next.State, alarm = api.ServerError, errorGrace
+			}
 		case api.ServerReserved:
 			next.State = api.ServerReady
 		default:

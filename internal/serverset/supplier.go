@@ -27,9 +27,11 @@ type supplier struct {
 	bind      cluster.Task[errand[raftfsm.Owned], []placement.LeaseRef]
 	drop      cluster.Task[errand[placement.LeaseRef], []struct{}]
 	learn     cluster.Task[errand[api.Standing], []struct{}]
+	confirm   cluster.Task[errand[string], []struct{}]
 	stock     cluster.Task[errand[struct{}], [][]placement.LeaseRef]
 	leases    cluster.Task[struct{}, []raftfsm.Owned]
 	standings cluster.Query[uint64, standings]
+	needSync  cluster.Query[[]string, []bool]
 }
 
 func newSupplier(all *keepers, broker *placement.Broker, log *slog.Logger) *supplier {
@@ -42,9 +44,11 @@ func newSupplier(all *keepers, broker *placement.Broker, log *slog.Logger) *supp
 		bind:      newErrand(all, "set.bind", (*keeper).bind),
 		drop:      newErrand(all, "set.drop", (*keeper).drop),
 		learn:     newErrand(all, "set.learn", (*keeper).learn),
+		confirm:   newErrand(all, "set.confirm", (*keeper).confirm),
 		stock:     newErrand(all, "set.stock", (*keeper).takeStock).Bulk(),
 		leases:    cluster.NewTask(c, "set.leases", listLeases).Bulk(),
 		standings: cluster.NewQuery(c, "set.standings", listStandings),
+		needSync:  cluster.NewQuery(c, "set.needSync", needSync),
 	}
 	s.controller = object.NewController(c, cluster.Meta, log.With("controller", "supplier"), s.start)
 	return s
@@ -55,6 +59,9 @@ type shift struct {
 	*supplier
 	*placement.Grantor
 	leaseEnded, nodeChanged, choresAdded, roomMade *object.Signal
+	// unsynced are the nodes that have unsynced servers, and maybeSynced follows all nodes.
+	unsynced    []string
+	maybeSynced *object.Signal
 	// told has, for each shard, the version of its standings that the keepers know.
 	told []uint64
 	// waiting says that some server has no real node, and busy that there may be more to grant at once.
@@ -75,6 +82,7 @@ func (s *supplier) start(ctx context.Context) (object.Pass, error) {
 	sh.nodeChanged = s.controller.Follow(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.StandingsTopic()})
 	sh.choresAdded = s.controller.Follow(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.RecordsTopic(choresRecord.Kind, "")})
 	sh.roomMade = s.broker.FollowRoom(ctx, s.controller)
+	sh.maybeSynced = s.controller.FollowSlowly(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.NodesTopic("")}, syncPause)
 	return sh.pass, nil
 }
 
@@ -89,6 +97,10 @@ func (s *shift) pass(ctx context.Context) (again bool, err error) {
 	if err == nil && (s.choresAdded.Take() || s.busy || s.waiting && s.roomMade.Take()) {
 		s.roomMade.Take()
 		err = s.doChores(ctx)
+	}
+	// Likewise, maybeSynced stays raised unless the cluster was restored.
+	if err == nil && len(s.unsynced) > 0 && s.maybeSynced.Take() {
+		err = s.tellSyncs(ctx)
 	}
 	return s.busy, err
 }
