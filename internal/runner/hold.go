@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,15 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/launch"
 )
 
-// recoveryPause follows a refused renewal or a failed adoption.
-const recoveryPause = time.Second
+const (
+	// recoveryPause follows a refused renewal or a failed adoption.
+	recoveryPause = time.Second
+	// longestOwnerCheck bounds how late another's lease under a chosen id is noticed.
+	longestOwnerCheck = 10 * time.Second
+)
 
 var errTaken = errors.New("its ports now belong to someone else")
 
@@ -20,7 +26,7 @@ var errTaken = errors.New("its ports now belong to someone else")
 func (j Job) hold(ctx context.Context, lease *api.Lease) error {
 	var reported string
 	for {
-		err := j.Client.KeepAlive(ctx, *lease)
+		err := j.keepAlive(ctx, *lease)
 		if errors.Is(err, client.ErrLeaseLost) {
 			err = j.adopt(ctx, lease)
 		}
@@ -44,44 +50,81 @@ func (j Job) hold(ctx context.Context, lease *api.Lease) error {
 	}
 }
 
-// adopt reports the lease to portd, and updates it from the answer.
-// Without UpToSerial a sync frees nothing, and without Complete it does not
-// vouch for the rest of the node.
-func (j Job) adopt(ctx context.Context, lease *api.Lease) error {
+// keepAlive is the client's KeepAlive, which knows a lease by its id alone. Under
+// a chosen id it also looks whose lease that is, as a restore may bring an earlier run's back.
+func (j Job) keepAlive(ctx context.Context, lease api.Lease) error {
+	if j.Request.ID != lease.ID {
+		return j.Client.KeepAlive(ctx, lease)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- j.Client.KeepAlive(ctx, lease) }()
 	for {
-		answer, err := j.Client.Sync(ctx, api.SyncRequest{Node: lease.Node, Leases: []api.Lease{*lease}})
-		switch {
-		case err != nil:
+		select {
+		case err := <-ended:
 			return err
-		case len(answer.Adopted) > 0:
-			*lease = answer.Adopted[0]
-			return nil
-		case len(answer.Conflicts) == 0:
-			return j.refresh(ctx, lease)
+		case <-time.After(min(time.Duration(lease.TTL)/3, longestOwnerCheck)):
 		}
-		switch conflict := answer.Conflicts[0].Error; {
-		case errors.Is(conflict, api.ErrPortConflict):
-			return fmt.Errorf("%w: %s", errTaken, conflict.Message)
-		case errors.Is(conflict, api.ErrIDConflict):
-			// Someone has the id, which says nothing about the ports.
-			lease.ID = NewID("run")
-		default:
-			return conflict
+		if found, ok, _ := j.find(ctx, lease.Node, lease.ID); ok && found.Labels[ownerLabel] != lease.Labels[ownerLabel] {
+			return client.ErrLeaseLost
 		}
 	}
 }
 
-// refresh learns the new serial of a lease that a sync adopted, and its retry kept.
-func (j Job) refresh(ctx context.Context, lease *api.Lease) error {
-	for found, err := range j.Client.Leases(ctx, api.LeaseFilter{Node: lease.Node, ID: lease.ID}) {
+// adopt reports the lease to portd, and updates it from the answer.
+// Without UpToSerial a sync frees nothing, and without Complete it does not
+// vouch for the rest of the node.
+func (j Job) adopt(ctx context.Context, lease *api.Lease) error {
+	var unlisted string
+	for {
+		answer, err := j.Client.Sync(ctx, api.SyncRequest{Node: lease.Node, Leases: []api.Lease{*lease}})
 		if err != nil {
 			return err
 		}
-		if found.Labels[ownerLabel] != lease.Labels[ownerLabel] {
-			return fmt.Errorf("%w, under the same id", errTaken)
+		if len(answer.Adopted) > 0 {
+			*lease = answer.Adopted[0]
+			return nil
 		}
-		*lease = found
-		return nil
+		var conflict *api.Error
+		holderID := lease.ID
+		if len(answer.Conflicts) > 0 {
+			conflict = answer.Conflicts[0].Error
+			holderID = cmp.Or(conflict.Holder, lease.ID)
+		}
+		holder, found, err := j.find(ctx, lease.Node, holderID)
+		switch {
+		case err != nil:
+			return err
+		case found && launch.Superseded(holder, *lease):
+			if err := j.evict(ctx, holder, holder.ID == lease.ID); err != nil {
+				return err
+			}
+		case conflict == nil && !found:
+			return client.ErrLeaseLost
+		case conflict == nil && holder.Labels[ownerLabel] != lease.Labels[ownerLabel]:
+			return fmt.Errorf("%w, under the same id", errTaken)
+		case conflict == nil:
+			// A sync adopted it, and its retry kept it.
+			*lease = holder
+			return nil
+		case conflict.Code == api.ErrIDConflict:
+			// Someone has the id, which says nothing about the ports.
+			lease.ID = NewID("run")
+		case conflict.Code != api.ErrPortConflict:
+			return conflict
+		case !found && holderID != unlisted:
+			// Either the lease has just ended, or the holder is a service, which the next try shows.
+			unlisted = holderID
+		default:
+			return fmt.Errorf("%w: %s", errTaken, conflict.Message)
+		}
 	}
-	return client.ErrLeaseLost
+}
+
+func (j Job) find(ctx context.Context, node, id string) (_ api.Lease, found bool, _ error) {
+	for lease, err := range j.Client.Leases(ctx, api.LeaseFilter{Node: node, ID: id}) {
+		return lease, err == nil, err
+	}
+	return api.Lease{}, false, nil
 }

@@ -15,6 +15,7 @@ import (
 
 // These answers follow races that a real portd cannot be made to lose on cue.
 func TestAdoptionAfterARace(t *testing.T) {
+	const portConflict = `{"conflicts":[{"id":"web","error":{"code":"port_conflict","holder":"other"}}]}`
 	for name, test := range map[string]struct {
 		answers    []string
 		wantSerial uint64
@@ -25,7 +26,11 @@ func TestAdoptionAfterARace(t *testing.T) {
 		"another run has its id and ports": {
 			[]string{`{"kept":["web"]}`, `{"items":[{"id":"web","serial":9,"labels":{"portd.run":"theirs"}}]}`}, 1, errTaken},
 		"another has only its id": {
-			[]string{`{"conflicts":[{"id":"web","error":{"code":"id_conflict"}}]}`, `{"adopted":[{"id":"run-new","serial":9}]}`}, 9, nil},
+			[]string{`{"conflicts":[{"id":"web","error":{"code":"id_conflict"}}]}`, `{"items":[{"id":"web","serial":8}]}`, `{"adopted":[{"id":"run-new","serial":9}]}`}, 9, nil},
+		"the holder of its ports has just ended": {
+			[]string{portConflict, `{"items":[]}`, `{"adopted":[{"id":"web","serial":9}]}`}, 9, nil},
+		"the holder of its ports is no lease": {
+			[]string{portConflict, `{"items":[]}`, portConflict, `{"items":[]}`}, 1, errTaken},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var answered atomic.Int32
