@@ -46,10 +46,15 @@ type agent struct {
 	state   state
 	sockets *socketTable
 	pace    pace
+	records records
+	// foreign are the sockets that other programs had at the last restore.
+	foreign atomic.Pointer[sockets]
 
 	// joining lets one goroutine at a time look for a new cluster, and joins counts those found.
 	joining sync.Mutex
 	joins   atomic.Int64
+	// cluster is the id of the one that knows the servers. It is guarded by joining.
+	cluster string
 	// complained is when a failure was last logged, in Unix seconds.
 	complained atomic.Int64
 }
@@ -66,6 +71,9 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
+	if a.cluster, err = a.state.cluster(); err != nil {
+		return err
+	}
 
 	err = a.retry(ctx, "register the node", func() error {
 		err := a.register(ctx)
@@ -95,6 +103,7 @@ func (a *agent) work(ctx context.Context) error {
 	r := roster{agent: a, servers: map[string]*server{}, finished: make(chan *server)}
 	defer r.running.Wait()
 	r.running.Go(func() { a.beat(ctx) })
+	r.running.Go(func() { a.keepBusy(ctx) })
 	r.run(ctx, names)
 	return nil
 }

@@ -9,87 +9,109 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// join finds out whether the cluster is the one that the state directory knows.
+// join finds out whether the cluster is the one that knows the servers.
 // Another one, restored from a backup or made anew, is told what runs here.
 func (a *agent) join(ctx context.Context) error {
 	a.joining.Lock()
 	defer a.joining.Unlock()
 	cluster, err := a.Client.Cluster(ctx)
-	if err != nil {
-		return err
-	}
-	known, err := a.state.cluster()
-	if err != nil || known == cluster.ID {
+	if err != nil || a.cluster == cluster.ID {
 		return err
 	}
 	// Whatever was read until the end of this is out of date.
 	defer a.joins.Add(1)
-	if known != "" {
-		a.Log.Warn("this is another cluster than before", "before", known, "now", cluster.ID)
+	if a.cluster != "" {
+		a.Log.Warn("this is another cluster than before", "before", a.cluster, "now", cluster.ID)
 		// The backup may be older than the registration.
 		if err := a.register(ctx); err != nil {
 			return err
 		}
 	}
-	own, err := a.state.running()
+	// The node must be ready by its sync, or its unclaimed servers are replaced then.
+	beat, err := a.Client.Heartbeat(ctx, a.Node.Name)
 	if err != nil {
 		return err
 	}
-	if err := a.reclaim(ctx, own); err != nil {
+	if beat.NeedsSync {
+		err = a.syncNode(ctx)
+	} else {
+		err = a.syncMatches(ctx)
+	}
+	if err != nil {
 		return err
 	}
-	if err := a.restoreLeases(ctx, own); err != nil {
-		return err
-	}
-	return a.state.storeCluster(cluster.ID)
-}
-
-// reclaim makes the servers that were Allocated so again.
-func (a *agent) reclaim(ctx context.Context, running map[string]record) error {
-	for name, stored := range running {
-		if stored.State != api.ServerAllocated {
-			continue
-		}
-		_, err := a.Client.ChangeServer(ctx, a.Set, name, api.ServerChange{State: api.ServerAllocated})
-		if err != nil && !errors.Is(err, api.ErrNotFound) && !errors.Is(err, api.ErrConflict) {
-			return err
-		}
+	a.cluster = cluster.ID
+	if err := a.state.storeCluster(cluster.ID); err != nil {
+		a.Log.Warn("cannot record the cluster's id, so the next agent will report its servers again", "error", err)
 	}
 	return nil
 }
 
-// restoreLeases has the leases of running processes adopted. A node that needs a
-// sync gets those of every set in the state directory, and may then grant again.
-// Elsewhere only matches are worth a lease that no set owns.
-func (a *agent) restoreLeases(ctx context.Context, own map[string]record) error {
-	node, err := a.Client.Node(ctx, a.Node.Name)
+// running returns the records of a set's servers whose processes run.
+func (a *agent) running(set string) (map[string]record, error) {
+	running, err := a.state.of(set).running()
+	if set == a.Set {
+		a.records.overlay(running)
+	}
+	return running, err
+}
+
+// syncMatches tells a cluster that grants already of the agent's matches.
+// No other server is worth a lease that no set owns.
+func (a *agent) syncMatches(ctx context.Context) error {
+	running, err := a.running(a.Set)
 	if err != nil {
 		return err
 	}
-	report := api.SyncRequest{Node: node.Name, Leases: []api.Lease{}}
-	if !node.Status.NeedsSync {
-		for _, stored := range own {
-			if stored.State.Protected() {
-				report.Leases = append(report.Leases, stored.Lease)
-			}
-		}
-		return a.adopt(ctx, report)
+	if err := a.restoreStates(ctx, a.Set, running); err != nil {
+		return err
 	}
+	var matches []api.Lease
+	for _, stored := range running {
+		if stored.State.Protected() {
+			matches = append(matches, stored.Lease)
+		}
+	}
+	return a.adopt(ctx, matches)
+}
 
+// syncNode tells a restored cluster of the servers of every set in the state
+// directory. If the node has no other sets, it then grants again.
+func (a *agent) syncNode(ctx context.Context) error {
 	sets, err := a.state.sets()
 	if err != nil {
 		return err
 	}
+	if !slices.Contains(sets, a.Set) {
+		sets = append(sets, a.Set)
+	}
+	leases := []api.Lease{}
 	for _, set := range sets {
-		running, err := a.state.of(set).running()
+		running, err := a.running(set)
 		if err != nil {
 			return err
 		}
+		if err := errors.Join(a.restoreStates(ctx, set, running), a.reportMissing(ctx, set)); err != nil {
+			return err
+		}
 		for _, stored := range running {
-			report.Leases = append(report.Leases, stored.Lease)
+			leases = append(leases, stored.Lease)
 		}
 	}
-	if err := a.adopt(ctx, report); err != nil {
+	if err := a.adopt(ctx, leases); err != nil {
+		return err
+	}
+
+	node, err := a.Client.Node(ctx, a.Node.Name)
+	if err != nil {
+		return err
+	}
+	bound, err := a.sockets.read()
+	if err != nil {
+		a.Log.Warn("cannot see which ports other programs use, so the node grants nothing until: portd cluster resume", "error", err)
+		return nil
+	}
+	if err := a.protectForeign(ctx, node, bound.outside(leases)); err != nil {
 		return err
 	}
 	maps.DeleteFunc(node.Sets, func(set string, member bool) bool { return !member || slices.Contains(sets, set) })
@@ -98,38 +120,41 @@ func (a *agent) restoreLeases(ctx context.Context, own map[string]record) error 
 			"sets", slices.Sorted(maps.Keys(node.Sets)))
 		return nil
 	}
-	report.Complete = true
-	_, err = a.Client.Sync(ctx, report)
+	_, err = a.Client.Sync(ctx, api.SyncRequest{Node: node.Name, Leases: []api.Lease{}, Complete: true})
 	return err
 }
 
-// adopt syncs, and frees the leases in the way whose servers have ended since the backup.
-func (a *agent) adopt(ctx context.Context, report api.SyncRequest) error {
-	for again := len(report.Leases) > 0; again; {
-		answer, err := a.Client.Sync(ctx, report)
-		if err != nil {
+// restoreStates reports the running servers that must not be claimed: matches, and those that are being stopped.
+func (a *agent) restoreStates(ctx context.Context, set string, running map[string]record) error {
+	for name, stored := range running {
+		if stored.State != api.ServerAllocated && stored.State != api.ServerShutdown {
+			continue
+		}
+		if err := a.changeState(ctx, set, name, stored.State); err != nil {
 			return err
-		}
-		for _, lease := range answer.Adopted {
-			a.Log.Warn("portd has adopted a lease; no set owns it, and its process runs until it exits or the lease is freed", "lease", lease.ID)
-		}
-		again = false
-		for _, conflict := range answer.Conflicts {
-			if holder := conflict.Error.Holder; a.hasEnded(holder) {
-				if _, err := a.Client.Free(ctx, api.FreeRequest{Node: report.Node, ID: holder}); err != nil {
-					return err
-				}
-				again = true
-			} else {
-				a.Log.Warn("portd cannot adopt a lease", "lease", conflict.ID, "error", conflict.Error)
-			}
 		}
 	}
 	return nil
 }
 
-// hasEnded reports whether a lease is that of a server which would be in the state directory if it ran.
-func (a *agent) hasEnded(leaseID string) bool {
-	set, name, ok := parseLeaseID(leaseID)
-	return ok && exists(a.state.of(set).dir()) && !a.state.of(set).keeper(name).Running()
+// reportMissing keeps claims from the servers that have ended since the backup.
+func (a *agent) reportMissing(ctx context.Context, set string) error {
+	for s, err := range a.Client.Servers(ctx, set, api.ServerFilter{Node: a.Node.Name}) {
+		if err == nil && s.State.Serving() && a.hasEnded(api.ServerLeaseID(set, s.Name)) {
+			err = a.changeState(ctx, set, s.Name, api.ServerUnhealthy)
+		}
+		if err != nil && !errors.Is(err, api.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// changeState leaves alone a server that portd does not know, or that is further on.
+func (a *agent) changeState(ctx context.Context, set, name string, state api.ServerState) error {
+	_, err := a.Client.ChangeServer(ctx, set, name, api.ServerChange{State: state})
+	if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {
+		return nil
+	}
+	return err
 }

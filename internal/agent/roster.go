@@ -104,7 +104,7 @@ func (a *agent) follow(ctx context.Context, lists chan<- leasesByServer) {
 // stops it, unless the cluster is another one, which never knew of it.
 func (a *agent) losesProcess(before, after leasesByServer) bool {
 	for name := range before {
-		if _, held := after[name]; !held && a.state.keeper(name).Running() {
+		if _, held := after[name]; !held && a.records.has(name) {
 			return true
 		}
 	}

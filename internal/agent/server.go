@@ -39,10 +39,12 @@ type server struct {
 	dismiss context.CancelCauseFunc
 	// busy says that another process has one of the ports.
 	busy bool
+	// unwritten has an element when the record in memory is newer than that on disk.
+	unwritten chan struct{}
 }
 
 func newServer(ctx context.Context, a *agent, name string) *server {
-	s := &server{agent: a, name: name, log: a.Log.With("server", name)}
+	s := &server{agent: a, name: name, log: a.Log.With("server", name), unwritten: make(chan struct{}, 1)}
 	s.wanted, s.dismiss = context.WithCancelCause(ctx)
 	return s
 }
@@ -88,11 +90,14 @@ func (s *server) supervise(ctx context.Context) api.ServerState {
 	if err != nil {
 		s.log.Warn("its record is lost, so a restored cluster would not get its lease back", "error", err)
 	}
-	watching, stopWatching := context.WithCancel(s.wanted)
-	var watcher sync.WaitGroup
-	watcher.Go(func() { s.watch(watching, stored) })
-	defer watcher.Wait()
-	defer stopWatching()
+	s.records.put(s.name, stored)
+	defer s.records.remove(s.name)
+	running, stopHelpers := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	helpers.Go(func() { s.track(running, stored) })
+	helpers.Go(func() { s.writeRecords(running) })
+	defer helpers.Wait()
+	defer stopHelpers()
 	if young := lasting - time.Since(stored.StartedAt); young > 0 {
 		defer time.AfterFunc(young, s.pace.lasted).Stop()
 	}

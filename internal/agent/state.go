@@ -31,7 +31,7 @@ const keptLogs = 20
 // record is what a cluster that has forgotten a server must be told.
 type record struct {
 	Lease api.Lease `json:"lease"`
-	// State is Starting, or the last state in which the server was serving.
+	// State is Starting, or the last state in which the server was serving, or Shutdown once it is being stopped.
 	State     api.ServerState `json:"state"`
 	StartedAt time.Time       `json:"startedAt"`
 }
@@ -72,10 +72,7 @@ func (s state) servers() ([]string, error) { return namesIn(s.dir("servers")) }
 
 // create makes a server's directory, and returns its log.
 func (s state) create(name string, r record) (*os.File, error) {
-	if err := os.MkdirAll(s.dir("servers", name), 0o700); err != nil {
-		return nil, err
-	}
-	if err := s.store(name, r); err != nil {
+	if err := cmp.Or(s.store(name, r), os.MkdirAll(s.dir("logs"), 0o700)); err != nil {
 		return nil, err
 	}
 	// Appending lets a rotation truncate it.
@@ -143,7 +140,11 @@ func (s state) cluster() (string, error) {
 
 func (s state) storeCluster(id string) error { return replaceFile(s.dir("cluster"), []byte(id)) }
 
+// replaceFile makes the file's directory too, which may have been removed under the agent.
 func replaceFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
 	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }
 

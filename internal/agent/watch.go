@@ -2,14 +2,31 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/launch"
 )
 
-// watch reports a running server Ready, and keeps its state in its record, from
-// where a restored cluster learns that it was claimed.
+// track keeps a running server's state in its record, from where a restored
+// cluster learns that it was claimed, or is being stopped.
+func (s *server) track(ctx context.Context, stored record) {
+	watching, stopWatching := context.WithCancel(s.wanted)
+	defer stopWatching()
+	defer context.AfterFunc(ctx, stopWatching)()
+	s.watch(watching, stored)
+	select {
+	case <-s.wanted.Done():
+		if cause := context.Cause(s.wanted); errors.Is(cause, errStopping) || errors.Is(cause, errLost) {
+			stored.State = api.ServerShutdown
+			s.remember(stored)
+		}
+	case <-ctx.Done():
+	}
+}
+
+// watch reports a running server Ready, and remembers each state in which it serves.
 func (s *server) watch(ctx context.Context, stored record) {
 	var version string
 	for {
@@ -37,10 +54,7 @@ func (s *server) watch(ctx context.Context, stored record) {
 			_ = s.report(ctx, api.ServerChange{State: api.ServerReady, IfVersion: view.Version})
 		case view.State.Serving() && view.State != stored.State:
 			stored.State = view.State
-			if err := s.state.store(s.name, stored); err != nil {
-				s.log.Warn("cannot record its state", "error", err)
-			}
-			s.log.Info("the server is " + string(view.State))
+			s.remember(stored)
 		}
 	}
 }
