@@ -124,6 +124,29 @@ func (w *twins) checkReads(span bitmap.Span) {
 		w.Fatalf("Count(%v) = %d, want %d", span, got, want)
 	}
 	w.checkGaps(span)
+	w.checkUnion(span)
+}
+
+func (w *twins) checkUnion(span bitmap.Span) {
+	var union bitmap.Set
+	union.AddFrom(span, &w.set, &w.other)
+	got, want := slices.Collect(bitmap.Gaps(span, &union)), slices.Collect(bitmap.Gaps(span, &w.set, &w.other))
+	if !slices.Equal(got, want) || bitmap.Count(everyPort, &union) != bitmap.Count(span, &union) {
+		w.Fatalf("AddFrom(%v) left the gaps %v, want %v and no port outside", span, got, want)
+	}
+}
+
+func (w *twins) checkCut(cut bitmap.Span) {
+	spans := w.disjointSpans()
+	var taken bitmap.Set
+	taken.Add(cut)
+	var want []bitmap.Span
+	for _, span := range spans {
+		want = slices.AppendSeq(want, bitmap.Gaps(span, &taken))
+	}
+	if got := bitmap.Cut(slices.Clone(spans), cut); !slices.Equal(got, want) {
+		w.Fatalf("Cut(%v, %v) = %v, want %v", spans, cut, got, want)
+	}
 }
 
 func (w *twins) checkGaps(span bitmap.Span) {
@@ -161,6 +184,7 @@ func (w *twins) step() {
 		w.claimNext()
 	}
 	w.checkReads(w.span())
+	w.checkCut(w.span())
 }
 
 func single(port uint16) bitmap.Span { return bitmap.Span{First: port, Last: port} }

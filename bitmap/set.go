@@ -7,11 +7,13 @@
 // fails in the end.
 //
 // A Set grows by one 512-byte page the first time a port in each 4,096 is
-// used. Apart from that, no method allocates.
+// added. Apart from that, no method allocates.
 package bitmap
 
 import (
+	"iter"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 )
 
@@ -30,6 +32,9 @@ type Span struct {
 // Len returns the number of ports in the span.
 func (s Span) Len() int { return int(s.Last) - int(s.First) + 1 }
 
+// Overlaps reports whether the two spans have a port in common.
+func (s Span) Overlaps(other Span) bool { return s.First <= other.Last && other.First <= s.Last }
+
 func (s Span) firstWord() int { return int(s.First) / wordBits }
 func (s Span) lastWord() int  { return int(s.Last) / wordBits }
 
@@ -43,6 +48,27 @@ func (s Span) mask(w int) uint64 {
 		mask &= ^uint64(0) >> (wordBits - 1 - s.Last%wordBits)
 	}
 	return mask
+}
+
+// Cut removes the ports of cut from spans, which are ascending and disjoint.
+// Like [slices.Delete], it reuses their memory.
+func Cut(spans []Span, cut Span) []Span {
+	from, _ := slices.BinarySearchFunc(spans, cut.First, func(s Span, port uint16) int { return int(s.Last) - int(port) })
+	to := from
+	for to < len(spans) && spans[to].First <= cut.Last {
+		to++
+	}
+	if from == to {
+		return spans
+	}
+	rest := make([]Span, 0, 2)
+	if spans[from].First < cut.First {
+		rest = append(rest, Span{spans[from].First, cut.First - 1})
+	}
+	if spans[to-1].Last > cut.Last {
+		rest = append(rest, Span{cut.Last + 1, spans[to-1].Last})
+	}
+	return slices.Replace(spans, from, to, rest...)
 }
 
 type page [pageWords]atomic.Uint64
@@ -86,7 +112,21 @@ func claimBits(word *atomic.Uint64, mask uint64) bool {
 // Add puts every port of span in the set, whether or not it was there.
 func (s *Set) Add(span Span) {
 	for w := span.firstWord(); w <= span.lastWord(); w++ {
-		s.word(w).Or(span.mask(w))
+		s.addBits(w, span.mask(w))
+	}
+}
+
+// AddFrom puts in the set those ports of span that are in any of the others.
+func (s *Set) AddFrom(span Span, others ...*Set) {
+	for w, word := range words(span, others) {
+		s.addBits(w, word)
+	}
+}
+
+// addBits loads first, which is several times quicker than a write that changes nothing.
+func (s *Set) addBits(w int, mask uint64) {
+	if s.load(w)&mask != mask {
+		s.word(w).Or(mask)
 	}
 }
 
@@ -94,16 +134,27 @@ func (s *Set) Add(span Span) {
 // port: callers release only their own.
 func (s *Set) Release(span Span) {
 	for w := span.firstWord(); w <= span.lastWord(); w++ {
-		if p := s.pages[w/pageWords].Load(); p != nil {
-			p[w%pageWords].And(^span.mask(w))
-		}
+		s.ReleaseWord(uint16(w*wordBits), span.mask(w))
+	}
+}
+
+// ReleaseWord removes the port first+i for each bit i of mask. first must be a multiple of 64.
+func (s *Set) ReleaseWord(first uint16, mask uint64) {
+	w := int(first) / wordBits
+	if p := s.pages[w/pageWords].Load(); p != nil {
+		p[w%pageWords].And(^mask)
 	}
 }
 
 // First returns the lowest port of span that is in the set, if there is one.
-func (s *Set) First(span Span) (port uint16, ok bool) {
-	next := s.next(nil, int(span.First), int(span.Last), wantHeld)
-	return uint16(next), next <= int(span.Last)
+func (s *Set) First(span Span) (port uint16, ok bool) { return First(span, s) }
+
+// First returns the lowest port of span that is in any of the sets, if there is one.
+func First(span Span, sets ...*Set) (port uint16, ok bool) {
+	for w, word := range words(span, sets) {
+		return uint16(w*wordBits + bits.TrailingZeros64(word)), true
+	}
+	return 0, false
 }
 
 // Equal reports whether the two sets hold the same ports.
@@ -119,10 +170,47 @@ func (s *Set) Equal(other *Set) bool {
 // Count returns how many ports of span are in at least one of the sets.
 func Count(span Span, sets ...*Set) int {
 	n := 0
-	for w := span.firstWord(); w <= span.lastWord(); w++ {
-		n += bits.OnesCount64(loadAll(sets, w) & span.mask(w))
+	for _, word := range words(span, sets) {
+		n += bits.OnesCount64(word)
 	}
 	return n
+}
+
+// words yields, by index, the words of the union of sets within span that are
+// not zero. It passes over a page that no set has in one step.
+func words(span Span, sets []*Set) iter.Seq2[int, uint64] {
+	return func(yield func(int, uint64) bool) {
+		var room [fewSets]*page
+		for w := span.firstWord(); w <= span.lastWord(); {
+			pages, end := appendPages(room[:0], sets, w), min(span.lastWord(), w|(pageWords-1))
+			for ; len(pages) > 0 && w <= end; w++ {
+				if word := unionAt(pages, w) & span.mask(w); word != 0 && !yield(w, word) {
+					return
+				}
+			}
+			w = end + 1
+		}
+	}
+}
+
+// fewSets is how many sets can be read together without an allocation.
+const fewSets = 12
+
+// appendPages appends the page of word w, of each set that has it.
+func appendPages(pages []*page, sets []*Set, w int) []*page {
+	for _, s := range sets {
+		if p := s.pages[w/pageWords].Load(); p != nil {
+			pages = append(pages, p)
+		}
+	}
+	return pages
+}
+
+func unionAt(pages []*page, w int) (word uint64) {
+	for _, p := range pages {
+		word |= p[uint(w)%pageWords].Load()
+	}
+	return word
 }
 
 // load reads word w without creating its page.

@@ -1,7 +1,7 @@
 package raftfsm
 
 import (
-	"slices"
+	"iter"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -10,8 +10,8 @@ import (
 // Advisor answers from the live state of an FSM, and changes nothing. What it
 // says may be out of date by the next entry: the log decides.
 //
-// To see whether a request fits it takes the ports and gives them back, between
-// entries. So its advice is apply's own rule, not a second one.
+// To see whether a request fits it plans a grant, between entries. So its advice is
+// apply's own rule, not a second one. It holds up commits for one node at a time.
 type Advisor struct{ f *FSM }
 
 // Advisor returns the state machine's advisor.
@@ -50,18 +50,49 @@ func (a Advisor) NextDeadline() (remaining time.Duration, pending bool) {
 // Fit returns the error that an allocate of normalized entries, under a new id,
 // would get on a node, or nil.
 func (a Advisor) Fit(node string, entries []api.Port) *api.Error {
-	f := a.f
+	return a.f.fit(node, entries, new(unknownFit)).errorOn(node)
+}
+
+// FitEach yields each node with what [Advisor.Fit] says of it. It holds no lock while it yields.
+func (a Advisor) FitEach(nodes []string, entries []api.Port) iter.Seq2[string, *api.Error] {
+	return func(yield func(string, *api.Error) bool) {
+		var unknown unknownFit
+		for _, node := range nodes {
+			if !yield(node, a.f.fit(node, entries, &unknown).errorOn(node)) {
+				return
+			}
+		}
+	}
+}
+
+// unknownFit remembers the answer for a node that the shard does not know. All
+// of those are alike, and a request may name any number.
+type unknownFit struct {
+	planned bool
+	why     explanation
+}
+
+func (f *FSM) fit(name string, entries []api.Port, unknown *unknownFit) explanation {
 	f.lock()
 	defer f.mu.Unlock()
+	n, known := f.live.nodes.Get(name)
+	switch {
+	case known:
+		return f.fitOn(n, entries)
+	case f.live.needsSync && !f.live.NodeNeedsSync(name): // unlike the others, it has synced
+		return f.fitOn(f.newNode(name), entries)
+	case !unknown.planned:
+		*unknown = unknownFit{planned: true, why: f.fitOn(f.newNode(name), entries)}
+	}
+	return unknown.why
+}
+
+func (f *FSM) fitOn(n *node, entries []api.Port) explanation {
 	if err := f.live.ranges.checkNames(entries); err != nil {
-		return err
+		return func(string) *api.Error { return err }
 	}
-	n, tried := f.lookUp(node), slices.Clone(entries)
-	if refusal := f.takeOrExplain(n, tried); refusal != nil {
-		return refusal()
-	}
-	n.release(tried, anyPolicy)
-	return nil
+	f.ports = append(f.ports[:0], entries...)
+	return f.planOrExplain(n, f.ports, (*node).holderByScan)
 }
 
 // WouldAnswer reports whether an allocate would now get anything but a
@@ -78,9 +109,6 @@ func (a Advisor) WouldAnswer(request *Allocate) bool {
 // fits takes entries whose ranges exist.
 func (f *FSM) fits(n *node, entries []api.Port) bool {
 	f.ports = append(f.ports[:0], entries...)
-	if !f.take(n, f.ports, nil) {
-		return false
-	}
-	n.release(f.ports, anyPolicy)
-	return true
+	_, fits := f.plan(n, f.ports)
+	return fits
 }

@@ -56,8 +56,9 @@ func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 	if idTaken {
 		return refuse(idConflict(n.name, header.ID))
 	}
-	if refusal := f.takeOrExplain(n, f.ports); refusal != nil {
-		return Result{refusal: refusal}
+	if why := f.planOrExplain(n, f.ports, (*node).holderByIndex); why != nil {
+		nodeName := n.name
+		return Result{refusal: func() *api.Error { return why(nodeName) }}
 	}
 	return Result{Changed: true, lease: f.grant(f.ownPresent(n), header, f.ports)}
 }
@@ -68,7 +69,7 @@ func repeats(granted, request packed.Request, entries []api.Port) bool {
 	return granted == request || granted == packed.RequestOf(api.Unresolve(entries))
 }
 
-// grant records a lease for entries that [FSM.take] has taken.
+// grant makes a lease of entries that [FSM.plan] has found to fit.
 func (f *FSM) grant(n *node, header packed.Header, entries []api.Port) packed.Lease {
 	for i := range entries {
 		if entries[i].PortPolicy.Picks() {

@@ -40,11 +40,14 @@ type FSM struct {
 	everywhere *bitmap.Set
 
 	watchers watchers
+	// marked has ports that the entry being applied has marked already. It is nil between entries.
+	marked map[markScope]*bitmap.Set
 	// wall is the wall time of the entry being applied, in Unix seconds.
 	wall int64
 	// Scratch space, so that a grant allocates nothing but its lease.
 	ports  []api.Port
 	packer []byte
+	spans  []bitmap.Span
 }
 
 var _ raft.FSM = (*FSM)(nil)
@@ -100,6 +103,7 @@ func (f *FSM) Apply(log *raft.Log) any {
 		results[i] = apply(f, body)
 	}
 	f.fireTimers()
+	f.marked = nil
 
 	if after, pending := f.nextDeadline(); pending && (!wasPending || after < before) {
 		f.watchers.wake(DeadlineTopic())

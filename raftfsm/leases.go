@@ -11,8 +11,11 @@ import (
 
 // addLease and endLease take a node that f owns, and leave it to be settled.
 
-// addLease records a lease whose ports the node's table has taken.
+// addLease records a lease whose entries conflict with no holding, and takes their ports.
 func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed.Lease {
+	for i := range entries {
+		n.ports.Hold(&entries[i])
+	}
 	f.live.lastSerial++
 	header.Serial, header.Created = f.live.lastSerial, f.wall
 	f.packer = packed.AppendLease(f.packer[:0], header, entries)
@@ -34,8 +37,8 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 
 // endLease ends a lease, for whatever cause, and leaves its entries in f.ports.
 func (f *FSM) endLease(n *node, lease packed.Lease) {
-	header := lease.Header()
-	f.ports = lease.Ports(f.ports)
+	var header packed.Header
+	header, f.ports = lease.HeaderAndPorts(f.ports)
 	for i := range f.ports {
 		n.ports.Release(&f.ports[i])
 		f.cool(n, &f.ports[i])
@@ -108,7 +111,7 @@ func (f *FSM) free(body *wire.Reader) Result {
 	f.endLease(n, lease)
 	for i := range f.ports {
 		if p := &f.ports[i]; busy && p.PortPolicy != api.None {
-			f.mark(n, ports.Busy, ports.SpanOf(p), busyFor)
+			f.markOnce(n, ports.Busy, ports.SpanOf(p))
 		}
 	}
 	f.madeRoom(n)

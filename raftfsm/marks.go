@@ -28,16 +28,62 @@ func (m mark) timer(n *node, bar ports.Bar) timer {
 	return timer{at: m.until, node: n.name, kind: markTimer, bar: bar, port: m.span.First}
 }
 
-// cool starts the cooldown of an entry that has been released. Each port takes
-// the longest among the ranges that cover it.
+// cool starts the cooldown of an entry that has been released.
 func (f *FSM) cool(n *node, p *api.Port) {
-	if p.PortPolicy == api.None || n.isVirtual() {
+	if len(f.live.ranges.cooling) > 0 && p.PortPolicy != api.None && !n.isVirtual() {
+		f.markOnce(n, ports.Cooling, ports.SpanOf(p))
+	}
+}
+
+// markScope is all that decides, within one log entry, for how long a port is marked.
+type markScope struct {
+	node   string
+	bar    ports.Bar
+	spec   *nodeSpec
+	ranges uint64
+}
+
+// markedAlready returns ports that it would change nothing to mark again in this log entry.
+//
+// Blocks on different addresses may lie over the same ports, and one entry can end
+// thousands of them. Without this, each would walk all the marks and spans under it.
+func (f *FSM) markedAlready(n *node, bar ports.Bar) *bitmap.Set {
+	scope := markScope{n.name, bar, n.spec, f.live.ranges.version}
+	if f.marked == nil {
+		f.marked = map[markScope]*bitmap.Set{}
+	}
+	if f.marked[scope] == nil {
+		f.marked[scope] = new(bitmap.Set)
+	}
+	return f.marked[scope]
+}
+
+// shortBlock is the most ports that are quicker to mark again than to remember.
+const shortBlock = 4
+
+// markOnce is markAll, but passes over the ports of a block that this log entry has marked.
+func (f *FSM) markOnce(n *node, bar ports.Bar, span bitmap.Span) {
+	if span.Len() <= shortBlock {
+		f.markAll(n, bar, span)
+		return
+	}
+	done := f.markedAlready(n, bar)
+	for gap := range bitmap.Gaps(span, done) {
+		f.markAll(n, bar, gap)
+		done.Add(gap)
+	}
+}
+
+// markAll turns a span busy, or cools it. Each port takes the longest cooldown among the ranges that cover it.
+func (f *FSM) markAll(n *node, bar ports.Bar, span bitmap.Span) {
+	if bar == ports.Busy {
+		f.mark(n, bar, span, busyFor)
 		return
 	}
 	for _, r := range f.live.ranges.cooling {
-		for _, span := range n.spansOf(r) {
-			if first, last := max(int(span.First), p.HostPort), min(int(span.Last), p.LastPort()); first <= last {
-				f.mark(n, ports.Cooling, bitmap.Span{First: uint16(first), Last: uint16(last)}, r.cooldown)
+		for _, covered := range n.spansOf(r) {
+			if first, last := max(covered.First, span.First), min(covered.Last, span.Last); first <= last {
+				f.mark(n, bar, bitmap.Span{First: first, Last: last}, r.cooldown)
 			}
 		}
 	}

@@ -52,11 +52,11 @@ func (f *FSM) rerank(n *node) {
 }
 
 // ranked yields the real, or the virtual, nodes that take placements, best first.
-func (f *FSM) ranked(virtual bool, scheduling api.Scheduling) iter.Seq[rank] {
+func ranked(ranking *btree.BTreeG[rank], virtual bool, scheduling api.Scheduling) iter.Seq[rank] {
 	return func(yield func(rank) bool) {
 		more := true
 		ascend := func(least, most int) {
-			f.ranking.Ascend(rank{virtual: virtual, leases: least}, func(r rank) bool {
+			ranking.Ascend(rank{virtual: virtual, leases: least}, func(r rank) bool {
 				if r.virtual != virtual || r.leases > most {
 					return false
 				}
@@ -71,7 +71,7 @@ func (f *FSM) ranked(virtual bool, scheduling api.Scheduling) iter.Seq[rank] {
 		// Down by the number of leases, but within each up by name.
 		for above := math.MaxInt; more; {
 			var next rank
-			f.ranking.Descend(rank{virtual: virtual, leases: above}, func(r rank) bool { next = r; return false })
+			ranking.Descend(rank{virtual: virtual, leases: above}, func(r rank) bool { next = r; return false })
 			if next == (rank{}) || next.virtual != virtual {
 				return
 			}
@@ -121,57 +121,77 @@ type Candidate struct {
 	Room int `json:"room"`
 }
 
-// Offer returns the shard's candidates for a demand.
+// Offer returns the shard's candidates for a demand. Commits go on between one
+// node and the next, so it may miss room that is made meanwhile.
 func (a Advisor) Offer(demand Demand) Offer {
 	f := a.f
 	f.lock()
-	defer f.mu.Unlock()
 	offer := Offer{Invalid: f.live.ranges.checkNames(demand.Ports)}
+	ranking := f.ranking.Copy()
+	f.mu.Unlock()
 	if offer.Invalid != nil {
 		return offer
 	}
-	if offer.Real = f.candidates(demand, false, demand.Scheduling); len(offer.Real) > 0 || !demand.Explain {
+	offer.Real = f.candidates(demand, ranked(ranking, false, demand.Scheduling), demand.Scheduling)
+	if len(offer.Real) > 0 || !demand.Explain {
 		return offer
 	}
 
 	offer.Obstacles = map[Obstacle]int{}
-	for _, n := range f.live.nodes.Scan {
+	view := f.View()
+	for _, n := range view.nodes.Scan {
 		if !n.gone && !n.isVirtual() {
-			offer.Obstacles[cmp.Or(f.obstacleOn(n, demand.Selector, demand.Set), PortsNotFree)]++
+			offer.Obstacles[cmp.Or(view.obstacleOn(n, demand.Selector, demand.Set), PortsNotFree)]++
 		}
 	}
 	if demand.Overflow {
-		offer.Virtual, offer.EmptyRoom = f.candidates(demand, true, api.Packed), f.room(f.newNode(""), demand.Ports)
+		offer.EmptyRoom = f.emptyRoom(demand.Ports)
+		offer.Virtual = f.candidates(demand, ranked(ranking, true, api.Packed), api.Packed)
 	}
 	return offer
 }
 
-func (f *FSM) candidates(demand Demand, virtual bool, scheduling api.Scheduling) (found []Candidate) {
+func (f *FSM) candidates(demand Demand, ranks iter.Seq[rank], scheduling api.Scheduling) (found []Candidate) {
 	wanted := demand.Count
-	for r := range f.ranked(virtual, scheduling) {
-		n := f.lookUp(r.node)
-		if f.obstacleOn(n, demand.Selector, demand.Set) != "" {
+	for r := range ranks {
+		candidate := f.probe(r, &demand)
+		if candidate.Room == 0 {
 			continue
 		}
-		room := min(f.room(n, demand.Ports), demand.Count)
-		if room == 0 {
-			continue
-		}
-		found = append(found, Candidate{Node: n.name, Address: n.spec.Address, Leases: r.leases, Room: room})
+		found = append(found, candidate)
 		// Distributed may well put each on a node of its own.
 		if scheduling == api.Distributed {
-			room = 1
+			wanted--
+		} else {
+			wanted -= candidate.Room
 		}
-		if wanted -= room; wanted <= 0 {
+		if wanted <= 0 {
 			break
 		}
 	}
 	return found
 }
 
+// probe looks at one node, which may have changed or gone since it was ranked. It has no Room if it is no candidate.
+func (f *FSM) probe(r rank, demand *Demand) Candidate {
+	f.lock()
+	defer f.mu.Unlock()
+	n, known := f.live.nodes.Get(r.node)
+	if !known || n.isVirtual() != r.virtual || f.live.obstacleOn(n, demand.Selector, demand.Set) != "" {
+		return Candidate{}
+	}
+	return Candidate{Node: n.name, Address: n.spec.Address, Leases: n.leases.Len(), Room: min(f.room(n, demand.Ports), demand.Count)}
+}
+
+func (f *FSM) emptyRoom(entries []api.Port) int {
+	f.lock()
+	defer f.mu.Unlock()
+	return f.room(f.newNode(""), entries)
+}
+
 // room returns how many times entries fit on a node, at most. It is exact for 0.
 func (f *FSM) room(n *node, entries []api.Port) int {
-	if !f.fits(n, entries) {
+	if f.live.ranges.checkNames(entries) != nil || !f.fits(n, entries) {
 		return 0
 	}
 	room := n.slots()

@@ -56,8 +56,8 @@ func (f *FSM) place(body *wire.Reader) Result {
 	}
 
 	founding := virtual && n.gone
-	eligible := founding || n.isVirtual() == virtual && f.obstacleOn(n, selector, set) == ""
-	if !eligible || !f.take(n, f.ports, nil) {
+	eligible := founding || n.isVirtual() == virtual && f.live.obstacleOn(n, selector, set) == ""
+	if _, fits := f.plan(n, f.ports); !eligible || !fits {
 		return refuse(api.Errorf(api.ErrNoNodeFits, "node %s has changed since it was chosen", n.name))
 	}
 	if n = f.ownPresent(n); founding {
@@ -83,7 +83,7 @@ const (
 )
 
 // obstacleOn returns what but its ports keeps a placement off a node, or "".
-func (f *FSM) obstacleOn(n *node, selector api.Labels, set string) Obstacle {
+func (v *View) obstacleOn(n *node, selector api.Labels, set string) Obstacle {
 	switch {
 	case n.isVirtual() && maps.Equal(n.spec.Labels, selector):
 		return ""
@@ -99,7 +99,7 @@ func (f *FSM) obstacleOn(n *node, selector api.Labels, set string) Obstacle {
 		return OtherSets
 	case n.slots() <= 0:
 		return AtCapacity
-	case f.live.NodeNeedsSync(n.name):
+	case v.NodeNeedsSync(n.name):
 		return AwaitingSync
 	}
 	return ""

@@ -1,9 +1,9 @@
 package raftfsm
 
 import (
-	"cmp"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -58,8 +58,8 @@ type portRange struct {
 }
 
 func (t rangeTable) find(name string) *portRange {
-	i, ok := slices.BinarySearchFunc(t.ranges, name, func(r portRange, name string) int { return cmp.Compare(r.name, name) })
-	if !ok {
+	i := sort.Search(len(t.ranges), func(i int) bool { return t.ranges[i].name >= name })
+	if i == len(t.ranges) || t.ranges[i].name != name {
 		return nil
 	}
 	return &t.ranges[i]

@@ -2,8 +2,13 @@ package raftfsm
 
 import (
 	"fmt"
+	"iter"
+
+	"github.com/tidwall/btree"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
@@ -25,36 +30,80 @@ func needsSync(nodeName string) *api.Error {
 			`report all that runs there with POST /v1/sync and "complete":true, or run: portd cluster resume`, nodeName)
 }
 
-// explain says why an entry cannot be taken.
-func (f *FSM) explain(n *node, wanted *api.Port, index int) refusal {
-	if wanted.PortPolicy.Picks() {
-		return f.rangeExhausted(n, *wanted, index)
+// explanation words why a request does not fit on a node. It needs no lock.
+// It is nil for a request that fits.
+type explanation func(node string) *api.Error
+
+func (e explanation) errorOn(node string) *api.Error {
+	if e == nil {
+		return nil
 	}
-	if port, reserved := n.ports.FirstReserved(wanted); reserved && !n.ports.IsHeld(wanted) {
-		return refusalOf(&api.Error{
-			Code: api.ErrPortConflict, Field: portField(index, "hostPort"), Holder: api.HolderReserved,
-			Message: fmt.Sprintf("port %d is reserved on node %s; ask for another, or change the node's reserved list", port, n.name),
-		})
-	}
-	return f.portConflict(n, wanted, index)
+	return e(node)
 }
 
-func (f *FSM) portConflict(n *node, wanted *api.Port, index int) refusal {
-	if port, reserved := f.everywhere.First(ports.SpanOf(wanted)); reserved {
-		holder, _ := f.live.reservations.Get(port)
-		return refusalOf(heldEverywhere(port, holder, portField(index, "hostPort")))
+// explain says why [FSM.plan] stopped at an entry.
+func (f *FSM) explain(n *node, entries []api.Port, index int, findHolder holderSearch) explanation {
+	wanted := &entries[index]
+	if wanted.PortPolicy.Picks() {
+		return rangeExhausted(n, *wanted, index, f.spansLeftFor(n, entries, index))
 	}
+	if port, reserved := n.ports.FirstReserved(wanted); reserved && !n.ports.IsHeld(wanted) && !overlapsEarlierStatic(entries, index) {
+		return func(node string) *api.Error {
+			return &api.Error{
+				Code: api.ErrPortConflict, Field: portField(index, "hostPort"), Holder: api.HolderReserved,
+				Message: fmt.Sprintf("port %d is reserved on node %s; ask for another, or change the node's reserved list", port, node),
+			}
+		}
+	}
+	return f.portConflict(n, wanted, index, findHolder)
+}
+
+// holderSearch looks for the holding that conflicts with an entry. What it
+// returns needs no lock, and tells of the node as it was at the call.
+type holderSearch func(n *node, wanted api.Port) func() (ports.Holding, bool)
+
+// holderByIndex is for apply, where a batch may have a thousand conflicts on one
+// node. It builds the node's index, if this is its first.
+func (n *node) holderByIndex(wanted api.Port) func() (ports.Holding, bool) {
 	if n.ports.Holders == nil {
 		n.ports.Holders = ports.NewHolders()
-		var entries []api.Port
-		for id, lease := range n.leases.Scan {
-			entries = lease.Ports(entries)
+		for id, entries := range entriesOf(&n.leases) {
 			n.ports.Holders.Add(id, entries)
 		}
 	}
-	held, found := n.ports.Holders.Find(wanted)
-	nodeName, port := n.name, max(held.First, wanted.HostPort)
-	return func() *api.Error {
+	held, found := n.ports.Holders.Find(&wanted)
+	return func() (ports.Holding, bool) { return held, found }
+}
+
+// holderByScan is for advice, which must not leave an index on every node that
+// it is asked about. It puts the scan off until the lock has been released.
+func (n *node) holderByScan(wanted api.Port) func() (ports.Holding, bool) {
+	if n.ports.Holders != nil {
+		return n.holderByIndex(wanted)
+	}
+	leases := n.leases.Copy()
+	return func() (ports.Holding, bool) { return ports.FindAmong(entriesOf(leases), &wanted) }
+}
+
+// entriesOf yields the id and the entries of each lease. It reuses the memory of the entries.
+func entriesOf(leases *btree.Map[string, packed.Lease]) iter.Seq2[string, []api.Port] {
+	return func(yield func(string, []api.Port) bool) {
+		var entries []api.Port
+		leases.Scan(func(id string, lease packed.Lease) bool {
+			entries = lease.Ports(entries)
+			return yield(id, entries)
+		})
+	}
+}
+
+func (f *FSM) portConflict(n *node, wanted *api.Port, index int, findHolder holderSearch) explanation {
+	if port, reserved := f.everywhere.First(ports.SpanOf(wanted)); reserved {
+		holder, _ := f.live.reservations.Get(port)
+		return func(string) *api.Error { return heldEverywhere(port, holder, portField(index, "hostPort")) }
+	}
+	holding, firstWanted := findHolder(n, *wanted), wanted.HostPort
+	return func(node string) *api.Error {
+		held, found := holding()
 		if !found {
 			return api.Invalidf(portField(index, "hostPort"), "overlaps another entry of the same request")
 		}
@@ -62,16 +111,16 @@ func (f *FSM) portConflict(n *node, wanted *api.Port, index int) refusal {
 			Code:   api.ErrPortConflict,
 			Field:  portField(index, "hostPort"),
 			Holder: held.Holder,
-			Message: fmt.Sprintf("port %d/%s on node %s is held by %q; free that lease, or ask for another port",
-				port, held.Protocol, nodeName, held.Holder),
+			Message: fmt.Sprintf("port %d/%s on node %s is held by the lease %q; free that lease, or ask for another port",
+				max(held.First, firstWanted), held.Protocol, node, held.Holder),
 		}
 	}
 }
 
-func (f *FSM) rangeExhausted(n *node, wanted api.Port, index int) refusal {
-	spans := f.spansFor(n, &wanted)
-	nodeName, available, cooling := n.name, n.ports.Available(wanted.HostIP, spans), n.ports.FitsOnceLifted(&wanted, spans)
-	return func() *api.Error {
+// rangeExhausted takes the spans in which the pick failed.
+func rangeExhausted(n *node, wanted api.Port, index int, spans []bitmap.Span) explanation {
+	available, cooling := n.ports.Available(wanted.HostIP, spans), n.ports.FitsOnceLifted(&wanted, spans)
+	return func(nodeName string) *api.Error {
 		err := &api.Error{Code: api.ErrRangeExhausted, Field: portField(index, "range")}
 		where, count := fmt.Sprintf("range %q on node %s", wanted.Range, nodeName), max(wanted.Count, 1)
 		switch {

@@ -47,10 +47,8 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 	if f.live.Record(guard.Kind, guard.Name).Version != guard.Version {
 		return Result{}
 	}
-	for _, port := range wanted {
-		if err := f.contest(holder, port); err != nil {
-			return Result{refusal: refusalOf(err), detail: string(wire.AppendInt(nil, int(port)))}
-		}
+	if port, err := f.contestFirst(holder, wanted); err != nil {
+		return Result{refusal: refusalOf(err), detail: string(wire.AppendInt(nil, int(port)))}
 	}
 
 	for _, port := range f.live.reservations.Keys() {
@@ -68,6 +66,30 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 	return Result{Changed: true}
 }
 
+// contestFirst is contest for the first of some ports that has a conflict. It
+// looks at each node once, not once for each port.
+func (f *FSM) contestFirst(holder string, wanted []uint16) (uint16, *api.Error) {
+	isKept := func(port uint16) bool {
+		present, _ := f.live.reservations.Get(port)
+		return present == holder
+	}
+	added := slices.DeleteFunc(slices.Clone(wanted), isKept)
+	if len(added) == 0 {
+		return 0, nil
+	}
+	span, held := bitmap.Span{First: slices.Min(added), Last: slices.Max(added)}, new(bitmap.Set)
+	held.AddFrom(span, f.everywhere)
+	for _, n := range f.live.nodes.Scan {
+		n.ports.AddHeld(held, span)
+	}
+	for _, port := range added {
+		if _, isHeld := held.First(single(port)); isHeld {
+			return port, f.contest(holder, port)
+		}
+	}
+	return 0, nil
+}
+
 // contest returns the conflict that keeps a holder from reserving a port, or nil.
 func (f *FSM) contest(holder string, port uint16) *api.Error {
 	if present, reserved := f.live.reservations.Get(port); present == holder {
@@ -79,7 +101,7 @@ func (f *FSM) contest(holder string, port uint16) *api.Error {
 		if n.ports.Used([]bitmap.Span{single(port)}) > 0 {
 			lease := f.live.Port(name, port).Holders[0].Holder
 			return &api.Error{Code: api.ErrPortConflict, Holder: lease,
-				Message: fmt.Sprintf("port %d on node %s is held by %q; free that lease, or ask for another port", port, name, lease)}
+				Message: fmt.Sprintf("port %d on node %s is held by the lease %q; free that lease, or ask for another port", port, name, lease)}
 		}
 	}
 	return nil
@@ -87,7 +109,7 @@ func (f *FSM) contest(holder string, port uint16) *api.Error {
 
 func heldEverywhere(port uint16, holder, field string) *api.Error {
 	return &api.Error{Code: api.ErrPortConflict, Field: field, Holder: holder,
-		Message: fmt.Sprintf("port %d is held on every node by %s; change or delete that, or ask for another port", port, holder)}
+		Message: fmt.Sprintf("port %d is held on every node by %s; change or delete that service, or ask for another port", port, holder)}
 }
 
 // Contested returns the port at which a [Reserve] was refused.
@@ -140,12 +162,7 @@ func (a Advisor) Vacancy(rangeName, holder string, given []uint16) (vacancy Vaca
 	f := a.f
 	f.lock()
 	defer f.mu.Unlock()
-	for _, port := range given {
-		if err := f.contest(holder, port); err != nil {
-			vacancy.Conflict, vacancy.Contested = err, port
-			break
-		}
-	}
+	vacancy.Contested, vacancy.Conflict = f.contestFirst(holder, given)
 	var spans []bitmap.Span
 	if r := f.live.ranges.find(rangeName); r != nil {
 		spans = r.spans

@@ -106,9 +106,8 @@ func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) 
 
 	// What runs is a fact: neither a range nor a reserved list stands in its way.
 	for i := range entries {
-		if !n.ports.Claim(&entries[i]) {
-			n.release(entries[:i], anyPolicy)
-			return n, f.portConflict(n, &entries[i], i)()
+		if p := &entries[i]; n.ports.IsHeld(p) || slices.ContainsFunc(entries[:i], p.Conflicts) {
+			return n, f.portConflict(n, p, i, (*node).holderByIndex)(n.name)
 		}
 	}
 	n, header.Owned, header.Stopping = f.ownPresent(n), false, false
@@ -129,9 +128,11 @@ func holdingsOf(entries []api.Port) []ports.Holding {
 
 // markUnheld turns busy those ports of a lease that nobody holds.
 func (f *FSM) markUnheld(n *node, lease packed.Lease) {
+	done := f.markedAlready(n, ports.Busy)
 	for _, p := range lease.Ports(nil) {
-		for span := range n.ports.Unheld(&p) {
-			f.mark(n, ports.Busy, span, busyFor)
+		for span := range n.ports.Unheld(&p, done) {
+			f.markAll(n, ports.Busy, span)
+			done.Add(span)
 		}
 	}
 }

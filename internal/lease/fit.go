@@ -7,6 +7,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cluster"
+	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
 
@@ -50,10 +51,17 @@ func answerFit(ctx context.Context, replica *shard.Shard, q fitQuestion) ([]api.
 	if q.All {
 		q.Nodes = slices.Collect(view.RealNodeNames())
 	}
-	fits := make([]api.Fit, len(q.Nodes))
-	for i, node := range q.Nodes {
-		refusal := replica.Advisor().Fit(node, q.Ports)
-		fits[i] = api.Fit{Node: node, Fits: refusal == nil, Error: refusal}
+	return fitEach(ctx, replica.Advisor(), q)
+}
+
+// fitEach stops as soon as nobody waits for the answer.
+func fitEach(ctx context.Context, advisor raftfsm.Advisor, q fitQuestion) ([]api.Fit, error) {
+	fits := make([]api.Fit, 0, len(q.Nodes))
+	for node, refusal := range advisor.FitEach(q.Nodes, q.Ports) {
+		if ctx.Err() != nil {
+			return nil, api.Errorf(api.ErrUnavailable, "there was no time to look at every node; try again, or name fewer in nodes")
+		}
+		fits = append(fits, api.Fit{Node: node, Fits: refusal == nil, Error: refusal})
 	}
 	return fits, nil
 }

@@ -21,6 +21,9 @@ func makeOffers(ctx context.Context, replica *shard.Shard, demands []raftfsm.Dem
 	}
 	offers := make([]raftfsm.Offer, len(demands))
 	for i, demand := range demands {
+		if ctx.Err() != nil {
+			return nil, api.Errorf(api.ErrUnavailable, "the search for nodes ran out of time; nothing was changed, so try again")
+		}
 		offers[i] = replica.Advisor().Offer(demand)
 	}
 	return offers, nil

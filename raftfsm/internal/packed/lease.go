@@ -69,22 +69,29 @@ func (l Lease) ID() string {
 // Check returns an error unless l is well formed. The other methods assume that it is.
 func (l Lease) Check() error {
 	var few [4]api.Port
-	_, err := l.unpackPorts(few[:0])
+	_, _, err := l.read(few[:0])
 	return err
 }
 
 // Ports returns the lease's entries with their numbers, TCPUDP not split. It
 // reuses the memory of scratch.
 func (l Lease) Ports(scratch []api.Port) []api.Port {
-	ports, _ := l.unpackPorts(scratch)
+	_, ports, _ := l.read(scratch)
 	return ports
 }
 
-func (l Lease) unpackPorts(scratch []api.Port) ([]api.Port, error) {
+// HeaderAndPorts is both, at the cost of Ports alone.
+func (l Lease) HeaderAndPorts(scratch []api.Port) (Header, []api.Port) {
+	header, ports, _ := l.read(scratch)
+	return header, ports
+}
+
+func (l Lease) read(scratch []api.Port) (Header, []api.Port, error) {
 	r := wire.NewReader(l)
-	ports, err := readHeader(&r).Request.Unpack(scratch[:0])
+	header := readHeader(&r)
+	ports, err := header.Request.Unpack(scratch[:0])
 	if err != nil {
-		return nil, err
+		return header, nil, err
 	}
 	for i := range ports {
 		p := &ports[i]
@@ -98,13 +105,13 @@ func (l Lease) unpackPorts(scratch []api.Port) ([]api.Port, error) {
 			p.ContainerPort = p.HostPort
 		}
 	}
-	return ports, r.Close()
+	return header, ports, r.Close()
 }
 
 // Unpack returns the lease as the API shows it at its grant or renewal.
 func (l Lease) Unpack(node string) api.Lease {
 	var few [4]api.Port
-	entries := l.Ports(few[:])
+	h, entries := l.HeaderAndPorts(few[:])
 	ports := make([]api.Port, 0, len(entries))
 	for _, p := range entries {
 		if p.Protocol == api.TCPUDP {
@@ -114,7 +121,6 @@ func (l Lease) Unpack(node string) api.Lease {
 			ports = append(ports, p)
 		}
 	}
-	h := l.Header()
 	return api.Lease{
 		Node:      node,
 		ID:        h.ID,

@@ -76,12 +76,6 @@ func (t *Table) FirstReserved(p *api.Port) (port uint16, reserved bool) {
 	return t.barred.reserved.First(SpanOf(p))
 }
 
-// Take is Claim for a new lease, which may not have reserved ports.
-func (t *Table) Take(p *api.Port) bool {
-	_, reserved := t.FirstReserved(p)
-	return !reserved && t.Claim(p)
-}
-
 // Bar keeps picks off a span until Lift.
 func (t *Table) Bar(bar Bar, span bitmap.Span) { t.openBarred().passing[bar].Add(span) }
 
@@ -93,24 +87,35 @@ func (t *Table) FitsOnceLifted(p *api.Port, spans []bitmap.Span) bool {
 	if t.barred == nil {
 		return false
 	}
-	_, fits := new(bitmap.Set).ClaimNext(bitmap.Search{
-		Spans: spans, Count: p.Count, Align: p.Align, Avoid: t.barred.appendReserved(t.appendHeld(nil, p.HostIP)),
-	})
+	var room [8]*bitmap.Set
+	spans, held := t.excludeHeld(p.HostIP, spans, room[:0])
+	_, fits := bitmap.Find(bitmap.Search{Spans: spans, Count: p.Count, Align: p.Align, Avoid: t.barred.appendReserved(held)})
 	return fits
 }
 
 // Status counts the numbers in spans by what stands on them.
 func (t *Table) Status(spans []bitmap.Span) api.RangeStatus {
 	status := api.RangeStatus{Size: Size(spans), Used: t.Used(spans), Free: t.Available("", spans)}
-	status.Reserved = count(spans, t.barred.appendReserved(t.appendHeld(nil, ""))) - status.Used
+	status.Reserved = count(spans, t.barred.appendReserved(t.appendHeld(nil))) - status.Used
 	status.Cooling = status.Size - status.Used - status.Reserved - status.Free
 	return status
 }
 
-// Unheld yields the parts of an entry that no holding conflicts with.
-func (t *Table) Unheld(p *api.Port) iter.Seq[bitmap.Span] {
-	if p.PortPolicy == api.None {
-		return func(func(bitmap.Span) bool) {}
+// Unheld yields the parts of an entry that no holding conflicts with, and that are not in skip.
+func (t *Table) Unheld(p *api.Port, skip *bitmap.Set) iter.Seq[bitmap.Span] {
+	return func(yield func(bitmap.Span) bool) {
+		if p.PortPolicy == api.None {
+			return
+		}
+		first, end := layersOf(p.Protocol)
+		shared := t.appendShared([]*bitmap.Set{skip}, p.HostIP, first, end)
+		spans, held := t.addressed.Load().find(p.HostIP).exclude(first, end, []bitmap.Span{SpanOf(p)}, shared)
+		for _, span := range spans {
+			for gap := range bitmap.Gaps(span, held...) {
+				if !yield(gap) {
+					return
+				}
+			}
+		}
 	}
-	return bitmap.Gaps(SpanOf(p), t.appendRivals(nil, p)...)
 }

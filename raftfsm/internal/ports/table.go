@@ -1,6 +1,7 @@
 // Package ports holds the bitsets of one node, and with them the conflict rule
 // and the pick rule.
 //
+// Only Hold, Claim and Release change what is held: to ask whether ports are free costs no memory.
 // One goroutine writes a Table. Only Used and Held may be called beside it, without a lock.
 package ports
 
@@ -12,7 +13,9 @@ import (
 )
 
 // layers is one bitset for each of TCP, UDP and SCTP.
-type layers [3]bitmap.Set
+type layers [layerCount]bitmap.Set
+
+const layerCount = 3
 
 // layersOf returns the indexes of the layers that a protocol occupies, as first..end-1.
 func layersOf(protocol api.Protocol) (first, end int) {
@@ -28,18 +31,21 @@ func layersOf(protocol api.Protocol) (first, end int) {
 	}
 }
 
-// appendTo appends the sets of l, which may be nil.
-func (l *layers) appendTo(sets []*bitmap.Set) []*bitmap.Set {
-	if l == nil {
-		return sets
+// appendTo appends the layers first..end-1.
+func (l *layers) appendTo(sets []*bitmap.Set, first, end int) []*bitmap.Set {
+	for layer := first; layer < end; layer++ {
+		sets = append(sets, &l[layer])
 	}
-	return append(sets, &l[0], &l[1], &l[2])
+	return sets
 }
 
 // SpanOf returns the ports of an entry that has its number.
 func SpanOf(p *api.Port) bitmap.Span {
 	return bitmap.Span{First: uint16(p.HostPort), Last: uint16(p.LastPort())}
 }
+
+// ShareAddress reports whether holdings on two hostIPs can conflict. "" is every address.
+func ShareAddress(a, b string) bool { return a == b || a == "" || b == "" }
 
 // Table is the ports held on one node. The zero value holds none.
 type Table struct {
@@ -57,130 +63,124 @@ type Table struct {
 	Holders *Holders
 }
 
-// scope returns the layers that a holding on hostIP goes into, and the layers
-// of the other holdings whose address overlaps it. Either may be nil.
-func (t *Table) scope(hostIP string) (own, overlapping *layers) {
-	addressed := t.addressed.Load()
-	switch {
-	case hostIP != "":
-		return addressed.layersOf(hostIP), &t.everyAddress
-	case addressed != nil:
-		return &t.everyAddress, &addressed.someAddress
-	default:
-		return &t.everyAddress, nil
+// appendShared appends the layers first..end-1 of the holdings whose address
+// overlaps hostIP. It leaves out those on one hostIP itself: ask their [address].
+func (t *Table) appendShared(sets []*bitmap.Set, hostIP string, first, end int) []*bitmap.Set {
+	sets = t.everyAddress.appendTo(sets, first, end)
+	if addressed := t.addressed.Load(); addressed != nil && hostIP == "" {
+		sets = addressed.someAddress.appendTo(sets, first, end)
 	}
+	if t.Everywhere != nil {
+		sets = append(sets, t.Everywhere)
+	}
+	return sets
 }
 
-// Claim takes the ports of an entry that has its number, and returns true, or
-// returns false if a holding conflicts with it.
-func (t *Table) Claim(p *api.Port) bool {
-	if p.PortPolicy == api.None {
-		return true
+// appendHeld appends the sets of all holdings.
+func (t *Table) appendHeld(sets []*bitmap.Set) []*bitmap.Set {
+	return t.appendShared(sets, "", 0, layerCount)
+}
+
+// excludeHeld returns spans and sets such that the ports in those spans and in
+// none of those sets are the ones that nobody holds, in any protocol, on an address that overlaps hostIP.
+func (t *Table) excludeHeld(hostIP string, spans []bitmap.Span, sets []*bitmap.Set) ([]bitmap.Span, []*bitmap.Set) {
+	return t.addressed.Load().find(hostIP).exclude(0, layerCount, spans, t.appendShared(sets, hostIP, 0, layerCount))
+}
+
+// HeldPort returns a port of an entry at which a holding conflicts with it, if there is one.
+func (t *Table) HeldPort(p *api.Port) (port uint16, held bool) {
+	if port, held = t.addressed.Load().find(p.HostIP).firstHeld(p); held {
+		return port, true
 	}
+	var room [5]*bitmap.Set
+	first, end := layersOf(p.Protocol)
+	return bitmap.First(SpanOf(p), t.appendShared(room[:0], p.HostIP, first, end)...)
+}
+
+// IsHeld reports whether a holding conflicts with an entry that has its number.
+func (t *Table) IsHeld(p *api.Port) bool {
+	if p.PortPolicy == api.None {
+		return false
+	}
+	_, held := t.HeldPort(p)
+	return held
+}
+
+// Pick returns for an entry the first block in spans from the cursor on that nobody
+// holds in any protocol on an overlapping address and that is not barred. It holds nothing.
+func (t *Table) Pick(p *api.Port, spans []bitmap.Span, cursor uint16) (block bitmap.Span, found bool) {
+	var room [10]*bitmap.Set
+	spans, held := t.excludeHeld(p.HostIP, spans, room[:0])
+	return bitmap.Find(bitmap.Search{Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: t.barred.appendAll(held)})
+}
+
+// Claim is Hold for an entry that may conflict with a holding, in which case it returns false.
+func (t *Table) Claim(p *api.Port) bool {
 	if t.IsHeld(p) {
 		return false
 	}
-	first, end := layersOf(p.Protocol)
-	mustClaim(t.open(p.HostIP)[first:end], SpanOf(p))
-	t.noteAddress(p)
+	t.Hold(p)
 	return true
 }
 
-// IsHeld reports whether a holding conflicts with an entry.
-func (t *Table) IsHeld(p *api.Port) bool {
-	var room [5]*bitmap.Set
-	return bitmap.Count(SpanOf(p), t.appendRivals(room[:0], p)...) > 0
-}
-
-// appendRivals appends the sets whose holdings conflict with an entry's.
-func (t *Table) appendRivals(sets []*bitmap.Set, p *api.Port) []*bitmap.Set {
-	own, overlapping := t.scope(p.HostIP)
-	first, end := layersOf(p.Protocol)
-	for _, l := range []*layers{own, overlapping} {
-		for layer := first; l != nil && layer < end; layer++ {
-			sets = append(sets, &l[layer])
+// Hold takes the ports of an entry that has its number, and conflicts with no holding.
+func (t *Table) Hold(p *api.Port) {
+	switch {
+	case p.PortPolicy == api.None:
+	case p.HostIP != "":
+		if t.addressed.Load() == nil {
+			t.addressed.Store(new(addressed))
 		}
-	}
-	return t.appendEverywhere(sets)
-}
-
-func (t *Table) appendEverywhere(sets []*bitmap.Set) []*bitmap.Set {
-	if t.Everywhere == nil {
-		return sets
-	}
-	return append(sets, t.Everywhere)
-}
-
-// appendHeld appends the sets of all holdings on an address that overlaps hostIP.
-func (t *Table) appendHeld(sets []*bitmap.Set, hostIP string) []*bitmap.Set {
-	own, overlapping := t.scope(hostIP)
-	return t.appendEverywhere(overlapping.appendTo(own.appendTo(sets)))
-}
-
-// Pick takes, for an entry, the first block in spans from the cursor on that
-// nobody holds in any protocol on an overlapping address and that is not barred,
-// and sets its HostPort.
-func (t *Table) Pick(p *api.Port, spans []bitmap.Span, cursor uint16) bool {
-	own := t.open(p.HostIP)
-	_, overlapping := t.scope(p.HostIP)
-	first, end := layersOf(p.Protocol)
-
-	var room [9]*bitmap.Set
-	avoid := append(room[:0], &own[(first+1)%len(own)], &own[(first+2)%len(own)])
-	block, ok := own[first].ClaimNext(bitmap.Search{
-		Spans: spans, From: cursor, Count: p.Count, Align: p.Align, Avoid: t.barred.appendAll(t.appendEverywhere(overlapping.appendTo(avoid))),
-	})
-	if !ok {
-		t.addressed.Load().dropIfUnused(p.HostIP)
-		return false
-	}
-	p.HostPort = int(block.First)
-	mustClaim(own[first+1:end], block)
-	t.noteAddress(p)
-	return true
-}
-
-func mustClaim(sets []bitmap.Set, span bitmap.Span) {
-	for i := range sets {
-		if !sets[i].Claim(span) {
-			panic("ports: a table has two writers")
+		t.addressed.Load().add(p)
+	default:
+		first, end := layersOf(p.Protocol)
+		for layer := first; layer < end; layer++ {
+			if !t.everyAddress[layer].Claim(SpanOf(p)) {
+				panic("ports: a port that was found free is held")
+			}
 		}
 	}
 }
 
-// Release gives back what Claim or Pick took for the entry.
+// Release undoes Hold.
 func (t *Table) Release(p *api.Port) {
-	if p.PortPolicy == api.None {
-		return
-	}
-	own, _ := t.scope(p.HostIP)
-	first, end := layersOf(p.Protocol)
-	for layer := first; layer < end; layer++ {
-		own[layer].Release(SpanOf(p))
-	}
-	if p.HostIP != "" {
+	switch {
+	case p.PortPolicy == api.None:
+	case p.HostIP != "":
 		t.addressed.Load().remove(p)
+	default:
+		first, end := layersOf(p.Protocol)
+		for layer := first; layer < end; layer++ {
+			t.everyAddress[layer].Release(SpanOf(p))
+		}
 	}
 }
 
 // Available counts the numbers in spans that a pick on hostIP could take.
 func (t *Table) Available(hostIP string, spans []bitmap.Span) int {
 	var room [10]*bitmap.Set
-	return Size(spans) - count(spans, t.barred.appendAll(t.appendHeld(room[:0], hostIP)))
+	spans, held := t.excludeHeld(hostIP, spans, room[:0])
+	return Size(spans) - count(spans, t.barred.appendAll(held))
+}
+
+// AddHeld adds to a set the numbers in span that Used counts.
+func (t *Table) AddHeld(to *bitmap.Set, span bitmap.Span) {
+	var room [7]*bitmap.Set
+	to.AddFrom(span, t.appendHeld(room[:0])...)
 }
 
 // AddUnavailable adds to a set the numbers in spans that a pick on every address could not take.
 func (t *Table) AddUnavailable(to *bitmap.Set, spans []bitmap.Span) {
 	var room [10]*bitmap.Set
-	own, overlapping := t.scope("")
-	for _, span := range appendFilled(nil, spans, t.barred.appendAll(overlapping.appendTo(own.appendTo(room[:0])))) {
-		to.Add(span)
+	unavailable := t.barred.appendAll(t.appendHeld(room[:0]))
+	for _, span := range spans {
+		to.AddFrom(span, unavailable...)
 	}
 }
 
 // Held returns the numbers that Used counts. Like that, it needs no lock.
 func (t *Table) Held(spans []bitmap.Span) []bitmap.Span {
-	return appendFilled(nil, spans, t.appendHeld(nil, ""))
+	return appendFilled(nil, spans, t.appendHeld(nil))
 }
 
 // appendFilled appends the parts of spans that are in any of the sets.
@@ -203,7 +203,7 @@ func appendFilled(filled, spans []bitmap.Span, sets []*bitmap.Set) []bitmap.Span
 // Used counts the numbers in spans that are held in any protocol on any address.
 func (t *Table) Used(spans []bitmap.Span) int {
 	var room [7]*bitmap.Set
-	return count(spans, t.appendHeld(room[:0], ""))
+	return count(spans, t.appendHeld(room[:0]))
 }
 
 func count(spans []bitmap.Span, sets []*bitmap.Set) (n int) {
