@@ -40,6 +40,8 @@ type FSM struct {
 	everywhere *bitmap.Set
 
 	watchers watchers
+	// roomLogs has, by node, the logs that somebody follows.
+	roomLogs map[string][]*RoomLog
 	// marked has ports that the entry being applied has marked already. It is nil between entries.
 	marked map[markScope]*bitmap.Set
 	// wall is the wall time of the entry being applied, in Unix seconds.

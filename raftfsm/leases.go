@@ -30,6 +30,7 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 	if header.TTL != 0 {
 		f.setLeaseDeadline(n, id, f.live.clock+header.TTL)
 	}
+	f.logGrant(n, id)
 	f.live.leaseCount++
 	f.changedLeases(n)
 	return lease
@@ -44,6 +45,7 @@ func (f *FSM) endLease(n *node, lease packed.Lease) {
 		f.cool(n, &f.ports[i])
 	}
 	n.ports.Holders.Remove(f.ports)
+	f.logReleases(n, f.ports)
 	n.leases.Delete(header.ID)
 	if header.TTL != 0 {
 		f.setLeaseDeadline(n, header.ID, 0)

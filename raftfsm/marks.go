@@ -126,6 +126,7 @@ func (f *FSM) liftMark(n *node, bar ports.Bar, first uint16) {
 	m, _ := n.marks[bar].Delete(first)
 	f.timers.Delete(m.timer(n, bar))
 	n.ports.Lift(bar, m.span)
+	f.logLift(n, m.span)
 }
 
 func (n *node) isMarked(bar ports.Bar, port uint16) (marked bool) {

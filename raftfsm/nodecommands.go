@@ -52,6 +52,7 @@ func (f *FSM) putNode(body *wire.Reader) Result {
 		n.lapsed = n.lapsed && spec.HeartbeatTTL != 0
 		f.expectHeartbeat(n, spec)
 	}
+	f.logRoomAnywhere(n.name)
 	n.spec = spec
 	n.ports.Reserve(spec.reserved)
 	f.settle(n)
@@ -150,5 +151,6 @@ func (f *FSM) deleteNode(body *wire.Reader) Result {
 func (f *FSM) forget(n *node) {
 	n.spec, n.specVersion, n.lapsed, n.gone, n.cursors = nil, 0, false, true, nil
 	n.ports.Reserve(nil)
+	f.logRoomAnywhere(n.name)
 	f.settle(n)
 }

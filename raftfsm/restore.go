@@ -55,6 +55,7 @@ func (f *FSM) adopt(view *View) (err error) {
 	f.lock()
 	defer f.mu.Unlock()
 	f.live, f.frozen, f.epoch, f.timers, f.ranking, f.everywhere = *view, nil, 0, derived.timers, derived.ranking, derived.everywhere
+	f.logRoomOnAllNodes()
 	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of != ofMisses })
 	return nil
 }

@@ -140,5 +140,6 @@ func (f *FSM) changedAllNodes() {
 	f.live.roomChanges++
 	f.live.nodeChanges++
 	f.live.allNodesVersion = f.live.nodeChanges
+	f.logRoomOnAllNodes()
 	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of == ofRoom || topic.Of == ofNodes })
 }

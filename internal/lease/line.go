@@ -3,7 +3,6 @@ package lease
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +24,8 @@ const (
 type lines struct {
 	mu     sync.Mutex
 	byNode map[lineKey]*line
+	// joined counts the waiters that have ever joined, under mu.
+	joined uint64
 	// waiting counts the waiters of all lines.
 	waiting atomic.Int64
 }
@@ -41,11 +42,16 @@ type line struct {
 	room    chan struct{}
 	end     func()
 
-	lines   *lines
-	waiters []*waiter // oldest first, under lines.mu
+	// members counts the waiters that have not left, under lines.mu.
+	members int
+
+	// mu guards queue, which has the members but for those that are being committed.
+	mu    sync.Mutex
+	queue *queue
 }
 
 // join puts a waiter, which has just been refused, in its node's line.
+// Call leave only after [waiter.leave].
 func (l *lines) join(term context.Context, replica *shard.Shard, w *waiter) (leave func()) {
 	key := lineKey{term, w.request.Node}
 	l.mu.Lock()
@@ -53,21 +59,22 @@ func (l *lines) join(term context.Context, replica *shard.Shard, w *waiter) (lea
 	if q == nil {
 		q = l.open(key, replica)
 	}
-	place, _ := slices.BinarySearchFunc(q.waiters, w, func(a, b *waiter) int { return a.since.Compare(b.since) })
-	q.waiters = slices.Insert(q.waiters, place, w)
+	q.members++
+	l.joined++
+	w.arrival = l.joined
 	l.mu.Unlock()
-	l.waiting.Add(1)
 
+	q.add(w)
+	l.waiting.Add(1)
 	// Room may have come since the refusal.
-	if replica.Advisor().WouldAnswer(w.request) {
-		q.wake()
-	}
+	q.wake()
 	return func() {
 		l.waiting.Add(-1)
+		q.remove(w)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		place := slices.Index(q.waiters, w)
-		if q.waiters = slices.Delete(q.waiters, place, place+1); len(q.waiters) == 0 {
+		q.members--
+		if q.members == 0 {
 			delete(l.byNode, key)
 			q.end()
 		}
@@ -75,13 +82,33 @@ func (l *lines) join(term context.Context, replica *shard.Shard, w *waiter) (lea
 }
 
 func (l *lines) open(key lineKey, replica *shard.Shard) *line {
-	q := &line{node: key.node, replica: replica, room: make(chan struct{}, 1), lines: l}
+	advisor := replica.Advisor()
+	log := advisor.LogRoom(key.node)
+	q := &line{node: key.node, replica: replica, room: make(chan struct{}, 1), queue: newQueue(key.node, advisor, log.Take)}
 	ctx, cancel := context.WithCancel(context.Background())
-	stop := replica.Advisor().Notify(raftfsm.RoomTopic(key.node), q.room)
-	q.end = func() { stop(); cancel() }
+	stop := advisor.Notify(raftfsm.RoomTopic(key.node), q.room)
+	q.end = func() { stop(); log.Close(); cancel() }
 	l.byNode[key] = q
 	go q.run(ctx)
 	return q
+}
+
+func (q *line) add(w *waiter) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.queue.add(w)
+}
+
+func (q *line) remove(w *waiter) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.queue.remove(w)
+}
+
+func (q *line) step() (fits *waiter, more bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.queue.step()
 }
 
 func (q *line) wake() {
@@ -132,6 +159,7 @@ func (q *line) serve(count int) (next int) {
 			w.record(outcomeOf(q.node, &results[i]))
 		}
 		if !w.left {
+			q.add(w)
 			next = 1
 		}
 		w.mu.Unlock()
@@ -142,19 +170,22 @@ func (q *line) serve(count int) (next int) {
 	return next
 }
 
+// lockOldestThatFit takes waiters out of the queue. It drops those that are about to leave.
 func (q *line) lockOldestThatFit(count int) (chosen []*waiter) {
-	q.lines.mu.Lock()
-	waiters := slices.Clone(q.waiters)
-	q.lines.mu.Unlock()
-	for _, w := range waiters {
-		if len(chosen) == count {
+	for len(chosen) < count {
+		w, more := q.step()
+		if !more {
 			break
 		}
-		if w.mu.Lock(); !w.left && len(w.calledOff) == 0 && q.replica.Advisor().WouldAnswer(w.request) {
-			chosen = append(chosen, w)
-		} else {
-			w.mu.Unlock()
+		if w == nil {
+			continue
 		}
+		w.mu.Lock()
+		if w.left || len(w.calledOff) > 0 {
+			w.mu.Unlock()
+			continue
+		}
+		chosen = append(chosen, w)
 	}
 	return chosen
 }

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -35,6 +36,10 @@ func (l *Leases) allocateWaiting(ctx context.Context, request api.AllocateReques
 type waiter struct {
 	request *raftfsm.Allocate
 	since   time.Time
+	// arrival orders the waiters that have the same since.
+	arrival uint64
+	// group is its place in the line's queue, or nil. It is the queue's to keep.
+	group *group
 	// calledOff gets a token when its id is freed. Nobody takes it out.
 	calledOff chan struct{}
 
@@ -44,6 +49,10 @@ type waiter struct {
 	left    bool
 	outcome outcome       // the latest
 	settled chan struct{} // closed once outcome is final
+}
+
+func (w *waiter) isOlderThan(other *waiter) bool {
+	return cmp.Or(w.since.Compare(other.since), cmp.Compare(w.arrival, other.arrival)) < 0
 }
 
 type outcome struct {
@@ -84,7 +93,8 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 		return api.Lease{}, err
 	}
 	timeout := time.After(time.Duration(q.Request.Wait))
-	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), since: q.Since, calledOff: make(chan struct{}, 1), settled: make(chan struct{})}
+	// Round drops the monotonic reading, which forwarded waiters lack: all must be ordered by one clock.
+	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), since: q.Since.Round(0), calledOff: make(chan struct{}, 1), settled: make(chan struct{})}
 	freed, topic := make(chan struct{}, 1), raftfsm.MissTopic(q.Request.Node, q.Request.ID)
 	defer replica.Advisor().Notify(topic, freed)()
 	defer replica.Advisor().Notify(topic, w.calledOff)()
