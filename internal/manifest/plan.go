@@ -188,11 +188,11 @@ func (s *serviceObject) plan(ctx context.Context, p *planner) (Change, error) {
 		return refused(err), nil
 	}
 	for _, number := range request.NodePorts() {
-		if holder, err := p.rivalOf(ctx, s.Name, number); err != nil {
+		if holder, described, err := p.rivalOf(ctx, s.Name, number); err != nil {
 			return Change{}, err
 		} else if holder != "" {
 			return refused(&api.Error{Code: api.ErrPortConflict, Field: request.FieldOf(number), Holder: holder,
-				Message: fmt.Sprintf("port %d is held by %s; give another, or leave it to portd", number, holder)}), nil
+				Message: fmt.Sprintf("port %d is held by %s; give another, or leave it to portd", number, described)}), nil
 		}
 	}
 	for _, number := range present.NodePorts() {
@@ -228,15 +228,16 @@ func (p *planner) hold(s *api.Service) {
 	}
 }
 
-// rivalOf returns who keeps a service from holding a number, or "".
-func (p *planner) rivalOf(ctx context.Context, service string, number uint16) (holder string, _ error) {
+// rivalOf returns who keeps a service from holding a number, or "". A lease may
+// have the id service/NAME, so it also returns words that tell the two apart.
+func (p *planner) rivalOf(ctx context.Context, service string, number uint16) (holder, described string, _ error) {
 	if other := p.holders[number]; other == service {
-		return "", nil
+		return "", "", nil
 	} else if other != "" {
-		return api.ServicePrefix + other, nil
+		return api.ServicePrefix + other, api.ServicePrefix + other, nil
 	}
 	for lease, err := range p.Leases(ctx, api.LeaseFilter{Port: number}) {
-		return lease.ID, err
+		return lease.ID, fmt.Sprintf("the lease %q", lease.ID), err
 	}
-	return "", nil
+	return "", "", nil
 }
