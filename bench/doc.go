@@ -1,7 +1,7 @@
 // Package bench measures the way of an allocate, layer by layer: the bitset,
 // apply, a shard's commit, and HTTP end to end. It also measures placements,
-// sets, claims and the balancer, what tokens and TLS cost, and what waiters and
-// mass expiry cost other requests.
+// sets, claims and the balancer, what tokens and TLS cost, what waiters and
+// mass expiry cost other requests, and the costliest requests of their size.
 //
 //	go test -run '^$' -bench . ./bench
 //
