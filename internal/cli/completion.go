@@ -17,30 +17,30 @@ import (
 const completionWait = 2 * time.Second
 
 func (k kind[T]) complete(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	return completeFrom(command, prefix, k.name, func(ctx context.Context, c *client.Client) (api.List[T], error) {
-		return k.page(c, ctx, api.Page{Limit: api.MaxLimit}, client.Stale())
+	return completeFrom(command, prefix, k.name, func(ctx context.Context, c *client.Client, page api.Page) (api.List[T], error) {
+		return k.page(c, ctx, page, client.Stale())
 	})
 }
 
 func completeLeaseID(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	node, _ := command.Flags().GetString("node")
 	id := func(lease api.Lease) string { return lease.ID }
-	return completeFrom(command, prefix, id, func(ctx context.Context, c *client.Client) (api.List[api.Lease], error) {
-		return c.LeasePage(ctx, api.LeaseFilter{Node: node}, api.Page{Limit: api.MaxLimit}, client.Stale())
+	return completeFrom(command, prefix, id, func(ctx context.Context, c *client.Client, page api.Page) (api.List[api.Lease], error) {
+		return c.LeasePage(ctx, api.LeaseFilter{Node: node}, page, client.Stale())
 	})
 }
 
 func completeMember(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	name := func(member api.Member) string { return member.Name }
-	return completeFrom(command, prefix, name, func(ctx context.Context, c *client.Client) (api.List[api.Member], error) {
+	return completeFrom(command, prefix, name, func(ctx context.Context, c *client.Client, _ api.Page) (api.List[api.Member], error) {
 		cluster, err := c.Cluster(ctx)
 		return api.List[api.Member]{Items: cluster.Members}, err
 	})
 }
 
-// completeFrom offers the names on one page of a list, or nothing if it cannot be read.
+// completeFrom offers the names in as much of a list as can be read in time.
 func completeFrom[T any](command *cobra.Command, prefix string, name func(T) string,
-	read func(context.Context, *client.Client) (api.List[T], error),
+	read func(context.Context, *client.Client, api.Page) (api.List[T], error),
 ) (names []string, _ cobra.ShellCompDirective) {
 	c, err := newClient(command, -1)
 	if err != nil {
@@ -48,7 +48,7 @@ func completeFrom[T any](command *cobra.Command, prefix string, name func(T) str
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), completionWait)
 	defer cancel()
-	list, _ := read(ctx, c)
+	list, _ := wholeList(func(page api.Page) (api.List[T], error) { return read(ctx, c, page) })
 	for _, item := range list.Items {
 		// Some shells expand what they are offered, and an id is anyone's text.
 		if name := name(item); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {

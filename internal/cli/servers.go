@@ -171,7 +171,7 @@ func completeServer(command *cobra.Command, args []string, prefix string) ([]str
 		return setKind.complete(command, args, prefix)
 	}
 	name := func(server api.Server) string { return set + "/" + server.Name }
-	return completeFrom(command, prefix, name, func(ctx context.Context, c *client.Client) (api.List[api.Server], error) {
-		return c.ServerPage(ctx, set, api.ServerFilter{}, api.Page{}, client.Stale())
+	return completeFrom(command, prefix, name, func(ctx context.Context, c *client.Client, page api.Page) (api.List[api.Server], error) {
+		return c.ServerPage(ctx, set, api.ServerFilter{}, page, client.Stale())
 	})
 }

@@ -20,3 +20,15 @@ export async function read(path, parameters = {}) {
   if (!response.ok) throw new Refusal(answer.error);
   return answer;
 }
+
+// readList reads a list's first limit items, or all of them. A page may end early, so that can take several.
+export async function readList(path, { limit, ...filters } = {}) {
+  const items = [];
+  let next = "";
+  do {
+    const page = await read(path, { ...filters, limit: limit ? limit - items.length : "", cursor: next });
+    items.push(...page.items);
+    next = page.next;
+  } while (next && items.length < (limit ?? Infinity));
+  return { items, next };
+}

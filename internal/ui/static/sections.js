@@ -1,5 +1,5 @@
 // A section loads what it needs, given its form's fields and its limit, and draws that.
-import { read } from "./client.js";
+import { read, readList } from "./client.js";
 import { button, counted, element, note, number, table, toned } from "./dom.js";
 import { gauge, portPicture } from "./pictures.js";
 
@@ -22,7 +22,7 @@ const cluster = {
 
 const ranges = {
   async load() {
-    const [list, usage] = await Promise.all([read("ranges"), read("usage", { limit: 1 })]);
+    const [list, usage] = await Promise.all([readList("ranges"), read("usage", { limit: 1 })]);
     const portsOf = new Map(list.items.map((range) => [range.name, range.ports]));
     return { leases: usage.leases, nodes: usage.matching, items: usage.ranges.map((range) => ({ ...range, ports: portsOf.get(range.name) })) };
   },
@@ -66,7 +66,7 @@ const leases = {
   async load({ port, node, id }, limit) {
     // Every node knows what services hold, so without one any name will do.
     const [list, state] = await Promise.all([
-      read("leases", { port, node, id, limit }),
+      readList("leases", { port, node, id, limit }),
       port && read(`nodes/${encodeURIComponent(node || "any")}/ports/${encodeURIComponent(port)}`),
     ]);
     const service = state.holders?.find((holder) => !holder.protocol)?.holder;
@@ -94,7 +94,7 @@ function eventsOf({ name, events }) {
 function objects(kind, headings, cellsOf) {
   const nameOf = (object) => [object.name, object.deleting && toned("warn", " deleting")];
   return {
-    load: (_, limit) => read(`${kind}s`, { limit }),
+    load: (_, limit) => readList(`${kind}s`, { limit }),
     draw: ({ items }) => [
       table(["Name", ...headings, "Events"], items.map((object) => [nameOf(object), ...cellsOf(object), eventsOf(object)]), `No ${kind}.`),
     ],
