@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"cmp"
+	"context"
 	"encoding/base64"
 	"iter"
 	"slices"
@@ -15,16 +17,30 @@ type Window struct {
 	// After is the key of the last item of the page before.
 	After string `json:"after"`
 	Size  int    `json:"size"`
+	// Bytes ends a part early. Zero stands for partBytes.
+	Bytes int `json:"bytes,omitzero"`
 }
 
-// WindowOf reads a page's cursor.
-func WindowOf(page api.Page) (Window, error) {
+// MaxPageBytes bounds what all groups together gather for a page, give or take an item each.
+const MaxPageBytes = 8 << 20
+
+type pageBytesKey struct{}
+
+// WithPageBytes returns a context whose lists gather about that many bytes for a page, not [MaxPageBytes].
+func WithPageBytes(ctx context.Context, bytes int) context.Context {
+	return context.WithValue(ctx, pageBytesKey{}, bytes)
+}
+
+// WindowOf reads a page's cursor, and shares its bytes among the groups that will be asked.
+func WindowOf(ctx context.Context, page api.Page, groups int) (Window, error) {
 	after, err := base64.RawURLEncoding.DecodeString(page.Cursor)
 	key, marked := strings.CutPrefix(string(after), cursorMark)
 	if page.Cursor != "" && (err != nil || !marked) {
 		return Window{}, api.Invalidf("cursor", "must be the next of an earlier page, unchanged")
 	}
-	return Window{After: key, Size: page.Size()}, nil
+	bytes, _ := ctx.Value(pageBytesKey{}).(int)
+	share := cmp.Or(bytes, MaxPageBytes) / groups
+	return Window{After: key, Size: page.Size(), Bytes: min(max(share, 1), partBytes)}, nil
 }
 
 // cursorMark tells a cursor from other text that happens to be base64.
@@ -47,7 +63,7 @@ type Part[T any] struct {
 func NewPart[T any](items iter.Seq[T], weigh func(*T) int, window Window, version uint64) Part[T] {
 	part, bytes := Part[T]{Version: version}, 0
 	for item := range items {
-		if part.More = len(part.Items) == window.Size || bytes > partBytes; part.More {
+		if part.More = len(part.Items) == window.Size || bytes > cmp.Or(window.Bytes, partBytes); part.More {
 			break
 		}
 		part.Items = append(part.Items, item)

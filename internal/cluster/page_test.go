@@ -22,7 +22,7 @@ func TestPagesHaveEveryItemOnceAndInOrder(t *testing.T) {
 
 		var got []string
 		for page, more := (api.Page{Limit: 1 + random.IntN(20)}), true; more; {
-			window, err := WindowOf(page)
+			window, err := WindowOf(WithPageBytes(t.Context(), random.IntN(MaxPageBytes)), page, len(groups))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -29,6 +29,9 @@ func (g *gate) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
 		return api.Errorf(api.ErrForbidden, "a page of another origin may not change anything; send the request from a program, not a browser")
 	}
 	bearer, err := g.identify(&c.Request.Header)
+	if bearer != nil {
+		connOf(c).stopBeingAnonymous()
+	}
 	switch {
 	case bearer == nil && err == nil:
 		return g.checkHost(c.Request.Header.Host())

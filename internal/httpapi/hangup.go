@@ -1,9 +1,15 @@
 package httpapi
 
 import (
+	"context"
 	"os"
 	"time"
+
+	"github.com/portd/portd/api"
 )
+
+// hangUpPeriod is how often a long read looks whether its client is still there.
+const hangUpPeriod = 100 * time.Millisecond
 
 // longAgo is a deadline that ends a read at once.
 var longAgo = time.Unix(1, 0)
@@ -51,6 +57,25 @@ func (s *socket) hungUp() bool {
 func (s *socket) showsHangUp(fd uintptr) bool {
 	closed, unread := probe(int(fd))
 	return closed || unread && s.encrypted()
+}
+
+// whileConnected calls read with a context that ends soon after the client hangs up.
+// A quick read costs no system call, and is answered even if the client has closed its sending side.
+func (s *socket) whileConnected(ctx context.Context, read func(context.Context) error) error {
+	reading, cancel := context.WithCancel(ctx)
+	defer cancel()
+	looking := time.AfterFunc(hangUpPeriod, func() {
+		defer cancel()
+		for reading.Err() == nil && !s.hungUp() {
+			time.Sleep(hangUpPeriod)
+		}
+	})
+	defer looking.Stop()
+	err := read(reading)
+	if err != nil && reading.Err() != nil && ctx.Err() == nil {
+		return api.Errorf(api.ErrUnavailable, "the read was stopped, as its client closed the connection; keep it open until the answer")
+	}
+	return err
 }
 
 // onHangUp calls gone if the client closes its connection before stop is called.

@@ -10,17 +10,14 @@ import (
 	"github.com/portd/portd/api"
 )
 
-func (h handlers) listLeases(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Lease], err error) {
+func (h handlers) listLeases(ctx context.Context, c *fasthttp.RequestCtx) error {
 	filter, err := leaseFilterOf(c.QueryArgs())
 	if err != nil {
-		return list, err
+		return err
 	}
-	page, err := pageOf(c.QueryArgs())
-	if err != nil {
-		return list, err
-	}
-	read := func(ctx context.Context) (api.List[api.Lease], error) { return h.Leases.List(ctx, filter, page) }
-	return watched(ctx, h, c, h.Leases.Subject(filter.Node), read, listVersion)
+	return writeList(ctx, h, c, h.Leases.Subject(filter.Node), func(ctx context.Context, page api.Page) (api.List[api.Lease], error) {
+		return h.Leases.List(ctx, filter, page)
+	})
 }
 
 // leaseFilterOf refuses an empty filter, which is more often an unset variable

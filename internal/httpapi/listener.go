@@ -8,12 +8,14 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/portd/portd/internal/auth"
 )
 
 const (
 	// maxConnections bounds the buffers and goroutines of clients.
 	maxConnections = 65536
-	// acceptPause spaces out tries while the process has no descriptor to spare.
+	// acceptPause spaces out tries while there is no descriptor or slot to spare.
 	acceptPause = 10 * time.Millisecond
 	// backlogDrain is ample time to accept and read all that waits in the backlog.
 	backlogDrain = 2 * time.Second
@@ -31,9 +33,13 @@ func descriptors() int64 {
 // listener bounds connections, and mends how fasthttp accepts and ends them.
 type listener struct {
 	net.Listener
-	tls    *tls.Config // or nil
-	stalls *stalls
-	// slots has a token for each connection. Without one, a client waits in the backlog.
+	tls     *tls.Config // or nil
+	stalls  *stalls
+	answers *answers
+	// hasTokens says that a connection is anonymous until it has shown one.
+	hasTokens bool
+	anonymous anonymous
+	// slots has a token for each connection. Without one, a client waits.
 	slots   chan struct{}
 	closed  chan struct{}
 	closing sync.Once
@@ -45,40 +51,64 @@ type listener struct {
 }
 
 // newListener leaves an eighth of the process's descriptors to its files and peers.
-func newListener(accepting net.Listener, config *tls.Config, stalls *stalls) *listener {
+func newListener(accepting net.Listener, secrets *auth.Secrets, stalls *stalls, answers *answers) *listener {
 	return &listener{
-		Listener: accepting, tls: config, stalls: stalls, closed: make(chan struct{}),
+		Listener: accepting, tls: secrets.APITLS(), hasTokens: secrets.Tokens() != nil,
+		stalls: stalls, answers: answers, closed: make(chan struct{}),
 		slots: make(chan struct{}, min(maxConnections, descriptors()/8*7)),
 	}
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case l.slots <- struct{}{}:
-	default:
-		select {
-		case l.slots <- struct{}{}:
-			l.lateUntil = time.Now().Add(backlogDrain)
-		case <-l.closed:
-			return l.Listener.Accept() // for its error
-		}
-	}
 	accepted, err := l.Listener.Accept()
 	// fasthttp would stop serving for good. The client waits in the backlog instead.
 	for errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		l.makeRoom()
 		time.Sleep(acceptPause)
 		accepted, err = l.Listener.Accept()
 	}
 	if err != nil {
-		<-l.slots
 		return nil, err
+	}
+	if !l.takeSlot() {
+		_ = accepted.Close()
+		return l.Listener.Accept() // for its error
 	}
 	s := &socket{TCPConn: accepted.(*net.TCPConn), listener: l, lateUntil: l.lateUntil}
 	l.silent.Store(s, nil)
-	if l.tls != nil {
-		return &conn{Conn: tls.Server(s, l.tls), socket: s}, nil
+	c := &conn{Conn: s, socket: s, anonymous: l.hasTokens}
+	if c.anonymous {
+		l.anonymous.add(s)
 	}
-	return &conn{Conn: s, socket: s}, nil
+	if l.tls != nil {
+		c.Conn = tls.Server(s, l.tls)
+	}
+	return c, nil
+}
+
+// takeSlot returns false if the listener is closed before there is one.
+func (l *listener) takeSlot() bool {
+	select {
+	case l.slots <- struct{}{}:
+		return true
+	default:
+	}
+	for {
+		l.makeRoom()
+		select {
+		case l.slots <- struct{}{}:
+			return true
+		case <-l.closed:
+			return false
+		case <-time.After(acceptPause):
+		}
+	}
+}
+
+// makeRoom is called for as long as clients have to wait.
+func (l *listener) makeRoom() {
+	l.lateUntil = time.Now().Add(backlogDrain)
+	l.anonymous.closeOne()
 }
 
 func (l *listener) Close() error {

@@ -43,7 +43,7 @@ func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams
 	}
 	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
 	return []route{
-		{method: get, path: all, op: "list_" + o.kind + "s", needs: auth.Read, params: listParams(), handle: answering(o.list)},
+		{method: get, path: all, op: "list_" + o.kind + "s", needs: auth.Read, params: listParams(), handle: o.list},
 		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, params: watchParams(), handle: getOne},
 		{method: put, path: one, op: "put_" + o.kind, needs: writer, handle: putOne},
 		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, handle: patchOne},
@@ -51,13 +51,8 @@ func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams
 	}
 }
 
-func (o collection[T]) list(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[T], _ error) {
-	page, err := pageOf(c.QueryArgs())
-	if err != nil {
-		return list, err
-	}
-	read := func(ctx context.Context) (api.List[T], error) { return o.feature.List(ctx, page) }
-	return watched(ctx, o.handlers, c, o.feature.Subject(""), read, listVersion)
+func (o collection[T]) list(ctx context.Context, c *fasthttp.RequestCtx) error {
+	return writeList(ctx, o.handlers, c, o.feature.Subject(""), o.feature.List)
 }
 
 func (o collection[T]) get(ctx context.Context, c *fasthttp.RequestCtx) (object T, _ error) {

@@ -22,7 +22,7 @@ type route struct {
 	op string
 	// needs is the role that a token must have. A route without one is for admins alone.
 	needs auth.Role
-	// urgent lets a write in under any load, as it keeps something alive.
+	// urgent lets a request in under any load, as it keeps something alive or shows that load.
 	urgent bool
 	// params are the query parameters that the route takes. Any other is
 	// refused, unless anyParams: a misspelt filter must not widen an answer.
@@ -40,6 +40,7 @@ type handlers struct {
 	Features
 	waiters, watches *waits
 	load             *load
+	reads            *reads
 }
 
 func (h handlers) routes() []route {
@@ -58,27 +59,27 @@ func (h handlers) routes() []route {
 	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent, "force"), placements.routes(auth.App),
 		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"))
 	return slices.Concat(objects, []route{
-		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: answering(h.listServers)},
+		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: h.listServers},
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
 		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},
 		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: withBody(h.Sets.Claim)},
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
-		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: answering(h.listStandings)},
+		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 
 		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: hot(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
 		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: hot(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
 		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)},
 		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: hot(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
-		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: withBody(h.Leases.Fit)},
-		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: answering(h.getUsage)},
-		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: answering(h.listLeases)},
+		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
+		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
+		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: h.listLeases},
 		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
 		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(withoutSettings(withName(h.Nodes.Heartbeat)))},
 
 		{method: get, path: "/v1/cluster", op: "get_cluster", needs: auth.Read, params: readParams(), handle: plain(h.Members.Describe)},
 		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", needs: auth.Admin, slow: true, handle: withName(h.Members.Remove)},
-		{method: get, path: "/v1/cluster/verify", op: "verify", needs: auth.Read, slow: true, handle: plain(h.Members.Verify)},
+		{method: get, path: "/v1/cluster/verify", op: "verify", needs: auth.Read, slow: true, handle: untilHangUp(plain(h.Members.Verify))},
 		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", needs: auth.Admin, slow: true, handle: h.snapshot},
 		{method: post, path: "/v1/cluster/resume", op: "resume", needs: auth.Admin, handle: withoutSettings(plain(h.Backups.Resume))},
 	})
@@ -91,7 +92,7 @@ func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) 
 		{method: get, path: "/ui/{file}", op: "page_file", needs: auth.Anybody, anyParams: true, handle: pageFile},
 		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(obstacle))},
 		{method: get, path: "/livez", op: "livez", needs: auth.Anybody, anyParams: true, handle: answering(live)},
-		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, anyParams: true, handle: scrape(registry)},
+		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, urgent: true, anyParams: true, handle: scrape(registry)},
 		{method: get, path: "/openapi.json", op: "openapi", needs: auth.Read, handle: openAPI},
 		{method: get, path: "/debug/pprof/{profile:*}", op: "profile", needs: auth.Admin, anyParams: true, handle: profiles()},
 	}
@@ -120,6 +121,8 @@ func watchParams(own ...string) []string { return readParams(append(own, "after"
 func listParams(filters ...string) []string {
 	return watchParams(append(filters, "limit", "cursor")...)
 }
+
+func (r *route) changesNothing() bool { return r.method == get || r.needs == auth.Read }
 
 func (r *route) checkParams(query *fasthttp.Args) error {
 	if r.anyParams || query.Len() == 0 {

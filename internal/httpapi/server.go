@@ -5,14 +5,11 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -66,6 +63,7 @@ type Server struct {
 	gate      gate
 	load      load
 	bodies    bodies
+	answers   answers
 	metrics   *metrics
 	deadlines deadlines
 	stalls    *stalls
@@ -101,6 +99,7 @@ func New(config Config) *Server {
 	s.http = &fasthttp.Server{
 		Handler:                      s.dispatch,
 		HeaderReceived:               s.bodies.expect,
+		ConnState:                    noteState,
 		ErrorHandler:                 s.refuseUnreadable,
 		Logger:                       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		SecureErrorLogMessage:        true, // else it quotes a broken request, token and all
@@ -125,11 +124,14 @@ func (s *Server) dispatch(c *fasthttp.RequestCtx) {
 
 // Attach starts to serve the features.
 func (s *Server) Attach(features Features) {
-	h := handlers{Features: features, load: &s.load}
+	h := handlers{Features: features, load: &s.load, reads: newReads(&s.answers)}
 	h.waiters, h.watches = newWaits()
 	s.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "portd_watches", Help: "Watches that wait through this member."},
 		func() float64 { return float64(h.watches.count.Load()) }))
+	s.registry.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "portd_answer_bytes", Help: "Memory of large answers that wait for their clients to read them."},
+		s.answers.heldBytes))
 	s.route(h.routes(), features.Ready, notFound)
 }
 
@@ -154,7 +156,7 @@ func (s *Server) Serve(accepting net.Listener) error {
 	stop := make(chan struct{})
 	defer close(stop)
 	go s.stalls.watch(stop)
-	return s.http.Serve(newListener(accepting, s.gate.secrets.APITLS(), s.stalls))
+	return s.http.Serve(newListener(accepting, s.gate.secrets, s.stalls, &s.answers))
 }
 
 // Shutdown stops listening, and waits for the requests in flight until ctx ends.
@@ -212,42 +214,8 @@ func (s *Server) handle(start time.Time, r *route, c *fasthttp.RequestCtx) (err 
 			return err
 		}
 	}
-	return r.handle(ctx, c)
-}
-
-// refuseUnreadable answers what fasthttp could not read as a request.
-func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
-	refusal := api.Errorf(api.ErrInvalid, "the request is not valid HTTP/1.1, or did not arrive in time")
-	socket := connOf(c).socket
-	large := s.bodies.arrived(c)
-	if large != nil {
-		large.keep(0)
+	if err := r.handle(ctx, c); err != nil {
+		return err
 	}
-	if os.IsTimeout(err) && len(c.Request.Header.Host()) == 0 {
-		// It has asked nothing. A pool would take a refusal for the answer to its next request.
-		_ = socket.CloseWrite() // the write that follows fails, and ends the connection
-		return
-	}
-	if errors.Is(err, fasthttp.ErrBodyTooLarge) && large != nil && large.refusal != nil {
-		refusal = api.AsError(large.refusal)
-	} else if errors.Is(err, fasthttp.ErrBodyTooLarge) {
-		refusal = api.Errorf(api.ErrTooLarge, "the body is over %d MiB; send less at a time", api.MaxBodyBytes>>20)
-	} else if _, ok := errors.AsType[*fasthttp.ErrSmallBuffer](err); ok {
-		refusal = api.Errorf(api.ErrInvalid, "the URL and headers are over %d KiB", maxHeaderBytes>>10)
-	}
-	writeError(c, refusal)
-	s.metrics.requests.WithLabelValues("unknown", string(refusal.Code)).Inc()
-	socket.linger.Store(true)
-}
-
-func notFound(_ context.Context, c *fasthttp.RequestCtx) error {
-	return api.Errorf(api.ErrNotFound, "there is no route %.256q; the API's are under /v1, such as POST /v1/allocate", c.URI().PathOriginal())
-}
-
-func methodNotAllowed(_ context.Context, c *fasthttp.RequestCtx) error {
-	// The router always lists OPTIONS, which no route takes.
-	listed := strings.Split(string(c.Response.Header.Peek(fasthttp.HeaderAllow)), ", ")
-	allowed := strings.Join(slices.DeleteFunc(listed, func(method string) bool { return method == fasthttp.MethodOptions }), ", ")
-	c.Response.Header.Set(fasthttp.HeaderAllow, allowed)
-	return api.Errorf(api.ErrMethodNotAllowed, "this route does not take %.16q; use %s", c.Method(), allowed)
+	return connOf(c).countAnswer(c, r.changesNothing() && !r.urgent)
 }

@@ -8,24 +8,21 @@ import (
 	"github.com/portd/portd/api"
 )
 
-func (h handlers) listServers(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Server], _ error) {
+func (h handlers) listServers(ctx context.Context, c *fasthttp.RequestCtx) error {
 	set, err := pathName(c)
 	if err != nil {
-		return list, err
+		return err
 	}
 	query := c.QueryArgs()
 	for _, key := range []string{"state", "node"} {
 		if query.Has(key) && len(query.Peek(key)) == 0 {
-			return list, api.Invalidf(key, "is empty; leave it out to list every server")
+			return api.Invalidf(key, "is empty; leave it out to list every server")
 		}
 	}
-	page, err := pageOf(query)
-	if err != nil {
-		return list, err
-	}
 	filter := api.ServerFilter{State: api.ServerState(query.Peek("state")), Node: string(query.Peek("node"))}
-	read := func(ctx context.Context) (api.List[api.Server], error) { return h.Sets.Servers(ctx, set, filter, page) }
-	return watched(ctx, h, c, h.Sets.Subject(set), read, listVersion)
+	return writeList(ctx, h, c, h.Sets.Subject(set), func(ctx context.Context, page api.Page) (api.List[api.Server], error) {
+		return h.Sets.Servers(ctx, set, filter, page)
+	})
 }
 
 func serverInPath(c *fasthttp.RequestCtx) (set, server string, err error) {

@@ -18,7 +18,13 @@ func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.S
 	if err != nil {
 		return api.Service{}, err
 	}
-	read := func(ctx context.Context) (api.Service, error) { return h.Services.Get(ctx, name) }
+	read := func(ctx context.Context) (service api.Service, _ error) {
+		err := inTurn(ctx, c, h.reads.scans, func(ctx context.Context) (err error) {
+			service, err = h.Services.Get(ctx, name)
+			return err
+		})
+		return service, err
+	}
 	service, err := read(ctx)
 	if err != nil || service.Version != watch.After {
 		return service, err
@@ -40,11 +46,6 @@ func (h handlers) report(ctx context.Context, c *fasthttp.RequestCtx) (api.Servi
 	return h.Services.Report(ctx, name, report)
 }
 
-func (h handlers) listStandings(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Standing], _ error) {
-	page, err := pageOf(c.QueryArgs())
-	if err != nil {
-		return list, err
-	}
-	read := func(ctx context.Context) (api.List[api.Standing], error) { return h.Nodes.Standings(ctx, page) }
-	return watched(ctx, h, c, h.Nodes.StandingsSubject(), read, listVersion)
+func (h handlers) listStandings(ctx context.Context, c *fasthttp.RequestCtx) error {
+	return writeList(ctx, h, c, h.Nodes.StandingsSubject(), h.Nodes.Standings)
 }

@@ -27,6 +27,7 @@ type socket struct {
 	lateUntil      time.Time
 	spoke          bool // only the reading goroutine uses it
 	linger, closed atomic.Bool
+	entry          anonymousEntry
 }
 
 func (s *socket) encrypted() bool { return s.listener.tls != nil }
@@ -42,6 +43,13 @@ func (s *socket) Read(p []byte) (int, error) {
 		}
 	}
 	return n, err
+}
+
+// abort resets the connection, so that the kernel too drops what it has not sent.
+// The goroutine that serves it then fails, and calls Close.
+func (s *socket) abort() {
+	_ = s.SetLinger(0) // both fail only if it is closed already
+	_ = s.TCPConn.Close()
 }
 
 // Close reads to the end first, if linger is set. To close a socket with unread

@@ -112,11 +112,12 @@ func (l *Leases) Subject(node string) cluster.Subject {
 // List returns a page of the leases that match filter, whose node, if it has
 // one, must be normalized.
 func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page) (api.List[api.Lease], error) {
-	window, err := cluster.WindowOf(page)
+	shards := l.cluster.ShardsOf(filter.Node)
+	window, err := cluster.WindowOf(ctx, page, len(shards))
 	if err != nil {
 		return api.List[api.Lease]{}, err
 	}
-	parts, err := l.list.Gather(ctx, l.cluster.ShardsOf(filter.Node), listQuestion{filter, window})
+	parts, err := l.list.Gather(ctx, shards, listQuestion{filter, window})
 	return cluster.MergeParts(parts, window, func(lease *api.Lease) string { return lease.Node + keySeparator + lease.ID }), err
 }
 
@@ -134,9 +135,12 @@ func weigh(lease *api.Lease) int {
 	return bytes
 }
 
+// labelWeight stands for a label's punctuation in JSON, and its place in a map.
+const labelWeight = 32
+
 func weighLabels(labels map[string]string) (bytes int) {
 	for key, value := range labels {
-		bytes += len(key) + len(value)
+		bytes += labelWeight + len(key) + len(value)
 	}
 	return bytes
 }

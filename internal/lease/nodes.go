@@ -62,7 +62,7 @@ func (n *Nodes) Get(ctx context.Context, name string) (api.Node, error) {
 
 // List returns a page of the nodes.
 func (n *Nodes) List(ctx context.Context, page api.Page) (api.List[api.Node], error) {
-	window, err := cluster.WindowOf(page)
+	window, err := cluster.WindowOf(ctx, page, len(n.cluster.Shards()))
 	if err != nil {
 		return api.List[api.Node]{}, err
 	}

@@ -15,7 +15,7 @@ func (n *Nodes) StandingsSubject() cluster.Subject {
 
 // Standings returns a page of the registered nodes' standings.
 func (n *Nodes) Standings(ctx context.Context, page api.Page) (api.List[api.Standing], error) {
-	window, err := cluster.WindowOf(page)
+	window, err := cluster.WindowOf(ctx, page, len(n.cluster.Shards()))
 	if err != nil {
 		return api.List[api.Standing]{}, err
 	}

@@ -70,7 +70,7 @@ func (s *Store[T]) GetMany(ctx context.Context, names []string) ([]Stored[T], er
 
 // List returns a page of the objects, in name order.
 func (s *Store[T]) List(ctx context.Context, page api.Page) (api.List[Stored[T]], error) {
-	window, err := cluster.WindowOf(page)
+	window, err := cluster.WindowOf(ctx, page, len(s.groupsOf("")))
 	if err != nil {
 		return api.List[Stored[T]]{}, err
 	}

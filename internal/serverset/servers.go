@@ -44,7 +44,7 @@ type serversQuestion struct {
 
 // Servers returns a page of a set's servers.
 func (s *Sets) Servers(ctx context.Context, set string, filter api.ServerFilter, page api.Page) (list api.List[api.Server], _ error) {
-	window, err := cluster.WindowOf(page)
+	window, err := cluster.WindowOf(ctx, page, 1)
 	if err := cmp.Or(filter.Normalize(), err); err != nil {
 		return list, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -137,4 +138,22 @@ func TestThePageStaysSmallWithTenThousandNodes(t *testing.T) {
 	page.tabTo("input[name=contains]")
 	page.press("N4321")
 	page.waitFor("#nodes", "n4321", "!n9999")
+}
+
+func TestThePageFollowsShortPages(t *testing.T) {
+	m := portdtest.Serve(t, "--shards", "32") // which leaves each a small share of a page
+	var ops []api.BatchOp
+	for i := range 100 {
+		labels := api.Labels{"text": strings.Repeat("v ", 2000)}
+		ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: "n1", ID: fmt.Sprintf("lease-%02d", i), Ports: []api.Port{{}}, Labels: labels}})
+	}
+	must(m.Batch(ops...))(t)
+	portdtest.Equal(t, "the first page is short", must(m.LeasePage(""))(t).Next != "", true)
+	page := open(t, m)
+	for _, last := range []string{"lease-11", "lease-47"} {
+		page.waitFor("#leases", last)
+		page.tabTo("#leases [data-key='/more']")
+		page.press("\r")
+	}
+	page.waitFor("#leases", "lease-00", "lease-99", "!Show more")
 }
