@@ -33,9 +33,11 @@ var roles = []role{
 	// A reader that soon gives up keeps asking a leader that is frozen or cut
 	// off, so some reads begin after its successor has answered writes.
 	{choose: (*workload).chooseRead, pause: 20 * time.Millisecond, patience: 200 * time.Millisecond},
-	// What this writer gave up on may land long after its repeat.
-	{choose: (*workload).chooseWrite, writes: true, repeats: true, pause: 100 * time.Millisecond, patience: 400 * time.Millisecond},
 }
+
+// repeater gives up on a write, which may then land long after its repeat. Each shard has only one,
+// which goes from member to member, since every write in flight can double the checker's work.
+var repeater = role{choose: (*workload).chooseWrite, writes: true, repeats: true, pause: 20 * time.Millisecond, patience: 400 * time.Millisecond}
 
 // failurePause keeps the clients of a dead member from spinning.
 const failurePause = 20 * time.Millisecond
@@ -62,12 +64,17 @@ type workload struct {
 
 func newWorkload(t *testing.T, cluster portdtest.Cluster, history *history, random *rand.Rand) *workload {
 	w := &workload{t: t, cluster: cluster, history: history, stop: func() {}}
+	add := func(role role, member int, lane *lane) {
+		own := rand.New(rand.NewPCG(random.Uint64(), 0))
+		w.clients = append(w.clients, &client{role: role, id: len(w.clients), member: member, lane: lane, random: own})
+	}
 	for shard := range shards {
-		w.lanes = append(w.lanes, &lane{shard: shard})
+		l := &lane{shard: shard}
+		w.lanes = append(w.lanes, l)
+		add(repeater, 0, l)
 		for member := range cluster {
 			for _, role := range roles {
-				own := rand.New(rand.NewPCG(random.Uint64(), 0))
-				w.clients = append(w.clients, &client{role: role, id: len(w.clients), member: member, lane: w.lanes[shard], random: own})
+				add(role, member, l)
 			}
 		}
 	}
@@ -89,6 +96,9 @@ func (w *workload) start() {
 
 func (w *workload) run(ctx context.Context, c *client) {
 	for ctx.Err() == nil {
+		if c.repeats {
+			c.member = c.random.IntN(len(w.cluster))
+		}
 		target := c.lane.next()
 		o := w.perform(c, target, c.choose(w, c.random, target))
 		if c.repeats && errors.Is(o.err, context.DeadlineExceeded) {
