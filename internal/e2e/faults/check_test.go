@@ -46,6 +46,9 @@ func step(state, input, output any) (legal bool, next any) {
 func checkLinearizable(t *testing.T, h *history) {
 	t.Helper()
 	byNode := byNode(h.operations)
+	if len(byNode) == 0 {
+		return
+	}
 	began := time.Now()
 	for _, name := range slices.Sorted(maps.Keys(byNode)) {
 		switch judge(byNode[name]) {

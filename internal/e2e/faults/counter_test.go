@@ -22,6 +22,8 @@ type count struct {
 	outcome
 	server    string
 	increment bool
+	// restored marks the score with which a restored cluster began.
+	restored bool
 	// base is the score at the version that an increment names.
 	base int64
 	// shown is the score in the answer.
@@ -69,11 +71,13 @@ func scoreOf(s api.Server) int64 { return s.Counters[scoreCounter].Count }
 func (h *history) addCount(c count) { h.update(func() { h.counts = append(h.counts, c) }) }
 
 func (h *history) addScores(c census) {
-	for _, s := range c.servers {
-		if s.Set == lastingSet {
-			h.addCount(count{outcome: outcome{span: c.span}, server: s.Name, shown: scoreOf(s)})
-		}
+	for _, s := range c.scored() {
+		h.addCount(count{outcome: outcome{span: c.span}, server: s.Name, shown: scoreOf(s)})
 	}
+}
+
+func (c census) scored() []api.Server {
+	return slices.DeleteFunc(slices.Clone(c.servers), func(s api.Server) bool { return s.Set != lastingSet })
 }
 
 // judgeCounts returns the first anomaly of each server.
@@ -110,6 +114,8 @@ func judgeScore(counts []count) error {
 	for _, m := range moments {
 		c := counts[m.index]
 		switch {
+		case c.restored:
+			least, most = c.shown, c.shown
 		case !m.ends:
 			leastAtStart[m.index] = least
 			if c.increment && (c.err == nil || inDoubt(c.err)) {

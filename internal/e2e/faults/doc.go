@@ -1,5 +1,5 @@
 // Package faults tests portd's promises on clusters of real processes, while
-// members are killed, frozen, cut off and upgraded.
+// members are killed, frozen, cut off, upgraded and restored from a backup.
 //
 // Clients send requests through every member and record a history, while a
 // nemesis injects faults. Some clients hang up early, and repeat elsewhere.

@@ -82,7 +82,18 @@ func putAndDelete(ctx context.Context, via *portdtest.Client, path string, objec
 // put stores an object, from the test's goroutine.
 func (r *round) put(path string, object any) {
 	r.t.Helper()
+	portdtest.Must(operate[struct{}](r, http.MethodPut, path, object))(r.t)
+}
+
+// operate repeats a request from the test's goroutine, until it is granted or refused for good.
+func operate[A any](r *round, method, path string, body any) (answer A, err error) {
+	r.t.Helper()
 	portdtest.Eventually(r.t, func() error {
-		return portdtest.ErrorOf(call[struct{}](r.t.Context(), r.cluster[0].Client, http.MethodPut, path, object))
+		answer, err = call[A](r.t.Context(), r.cluster[0].Client, method, path, body)
+		if notApplied(err) || inDoubt(err) {
+			return err
+		}
+		return nil
 	})
+	return answer, err
 }
