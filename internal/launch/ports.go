@@ -1,9 +1,11 @@
 // Package launch is what portd run and portd agent share: how a command is
-// told its ports, tied to its parent, and found to have ended.
+// told its ports, and how it and all that it starts are signalled and awaited.
 package launch
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,11 +33,12 @@ func named(ports []api.Port) []api.Port {
 }
 
 // Expand replaces each {NAME} in a command with the number of that port of a
-// lease, or the first of its block. Other braces stay as they are.
+// lease, or the first of its block. Other braces stay as they are, and so does a shell's ${NAME}.
 func Expand(command []string, ports []api.Port) []string {
 	var pairs []string
 	for _, port := range named(ports) {
-		pairs = append(pairs, "{"+port.Name+"}", strconv.Itoa(port.HostPort))
+		placeholder := "{" + port.Name + "}"
+		pairs = append(pairs, "$"+placeholder, "$"+placeholder, placeholder, strconv.Itoa(port.HostPort))
 	}
 	replacer := strings.NewReplacer(pairs...)
 	expanded := make([]string, len(command))
@@ -43,6 +46,28 @@ func Expand(command []string, ports []api.Port) []string {
 		expanded[i] = replacer.Replace(arg)
 	}
 	return expanded
+}
+
+// wordInBraces also takes the character before it that makes it another program's: ${NAME}, %{NAME} or {{NAME}}.
+var wordInBraces = regexp.MustCompile(`[$%{]?\{\pL[\pL\pN_.-]*\}`)
+
+// CheckPlaceholders names each {NAME} in a command that [Expand] would leave.
+// That is worth only a warning, as the braces may be the command's own.
+func CheckPlaceholders(command []string, ports []api.Port) error {
+	var unknown, known []string
+	for _, word := range wordInBraces.FindAllString(strings.Join(Expand(command, ports), " "), -1) {
+		if strings.LastIndex(word, "{") == 0 && !slices.Contains(unknown, word) {
+			unknown = append(unknown, word)
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	for _, port := range named(ports) {
+		known = append(known, "{"+port.Name+"}")
+	}
+	return fmt.Errorf("%s names no port, and is passed as it is; the named ports are: %s",
+		strings.Join(unknown, " or "), cmp.Or(strings.Join(known, " "), "none"))
 }
 
 // Environment returns PORT for the first port of a lease, and PORT_NAME for each named one.

@@ -18,10 +18,20 @@ var leased = []api.Port{
 }
 
 func TestExpand(t *testing.T) {
-	got := Expand([]string{"{dns}", "-p={dns-udp},{Rtp.v2é}", `{"port":{dns}}`, "{} {inner} {DNS} $PORT"}, leased)
-	want := []string{"7004", "-p=7004,7002", `{"port":7004}`, "{} {inner} {DNS} $PORT"}
+	got := Expand([]string{"{dns}", "-p={dns-udp},{Rtp.v2é}", `{"port":{dns}}`, "{} {inner} {DNS} $PORT", "${dns}{dns} ${x:-{dns}}"}, leased)
+	want := []string{"7004", "-p=7004,7002", `{"port":7004}`, "{} {inner} {DNS} $PORT", "${dns}7004 ${x:-7004}"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestPlaceholdersThatNameNoPort(t *testing.T) {
+	if err := CheckPlaceholders([]string{"{dns}", `${x} %{http_code} {{name}} {} {1} {a,b} {"a":1} {print $1}`}, leased); err != nil {
+		t.Error(err)
+	}
+	err := CheckPlaceholders([]string{"-p={dsn}", "{dsn}{inner}"}, leased)
+	if err == nil || !strings.HasPrefix(err.Error(), "{dsn} or {inner} names no port") || !strings.HasSuffix(err.Error(), " {dns}") {
+		t.Errorf("got %v", err)
 	}
 }
 
