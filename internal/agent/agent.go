@@ -55,6 +55,8 @@ type agent struct {
 	joins   atomic.Int64
 	// cluster is the id of the one that knows the servers. It is guarded by joining.
 	cluster string
+	// warned says that the command's unknown placeholders have been logged.
+	warned atomic.Bool
 	// complained is when a failure was last logged, in Unix seconds.
 	complained atomic.Int64
 }

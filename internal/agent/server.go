@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/agent/keeper"
 )
 
 const (
@@ -37,6 +36,11 @@ type server struct {
 	// wanted ends with errStopping, errLost, or the agent.
 	wanted  context.Context
 	dismiss context.CancelCauseFunc
+	// leased ends once the lease has gone, even after it was stopping.
+	leased    context.Context
+	loseLease context.CancelFunc
+	// ran says that a process was started, or was about to be.
+	ran bool
 	// busy says that another process has one of the ports.
 	busy bool
 	// unwritten has an element when the record in memory is newer than that on disk.
@@ -46,6 +50,7 @@ type server struct {
 func newServer(ctx context.Context, a *agent, name string) *server {
 	s := &server{agent: a, name: name, log: a.Log.With("server", name), unwritten: make(chan struct{}, 1)}
 	s.wanted, s.dismiss = context.WithCancelCause(ctx)
+	s.leased, s.loseLease = context.WithCancel(context.Background())
 	return s
 }
 
@@ -53,6 +58,7 @@ func (s *server) update(leases leasesByServer) {
 	lease, held := leases[s.name]
 	if !held {
 		s.dismiss(errLost)
+		s.loseLease()
 		return
 	}
 	if s.lease.Store(&lease); lease.Stopping {
@@ -66,11 +72,10 @@ func (s *server) lost() bool { return errors.Is(context.Cause(s.wanted), errLost
 func (s *server) tend(ctx context.Context) {
 	defer s.dismiss(nil)
 	var outcome api.ServerState
-	if !s.state.has(s.name) {
+	if s.ran = s.state.has(s.name); !s.ran {
 		outcome = s.begin(s.wanted)
 	}
-	ran := s.state.has(s.name)
-	if ran && outcome == "" {
+	if s.ran && outcome == "" {
 		outcome = s.supervise(ctx)
 	}
 	// The server stays on show as Error or Unhealthy until its set stops it. One that
@@ -78,94 +83,34 @@ func (s *server) tend(ctx context.Context) {
 	if outcome == "" || !errors.Is(s.report(s.wanted, api.ServerChange{State: outcome}), api.ErrNotFound) {
 		<-s.wanted.Done()
 	}
-	if ctx.Err() == nil && (ran || !s.lost()) {
+	if ctx.Err() == nil && !s.ran {
+		s.endStrays(ctx)
+	}
+	if ctx.Err() == nil && (s.ran || !s.lost()) {
 		s.release(ctx)
 	}
 }
 
-// supervise waits for the process to end, and stops it once it is not wanted.
-// It returns the state to report, if any.
-func (s *server) supervise(ctx context.Context) api.ServerState {
-	stored, err := s.state.record(s.name)
-	if err != nil {
-		s.log.Warn("its record is lost, so a restored cluster would not get its lease back", "error", err)
-	}
-	s.records.put(s.name, stored)
-	defer s.records.remove(s.name)
-	running, stopHelpers := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	helpers.Go(func() { s.track(running, stored) })
-	helpers.Go(func() { s.writeRecords(running) })
-	defer helpers.Wait()
-	defer stopHelpers()
-	if young := lasting - time.Since(stored.StartedAt); young > 0 {
-		defer time.AfterFunc(young, s.pace.lasted).Stop()
-	}
-
-	process, exits := s.state.keeper(s.name), make(chan exit, 1)
-	go s.awaitExit(ctx, process, exits)
+// endStrays ends what an earlier agent may have started, before the state directory was lost.
+func (s *server) endStrays(ctx context.Context) {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		s.state.keeper(s.name).EndStrays(min(s.grace(), lostGrace))
+	}()
 	select {
-	case e := <-exits:
-		return s.judge(e, stored.StartedAt)
-	case <-s.wanted.Done():
-	}
-	if ctx.Err() != nil {
-		return ""
-	}
-	grace := s.grace()
-	s.log.Info("stopping the server", "reason", context.Cause(s.wanted), "grace", grace.Round(time.Millisecond))
-	_ = s.retry(ctx, "stop a server", func() error { return process.Stop(grace) })
-	select {
-	case <-exits:
+	case <-ended:
+		s.checkUnbound()
 	case <-ctx.Done():
 	}
-	return ""
 }
 
-// exit is how a process has ended.
-type exit struct {
-	status  int
-	missing bool
-}
-
-// awaitExit cannot be interrupted, so the agent does not wait for it.
-func (s *server) awaitExit(ctx context.Context, process keeper.Dir, exits chan<- exit) {
-	_ = s.retry(ctx, "wait for a server", func() error {
-		status, err := process.Wait()
-		if missing := errors.Is(err, keeper.ErrNoStatus); err == nil || missing {
-			exits <- exit{status, missing}
-			return nil
-		}
-		return err
-	})
-}
-
-func (s *server) judge(e exit, startedAt time.Time) api.ServerState {
-	switch {
-	case e.missing:
-		s.log.Warn("its process is missing")
-	case e.status != 0:
-		s.log.Warn("the server has failed", "status", e.status, "output", s.state.logPath(s.name))
-	default:
-		s.log.Info("the server has ended")
-		return api.ServerShutdown
+// checkUnbound follows an end that no keeper has vouched for. A port that is still bound is freed as busy.
+func (s *server) checkUnbound() {
+	if lease := s.lease.Load(); lease != nil {
+		bound, _ := s.sockets.readNow() // with --ready=self there may be no table
+		s.busy = s.busy || slices.ContainsFunc(lease.Ports, bound.bind)
 	}
-	s.failed(startedAt)
-	return api.ServerUnhealthy
-}
-
-func (s *server) failed(startedAt time.Time) {
-	if delay := s.pace.failed(startedAt, time.Now()); delay > 0 {
-		s.Log.Warn("delaying the next start", "delay", delay)
-	}
-}
-
-func (s *server) grace() time.Duration {
-	if s.lost() {
-		return lostGrace
-	}
-	left := time.Duration(s.lease.Load().ExpiresIn)
-	return left - min(left/4, killMargin)
 }
 
 // report repeats a change until portd has made or refused it.

@@ -53,6 +53,9 @@ func (t *socketTable) read() (sockets, error) {
 	return t.sockets, t.err
 }
 
+// readNow does not make do with an earlier reading.
+func (t *socketTable) readNow() (sockets, error) { return readSockets(t.proc) }
+
 func readSockets(proc string) (bound sockets, _ error) {
 	fs, err := procfs.NewFS(proc)
 	if err != nil {

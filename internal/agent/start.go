@@ -11,7 +11,6 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
-	"github.com/portd/portd/internal/agent/keeper"
 	"github.com/portd/portd/internal/launch"
 )
 
@@ -102,13 +101,17 @@ func (s *server) start(lease api.Lease) error {
 	if err := launch.CheckNames(api.Unresolve(lease.Ports)); err != nil {
 		return err
 	}
+	if warning := launch.CheckPlaceholders(s.Command, lease.Ports); warning != nil && !s.warned.Swap(true) {
+		s.Log.Warn(warning.Error())
+	}
+	s.ran = true
 	log, err := s.state.create(s.name, record{Lease: lease, State: api.ServerStarting, StartedAt: time.Now()})
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	own := []string{"PORTD_SET=" + s.Set, "PORTD_SERVER=" + s.name, "PORTD_ADDR=" + strings.Join(s.Addrs, ",")}
-	return s.state.keeper(s.name).Start(keeper.Command{
+	return s.state.keeper(s.name).Start(launch.Command{
 		Args: launch.Expand(s.Command, lease.Ports),
 		Env:  slices.Concat(os.Environ(), launch.Environment(lease.Ports), own),
 	}, log)

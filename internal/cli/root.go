@@ -39,7 +39,7 @@ func Main() int {
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())
-	root.AddCommand(versionCommand(), keepCommand())
+	root.AddCommand(versionCommand(), keepCommand(), superviseCommand())
 	acceptEarlySwitches(root)
 
 	command, err := root.ExecuteContextC(takeToken(context.Background()))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,8 +25,10 @@ func runCommand() *cobra.Command {
 
 The ports are proved to bind first. The command starts without a shell, with
 {NAME} in its arguments replaced, and with PORT (the first port) and PORT_NAME
-set. It outlives an outage of portd, and is stopped only if its ports have gone
-to someone else. The exit status is the command's, or 125 if run itself failed.
+set. Signals reach all that it starts, and the ports are freed once all of that
+has ended. It outlives an outage of portd, and is stopped only if its ports have
+gone to someone else. The exit status is the command's, or 125 if run itself
+failed.
 
 ` + portHelp,
 		Example: `  portd run --port http -- python3 -m http.server {http}
@@ -59,4 +62,20 @@ to someone else. The exit status is the command's, or 125 if run itself failed.
 	// Flags after the program are its own, even without "--".
 	command.Flags().SetInterspersed(false)
 	return command
+}
+
+// superviseCommand is the parent that run gives its command.
+func superviseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    runner.Verb + " DESCRIPTOR",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: work(func(_ *cobra.Command, args []string) error {
+			descriptor, err := strconv.ParseUint(args[0], 10, 31)
+			if err != nil {
+				return err
+			}
+			return runner.Supervise(int(descriptor))
+		}),
+	}
 }

@@ -1,10 +1,14 @@
 package runner
 
 import (
+	"crypto/rand"
+	"encoding/gob"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,44 +16,95 @@ import (
 	"github.com/portd/portd/internal/launch"
 )
 
-// process is a command that has started. It stays in this process's group, so
-// that a terminal and job control treat the two as one.
+// process is a command under its supervisor.
 type process struct {
-	child *os.Process
-	// exited delivers the exit status, once.
+	orders *gob.Encoder
+	// exited delivers the command's exit status, at most once.
 	exited <-chan int
+	// ended follows that once no process of the tree is left, with an error if the command did not run its course.
+	ended <-chan error
 }
 
 func start(args, environment []string) (process, error) {
-	command := exec.Command(args[0], args[1:]...)
-	command.Env = append(os.Environ(), environment...)
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
-	command.SysProcAttr = launch.DieWithParent()
-
-	started, exited := make(chan error), make(chan int, 1)
+	supervisor, socket, err := startSupervisor()
+	if err != nil {
+		return process{}, err
+	}
+	exited, ended := make(chan int), make(chan error)
+	p := process{gob.NewEncoder(socket), exited, ended}
+	t := task{launch.Command{Args: args, Env: append(os.Environ(), environment...)}, launch.Mark(rand.Text())}
+	_ = p.orders.Encode(t) // the events show a supervisor that has died
 	go func() {
-		runtime.LockOSThread() // for DieWithParent
-		defer runtime.UnlockOSThread()
-		err := command.Start()
-		if started <- err; err == nil {
-			_ = command.Wait() // ProcessState has the outcome
-			exited <- launch.StatusOf(command.ProcessState.Sys().(syscall.WaitStatus))
+		err := follow(gob.NewDecoder(socket), exited)
+		_ = socket.Close()
+		_ = supervisor.Wait() // ProcessState has the outcome
+		if errors.Is(err, errSupervisorLost) {
+			t.Mark.End(0)
+			err = fmt.Errorf("stopped the command: %w (%v)", err, supervisor.ProcessState)
 		}
+		ended <- err
 	}()
-	err := <-started
-	return process{command.Process, exited}, err
+	return p, nil
 }
 
-func (p process) signal(signal os.Signal) {
-	_ = p.child.Signal(signal) // it may have just exited
+func startSupervisor() (*exec.Cmd, *os.File, error) {
+	self, err := launch.Self()
+	if err != nil {
+		return nil, nil, err
+	}
+	// The supervisor inherits its end under the number that it has. ExtraFiles
+	// would put it at 3, over a descriptor that may be meant for the command.
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer syscall.Close(ends[1])
+	syscall.CloseOnExec(ends[0])
+	socket := os.NewFile(uintptr(ends[0]), "the socket of the supervisor")
+	supervisor := &exec.Cmd{
+		Path: self, Args: []string{"portd", Verb, strconv.Itoa(ends[1])}, Env: append(os.Environ(), "GOMAXPROCS=1"),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+	}
+	if err := supervisor.Start(); err != nil {
+		return nil, nil, errors.Join(err, socket.Close())
+	}
+	return supervisor, socket, nil
+}
+
+var errSupervisorLost = errors.New("its supervisor has died")
+
+// follow reads a supervisor's events up to the last.
+func follow(events *gob.Decoder, exited chan<- int) error {
+	for {
+		var e event
+		switch err := events.Decode(&e); {
+		case err != nil:
+			return errSupervisorLost
+		case e.Kind == notStarted:
+			return errors.New("cannot start the command: " + e.Error)
+		case e.Kind == treeEnded:
+			return nil
+		}
+		exited <- e.Status
+	}
+}
+
+// terminate sends SIGTERM to the processes that have had none, and SIGKILL after stopGrace.
+func (p process) terminate() {
+	_ = p.orders.Encode(order{Grace: stopGrace}) // they may have just ended
 }
 
 // pass leaves out what the terminal has sent the command already: many servers
 // take a second Ctrl-C as an order to skip their clean-up.
 func (p process) pass(signal os.Signal) {
 	if typed := signal == syscall.SIGINT || signal == syscall.SIGQUIT; !typed || !inForeground() {
-		p.signal(signal)
+		_ = p.orders.Encode(order{Signal: signal.(syscall.Signal)}) // likewise
 	}
+}
+
+// cancels reports whether a signal asks for the end of the job. SIGHUP often asks for a reload.
+func cancels(signal os.Signal) bool {
+	return signal == syscall.SIGTERM || signal == syscall.SIGINT || signal == syscall.SIGQUIT
 }
 
 func inForeground() bool {

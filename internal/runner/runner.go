@@ -1,10 +1,11 @@
 // Package runner runs a command on ports that portd holds for it.
 //
 // The lease outlives the command: it is taken before the command starts, kept
-// while it runs, and freed after it has exited.
+// while it runs, and freed after it and all that it started have ended.
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,6 +25,8 @@ import (
 const (
 	// stopGrace is how long a command that must stop has from SIGTERM to SIGKILL.
 	stopGrace = 10 * time.Second
+	// noticeDelay is how long run waits for what the command has left behind before it says so.
+	noticeDelay = time.Second
 	// freeTimeout outlasts one member that hangs. After it, the TTL frees the lease.
 	freeTimeout = 8 * time.Second
 )
@@ -58,6 +61,9 @@ func (j Job) Run(ctx context.Context) (status int, err error) {
 		return 0, err
 	}
 
+	if warning := launch.CheckPlaceholders(j.Command, lease.Ports); warning != nil {
+		j.Log.Printf("warning: %v", warning)
+	}
 	command, err := start(launch.Expand(j.Command, lease.Ports), launch.Environment(lease.Ports))
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the command: %w", err)
@@ -70,21 +76,32 @@ func (j Job) Run(ctx context.Context) (status int, err error) {
 	defer holder.Wait()
 	defer stopHolding()
 
-	var kill <-chan time.Time
+	return j.await(command, signals, lost)
+}
+
+// await returns once the command and all that it started have ended. What
+// outlives the command may run on, unless the job has been cancelled.
+func (j Job) await(command process, signals <-chan os.Signal, lost <-chan error) (status int, _ error) {
+	var exited, cancelled bool
+	var stopped error
+	var notice <-chan time.Time
 	for {
 		select {
 		case signal := <-signals:
 			command.pass(signal)
-		case err = <-lost:
-			kill = time.After(stopGrace)
-			command.signal(syscall.SIGTERM)
-		case <-kill:
-			command.signal(syscall.SIGKILL)
+			cancelled = cancelled || cancels(signal)
+		case err := <-lost:
+			stopped = fmt.Errorf("stopped the command: %w", err)
+			command.terminate()
 		case status = <-command.exited:
-			if err != nil {
-				return 0, fmt.Errorf("stopped the command: %w", err)
-			}
-			return status, nil
+			exited, notice = true, time.After(noticeDelay)
+		case <-notice:
+			j.Log.Print("the command has exited; the ports stay held until the processes that it started have ended")
+		case err := <-command.ended:
+			return status, cmp.Or(stopped, err)
+		}
+		if exited && cancelled {
+			command.terminate()
 		}
 	}
 }

@@ -8,6 +8,9 @@
 //	alive    locked for as long as the keeper runs
 //	stop     a pipe from which the keeper reads how long the command has to end
 //	status   the exit status, written before the lock ends
+//
+// The command's processes also have a [launch.Mark], by which they are found if
+// the keeper is killed or the directory is lost.
 package keeper
 
 import (
@@ -23,6 +26,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/portd/portd/internal/launch"
 )
 
 // Verb is the argument at which this program must call [Keep].
@@ -38,21 +43,17 @@ const (
 // started is what a keeper answers in place of an error.
 const started = "started"
 
-// Command is what to run. Its path and arguments go to the keeper through a
-// pipe, so that a list of processes shows them once.
-type Command struct {
-	Args []string
-	Env  []string
-}
-
 // Dir is the directory of one run of a command.
 type Dir string
 
 func (d Dir) path(file string) string { return filepath.Join(string(d), file) }
 
+func (d Dir) mark() launch.Mark { return launch.Mark(d) }
+
 // Start returns once the command runs, with its output going to log. The
-// directory must exist, and not have been started before.
-func (d Dir) Start(command Command, log *os.File) error {
+// directory must exist, and not have been started before. The command goes to
+// the keeper through a pipe, so that a list of processes shows it once.
+func (d Dir) Start(command launch.Command, log *os.File) error {
 	var order bytes.Buffer
 	if err := gob.NewEncoder(&order).Encode(command); err != nil {
 		return err
@@ -72,7 +73,7 @@ func (d Dir) Start(command Command, log *os.File) error {
 	}
 	defer stop.Close()
 
-	self, err := executable()
+	self, err := launch.Self()
 	if err != nil {
 		return err
 	}
@@ -102,51 +103,36 @@ func awaitStart(keeper *exec.Cmd) error {
 }
 
 // Running reports whether the command may still run. If that cannot be found out, it may.
-func (d Dir) Running() bool { return d.awaitUnlock(syscall.LOCK_NB) != nil }
+func (d Dir) Running() bool {
+	p, err := d.Open()
+	if err != nil {
+		return true
+	}
+	defer p.Close()
+	if p.awaitUnlock(syscall.LOCK_NB) != nil {
+		return true
+	}
+	_, err = d.status()
+	return err != nil && d.mark().Running()
+}
+
+// EndStrays ends the processes of a command whose directory has been lost, and waits for them.
+func (d Dir) EndStrays(grace time.Duration) { d.mark().End(grace) }
 
 // ErrNoStatus says that a command is gone without a trace: it never started, its
-// keeper was killed, or the machine restarted.
+// keeper was killed, its directory was removed, or the machine restarted.
 var ErrNoStatus = errors.New("the process is missing")
 
-// Wait returns the exit status, which is 128+N after the signal N, once the
-// command has ended. After an error other than [ErrNoStatus] it may still run.
-func (d Dir) Wait() (status int, err error) {
-	if err := d.awaitUnlock(0); err != nil {
-		return 0, err
-	}
+func (d Dir) status() (int, error) {
 	text, err := os.ReadFile(d.path(statusFile))
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return 0, err
 	}
-	if status, err = strconv.Atoi(string(text)); err != nil {
+	status, err := strconv.Atoi(string(text))
+	if err != nil {
 		return 0, ErrNoStatus
 	}
 	return status, nil
-}
-
-func (d Dir) awaitUnlock(flags int) error {
-	alive, err := os.Open(d.path(aliveFile))
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer alive.Close()
-	return lock(alive, syscall.LOCK_SH|flags)
-}
-
-// Stop has the keeper send SIGTERM, and SIGKILL after grace. It does not wait.
-// A repeat sends no second SIGTERM, and can only bring the SIGKILL forward.
-func (d Dir) Stop(grace time.Duration) error {
-	stop, err := os.OpenFile(d.path(stopFile), os.O_WRONLY|syscall.O_NONBLOCK, 0)
-	if err == nil {
-		defer stop.Close()
-		_, err = fmt.Fprintln(stop, int64(grace))
-	}
-	if err != nil && d.Running() {
-		return err
-	}
-	return nil
 }
 
 func lock(file *os.File, how int) error {

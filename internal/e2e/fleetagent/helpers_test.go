@@ -50,6 +50,8 @@ type fleet struct {
 	dir string
 	// ports are the range's, in the order of picks.
 	ports []int
+	// program is the portd that start runs, if not today's.
+	program string
 }
 
 func newFleet(t *testing.T, flags ...string) *fleet {
@@ -70,8 +72,10 @@ func newFleet(t *testing.T, flags ...string) *fleet {
 	// Servers outlive their agents, which are killed before this runs.
 	t.Cleanup(func() {
 		for _, dir := range f.serverDirs() {
-			portdtest.NoError(t, keeper.Dir(dir).Stop(0))
-			_, _ = keeper.Dir(dir).Wait()
+			process := must(keeper.Dir(dir).Open())(t)
+			portdtest.NoError(t, process.Stop(0))
+			_, _ = process.Wait()
+			process.Close()
 		}
 	})
 	return f
@@ -84,7 +88,7 @@ func (f *fleet) serverDirs() []string {
 func (f *fleet) start(args ...string) *portdtest.Process {
 	f.t.Helper()
 	env := []string{"PORTD_ADDR=" + f.member.Addr, "EXAMPLES=" + must(buildExamples())(f.t)}
-	return portdtest.Command{Args: args, Env: env, Dir: f.dir}.Start(f.t)
+	return portdtest.Command{Program: f.program, Args: args, Env: env, Dir: f.dir}.Start(f.t)
 }
 
 // portd runs a command that must succeed, and returns what it printed.

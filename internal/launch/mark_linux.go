@@ -1,0 +1,100 @@
+package launch
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// A process inherits its mark in two ways, as either can be lost. One is a
+// variable, which it can clear, and which /proc hides after a file capability or
+// a change of user. The other is the soft RLIMIT_LOCKS, which Linux does not
+// enforce and shows to everyone, but which su and sudo may reset.
+const markVariable = "PORTD_TREE"
+
+// longestEndPause bounds the pause between two looks at processes that do not end.
+const longestEndPause = time.Second
+
+// number is far above any limit that a person would set, and below "unlimited".
+func (m Mark) number() uint64 {
+	sum := sha256.Sum256([]byte(m))
+	return binary.BigEndian.Uint64(sum[:])>>2 | 1<<62
+}
+
+func (m Mark) variable() string { return markVariable + "=" + strconv.FormatUint(m.number(), 10) }
+
+// apply marks a command. The limit passes through this process, and so marks it too.
+func (m Mark) apply(command *exec.Cmd) {
+	command.Env = append(command.Environ(), m.variable())
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
+		limit.Cur = m.number()
+		_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) // under a lower hard limit, the variable is all there is
+	}
+}
+
+// processes returns those that have the mark.
+func (m Mark) processes() (marked []process) {
+	number, variable := m.number(), m.variable()
+	for _, pid := range allPids() {
+		// The start time is read first, so a mark is never taken for that of a later process with the same id.
+		p, _, runs := inspect(pid)
+		proc, err := procfs.NewProc(pid)
+		if !runs || err != nil || pid == os.Getpid() {
+			continue
+		}
+		if limits, err := proc.Limits(); err == nil && limits.FileLocks == number {
+			marked = append(marked, p)
+		} else if environment, _ := proc.Environ(); slices.Contains(environment, variable) {
+			marked = append(marked, p)
+		}
+	}
+	return marked
+}
+
+// Running reports whether a process has the mark.
+func (m Mark) Running() bool { return len(m.processes()) > 0 }
+
+// End ends the processes that have the mark, and their descendants, and returns
+// when they have gone. They get SIGTERM, and SIGKILL after grace; with no grace,
+// SIGKILL alone. It waits for one that it may not signal.
+func (m Mark) End(grace time.Duration) {
+	left := m.widen(nil)
+	if grace > 0 {
+		for _, p := range left {
+			p.signal(syscall.SIGTERM)
+		}
+	}
+	killAt := time.Now().Add(grace)
+	for pause := killPause / 10; len(left) > 0; pause = min(2*pause, longestEndPause) {
+		if untilKill := time.Until(killAt); untilKill > 0 {
+			pause = min(pause, untilKill)
+		} else {
+			for _, p := range left {
+				p.signal(syscall.SIGKILL)
+			}
+		}
+		time.Sleep(pause)
+		left = m.widen(left)
+	}
+}
+
+// widen returns the known processes that still run, the marked ones, and the
+// descendants of both. One that is exiting may have its sockets, and no longer show its mark.
+func (m Mark) widen(known []process) []process {
+	all := slices.DeleteFunc(known, func(p process) bool { return !p.runs() })
+	for _, p := range m.processes() {
+		if !slices.Contains(all, p) {
+			all = append(all, p)
+		}
+	}
+	return append(all, descendants(all, nil)...)
+}

@@ -1,0 +1,102 @@
+package launch
+
+import (
+	"errors"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// killPause spaces the repeats of SIGKILL, which catch a process that was being forked.
+const killPause = 100 * time.Millisecond
+
+// Command is what a supervisor is told to run.
+type Command struct {
+	Args []string
+	Env  []string
+}
+
+// Tree is a command and all that it has started, any of which may hold its ports.
+// Its methods are safe for concurrent use.
+type Tree struct {
+	// Exited delivers the command's own exit status, once.
+	Exited <-chan int
+	// Ended is closed after that, once no process is left.
+	Ended   <-chan struct{}
+	members *members
+}
+
+// StartTree starts a command, in a process group of its own if ownGroup is set.
+// The calling process becomes its supervisor, and must have no other children:
+// it adopts the tree's orphans, and waits for every child.
+func StartTree(command *exec.Cmd, ownGroup bool, mark Mark) (*Tree, error) {
+	command.SysProcAttr = DieWithParent()
+	command.SysProcAttr.Setpgid = ownGroup
+	if err := prepare(command, mark); err != nil {
+		return nil, err
+	}
+	started, exited, ended := make(chan error), make(chan int, 1), make(chan struct{})
+	tree := &Tree{Exited: exited, Ended: ended}
+	go func() {
+		runtime.LockOSThread() // for DieWithParent
+		defer runtime.UnlockOSThread()
+		if err := command.Start(); err != nil {
+			started <- err
+			return
+		}
+		tree.members = newMembers(command)
+		started <- nil
+		tree.reap(command.Process.Pid, exited)
+		tree.members.awaitRest()
+		close(ended)
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return tree, nil
+}
+
+// reap waits for children until none is left.
+func (t *Tree) reap(leader int, exited chan<- int) {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			return
+		}
+		if pid == leader {
+			leader = 0 // an orphan may get the same id
+			t.members.leaderReaped()
+			exited <- StatusOf(status)
+		}
+	}
+}
+
+// Signal sends a signal to every process.
+func (t *Tree) Signal(signal syscall.Signal) { t.members.signal(signal) }
+
+// Terminate sends SIGTERM, and SIGKILL after grace. It does not wait. A process
+// that has had SIGTERM gets no second one, nor does what it has started since, which may be its clean-up.
+func (t *Tree) Terminate(grace time.Duration) {
+	t.members.terminate()
+	t.KillAfter(grace)
+}
+
+// KillAfter sends SIGKILL after a delay, until the tree has ended.
+func (t *Tree) KillAfter(delay time.Duration) {
+	go func() {
+		for ; ; delay = killPause {
+			select {
+			case <-t.Ended:
+				return
+			case <-time.After(delay):
+				t.Signal(syscall.SIGKILL)
+			}
+		}
+	}()
+}
+
+// Mark names a tree, so that its processes can be found when their supervisor
+// has gone. No two trees on a machine may have the same one.
+type Mark string
