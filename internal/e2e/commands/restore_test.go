@@ -45,7 +45,7 @@ func TestRestoredLeaseOfAPredecessorDoesNotStopTheCommand(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, 1)
-			flags := append(test.flags, "--ttl", "3s")
+			flags := append([]string{"--ttl", "3s"}, test.flags...)
 			if test.static {
 				flags = append(flags, "--port", strconv.Itoa(m.ports[0]))
 			}

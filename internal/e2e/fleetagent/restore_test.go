@@ -27,14 +27,14 @@ func TestMatchOutlivesARestoreWithALateAgent(t *testing.T) {
 	f.put(gameSet(lobby, 3))
 	agent := f.agent(play)
 	f.await(lobby, 3, api.ServerReady)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 	match, rest := f.claim(), f.await(lobby, 2, api.ServerReady)
 	awaitRecord(agent, match)
 	agent.Kill()
 	say(t, rest[0], "END")
 	awaitExit(t, f.pidOf(rest[0]))
 
-	f.restore("backup")
+	f.restore()
 	portdtest.Fails(t, portdtest.ErrorOf(f.tryClaim()), api.ErrNoServerReady)
 	must(f.PatchNode(t.Context(), node, []byte(`{"heartbeatTTL":"1s"}`)))(t)
 	f.awaitNode("lapsed", func(n api.Node) bool { return !n.Status.Ready })
@@ -56,12 +56,12 @@ func TestSyncRestoresTheMatchesOfANeighbourThatIsDown(t *testing.T) {
 	neighbour := f.agent(play)
 	f.agent(play, "--set", "arena")
 	f.await(lobby, 1, api.ServerReady)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 	match := f.claim()
 	awaitRecord(neighbour, match)
 	neighbour.Kill()
 
-	f.restore("backup")
+	f.restore()
 	f.awaitSync()
 	portdtest.Equal(t, "the state of the match", f.stateOf(match), api.ServerAllocated)
 }
@@ -73,7 +73,7 @@ func TestFailedWriteOfAClaimIsRetried(t *testing.T) {
 			f.put(gameSet(lobby, 1))
 			agent := f.agent(play)
 			agent.WaitLog("the server is Ready")
-			f.portd("snapshot", "save", "backup")
+			f.backUp()
 			// No file can replace a directory, whoever tries.
 			record := filepath.Join(f.serverDirs()[0], "record.json")
 			portdtest.NoError(t, os.Rename(record, record+".old"))
@@ -87,7 +87,7 @@ func TestFailedWriteOfAClaimIsRetried(t *testing.T) {
 				awaitRecord(agent, match)
 				agent.Kill()
 			}
-			f.restore("backup")
+			f.restore()
 			if mended {
 				f.agent(play)
 			}
@@ -100,7 +100,7 @@ func TestFailedWriteOfAClaimIsRetried(t *testing.T) {
 func TestPortsOfOtherProgramsAreNotPickedAfterTheSync(t *testing.T) {
 	f := newFleet(t)
 	f.agent(play)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 	script := `echo $PORT > port; PORTD_SERVER=run ` + play
 	run := f.start("run", "--node", node, "--ttl", "3s", "--port", "game/udp", "--", portdtest.Program(t, "sh"), "-c", script)
 	port := must(strconv.Atoi(f.file("port")))(t)
@@ -109,7 +109,7 @@ func TestPortsOfOtherProgramsAreNotPickedAfterTheSync(t *testing.T) {
 	defer must(net.Listen("tcp", portdtest.Loopback(stranger)))(t).Close()
 
 	run.Freeze()
-	f.restore("backup")
+	f.restore()
 	f.awaitSync()
 	for i := range len(f.ports) - 2 {
 		if got := must(f.member.Allocate(node, strconv.Itoa(i), api.Port{}))(t).Ports[0].HostPort; got == port || got == stranger {
@@ -129,14 +129,14 @@ func TestMatchTakesItsPortFromARestoredLease(t *testing.T) {
 	f.put(gameSet(lobby, 0))
 	agent := f.agent(play, "--range", "default="+strconv.Itoa(f.ports[0]))
 	must(f.member.Allocate(node, "earlier", api.Port{Protocol: api.UDP}))(t)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 	must(f.member.Free(node, "earlier"))(t)
 	f.scale(1)
 	f.await(lobby, 1, api.ServerReady)
 	match := f.claim()
 	awaitRecord(agent, match)
 
-	f.restore("backup")
+	f.restore()
 	f.awaitSync()
 	portdtest.Equal(t, "the match has its lease", f.hasLease(match), true)
 	wantAnswer(t, match)

@@ -111,10 +111,13 @@ func awaitRecord(agent *portdtest.Process, s api.Server) {
 	agent.WaitLog(`is Allocated" server=` + s.Name)
 }
 
-func (f *fleet) restore(backup string) {
+func (f *fleet) backUp() { f.portd("snapshot", "save", "backup") }
+
+// restore replaces the cluster with one from the last backUp.
+func (f *fleet) restore() {
 	f.member.Kill()
 	f.member.DataDir = filepath.Join(f.t.TempDir(), "restored")
-	f.portd("snapshot", "restore", backup, "--data-dir", f.member.DataDir)
+	f.portd("snapshot", "restore", "backup", "--data-dir", f.member.DataDir)
 	f.member.Restart()
 }
 
@@ -124,7 +127,7 @@ func TestRestoredClusterIsToldWhatRuns(t *testing.T) {
 	f.put(gameSet(lobby, 2))
 	agent, neighbour := f.agent(play), f.agent(play, "--set", "arena")
 	f.await(lobby, 2, api.ServerReady)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 
 	// Since the backup: one is claimed, one has ended, and a new one has the port of that.
 	match, ended := f.claim(), f.await(lobby, 1, api.ServerReady)[0]
@@ -136,7 +139,7 @@ func TestRestoredClusterIsToldWhatRuns(t *testing.T) {
 	awaitRecord(agent, match)
 	neighbour.Kill()
 
-	f.restore("backup")
+	f.restore()
 	f.awaitNode("synced", func(n api.Node) bool { return !n.Status.NeedsSync })
 	portdtest.Equal(t, "the state of the match", f.stateOf(match), api.ServerAllocated)
 	portdtest.Equal(t, "the holder of the port", must(f.Port(t.Context(), node, ended.Ports[0].HostPort))(t).Holders[0].Holder, leaseOf(newer))
@@ -153,11 +156,11 @@ func TestAgentDoesNotVouchForSetsThatItCannotSee(t *testing.T) {
 	must(f.PutNode(t.Context(), api.Node{Name: node, Sets: map[string]bool{"elsewhere": true}}))(t)
 	f.put(gameSet(lobby, 0))
 	agent := f.agent(play)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 	f.scale(1)
 	s := f.await(lobby, 1, api.ServerReady)[0]
 
-	f.restore("backup")
+	f.restore()
 	agent.WaitLog("portd cluster resume")
 	portdtest.Equal(t, "it has its lease", f.hasLease(s), true)
 	portdtest.Equal(t, "needsSync", must(f.Node(t.Context(), node))(t).Status.NeedsSync, true)

@@ -118,14 +118,14 @@ func TestAgentTakesOverFromTheReleasedOne(t *testing.T) {
 	released := f.agent(play)
 	f.program = ""
 	f.await(lobby, 3, api.ServerReady)
-	f.portd("snapshot", "save", "backup")
+	f.backUp()
 	match, rest := f.claim(), f.await(lobby, 2, api.ServerReady)
 	awaitRecord(released, match)
 	released.Stop()
 	pid := f.pidOf(match)
 
 	// Only the released agent's record tells of the claim.
-	f.restore("backup")
+	f.restore()
 	f.agent(play)
 	f.awaitSync()
 	portdtest.Equal(t, "the state of the match", f.stateOf(match), api.ServerAllocated)
