@@ -61,8 +61,10 @@ func newHost(t *testing.T, cluster portdtest.Cluster) *host {
 	t.Cleanup(func() {
 		defer pipe.Close()
 		for _, dir := range portdtest.Must(filepath.Glob(h.stateOf("*", "*")))(t) {
-			portdtest.NoError(t, keeper.Dir(dir).Stop(0))
-			_, _ = keeper.Dir(dir).Wait()
+			process := portdtest.Must(keeper.Dir(dir).Open())(t)
+			portdtest.NoError(t, process.Stop(0))
+			_, _ = process.Wait()
+			process.Close()
 		}
 	})
 	return h
