@@ -60,6 +60,7 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 			hasPreference: group != cluster.Meta,
 			staying:       layout.isStaying,
 			links:         func(member string) linkCount { return answers.countLinks(member, layout.Members) },
+			isLinkDown:    answers.isLinkDown,
 			seen:          s.groups[group].observe(group, answers, replica.Progress().Stored),
 		}
 		state.voters, state.followers = layout.Wanted(group)

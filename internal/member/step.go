@@ -21,6 +21,8 @@ type groupState struct {
 	staying func(member string) bool
 	// links counts the members that a member can talk to.
 	links func(member string) linkCount
+	// isLinkDown reports whether either of two members cannot reach the other.
+	isLinkDown func(a, b string) bool
 	// seen has the replica of each member that answered. Its ID is empty if
 	// the member runs none.
 	seen map[string]sighting
@@ -97,7 +99,7 @@ func (g groupState) betterLinked() (heir raft.ServerID) {
 	most := g.links(peer.MemberOf(g.leader)).atMost
 	for _, member := range g.voters {
 		seen, links := g.seen[member], g.links(member).atLeast
-		if links > most && seen.caughtUp && slices.Contains(g.replicas, shard.Replica{ID: seen.id, Voter: true}) {
+		if links > most && seen.caughtUp && g.canBeElected(member) && slices.Contains(g.replicas, shard.Replica{ID: seen.id, Voter: true}) {
 			heir, most = seen.id, links
 		}
 	}
@@ -107,7 +109,22 @@ func (g groupState) betterLinked() (heir raft.ServerID) {
 // mayTakeOver reports whether a member may be handed the lead for the sake of balance.
 func (g groupState) mayTakeOver(member string) bool {
 	leader := peer.MemberOf(g.leader)
-	return member != leader && g.seen[member].steady && g.links(member).atMost >= g.links(leader).atMost
+	return member != leader && g.seen[member].steady && g.canBeElected(member) && g.links(member).atMost >= g.links(leader).atMost
+}
+
+// canBeElected reports whether a member has links with a majority of the group's voters.
+// Its links with other members win it no vote, and a hand-over that fails stops the group's writes.
+func (g groupState) canBeElected(member string) bool {
+	var voters, linked int
+	for _, r := range g.replicas {
+		if r.Voter {
+			voters++
+			if !g.isLinkDown(member, peer.MemberOf(r.ID)) {
+				linked++
+			}
+		}
+	}
+	return linked > voters/2
 }
 
 // retire chooses an unwanted voter to go, the dead first and the leader last.

@@ -22,6 +22,8 @@ type scene struct {
 	dead, leaving string
 	// cutOff members lack a link that the others have.
 	cutOff string
+	// apart members have no link with the group's other voters.
+	apart string
 	// A member may run no replica yet, lag, have caught up just now, or have made its replica anew.
 	empty, behind, unsteady, reborn string
 }
@@ -36,6 +38,7 @@ func (s scene) state() groupState {
 			}
 			return linkCount{2, 2}
 		},
+		isLinkDown: func(a, b string) bool { return strings.Contains(s.apart, a) != strings.Contains(s.apart, b) },
 	}
 	for _, id := range idsIn(s.voters + s.nonVoters) {
 		g.replicas = append(g.replicas, shard.Replica{ID: raft.ServerID(id), Voter: strings.Contains(s.voters, id)})
@@ -86,6 +89,7 @@ func TestNextStep(t *testing.T) {
 		"a leader that lacks a link hands over":  {scene{voters: "abc", wanted: "abc", cutOff: "ab"}, step{handOver, "c"}},
 		"but not to one that lags":               {scene{voters: "abc", wanted: "abc", cutOff: "ab", behind: "c"}, step{stay, ""}},
 		"nor to one without a vote":              {scene{voters: "ab", nonVoters: "c", wanted: "abc", cutOff: "ab"}, step{promote, "c"}},
+		"nor to one that no voter can elect":     {scene{voters: "abc", wanted: "cab", cutOff: "ab", apart: "c"}, step{stay, ""}},
 		"and does not get the lead back":         {scene{voters: "cab", wanted: "abc", cutOff: "ab"}, step{stay, ""}},
 		"one that missed a survey may be needed": {scene{voters: "abc", wanted: "ab", dead: "bc", leaving: "c"}, step{stay, ""}},
 	} {
