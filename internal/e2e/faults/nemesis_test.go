@@ -81,7 +81,7 @@ func (n *nemesis) inflictNext(count int) {
 		if lingers {
 			lasts += lingeringTime
 		}
-		untilServed := lingers && f.victims != everyone
+		untilServed := lingers
 		if f.partial {
 			// The released version does not get round these.
 			untilServed = !slices.ContainsFunc(n.cluster, func(m *portdtest.Member) bool { return m.Program != "" })
@@ -103,6 +103,8 @@ func (n *nemesis) inflictUntil(length time.Duration) {
 // inflict repairs a fault after a time, or with untilServed only once the unharmed members serve in spite of it.
 func (n *nemesis) inflict(f fault, lasts time.Duration, untilServed bool) {
 	victims := n.chooseVictims(f)
+	// Two of five members can be the majority of a shard's three replicas.
+	untilServed = untilServed && (len(victims) == 1 || f.victims == aPair)
 	n.inflictOn(f, victims, func() {
 		time.Sleep(lasts)
 		if untilServed {
