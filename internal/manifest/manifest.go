@@ -67,7 +67,7 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 	if err := screen(text); err != nil {
 		return fmt.Errorf("%s %w", file, err)
 	}
-	trees, err := parse(text)
+	trees, err := parse(respell(text))
 	if err != nil {
 		return fmt.Errorf("%s: document %d: %s%s", file, len(trees)+1, shorten(err.Error()), hint(text, err))
 	}

@@ -33,17 +33,18 @@ func TestSpellingsOfOneManifest(t *testing.T) {
 		&nodeObject{api.Node{Name: "n1", Ready: new(true), Capacity: new(10), Labels: api.Labels{"build": "1.10", "gpu": "true", "face": "😀/"}}},
 	}
 	for name, text := range map[string]string{
-		"YAML":             plainYAML,
-		"from Windows":     "\uFEFF" + strings.ReplaceAll(plainYAML, "\n", "\r\n"),
-		"empty documents":  "# ports\n---\n---\n" + plainYAML + "---\n# the end\n",
-		"letter case":      strings.NewReplacer("Range", "RANGE", "Node", "node", "n1", "N1").Replace(plainYAML),
-		"merged keys":      strings.Replace(plainYAML, "build: 1.10", "<<: &common {build: 1.10}", 1),
-		"read-only fields": plainYAML + "version: '7'\nstatus: {ready: true, ranges: {default: {size: 3}}}\n",
-		"a JSON stream":    "\uFEFF" + rangeJSON + "\r\n" + nodeJSON,
-		"CR":               strings.ReplaceAll(plainYAML, "\n", "\r"),
-		"merged in order":  strings.Replace(plainYAML, "build: 1.10", "<<: [{<<: {build: 1}, build: 1.10}, {build: 2, gpu: false}]", 1),
-		"JSON with tabs":   "\t[\n\t" + rangeJSON + ",\n\t" + strings.NewReplacer(`\ud83d\ude00\/`, "😀/", ":", ":\t").Replace(nodeJSON) + "\n]\n",
-		"a JSON list":      "[" + rangeJSON + "," + nodeJSON + "]",
+		"YAML":               plainYAML,
+		"from Windows":       "\uFEFF" + strings.ReplaceAll(plainYAML, "\n", "\r\n"),
+		"empty documents":    "# ports\n---\n---\n" + plainYAML + "---\n# the end\n",
+		"letter case":        strings.NewReplacer("Range", "RANGE", "Node", "node", "n1", "N1").Replace(plainYAML),
+		"merged keys":        strings.Replace(plainYAML, "build: 1.10", "<<: &common {build: 1.10}", 1),
+		"read-only fields":   plainYAML + "version: '7'\nstatus: {ready: true, ranges: {default: {size: 3}}}\n",
+		"a JSON stream":      "\uFEFF" + rangeJSON + "\r\n" + nodeJSON,
+		"CR":                 strings.ReplaceAll(plainYAML, "\n", "\r"),
+		"merged in order":    strings.Replace(plainYAML, "build: 1.10", "<<: [{<<: {build: 1}, build: 1.10}, {build: 2, gpu: false}]", 1),
+		"JSON with tabs":     "\t[\n\t" + rangeJSON + ",\n\t" + strings.NewReplacer(`\ud83d\ude00\/`, "😀/", ":", ":\t").Replace(nodeJSON) + "\n]\n",
+		"JSON files, joined": "[" + rangeJSON + "]\n\n" + nodeJSON + "\n",
+		"a JSON list":        "[" + rangeJSON + "," + nodeJSON + "]",
 	} {
 		var m Manifest
 		err := m.Read("f", strings.NewReader(text))
@@ -146,11 +147,24 @@ func TestSizeLimit(t *testing.T) {
 	}
 }
 
-func TestAJSONStringKeepsUnicodeLineEnds(t *testing.T) {
-	const text = "a\u0085b \u2028 c"
-	var m Manifest
-	portdtest.NoError(t, m.Read("f", strings.NewReader(`{"kind": "Service", "name": "s", "ports": [{"port": 80}], "annotations": {"k": "`+text+`"}}`)))
-	portdtest.Equal(t, "the annotation", m.documents[0].object.(*serviceObject).Annotations["k"], text)
+func TestAStringKeepsItsText(t *testing.T) {
+	for written, want := range map[string]string{
+		"\"a\u0085b \u2028 c \u2029\"": "a\u0085b \u2028 c \u2029",
+		`"\uD83D\uDE00 \/ \" \t"`:      "😀 / \" \t",
+		`"\\ud83d\\ude00 \\/ \\\/"`:    `\ud83d\ude00 \/ \/`,
+		`"}\n{ }{"`:                    "}\n{ }{",
+		// Single quotes make the file YAML, in which these are no escapes.
+		`'\ud83d\ude00 \/ \\'`: `\ud83d\ude00 \/ \\`,
+	} {
+		var m Manifest
+		portdtest.NoError(t, m.Read("f", strings.NewReader(`{"kind": "Service", "name": "s", "ports": [{"port": 80}], "annotations": {"k": `+written+`}}`)))
+		portdtest.Equal(t, written, m.documents[0].object.(*serviceObject).Annotations["k"], want)
+	}
+}
+
+func TestAMistakeInAJSONStreamHasItsLine(t *testing.T) {
+	err := new(Manifest).Read("f", strings.NewReader(nodeJSON+"\r\n\r\n"+rangeJSON+"\n{}"))
+	portdtest.Fails(t, err, nil, "f: document 3 (line 5)")
 }
 
 func TestAnotherEncodingIsRefusedWithItsLine(t *testing.T) {

@@ -36,7 +36,7 @@ func TestACostlyManifestGetsAQuickAndShortRefusal(t *testing.T) {
 		"comments":               {strings.Repeat("a: #\n", 900_000), "over the limit of 2000000 values"},
 		"a list of scalars":      {"[" + strings.Repeat("1,", 1_999_000) + "1]", "hardly a key"},
 		"JSON strings in a row":  {strings.Repeat(`""`, 7<<20), "document 2"},
-		"JSON nulls in a row":    {"{}" + strings.Repeat("null", 3<<20), "kind must be one of"},
+		"JSON nulls in a row":    {"{}" + strings.Repeat("null", 3<<20), "document 2"},
 		"a shorter one":          {strings.Repeat("- a\n", 100_000), "Only the first 20 mistakes"},
 		"items that are scalars": {"kind: List\nitems:\n" + strings.Repeat("- a\n", 100_000), "Only the first 20 mistakes"},
 		"deep nesting":           {strings.Repeat("{a: ", 200_000), "max depth"},
