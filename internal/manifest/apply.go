@@ -64,13 +64,11 @@ func (m *Manifest) inOrder() []document {
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
 	documents := m.inOrder()
 	*m = Manifest{}
-	given := givenNodePorts(documents)
+	if err := avoidGivenNodePorts(ctx, c, documents); err != nil {
+		return nil, err
+	}
 	for _, d := range documents {
 		ref := d.ref()
-		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() {
-			given = given[len(s.NodePorts()):]
-			s.avoid(given)
-		}
 		if err := d.put(ctx, c); err != nil {
 			return applied, fmt.Errorf("%v: %s: %w", d.origin, ref, d.asWritten(err))
 		}
@@ -83,22 +81,36 @@ func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Appli
 	return applied, nil
 }
 
-// givenNodePorts returns the numbers that services give, document by document.
-func givenNodePorts(documents []document) (numbers []int) {
-	for _, d := range documents {
-		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() {
-			for _, number := range s.NodePorts() {
-				numbers = append(numbers, int(number))
+// avoidGivenNodePorts keeps the picks of each service off the numbers that later documents
+// give. It leaves out what cannot matter: services that get no pick, and numbers that their givers hold.
+func avoidGivenNodePorts(ctx context.Context, c *client.Client, documents []document) error {
+	p := &planner{Client: c}
+	var given []int
+	for _, d := range slices.Backward(documents) {
+		s, ok := d.object.(*serviceObject)
+		if !ok || !s.HoldsNodePorts() {
+			continue
+		}
+		if err := p.readServices(ctx); err != nil {
+			return err
+		}
+		if needsPick(s.Service, p.services[s.Name]) {
+			s.AvoidNodePorts = append(s.AvoidNodePorts, given...)
+		}
+		for _, number := range s.NodePorts() {
+			if p.holders[number] != s.Name {
+				given = append(given, int(number))
 			}
 		}
 	}
-	return numbers
+	return nil
 }
 
-// avoid keeps the picks of a service, if it leaves any to portd, off some numbers.
-func (s *serviceObject) avoid(numbers []int) {
-	isOpen := func(p api.ServicePort) bool { return p.NodePort == 0 }
-	if slices.ContainsFunc(s.Ports, isOpen) || s.HasHealthCheck() && s.HealthCheckNodePort == 0 {
-		s.AvoidNodePorts = append(s.AvoidNodePorts, numbers...)
+// needsPick reports whether a request leaves a node port open that the present service does not fill.
+func needsPick(request, present api.Service) bool {
+	if request.CarryOver(&present) != nil {
+		return false
 	}
+	isOpen := func(p api.ServicePort) bool { return p.NodePort == 0 }
+	return slices.ContainsFunc(request.Ports, isOpen) || request.HasHealthCheck() && request.HealthCheckNodePort == 0
 }
