@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/portd/portd/internal/durable"
 )
@@ -18,10 +19,13 @@ type writeFunc func(ctx context.Context, data []byte) error
 
 // destination returns how to write to the path that a user gave, or why that cannot work.
 // If the path is standard output, all else that the command prints goes to standard error.
-func destination(command *cobra.Command, path string) (writeFunc, error) {
+func destination(command *cobra.Command, path string, outputIsTerminal bool) (writeFunc, error) {
 	info, err := os.Stat(path)
 	switch {
 	case path == "-" || err == nil && isStandardOutput(info):
+		if outputIsTerminal {
+			return nil, errors.New("it is a terminal, and the data is not text; redirect it, or name a file")
+		}
 		command.SetOut(command.ErrOrStderr())
 		return writeStream(func() (*os.File, error) { return os.Stdout, nil }), nil
 	case errors.Is(err, fs.ErrNotExist):
@@ -44,6 +48,12 @@ func destination(command *cobra.Command, path string) (writeFunc, error) {
 func isStandardOutput(info fs.FileInfo) bool {
 	stdout, err := os.Stdout.Stat()
 	return err == nil && os.SameFile(info, stdout)
+}
+
+// isTerminal asks for the window's size, which only a terminal has.
+func isTerminal(file *os.File) bool {
+	_, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
+	return err == nil
 }
 
 func checkNewFile(path string) error {

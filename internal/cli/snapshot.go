@@ -29,13 +29,14 @@ func saveCommand() *cobra.Command {
 		Long: `Save a live cluster, or what its stopped survivors have.
 
 FILE is replaced in one step, also through a symbolic link. A FIFO is written to.
-With - the backup goes to standard output, and its summary to standard error.`,
+With - the backup goes to standard output, unless that is a terminal, and its
+summary to standard error.`,
 		Example: `  portd snapshot save portd.backup
   portd snapshot save - | gzip > portd.backup.gz
   portd snapshot save portd.backup --data-dir /var/lib/portd --data-dir /mnt/b/portd`,
 		Args: cobra.ExactArgs(1),
 	}, longWait, func(ctx context.Context, s session, args []string) error {
-		write, err := destination(s.command, args[0])
+		write, err := destination(s.command, args[0], isTerminal(os.Stdout))
 		if err != nil {
 			return fmt.Errorf("cannot write %s: %w", args[0], withoutPath(err))
 		}
