@@ -47,18 +47,26 @@ func (r request) lost(cause error) error {
 	return &unanswered{api.ErrOutcomeUnknown, cause}
 }
 
+func (r request) attemptTimeout() time.Duration { return cmp.Or(r.timeout, answerTimeout) }
+
+// outcome is how an attempt ended.
+type outcome struct {
+	answer     []byte
+	retryAfter time.Duration
+	err        error
+}
+
 // attempt sends the request to one member, which may hold it for wait.
-func (c *Client) attempt(ctx context.Context, member string, r request, wait time.Duration) (answer []byte, retryAfter time.Duration, err error) {
-	if r.timeout == noTimeout {
-		// Nothing else would tell a member that has hung from one that is at work.
-		if _, _, err := c.attempt(ctx, member, get("/livez", nil), 0); isTransient(err) {
-			return nil, 0, err
-		}
-	} else {
-		limit := cmp.Or(r.timeout, answerTimeout) + max(wait, 0)
+func (c *Client) attempt(ctx context.Context, m *member, r request, wait time.Duration) outcome {
+	if r.timeout != noTimeout {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, errHung)
+		ctx, cancel = context.WithTimeoutCause(ctx, r.attemptTimeout()+max(wait, 0), errHung)
 		defer cancel()
+	}
+	if r.method == http.MethodGet && wait > 0 {
+		var release func()
+		ctx, release = m.untilSilence(ctx)
+		defer release()
 	}
 	// The transport sets this from its own goroutines. While it is true, nothing has been sent.
 	var connecting atomic.Bool
@@ -66,13 +74,14 @@ func (c *Client) attempt(ctx context.Context, member string, r request, wait tim
 		GetConn: func(string) { connecting.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) { connecting.Store(false) },
 	})
-	outgoing, err := r.build(ctx, member, wait)
+	outgoing, err := r.build(ctx, m.url, wait)
 	if err != nil {
-		return nil, 0, err
+		return outcome{err: err}
 	}
 
 	c.authorize(outgoing.Header)
 	host := outgoing.URL.Host
+	var answer []byte
 	response, err := c.http.Do(outgoing)
 	if err == nil {
 		defer response.Body.Close()
@@ -84,21 +93,24 @@ func (c *Client) attempt(ctx context.Context, member string, r request, wait tim
 	dial, ok := errors.AsType[*net.OpError](err)
 	switch {
 	case err != nil && (connecting.Load() || ok && dial.Op == "dial"):
-		return nil, 0, &unanswered{api.ErrUnavailable, fmt.Errorf("cannot reach portd at %s: %w", host, err)}
+		return outcome{err: &unanswered{api.ErrUnavailable, fmt.Errorf("cannot reach portd at %s: %w", host, err)}}
 	case err != nil:
-		return nil, 0, r.lost(fmt.Errorf("no answer from portd at %s: %w", host, err))
-	case response.StatusCode == http.StatusOK:
-		return answer, 0, nil
+		return outcome{err: r.lost(fmt.Errorf("no answer from portd at %s: %w", host, err))}
+	}
+	m.noteAnswer()
+	if response.StatusCode == http.StatusOK || r.anyAnswer {
+		return outcome{answer: answer}
 	}
 
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-	retryAfter = time.Duration(seconds) * time.Second
+	retryAfter := time.Duration(seconds) * time.Second
 	var refusal api.ErrorResponse
 	if json.Unmarshal(answer, &refusal) != nil || refusal.Error == nil || refusal.Error.Code == "" {
 		// A proxy's status does not say whether it passed the request on.
-		return nil, retryAfter, r.lost(fmt.Errorf("%s answered %s, and not as portd does: %.200q", host, response.Status, bytes.TrimSpace(answer)))
+		err = fmt.Errorf("%s answered %s, and not as portd does: %.200q", host, response.Status, bytes.TrimSpace(answer))
+		return outcome{retryAfter: retryAfter, err: r.lost(err)}
 	}
-	return nil, retryAfter, refusal.Error
+	return outcome{retryAfter: retryAfter, err: refusal.Error}
 }
 
 var errHung = errors.New("it took too long")

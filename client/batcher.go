@@ -28,7 +28,7 @@ const (
 // into batches. Retries remain each call's own.
 type batcher struct {
 	client *Client
-	member string
+	member *member
 
 	mu      sync.Mutex
 	waiting []*batchedCall
@@ -38,31 +38,30 @@ type batcher struct {
 type batchedCall struct {
 	op   string
 	body []byte
-	// The sender sets the rest, and then closes done.
-	answer     []byte
-	retryAfter time.Duration
-	err        error
-	done       chan struct{}
+	// The sender sets the outcome, and then closes done.
+	outcome
+	done chan struct{}
 }
 
 // attempt is [Client.attempt] for a request that can be an op of a batch.
-func (b *batcher) attempt(ctx context.Context, r request) (answer []byte, retryAfter time.Duration, err error) {
-	call := &batchedCall{op: r.batchOp, done: make(chan struct{})}
-	if call.body, err = r.body(0); err != nil {
-		return nil, 0, err
+func (b *batcher) attempt(ctx context.Context, r request) outcome {
+	body, err := r.body(0)
+	if err != nil {
+		return outcome{err: err}
 	}
-	if len(call.body) > maxBatchedBytes {
+	if len(body) > maxBatchedBytes {
 		return b.client.attempt(ctx, b.member, r, 0)
 	}
+	call := &batchedCall{op: r.batchOp, body: body, done: make(chan struct{})}
 	b.add(call)
 	select {
 	case <-call.done:
-		return call.answer, call.retryAfter, call.err
+		return call.outcome
 	case <-ctx.Done():
 		if b.withdraw(call) {
-			return nil, 0, &unanswered{api.ErrUnavailable, ctx.Err()}
+			return outcome{err: &unanswered{api.ErrUnavailable, ctx.Err()}}
 		}
-		return nil, 0, r.lost(ctx.Err())
+		return outcome{err: r.lost(ctx.Err())}
 	}
 }
 
@@ -149,15 +148,15 @@ func (b *batcher) exchange(calls []*batchedCall) (_ []batchedResult, retryAfter 
 	r := request{method: http.MethodPost, path: "/v1/batch", body: func(time.Duration) ([]byte, error) {
 		return fmt.Appendf(nil, `{"ops":[%s]}`, bytes.Join(ops, []byte(","))), nil
 	}}
-	body, retryAfter, err := b.client.attempt(context.Background(), b.member, r, 0)
-	if err != nil {
-		return nil, retryAfter, err
+	result := b.client.attempt(context.Background(), b.member, r, 0)
+	if result.err != nil {
+		return nil, result.retryAfter, result.err
 	}
 	var answer struct {
 		Results []batchedResult `json:"results"`
 	}
-	if json.Unmarshal(body, &answer) != nil || len(answer.Results) != len(calls) {
-		return nil, 0, r.lost(fmt.Errorf("%s did not answer a batch as portd does: %.200q", b.member, body))
+	if json.Unmarshal(result.answer, &answer) != nil || len(answer.Results) != len(calls) {
+		return nil, 0, r.lost(fmt.Errorf("%s did not answer a batch as portd does: %.200q", b.member.url, result.answer))
 	}
 	return answer.Results, 0, nil
 }

@@ -60,7 +60,7 @@ func TestCallsThatWaitForASilentMemberGoToTheNext(t *testing.T) {
 		dropConnection(w, r)
 	})
 	next := newMock(t, replyWith(`{"results":[{"freed":true}]}`))
-	c := portdtest.Must(New(Config{Addrs: []string{silent.addr, next.addr}, Batching: true}))(t)
+	c := trusting(portdtest.Must(New(Config{Addrs: []string{silent.addr, next.addr}, Batching: true}))(t))
 	var calls sync.WaitGroup
 	failures := make([]error, batchesInFlight+1)
 	for i := range failures {
@@ -77,7 +77,7 @@ func TestCallsThatWaitForASilentMemberGoToTheNext(t *testing.T) {
 func awaitQueue(t *testing.T, c *Client, m *mockMember, sent, waiting int) {
 	t.Helper()
 	portdtest.Eventually(t, func() error {
-		b := c.batchers[0]
+		b := c.members[0].batcher
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if len(m.requests()) != sent || len(b.waiting) != waiting {

@@ -9,6 +9,10 @@
 //
 // # Retries
 //
+// Of several members, a request goes to one that has just answered, so one that
+// hangs costs a quarter of a second. Renewals and heartbeats go to further
+// members while they have no answer.
+//
 // A request that was certainly not applied is sent again, to the next member,
 // until its context or [Config.RetryFor] ends. One whose outcome is unknown is
 // sent again only if that is safe. It is not for a free without a serial, a
@@ -68,15 +72,13 @@ type Config struct {
 
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
-	members  []string // base URLs
+	members  []*member
 	http     *http.Client
 	retryFor time.Duration
 	// authorize adds the token. Within a func, printing the client does not show it.
 	authorize func(http.Header)
 	// preferred is the index of the member that requests start with.
 	preferred atomic.Int64
-	// batchers has one for each member, or none.
-	batchers []*batcher
 }
 
 // sharedHTTP lets short-lived clients share connections, so none needs closing.
@@ -120,9 +122,11 @@ func New(config Config) (*Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c.members = append(c.members, base); config.Batching {
-			c.batchers = append(c.batchers, &batcher{client: c, member: base})
+		m := &member{url: base}
+		if config.Batching {
+			m.batcher = &batcher{client: c, member: m}
 		}
+		c.members = append(c.members, m)
 	}
 	return c, nil
 }

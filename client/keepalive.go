@@ -28,7 +28,7 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 		interval = min(interval, time.Duration(lease.TTL)/3)
 	}
 	r := renewal(lease.Node, lease.ID)
-	// A member that hangs must leave time to ask another.
+	// A connection that hangs must leave time to try another.
 	r.timeout, r.singleRound = min(interval, answerTimeout), true
 
 	for ctx.Err() == nil {

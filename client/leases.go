@@ -39,7 +39,9 @@ func (c *Client) Renew(ctx context.Context, node string, ids ...string) (api.Ren
 }
 
 func renewal(node string, ids ...string) request {
-	return post("/v1/renew", api.RenewRequest{Node: node, IDs: append([]string{}, ids...)})
+	r := post("/v1/renew", api.RenewRequest{Node: node, IDs: append([]string{}, ids...)})
+	r.hedged = true
+	return r
 }
 
 // Batch returns a result for each op, in order. Ops succeed or fail singly, and

@@ -7,15 +7,21 @@ import (
 	"net/http/httptest"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// mockMember gives its replies in order, and the last one from then on.
+// mockMember gives its replies in order, and the last one from then on. Probes are apart from that.
 type mockMember struct {
 	addr string
+	// frozen makes it answer no probe.
+	frozen atomic.Bool
+	probes atomic.Int64
+
 	mu   sync.Mutex
 	seen []seenRequest
 }
@@ -25,6 +31,12 @@ type seenRequest struct{ Method, URI, Body string }
 func newMock(t *testing.T, replies ...http.HandlerFunc) *mockMember {
 	m := &mockMember{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/livez" {
+			if m.probes.Add(1); m.frozen.Load() {
+				hang(w, r)
+			}
+			return
+		}
 		body, _ := io.ReadAll(r.Body)
 		m.mu.Lock()
 		m.seen = append(m.seen, seenRequest{r.Method, r.RequestURI, string(body)})
@@ -34,6 +46,13 @@ func newMock(t *testing.T, replies ...http.HandlerFunc) *mockMember {
 	}))
 	t.Cleanup(server.Close)
 	m.addr = server.URL
+	return m
+}
+
+// newFrozenMock answers nothing.
+func newFrozenMock(t *testing.T) *mockMember {
+	m := newMock(t, hang)
+	m.frozen.Store(true)
 	return m
 }
 
@@ -69,4 +88,12 @@ func closedAddr(t *testing.T) string { return portdtest.Loopback(portdtest.Reser
 // patientClient retries for so long that a slow machine does not use up its budget.
 func patientClient(t *testing.T, addrs ...string) *Client {
 	return portdtest.Must(New(Config{Addrs: addrs, RetryFor: portdtest.Patience}))(t)
+}
+
+// trusting has a client probe no member, so that none is passed over for being slow.
+func trusting(c *Client) *Client {
+	for _, m := range c.members {
+		m.answeredAt = time.Now().Add(time.Hour)
+	}
+	return c
 }

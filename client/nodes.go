@@ -39,7 +39,7 @@ func (c *Client) PatchNode(ctx context.Context, name string, patch json.RawMessa
 
 // Heartbeat keeps a node that has a HeartbeatTTL ready.
 func (c *Client) Heartbeat(ctx context.Context, name string) (api.HeartbeatResponse, error) {
-	return callNamed[api.HeartbeatResponse](ctx, c, nodesPath, name, request{method: http.MethodPost, path: "/heartbeat"})
+	return callNamed[api.HeartbeatResponse](ctx, c, nodesPath, name, request{method: http.MethodPost, path: "/heartbeat", hedged: true})
 }
 
 // DeleteNode reports whether there was such a node. One that has leases is an [api.ErrConflict].

@@ -20,12 +20,17 @@ type request struct {
 	body func(wait time.Duration) ([]byte, error)
 	// wait is how long a member may hold the request, over all attempts.
 	wait time.Duration
-	// timeout replaces answerTimeout for each attempt. A negative one is none.
+	// timeout replaces answerTimeout for each attempt. A negative one is none, and
+	// the member is then probed first: nothing else would tell that it has hung.
 	timeout time.Duration
 	// unrepeatable must not be sent again after an unknown outcome.
 	unrepeatable bool
 	// singleRound tries each member once, for a caller that keeps its own pace.
 	singleRound bool
+	// hedged is cheap, and harmless twice, so it may be at several members at once.
+	hedged bool
+	// anyAnswer succeeds whatever the status.
+	anyAnswer bool
 	// batchOp, if set, is the name under which the body can go in a batch.
 	batchOp string
 }

@@ -22,39 +22,36 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, &unanswered{api.ErrUnavailable, err}
 	}
-	start, members := time.Now(), int64(len(c.members))
+	start := time.Now()
 	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.5}
-	member, wait := c.preferred.Load(), r.wait
+	member, wait := int(c.preferred.Load()), r.wait
 	var failure error
 	var pause time.Duration
 
-	for tried := int64(1); ; tried++ {
-		answer, retryAfter, err := c.attemptAt(ctx, member, r, wait)
-		if !isTransient(err) {
-			return answer, err
+	for tried := 0; ; {
+		result, passed := c.try(ctx, member, r, wait)
+		if !isTransient(result.err) {
+			return result.answer, result.err
 		}
-		// Once an attempt may have been applied, no later refusal to serve undoes that.
-		if !errors.Is(failure, api.ErrOutcomeUnknown) {
-			failure = err
-		}
-		next := (member + 1) % members
+		failure = graver(failure, result.err)
+		next := (member + passed) % len(c.members)
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			// Of the requests that one member fails, only the first moves the rest on.
-			c.preferred.CompareAndSwap(member, next)
+			c.preferred.CompareAndSwap(int64(member), int64(next))
 		}
-		if r.unrepeatable && errors.Is(err, api.ErrOutcomeUnknown) {
+		if r.unrepeatable && errors.Is(failure, api.ErrOutcomeUnknown) {
 			return nil, withContextError(ctx, failure)
 		}
 
 		// A full queue is the shard's, so another member would only add to it.
-		pause = max(pause, retryAfter)
-		if tried%members == 0 || errors.Is(err, api.ErrOverloaded) {
+		pause, tried = max(pause, result.retryAfter), tried+passed
+		if tried >= len(c.members) || errors.Is(result.err, api.ErrOverloaded) {
 			pause += pauses.NextBackOff()
 			if r.singleRound || c.retryFor < 0 || time.Since(start)+pause-r.wait > c.retryFor {
 				return nil, withContextError(ctx, failure)
 			}
 			sleep(ctx, pause)
-			pause = 0
+			pause, tried = 0, tried%len(c.members)
 		}
 		if ctx.Err() != nil {
 			return nil, withContextError(ctx, failure)
@@ -66,11 +63,13 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	}
 }
 
-func (c *Client) attemptAt(ctx context.Context, member int64, r request, wait time.Duration) (answer []byte, retryAfter time.Duration, err error) {
-	if c.batchers != nil && r.batchOp != "" {
-		return c.batchers[member].attempt(ctx, r)
+// graver returns the failure to report. Once an attempt may have been applied,
+// no later refusal to serve undoes that.
+func graver(earlier, later error) error {
+	if errors.Is(earlier, api.ErrOutcomeUnknown) {
+		return earlier
 	}
-	return c.attempt(ctx, c.members[member], r, wait)
+	return later
 }
 
 func isTransient(err error) bool {

@@ -64,7 +64,7 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 				if fault.reply != nil {
 					first = newMock(t, fault.reply).addr
 				}
-				err := test.call(patientClient(t, first, second.addr))
+				err := test.call(trusting(patientClient(t, first, second.addr)))
 				wantErr, wantRepeats := error(nil), 1
 				if fault.mayHaveApplied && !test.repeatable {
 					wantErr, wantRepeats = api.ErrOutcomeUnknown, 0
@@ -80,22 +80,13 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 func TestHungMemberIsLeftForGood(t *testing.T) {
 	t.Parallel()
 	hung, healthy := newMock(t, hang), newMock(t, replyWith("{}"))
-	c := patientClient(t, hung.addr, healthy.addr)
+	c := trusting(patientClient(t, hung.addr, healthy.addr))
 	for range 3 {
 		portdtest.Must(c.Allocate(t.Context(), someAllocate))(t)
 	}
 	if got := len(hung.requests()); got != 1 {
 		t.Errorf("the hung member got %d requests, want 1", got)
 	}
-}
-
-func TestHungMemberDoesNotBlockACallWithoutATimeLimit(t *testing.T) {
-	t.Parallel()
-	hung, healthy := newMock(t, hang), newMock(t, replyWith("{}"))
-	portdtest.Must(patientClient(t, hung.addr, healthy.addr).RemoveMember(t.Context(), "a"))(t)
-	probe := seenRequest{Method: http.MethodGet, URI: "/livez"}
-	portdtest.Equal(t, "the hung member's requests", hung.requests(), []seenRequest{probe})
-	portdtest.Equal(t, "the other's", healthy.requests(), []seenRequest{probe, {Method: http.MethodDelete, URI: "/v1/cluster/members/a"}})
 }
 
 func TestRetryAfterIsHonoured(t *testing.T) {
@@ -138,7 +129,7 @@ func TestBudgetEndsRetries(t *testing.T) {
 
 func TestUnknownOutcomeOutlastsLaterFailures(t *testing.T) {
 	t.Parallel()
-	c := portdtest.Must(New(Config{Addrs: []string{newMock(t, dropConnection).addr, closedAddr(t)}, RetryFor: -1}))(t)
+	c := trusting(portdtest.Must(New(Config{Addrs: []string{newMock(t, dropConnection).addr, closedAddr(t)}, RetryFor: -1}))(t))
 	_, err := c.Allocate(t.Context(), someAllocate)
 	if !errors.Is(err, api.ErrOutcomeUnknown) || errors.Is(err, api.ErrUnavailable) {
 		t.Errorf("got %v, want outcome_unknown alone", err)
