@@ -15,4 +15,4 @@ ENV PORTD_DATA_DIR=/data PORTD_LISTEN=0.0.0.0:4770 PORTD_PEER_LISTEN=127.0.0.1:4
 VOLUME /data
 EXPOSE 4770 4771
 ENTRYPOINT ["/usr/bin/portd"]
-CMD ["serve"]
+CMD ["serve", "--token-file=/etc/portd/tokens", "--tls-cert=/etc/portd/api.pem", "--tls-key=/etc/portd/api.key"]

@@ -2,11 +2,9 @@ package auth
 
 import (
 	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"slices"
 	"time"
@@ -17,27 +15,18 @@ import (
 const clusterName = "portd-cluster"
 
 // NewClusterCert returns the PEM that the members of a cluster share: a
-// certificate that signs itself, and its key. It is valid at any time, so that
-// neither its age nor a wrong clock can split a cluster.
+// certificate that signs itself, and its key.
 func NewClusterCert() ([]byte, error) {
-	public, private, err := ed25519.GenerateKey(nil)
+	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{
+	certificate, key, err := selfSign(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: clusterName},
 		DNSNames:    []string{clusterName},
-		NotBefore:   time.Unix(0, 0),
-		NotAfter:    time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	if err != nil {
-		return nil, err
-	}
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	return slices.Concat(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})), err
+	}, private)
+	return slices.Concat(certificate, key), err
 }
 
 // parseClusterCert shows the file's first certificate, and trusts all that it

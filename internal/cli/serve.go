@@ -27,8 +27,8 @@ Each flag has a variable, such as PORTD_DATA_DIR for --data-dir. The flag wins.
 SIGHUP reads the token file and the certificates again.`,
 		Example: `  portd serve
   portd serve --data-dir /var/lib/portd --range default=7000-9000 --range voice=20000-20999
-  portd serve --listen 10.0.0.1:4770 --token-file tokens --cluster-cert cluster.pem \
-    --bootstrap-expect 3 --join 10.0.0.1:4771,10.0.0.2:4771,10.0.0.3:4771`,
+  portd serve --listen 10.0.0.1:4770 --token-file tokens --tls-cert api.pem --tls-key api.key \
+    --cluster-cert cluster.pem --bootstrap-expect 3 --join 10.0.0.1:4771,10.0.0.2:4771,10.0.0.3:4771`,
 		Args: cobra.NoArgs,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if err := applyEnvironment(command.Flags()); err != nil {
@@ -61,10 +61,11 @@ SIGHUP reads the token file and the certificates again.`,
 	flags.IntVar(&config.Replicas, "replicas", daemon.DefaultReplicas, "members that hold each shard, fixed when the cluster is created")
 	flags.StringSliceVar(&config.WebhookAllow, "webhook-allow", nil, "HOST:PORT `addresses` that autoscalers' webhooks may be at, comma-separated")
 	flags.StringVar(&config.Secrets.Tokens, "token-file", "", "`file` with lines of TOKEN ROLE [NODE-GLOB]; the API then needs a token")
-	flags.StringVar(&config.Secrets.TLSCert, "tls-cert", "", "PEM `file` with the API's certificate; the API is then HTTPS")
+	flags.StringVar(&config.Secrets.TLSCert, "tls-cert", "", "PEM `file` with the API's certificate, as from portd keygen --api; the API is then HTTPS")
 	flags.StringVar(&config.Secrets.TLSKey, "tls-key", "", "PEM `file` with that certificate's key")
 	flags.StringVar(&config.Secrets.ClusterCert, "cluster-cert", "", "`file` from portd keygen, the same on all members; peers then use mutual TLS")
-	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without --token-file or --cluster-cert")
+	flags.BoolVar(&config.PlainHTTP, "plain-http", false, "listen beyond loopback without --tls-cert, as behind a proxy that ends TLS")
+	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without --token-file, --tls-cert or --cluster-cert")
 	flags.TextVar(&logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return command
 }

@@ -33,6 +33,8 @@ type Config struct {
 	Secrets                  auth.Files
 	// Insecure allows addresses beyond loopback without them, where anybody may use them.
 	Insecure bool
+	// PlainHTTP allows the API beyond loopback without TLS. It still needs tokens.
+	PlainHTTP bool
 	// WebhookAllow are the only addresses that autoscalers may call.
 	WebhookAllow []string
 
@@ -60,6 +62,8 @@ func (c *Config) Normalize() (err error) {
 		return errors.New("--data-dir is empty")
 	case (c.Secrets.TLSCert == "") != (c.Secrets.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
+	case c.PlainHTTP && c.Secrets.TLSCert != "":
+		return errors.New("--plain-http and --tls-cert contradict each other; leave out one")
 	case c.BootstrapExpect != 0 && c.BootstrapExpect != len(c.Join):
 		return fmt.Errorf("--bootstrap-expect %d needs exactly that many --join addresses, this member's own among them; it has %d", c.BootstrapExpect, len(c.Join))
 	}

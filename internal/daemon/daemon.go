@@ -48,16 +48,15 @@ func Open(config Config) (*Daemon, error) {
 		api:    endpoint{flag: "--listen", listen: config.Listen, advertise: config.Advertise},
 		peers:  endpoint{flag: "--peer-listen", listen: config.PeerListen, advertise: config.PeerAdvertise},
 	}
-	err := errors.Join(d.api.resolve(config.Insecure || config.Secrets.Tokens != "", "give a --token-file"),
-		d.peers.resolve(config.Insecure || config.Secrets.ClusterCert != "", "give a --cluster-cert from portd keygen"))
+	err := cmp.Or(d.api.resolve(), d.peers.resolve())
+	if err == nil && !config.Insecure {
+		err = d.checkGuards()
+	}
 	if err != nil {
 		return nil, err
 	}
 	if d.secrets, err = auth.Load(config.Secrets, config.Log); err != nil {
 		return nil, err
-	}
-	if !d.api.isLoopback() && config.Secrets.Tokens != "" && config.Secrets.TLSCert == "" {
-		config.Log.Warn("tokens cross the network as plain text; give --tls-cert and --tls-key")
 	}
 	// The lock comes before the addresses, so that a second process with the
 	// same flags is told the real cause.

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -17,16 +18,29 @@ type endpoint struct {
 	listener net.Listener
 }
 
-// resolve refuses an address beyond loopback unless it is guarded, and then names the remedy.
-func (e *endpoint) resolve(guarded bool, remedy string) (err error) {
+func (e *endpoint) resolve() (err error) {
 	if e.resolved, err = net.ResolveTCPAddr("tcp", e.listen); err != nil {
 		return fmt.Errorf("%s: %w", e.flag, err)
 	}
-	if !e.isLoopback() && !guarded {
-		return fmt.Errorf("%s %s is beyond loopback, where anybody who can reach it could take or free any port; "+
-			"%s, or set %[1]s to an address on 127.0.0.1, or pass --insecure on a network that you trust", e.flag, e.listen, remedy)
-	}
 	return nil
+}
+
+// checkGuards refuses to listen beyond loopback without the secrets that guard each port, and names all that are missing.
+func (d *Daemon) checkGuards() (err error) {
+	const open = "%s %s is beyond loopback, where anybody who can reach it could take or free any port; " +
+		"%s, or set %[1]s to an address on 127.0.0.1, or pass --insecure on a network that you trust"
+	secrets := d.config.Secrets
+	if !d.api.isLoopback() && secrets.Tokens == "" {
+		err = fmt.Errorf(open, d.api.flag, d.api.listen, "give a --token-file")
+	}
+	if !d.api.isLoopback() && secrets.TLSCert == "" && !d.config.PlainHTTP {
+		err = errors.Join(err, fmt.Errorf("%s %s is beyond loopback, where tokens would cross the network as plain text; "+
+			"give a --tls-cert and --tls-key, which portd keygen --api HOST makes, or pass --plain-http behind a proxy that ends TLS", d.api.flag, d.api.listen))
+	}
+	if !d.peers.isLoopback() && secrets.ClusterCert == "" {
+		err = errors.Join(err, fmt.Errorf(open, d.peers.flag, d.peers.listen, "give a --cluster-cert from portd keygen"))
+	}
+	return err
 }
 
 func (e *endpoint) isLoopback() bool { return e.resolved.IP.IsLoopback() }
