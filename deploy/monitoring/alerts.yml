@@ -31,6 +31,16 @@ groups:
         annotations:
           summary: "A node holds {{ $value | humanizePercentage }} of the range {{ $labels.range }}. Widen the range, or add nodes."
 
+      - alert: PortdRangeExhausted
+        # Cooling ports and scattered blocks exhaust a range that is far from full.
+        expr: |
+          sum by (job) (rate(portd_requests_total{code="range_exhausted"}[2m])) > 0
+          or sum by (job) (rate(portd_batch_ops_total{code="range_exhausted"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Allocates keep finding no free port. Widen the range, shorten its cooldown, or add nodes."
+
       - alert: PortdSlowCommits
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(portd_commit_duration_seconds_bucket[5m]))) > 0.1
         for: 10m
@@ -39,7 +49,9 @@ groups:
           summary: "One commit in 100 at {{ $labels.instance }} takes over 100 ms. Look at its disk, and at the network to its peers."
 
       - alert: PortdOverloaded
-        expr: sum by (job, instance) (rate(portd_requests_total{code="overloaded"}[2m])) > 0
+        expr: |
+          sum by (job, instance) (rate(portd_requests_total{code="overloaded"}[2m])) > 0
+          or sum by (job, instance) (rate(portd_batch_ops_total{code="overloaded"}[2m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -63,6 +63,20 @@ tests:
           - {labels: '{alertname="PortdSlowCommits", instance="a"}', value: 1}
           - {labels: '{alertname="PortdOverloaded", instance="a"}', value: 1}
 
+  - name: refusals inside batches that succeed
+    interval: 1m
+    input_series:
+      - {series: 'portd_requests_total{job="p", instance="a", op="batch", code="ok"}', values: 0+60x10}
+      - {series: 'portd_batch_ops_total{job="p", instance="a", op="allocate", code="range_exhausted"}', values: 0+60x10}
+      - {series: 'portd_batch_ops_total{job="p", instance="a", op="free", code="overloaded"}', values: 0+60x10}
+      - {series: 'portd_batch_ops_total{job="q", instance="b", op="allocate", code="port_conflict"}', values: 0+60x10}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="PortdRangeExhausted", job="p"}', value: 1}
+          - {labels: '{alertname="PortdOverloaded", job="p"}', value: 1}
+
   - name: sets that cannot start or are used up, but not one that is busy or off
     interval: 1m
     input_series:

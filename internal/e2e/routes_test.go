@@ -39,7 +39,8 @@ func TestMetrics(t *testing.T) {
 	// With two shards, these hash to 0, 0 and 1.
 	fuller, emptier, other := nodeOn(0), nodeOn(2), nodeOn(1)
 	must(m.Allocate(fuller, "secret", api.Port{Count: 4, Protocol: api.TCPUDP}))(t)
-	must(m.Batch(allocateOp(emptier, "a", dynamic, api.Port{HostPort: 80}), allocateOp(emptier, "b"), allocateOp(other, "a", dynamic)))(t)
+	must(m.Batch(allocateOp(emptier, "a", dynamic, api.Port{HostPort: 80}), allocateOp(emptier, "b"), allocateOp(other, "a", dynamic),
+		allocateOp(fuller, "large", api.Port{Count: 7}), api.BatchOp{Free: &api.FreeRequest{Node: fuller, ID: "none"}}, api.BatchOp{}))(t)
 	must(m.Free(other, "a"))(t)
 	refused(t, errorOf(m.Allocate(fuller, "b", api.Port{HostPort: 10})), heldBy("secret"))
 	refused(t, errorOf(m.Allocate(fuller, "")), invalid("id"))
@@ -47,22 +48,26 @@ func TestMetrics(t *testing.T) {
 
 	metrics := must(m.Metrics())(t)
 	for series, want := range (portdtest.Metrics{
-		`portd_requests_total{code="ok",op="allocate"}`:             1,
-		`portd_requests_total{code="port_conflict",op="allocate"}`:  1,
-		`portd_requests_total{code="invalid",op="allocate"}`:        1,
-		`portd_requests_total{code="ok",op="batch"}`:                1,
-		`portd_requests_total{code="ok",op="free"}`:                 1,
-		`portd_requests_total{code="not_found",op="unknown"}`:       1,
-		`portd_request_duration_seconds_count{op="allocate"}`:       3,
-		`portd_leases{shard="0"}`:                                   3,
-		`portd_leases{shard="1"}`:                                   0,
-		`portd_ports_used{range="default",shard="0"}`:               5,
-		`portd_ports_used{range="default",shard="1"}`:               0,
-		`portd_ports_used{range="services",shard="0"}`:              0,
-		`portd_range_fullest_node_ratio{range="default",shard="0"}`: 0.4,
-		`portd_nodes{shard="0",state="not_ready"}`:                  2,
-		`portd_shard_leader{shard="0"}`:                             1,
-		`portd_shard_leader{shard="1"}`:                             1,
+		`portd_requests_total{code="ok",op="allocate"}`:               1,
+		`portd_requests_total{code="port_conflict",op="allocate"}`:    1,
+		`portd_requests_total{code="invalid",op="allocate"}`:          1,
+		`portd_requests_total{code="ok",op="batch"}`:                  1,
+		`portd_batch_ops_total{code="ok",op="allocate"}`:              3,
+		`portd_batch_ops_total{code="range_exhausted",op="allocate"}`: 1,
+		`portd_batch_ops_total{code="ok",op="free"}`:                  1,
+		`portd_batch_ops_total{code="invalid",op="unknown"}`:          1,
+		`portd_requests_total{code="ok",op="free"}`:                   1,
+		`portd_requests_total{code="not_found",op="unknown"}`:         1,
+		`portd_request_duration_seconds_count{op="allocate"}`:         3,
+		`portd_leases{shard="0"}`:                                     3,
+		`portd_leases{shard="1"}`:                                     0,
+		`portd_ports_used{range="default",shard="0"}`:                 5,
+		`portd_ports_used{range="default",shard="1"}`:                 0,
+		`portd_ports_used{range="services",shard="0"}`:                0,
+		`portd_range_fullest_node_ratio{range="default",shard="0"}`:   0.4,
+		`portd_nodes{shard="0",state="not_ready"}`:                    2,
+		`portd_shard_leader{shard="0"}`:                               1,
+		`portd_shard_leader{shard="1"}`:                               1,
 	}) {
 		if got, ok := metrics[series]; !ok || got != want {
 			t.Errorf("%s is %v (present: %t), want %v", series, got, ok, want)

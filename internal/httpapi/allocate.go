@@ -54,5 +54,7 @@ func (h handlers) free(ctx context.Context, c *fasthttp.RequestCtx, request *api
 }
 
 func (h handlers) batch(ctx context.Context, c *fasthttp.RequestCtx, request *api.BatchRequest) (api.BatchResponse, error) {
-	return h.Leases.Batch(ctx, request, func(node string) error { return mayChange(c, node) })
+	answer, err := h.Leases.Batch(ctx, request, func(node string) error { return mayChange(c, node) })
+	h.batches.observe(request.Ops, answer.Results)
+	return answer, err
 }

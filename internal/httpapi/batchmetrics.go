@@ -18,7 +18,7 @@ func newBatchMetrics(registry prometheus.Registerer) batchMetrics {
 	return m
 }
 
-// observe counts a batch that has a result for each op.
+// observe counts nothing for a batch that was invalid as a whole, which has no results.
 func (m batchMetrics) observe(ops []api.BatchOp, results []api.BatchResult) {
 	var allocated, freed float64
 	for i, result := range results {

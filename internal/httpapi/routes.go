@@ -41,6 +41,7 @@ type handlers struct {
 	waiters, watches *waits
 	load             *load
 	reads            *reads
+	batches          batchMetrics
 }
 
 func (h handlers) routes() []route {

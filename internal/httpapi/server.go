@@ -124,7 +124,7 @@ func (s *Server) dispatch(c *fasthttp.RequestCtx) {
 
 // Attach starts to serve the features.
 func (s *Server) Attach(features Features) {
-	h := handlers{Features: features, load: &s.load, reads: newReads(&s.answers)}
+	h := handlers{Features: features, load: &s.load, reads: newReads(&s.answers), batches: newBatchMetrics(s.registry)}
 	h.waiters, h.watches = newWaits()
 	s.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "portd_watches", Help: "Watches that wait through this member."},

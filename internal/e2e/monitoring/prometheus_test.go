@@ -71,11 +71,12 @@ func TestPrometheusScrapesThreeMembers(t *testing.T) {
 		portdtest.NoError(t, must(c[0].Send("PUT", "/v1/"+path, body))(t).Err())
 	}
 	must(c[1].Allocate("n1", "most", api.Port{Count: 950}))(t)
-	// Rates need requests between two scrapes. This one is refused.
+	// Rates need requests between two scrapes. These are refused.
 	await := func(query string) {
 		t.Helper()
 		portdtest.Eventually(t, func() error {
 			_, _ = c[0].Allocate("n1", "more", api.Port{Count: 950})
+			_, _ = c[0].Batch(api.BatchOp{Allocate: &api.AllocateRequest{Node: "n1", ID: "more", Ports: []api.Port{{Count: 950}}}})
 			return hasData(prometheus, query)
 		})
 	}
@@ -94,6 +95,7 @@ func TestPrometheusScrapesThreeMembers(t *testing.T) {
 	}
 	await("sum(up) == 3 and sum(portd_leases) == 3 and sum(portd_shard_leader) == 4")
 	await(`ALERTS{alertname="PortdRangeNearlyFull", range="default"}`)
+	await(`ALERTS{alertname="PortdRangeExhausted"}`)
 	await(`ALERTS{alertname="PortdSetShortOfReadyServers", set="lobby"}`)
 	for _, m := range c {
 		promtool(t, must(m.Send("GET", "/metrics", ""))(t).Body, "check", "metrics")
