@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -131,5 +132,46 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 		if !c.succeeded[id] {
 			t.Errorf("no call of %s succeeded", id)
 		}
+	}
+}
+
+// These answers leave out all that can be left out.
+func TestTheBarestAnswersHaveWhatIsRequired(t *testing.T) {
+	c := newChecker(t)
+	none := `[{"portPolicy":"None","containerPort":1}]`
+	for i, object := range [][2]string{
+		{"range", `{"ports":"1"}`},
+		{"placement", `{"ports":[],"overflow":true}`},
+		{"placement", `{"ports":` + none + `,"overflow":true}`},
+		{"set", `{"template":{"ports":[]}}`},
+		{"set", `{"replicas":1,"stopGrace":"0s","priorities":[{"type":"List","key":"l"}],"template":{"ports":[{}],"players":{},"counters":{"c":{}},"lists":{"l":{}}}}`},
+		{"autoscaler", `{"policy":{"type":"Chain","chain":[{"type":"Buffer","buffer":{"bufferSize":1,"maxReplicas":1}}]}}`},
+		{"service", `{"ports":[{"port":80}]}`},
+		{"service", `{"type":"ClusterIP","ports":[{"port":80}]}`},
+		{"node", `{}`},
+	} {
+		kind, name := object[0], "x"+strconv.Itoa(i)
+		if answer := c.call("put_"+kind, object[1], name); strings.HasPrefix(answer, `{"error"`) {
+			t.Errorf("%s: %s", object[1], answer)
+		}
+		c.call("get_"+kind, "", name)
+		c.call("list_"+kind+"s", "")
+		c.call("list_servers", "", name)
+	}
+	c.call("allocate", `{"node":"implied","id":"a","ports":[]}`)
+	c.call("allocate", `{"node":"implied","id":"b","ports":`+none+`}`)
+	c.call("get_node", "", "implied")
+	for _, id := range strings.Fields("list_nodes list_leases list_standings get_usage") {
+		c.call(id, "")
+	}
+}
+
+func TestTheDocumentRequiresWhatClientsRead(t *testing.T) {
+	components := newChecker(t).document.Components.Schemas
+	for name, fields := range map[string][]string{"Lease": {"ports", "serial"}, "Node": {"status"}, "Set": {"status"}, "SetStatus": {"readyReplicas"}} {
+		portdtest.Contains(t, strings.Join(components[name].Value.Required, " "), fields...)
+	}
+	for name, fields := range alwaysAnswered {
+		portdtest.Contains(t, strings.Join(components[name].Value.Required, " "), fields...)
 	}
 }

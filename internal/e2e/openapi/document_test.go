@@ -28,7 +28,7 @@ var (
 func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must(answer, err) }
 
 func build(t *testing.T) *openapi3.T {
-	s := &schemas{source: readSource(t), components: openapi3.Schemas{}, sides: map[string]side{}}
+	s := &schemas{source: readSource(t), components: openapi3.Schemas{}, answered: map[reflect.Type]bool{}}
 	refusal := openapi3.NewResponse().WithDescription("A refusal or a failure.").WithJSONSchemaRef(s.of(reflect.TypeFor[api.ErrorResponse](), inAnswers))
 	document := &openapi3.T{
 		OpenAPI: "3.0.3",
@@ -42,6 +42,11 @@ func build(t *testing.T) *openapi3.T {
 		},
 	}
 	described := operations()
+	for _, op := range described {
+		if op.answer != nil {
+			s.of(op.answer, inAnswers)
+		}
+	}
 	for _, route := range httpapi.Routes() {
 		op, known := described[route.Op]
 		if delete(described, route.Op); !known {

@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -62,7 +63,7 @@ func readSource(t *testing.T) source {
 type side int
 
 const (
-	inRequests side = 1 << iota
+	inRequests side = iota
 	inAnswers
 )
 
@@ -70,7 +71,8 @@ const (
 type schemas struct {
 	source
 	components openapi3.Schemas
-	sides      map[string]side
+	// answered has the types that some answer has. It is complete before any request is described.
+	answered map[reflect.Type]bool
 }
 
 func (s *schemas) of(t reflect.Type, on side) *openapi3.SchemaRef {
@@ -120,11 +122,17 @@ func (s *schemas) component(t reflect.Type, on side) *openapi3.SchemaRef {
 	if generic { // List[.../api.Node] is NodeList
 		name = strings.TrimSuffix(element[strings.LastIndex(element, ".")+1:], "]") + goName
 	}
+	// What every answer has, a request that shares its type may leave out.
+	isShared := on == inRequests && s.answered[t]
+	if isShared {
+		name += "Input"
+	} else if on == inAnswers {
+		s.answered[t] = true
+	}
 	reference := openapi3.NewSchemaRef("#/components/schemas/"+name, nil)
-	if s.sides[name]&on != 0 {
+	if s.components[name] != nil {
 		return reference
 	}
-	s.sides[name] |= on
 
 	schema := openapi3.NewObjectSchema()
 	schema.Description, s.components[name] = s.comments[goName], schema.NewRef()
@@ -136,8 +144,7 @@ func (s *schemas) component(t reflect.Type, on side) *openapi3.SchemaRef {
 		if schema.Properties[key] = s.of(field.Type, on); schema.Properties[key].Value != nil {
 			schema.Properties[key].Value.Description = s.comments[goName+"."+field.Name]
 		}
-		// What every answer has, a request that shares its type may leave out.
-		if options == "" && s.sides[name] != inRequests|inAnswers {
+		if options == "" && !isShared || slices.Contains(alwaysAnswered[name], key) {
 			schema.Required = append(schema.Required, key)
 		}
 	}
