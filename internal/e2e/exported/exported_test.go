@@ -17,7 +17,8 @@ import (
 
 var add = flag.Bool("add", false, "add what is newly exported to api.txt")
 
-var public = []string{"api", "bitmap", "client", "raftfsm", "shard"}
+// What bitmap, raftfsm and shard export may change freely.
+var public = []string{"api", "client"}
 
 func TestTheExportedAPIHasOnlyGrown(t *testing.T) {
 	var present []string
