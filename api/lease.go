@@ -80,6 +80,8 @@ type FreeResponse struct {
 type RenewRequest struct {
 	Node string   `json:"node"`
 	IDs  []string `json:"ids"`
+	// Serials, if given, has one for each id. A lease with another serial is missing.
+	Serials []uint64 `json:"serials,omitzero"`
 }
 
 // Normalize checks the request, and drops repeated ids.
@@ -91,17 +93,32 @@ func (r *RenewRequest) Normalize() error {
 	if r.IDs == nil || len(r.IDs) > MaxSyncLeases {
 		return Invalidf("ids", "must be a list of at most %d lease ids", MaxSyncLeases)
 	}
-	seen := make(map[string]bool, len(r.IDs))
-	unique := make([]string, 0, len(r.IDs))
+	if r.Serials != nil && len(r.Serials) != len(r.IDs) {
+		return Invalidf("serials", "must have one for each of the %d ids, and has %d", len(r.IDs), len(r.Serials))
+	}
+	type grant struct {
+		id     string
+		serial uint64
+	}
+	seen := make(map[grant]bool, len(r.IDs))
+	unique := RenewRequest{Node: r.Node, IDs: make([]string, 0, len(r.IDs))}
 	for i, id := range r.IDs {
 		if err := checkID("ids", id); err != nil {
 			return err.at(i)
 		}
-		if !seen[id] {
-			seen[id], unique = true, append(unique, id)
+		g := grant{id: id}
+		if r.Serials != nil {
+			g.serial = r.Serials[i]
+		}
+		if seen[g] {
+			continue
+		}
+		seen[g], unique.IDs = true, append(unique.IDs, id)
+		if r.Serials != nil {
+			unique.Serials = append(unique.Serials, g.serial)
 		}
 	}
-	r.IDs = unique
+	*r = unique
 	return nil
 }
 

@@ -47,7 +47,7 @@ func churn(nodes, opsPerEntry int) []*raft.Log {
 			commands = raftfsm.AppendCommand(commands, &raftfsm.Free{Node: node, ID: "match"})
 		}
 		if (op+1)%opsPerEntry == 0 {
-			entries = append(entries, &raft.Log{Data: raftfsm.NewEntry(time.Now(), 0, commands)})
+			entries = append(entries, &raft.Log{Data: raftfsm.NewEntry(raftfsm.LatestRules, time.Now(), 0, commands)})
 			commands = nil
 		}
 	}

@@ -17,7 +17,7 @@ const longestRenewal = 10 * time.Second
 // KeepAlive renews a lease three times a TTL, and at least every 10 s. It
 // returns [ErrLeaseLost] once portd says that the lease is gone, the context's
 // error when that ends, or a refusal of the renewal itself. It does not free the
-// lease, and knows it by node and id alone.
+// lease. A later lease under the same id is another one, unless Serial is 0.
 //
 // An outage is not a loss, because a shard's time stops while it cannot commit,
 // so KeepAlive keeps trying through one. A caller that is cut off from a healthy
@@ -27,13 +27,16 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 	if lease.TTL > 0 {
 		interval = min(interval, time.Duration(lease.TTL)/3)
 	}
-	r := renewal(lease.Node, lease.ID)
+	renew := api.RenewRequest{Node: lease.Node, IDs: []string{lease.ID}}
+	if lease.Serial != 0 {
+		renew.Serials = []uint64{lease.Serial}
+	}
 	// A connection that hangs must leave time to try another.
-	r.timeout, r.singleRound = min(interval, answerTimeout), true
+	limits := request{timeout: min(interval, answerTimeout), singleRound: true}
 
 	for ctx.Err() == nil {
 		start := time.Now()
-		answer, err := call[api.RenewResponse](ctx, c, r)
+		answer, err := c.renew(ctx, renew, limits)
 		_, refused := errors.AsType[*api.Error](err)
 		switch {
 		case err == nil && len(answer.Missing) > 0:

@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -33,15 +35,29 @@ func (c *Client) Free(ctx context.Context, free api.FreeRequest) (bool, error) {
 	return answer.Freed, err
 }
 
-// Renew starts the TTL of each of a node's leases over. See also [Client.KeepAlive].
+// Renew starts the TTL of each of a node's leases over. It knows them by id
+// alone, so a caller that reuses ids wants [Client.RenewWith] or [Client.KeepAlive].
 func (c *Client) Renew(ctx context.Context, node string, ids ...string) (api.RenewResponse, error) {
-	return call[api.RenewResponse](ctx, c, renewal(node, ids...))
+	return c.RenewWith(ctx, api.RenewRequest{Node: node, IDs: append([]string{}, ids...)})
 }
 
-func renewal(node string, ids ...string) request {
-	r := post("/v1/renew", api.RenewRequest{Node: node, IDs: append([]string{}, ids...)})
-	r.hedged = true
-	return r
+// RenewWith is Renew with the leases' serials. One that has another by now is missing.
+func (c *Client) RenewWith(ctx context.Context, renew api.RenewRequest) (api.RenewResponse, error) {
+	return c.renew(ctx, renew, request{})
+}
+
+// renew takes the limits of time from r.
+func (c *Client) renew(ctx context.Context, renew api.RenewRequest, r request) (api.RenewResponse, error) {
+	r.method, r.path, r.hedged = http.MethodPost, "/v1/renew", true
+	r.body = func(time.Duration) ([]byte, error) { return encode(renew) }
+	answer, err := call[api.RenewResponse](ctx, c, r)
+	// A member of feature level 1 knows no serials, and an upgrade must end no lease.
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Field == "serials" && len(renew.Serials) == len(renew.IDs) {
+		bare := api.RenewRequest{Node: renew.Node, IDs: renew.IDs}
+		r.body = func(time.Duration) ([]byte, error) { return encode(bare) }
+		return call[api.RenewResponse](ctx, c, r)
+	}
+	return answer, err
 }
 
 // Batch returns a result for each op, in order. Ops succeed or fail singly, and

@@ -7,7 +7,7 @@ import (
 )
 
 // Allocate grants a lease, or renews and returns the one that the same request
-// was granted before. The request must have been normalized. Its Wait is not
+// was granted before, which then has the request's TTL if that gives one. The request must have been normalized. Its Wait is not
 // the state machine's business.
 type Allocate api.AllocateRequest
 
@@ -47,6 +47,9 @@ func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 	// A repeat is answered even if its range has gone since.
 	existing, idTaken := n.leases.Get(header.ID)
 	if idTaken && repeats(existing.Header().Request, header.Request, f.ports) {
+		if f.rules >= Rules2 && header.TTL != 0 {
+			n, existing = f.setTTL(n, existing, header.TTL)
+		}
 		f.renew(n, existing)
 		return Result{lease: existing}
 	}

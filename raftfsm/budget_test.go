@@ -21,7 +21,7 @@ func TestGrantAllocatesOnlyItsLease(t *testing.T) {
 		id := fmt.Sprint("match-", i)
 		commands = append(commands, allocate(t, id, dynamic), &raftfsm.Free{Node: "n1", ID: id})
 	}
-	entry := &raft.Log{Data: raftfsm.NewEntry(wall, 0, encode(commands...))}
+	entry := &raft.Log{Data: raftfsm.NewEntry(raftfsm.LatestRules, wall, 0, encode(commands...))}
 
 	allocations := testing.AllocsPerRun(20, func() {
 		for _, result := range s.Apply(entry).([]raftfsm.Result) {

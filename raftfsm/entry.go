@@ -10,10 +10,24 @@ import (
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
-// An entry is its format (1 byte), the leader's wall time (a varint of Unix
+// An entry is its [Rules] (1 byte), the leader's wall time (a varint of Unix
 // seconds), the time elapsed (of nanoseconds), its commands, and a CRC-32C of
 // all that. A command is its kind (1 byte) and its body as a wire string.
-const entryFormat = 1
+
+// Rules say what the commands of an entry do. The leader stamps them into the
+// entry, so it means the same on every replica and at every replay. It may use
+// only rules that all replicas have.
+type Rules byte
+
+const (
+	// Rules1 are those of the first release.
+	Rules1 Rules = iota + 1
+	// Rules2 let a repeated [Allocate] set its lease's TTL, and [SetRanges] shorten the cooldowns that run.
+	Rules2
+
+	// LatestRules are the newest that this version has.
+	LatestRules = Rules2
+)
 
 // maxElapsed is the most that one entry moves the clock.
 const maxElapsed = 24 * time.Hour
@@ -50,6 +64,7 @@ const (
 	kindPlace
 	kindStop
 	kindReserve
+	kindRenewSerials
 	kindEnd
 )
 
@@ -63,7 +78,7 @@ func (k commandKind) check() error {
 // IsUrgent reports whether a command keeps something alive, so that to delay it
 // behind others could end a lease.
 func IsUrgent(c Command) bool {
-	return c.kind() == kindRenew || c.kind() == kindHeartbeat || c.kind() == kindTick
+	return c.kind() == kindRenew || c.kind() == kindRenewSerials || c.kind() == kindHeartbeat || c.kind() == kindTick
 }
 
 // AppendCommand appends the encoding of c to dst.
@@ -76,9 +91,9 @@ func AppendCommand(dst []byte, c Command) []byte {
 // [AppendCommand] built. wall becomes the createdAt of the leases granted; no
 // decision depends on it. elapsed moves the shard's clock, before the commands
 // run; the timers that are due fire after them.
-func NewEntry(wall time.Time, elapsed time.Duration, commands []byte) []byte {
+func NewEntry(rules Rules, wall time.Time, elapsed time.Duration, commands []byte) []byte {
 	data := make([]byte, 0, 1+2*binary.MaxVarintLen64+len(commands)+crc32.Size)
-	data = append(data, entryFormat)
+	data = append(data, byte(rules))
 	data = wire.AppendUint(data, uint64(max(wall.Unix(), 0)))
 	data = wire.AppendDuration(data, min(max(elapsed, 0), maxElapsed))
 	data = append(data, commands...)
@@ -92,6 +107,7 @@ func CheckEntry(data []byte) error {
 }
 
 type entry struct {
+	rules    Rules
 	wall     int64
 	elapsed  time.Duration
 	commands string
@@ -103,11 +119,12 @@ func parseEntry(data []byte) (entry, error) {
 	if end < 1 || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
 		return entry{}, errChecksum
 	}
-	if data[0] != entryFormat {
+	rules := Rules(data[0])
+	if rules < Rules1 || rules > LatestRules {
 		return entry{}, fmt.Errorf("format %d: %w", data[0], ErrNewerFormat)
 	}
 	r := wire.NewReader(string(data[1:end]))
-	e := entry{wall: int64(r.Uint()), elapsed: min(r.Duration(), maxElapsed), commands: r.Rest()}
+	e := entry{rules: rules, wall: int64(r.Uint()), elapsed: min(r.Duration(), maxElapsed), commands: r.Rest()}
 	for ; r.More(); e.count++ {
 		if err := commandKind(r.Byte()).check(); err != nil {
 			return entry{}, err

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"flag"
+	"fmt"
 	"hash/crc32"
 	"iter"
 	"os"
@@ -66,6 +67,31 @@ func goldenCommands(t testing.TB) []raftfsm.Command {
 	}
 }
 
+// goldenCommandsOfRules2 add what is new in those rules.
+func goldenCommandsOfRules2(t testing.TB) []raftfsm.Command {
+	return append(goldenCommands(t),
+		withTTL(time.Hour, allocate(t, "waited", dynamic)),
+		&raftfsm.Renew{Node: "n1", IDs: []string{"waited", "missing"}, Serials: []uint64{1, 1 << 52}},
+		raftfsm.SetRanges{Version: 4, Ranges: map[string]api.PortList{"default": {{First: 7000, Last: 8000}}}},
+	)
+}
+
+func TestAnEntryIsAppliedByItsOwnRules(t *testing.T) {
+	type meaning struct {
+		TTL      api.Duration
+		Released api.PortState
+	}
+	for rules, want := range map[raftfsm.Rules]meaning{
+		raftfsm.Rules1: {api.Duration(time.Minute), api.PortCooling},
+		raftfsm.Rules2: {api.Duration(time.Hour), api.PortFree},
+	} {
+		var fsm raftfsm.FSM
+		fsm.Apply(&raft.Log{Data: raftfsm.NewEntry(rules, wall, goldenElapsed, encode(goldenCommandsOfRules2(t)...))})
+		waited := slices.Collect(fsm.View().Leases(api.LeaseFilter{Node: "n1", ID: "waited"}, "", ""))[0]
+		same(t, fmt.Sprint("rules ", rules), meaning{waited.TTL, fsm.View().Port("n4", 7500).State}, want)
+	}
+}
+
 const goldenElapsed = 1500 * time.Millisecond
 
 // goldenRebuilt adds what only a restored cluster stores, and a virtual node.
@@ -79,8 +105,8 @@ func goldenRebuilt(t *testing.T, saved *raftfsm.View) *raftfsm.FSM {
 }
 
 func TestGoldenEntryHasEveryKindOfCommand(t *testing.T) {
-	for kind := byte(1); raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, []byte{kind, 0})) == nil; kind++ {
-		if !slices.ContainsFunc(goldenCommands(t), func(c raftfsm.Command) bool { return encode(c)[0] == kind }) {
+	for kind := byte(1); raftfsm.CheckEntry(raftfsm.NewEntry(raftfsm.LatestRules, wall, 0, []byte{kind, 0})) == nil; kind++ {
+		if !slices.ContainsFunc(goldenCommandsOfRules2(t), func(c raftfsm.Command) bool { return encode(c)[0] == kind }) {
 			t.Errorf("it lacks kind %d", kind)
 		}
 	}
@@ -111,7 +137,8 @@ func TestStoredFormatsAreUnchanged(t *testing.T) {
 	var fsm raftfsm.FSM
 	after(&fsm, goldenElapsed, goldenCommands(t)...)
 	for name, data := range map[string][]byte{
-		"entry.v1":    raftfsm.NewEntry(wall, goldenElapsed, encode(goldenCommands(t)...)),
+		"entry.v1":    raftfsm.NewEntry(raftfsm.Rules1, wall, goldenElapsed, encode(goldenCommands(t)...)),
+		"entry.v2":    raftfsm.NewEntry(raftfsm.Rules2, wall, goldenElapsed, encode(goldenCommandsOfRules2(t)...)),
 		"rebuilt.v1":  save(t, goldenRebuilt(t, fsm.View()).View()),
 		"snapshot.v1": save(t, fsm.View()),
 	} {
@@ -212,7 +239,7 @@ func TestNewerFormatsAreCalledSo(t *testing.T) {
 	snapshot[bytes.IndexByte(snapshot, '\n')+1] = 200
 	for what, err := range map[string]error{
 		"entry":    raftfsm.CheckEntry(seal(entry)),
-		"command":  raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, []byte{200, 0})),
+		"command":  raftfsm.CheckEntry(raftfsm.NewEntry(raftfsm.LatestRules, wall, 0, []byte{200, 0})),
 		"snapshot": restore(new(raftfsm.FSM), seal(snapshot)),
 	} {
 		if !errors.Is(err, raftfsm.ErrNewerFormat) {

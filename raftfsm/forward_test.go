@@ -42,9 +42,9 @@ func FuzzParseCommands(f *testing.F) {
 	f.Add(whole[:len(whole)-1])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		commands, err := raftfsm.ParseCommands(data)
-		same(t, "whether it is accepted", err == nil, raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, data)) == nil)
+		same(t, "whether it is accepted", err == nil, raftfsm.CheckEntry(raftfsm.NewEntry(raftfsm.LatestRules, wall, 0, data)) == nil)
 		if err == nil {
-			must(t, raftfsm.CheckEntry(raftfsm.NewEntry(wall, 0, encode(commands...))))
+			must(t, raftfsm.CheckEntry(raftfsm.NewEntry(raftfsm.LatestRules, wall, 0, encode(commands...))))
 		}
 	})
 }

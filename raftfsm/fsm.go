@@ -44,8 +44,9 @@ type FSM struct {
 	roomLogs map[string][]*RoomLog
 	// marked has ports that the entry being applied has marked already. It is nil between entries.
 	marked map[markScope]*bitmap.Set
-	// wall is the wall time of the entry being applied, in Unix seconds.
-	wall int64
+	// rules and wall, in Unix seconds, are those of the entry being applied.
+	rules Rules
+	wall  int64
 	// Scratch space, so that a grant allocates nothing but its lease.
 	ports  []api.Port
 	packer []byte
@@ -63,21 +64,22 @@ func (f *FSM) lock() {
 }
 
 var appliers = [kindEnd]func(*FSM, *wire.Reader) Result{
-	kindAllocate:   (*FSM).allocate,
-	kindFree:       (*FSM).free,
-	kindSetRanges:  (*FSM).setRanges,
-	kindTxn:        (*FSM).transact,
-	kindResume:     (*FSM).resume,
-	kindTick:       (*FSM).tick,
-	kindRenew:      (*FSM).renewAll,
-	kindRetry:      (*FSM).retry,
-	kindSync:       (*FSM).sync,
-	kindPutNode:    (*FSM).putNode,
-	kindHeartbeat:  (*FSM).heartbeat,
-	kindDeleteNode: (*FSM).deleteNode,
-	kindPlace:      (*FSM).place,
-	kindStop:       (*FSM).stop,
-	kindReserve:    (*FSM).reserve,
+	kindAllocate:     (*FSM).allocate,
+	kindFree:         (*FSM).free,
+	kindSetRanges:    (*FSM).setRanges,
+	kindTxn:          (*FSM).transact,
+	kindResume:       (*FSM).resume,
+	kindTick:         (*FSM).tick,
+	kindRenew:        (*FSM).renewIDs,
+	kindRetry:        (*FSM).retry,
+	kindSync:         (*FSM).sync,
+	kindPutNode:      (*FSM).putNode,
+	kindHeartbeat:    (*FSM).heartbeat,
+	kindDeleteNode:   (*FSM).deleteNode,
+	kindPlace:        (*FSM).place,
+	kindStop:         (*FSM).stop,
+	kindReserve:      (*FSM).reserve,
+	kindRenewSerials: (*FSM).renewSerials,
 }
 
 // Apply applies an entry made by [NewEntry], and returns a []Result with one
@@ -94,7 +96,7 @@ func (f *FSM) Apply(log *raft.Log) any {
 
 	f.lock()
 	defer f.mu.Unlock()
-	f.frozen, f.wall = nil, e.wall
+	f.frozen, f.rules, f.wall = nil, e.rules, e.wall
 	f.live.clock += e.elapsed
 	before, wasPending := f.nextDeadline()
 
@@ -120,7 +122,7 @@ func (f *FSM) Execute(wall time.Time, commands ...Command) []Result {
 	for _, command := range commands {
 		encoded = AppendCommand(encoded, command)
 	}
-	return f.Apply(&raft.Log{Data: NewEntry(wall, 0, encoded)}).([]Result)
+	return f.Apply(&raft.Log{Data: NewEntry(LatestRules, wall, 0, encoded)}).([]Result)
 }
 
 // View returns the state as of the last entry applied. It takes constant time.

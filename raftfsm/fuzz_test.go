@@ -18,7 +18,7 @@ func FuzzApply(f *testing.F) {
 	}
 	start := golden(f, "snapshot.v1")
 	f.Fuzz(func(t *testing.T, commands []byte) {
-		entry := raftfsm.NewEntry(wall, 0, commands)
+		entry := raftfsm.NewEntry(raftfsm.LatestRules, wall, 0, commands)
 		if raftfsm.CheckEntry(entry) != nil {
 			return
 		}

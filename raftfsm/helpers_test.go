@@ -78,7 +78,7 @@ func encode(commands ...raftfsm.Command) []byte {
 
 // after applies one entry, which moves the clock.
 func after(fsm *raftfsm.FSM, elapsed time.Duration, commands ...raftfsm.Command) []raftfsm.Result {
-	return fsm.Apply(&raft.Log{Data: raftfsm.NewEntry(wall, elapsed, encode(commands...))}).([]raftfsm.Result)
+	return fsm.Apply(&raft.Log{Data: raftfsm.NewEntry(raftfsm.LatestRules, wall, elapsed, encode(commands...))}).([]raftfsm.Result)
 }
 
 // restarted returns a replica that has only a snapshot of fsm.

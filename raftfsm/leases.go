@@ -1,8 +1,6 @@
 package raftfsm
 
 import (
-	"math"
-
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/ports"
@@ -63,15 +61,6 @@ func (f *FSM) changedLeases(n *node) {
 	f.watchers.wakeBoth(LeasesTopic(n.name))
 }
 
-// renew returns the node, which it may have had to copy.
-func (f *FSM) renew(n *node, lease packed.Lease) *node {
-	if header := lease.Header(); header.TTL != 0 && !header.Stopping {
-		n = f.own(n)
-		f.setLeaseDeadline(n, header.ID, f.live.clock+header.TTL)
-	}
-	return n
-}
-
 // Free ends a lease. Its result is Changed if there was one to end.
 type Free api.FreeRequest
 
@@ -119,36 +108,4 @@ func (f *FSM) free(body *wire.Reader) Result {
 	f.madeRoom(n)
 	f.settle(n)
 	return Result{Changed: true}
-}
-
-// Renew starts the TTLs of leases again.
-type Renew api.RenewRequest
-
-func (*Renew) kind() commandKind { return kindRenew }
-
-func (c *Renew) appendBody(dst []byte) []byte {
-	return wire.AppendStrings(wire.AppendString(dst, c.Node), c.IDs)
-}
-
-func (f *FSM) renewAll(body *wire.Reader) Result {
-	n, ids := f.lookUp(body.Text()), body.Texts()
-	if body.Close() != nil {
-		return refuseMalformed()
-	}
-	var missing []string
-	for _, id := range ids {
-		if lease, held := n.leases.Get(id); held {
-			n = f.renew(n, lease)
-		} else {
-			missing = append(missing, id)
-		}
-	}
-	detail := wire.AppendStrings(wire.AppendInt(nil, len(ids)-len(missing)), missing)
-	return Result{detail: string(wire.AppendBool(detail, f.live.NodeNeedsSync(n.name)))}
-}
-
-// Renewal returns the answer to a [Renew] that was not refused.
-func (r *Result) Renewal() api.RenewResponse {
-	detail := wire.NewReader(r.detail)
-	return api.RenewResponse{Renewed: detail.Int(math.MaxInt), Missing: detail.Texts(), NeedsSync: detail.Bool()}
 }

@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -74,18 +75,12 @@ func (f *FSM) markOnce(n *node, bar ports.Bar, span bitmap.Span) {
 	}
 }
 
-// markAll turns a span busy, or cools it. Each port takes the longest cooldown among the ranges that cover it.
+// markAll turns a span busy, or cools it.
 func (f *FSM) markAll(n *node, bar ports.Bar, span bitmap.Span) {
 	if bar == ports.Busy {
 		f.mark(n, bar, span, busyFor)
-		return
-	}
-	for _, r := range f.live.ranges.cooling {
-		for _, covered := range n.spansOf(r) {
-			if first, last := max(covered.First, span.First), min(covered.Last, span.Last); first <= last {
-				f.mark(n, bar, bitmap.Span{First: first, Last: last}, r.cooldown)
-			}
-		}
+	} else {
+		f.coolAtMost(n, span, math.MaxInt64)
 	}
 }
 

@@ -80,6 +80,7 @@ func (m *model) apply(command raftfsm.Command) outcome {
 			return outcome{}
 		}
 		m.ranges = c
+		m.shortenCooldowns()
 		return outcome{Changed: true}
 	default:
 		panic(fmt.Sprintf("the model has no rule for %T", command))
@@ -90,6 +91,10 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 	key := onNode{c.Node, c.ID}
 	existing, idTaken := m.leases[key]
 	if idTaken && slices.Equal(m.requests[key], c.Ports) {
+		if c.TTL != 0 {
+			existing.TTL, existing.ExpiresIn = c.TTL, c.TTL
+			m.leases[key] = existing
+		}
 		m.renew(key)
 		return outcome{Lease: existing}
 	}

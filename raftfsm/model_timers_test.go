@@ -19,8 +19,8 @@ func (m *model) renew(key onNode) {
 
 func (m *model) renewAll(c *raftfsm.Renew) outcome {
 	answer := api.RenewResponse{Missing: []string{}}
-	for _, id := range c.IDs {
-		if _, held := m.leases[onNode{c.Node, id}]; held {
+	for i, id := range c.IDs {
+		if lease, held := m.leases[onNode{c.Node, id}]; held && (c.Serials == nil || c.Serials[i] == lease.Serial) {
 			m.renew(onNode{c.Node, id})
 			answer.Renewed++
 		} else {
@@ -44,6 +44,20 @@ func (m *model) end(key onNode) {
 	delete(m.requests, key)
 	delete(m.expiries, key)
 	m.nodes[key.node].lastEnded = m.now
+}
+
+func (m *model) shortenCooldowns() {
+	for at, until := range m.cooling {
+		var longest time.Duration
+		for name, cooldown := range m.ranges.Cooldowns {
+			if slices.Contains(m.rangeOn(at.node, name), at.port) {
+				longest = max(longest, cooldown)
+			}
+		}
+		if m.cooling[at] = min(until, m.now+longest); longest == 0 {
+			delete(m.cooling, at)
+		}
+	}
 }
 
 func (m *model) turnBusy(node string, ports ...int) {

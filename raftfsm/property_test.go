@@ -104,6 +104,10 @@ func TestChangedTellsWhetherTheStateChanged(t *testing.T) {
 					same(t, what+": nodes", slices.Collect(now.Nodes("")), slices.Collect(before.Nodes("")))
 					want = true
 				}
+			case *raftfsm.Allocate:
+				for old := range before.Leases(api.LeaseFilter{Node: c.Node, ID: c.ID}, "", "") {
+					want = result.Err() == nil && result.Lease(c.Node).TTL != old.TTL
+				}
 			case *raftfsm.PutNode:
 				old, _ := before.Node(c.Node.Name)
 				old.Node.Status, old.Node.Version = api.NodeStatus{}, ""
@@ -138,7 +142,7 @@ func TestWallTimeDecidesNothing(t *testing.T) {
 		for range 300 {
 			e := w.entry()
 			e.applyTo(&steady)
-			jumpy.Apply(&raft.Log{Data: raftfsm.NewEntry(wall.AddDate(w.IntN(200)-100, 0, 0), e.elapsed, encode(e.commands...))})
+			jumpy.Apply(&raft.Log{Data: raftfsm.NewEntry(raftfsm.LatestRules, wall.AddDate(w.IntN(200)-100, 0, 0), e.elapsed, encode(e.commands...))})
 			leases := allLeases(jumpy.View())
 			for i := range leases {
 				leases[i].CreatedAt = wall

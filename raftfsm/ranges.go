@@ -13,7 +13,8 @@ import (
 )
 
 // SetRanges replaces the shard's copy of the ranges, unless it has that
-// version or a later one. Held ports stay held.
+// version or a later one. Held ports stay held. No port goes on cooling for
+// longer than it would if its lease ended now.
 type SetRanges struct {
 	Version uint64 // from 1
 	Ranges  map[string]api.PortList
@@ -40,6 +41,9 @@ func (f *FSM) setRanges(body *wire.Reader) Result {
 		return Result{}
 	}
 	f.live.ranges = table
+	if f.rules >= Rules2 {
+		f.shortenCooldowns()
+	}
 	f.changedAllNodes()
 	return Result{Changed: true}
 }

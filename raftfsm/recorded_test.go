@@ -60,7 +60,7 @@ func recordLog(t *testing.T, path string) {
 	fsm, source := new(raftfsm.FSM), &blockWorkload{workload: newWorkload(*firstSeed)}
 	for i := 1; i <= entries; i++ {
 		e := source.entry()
-		recorded := recordedEntry{Data: raftfsm.NewEntry(wall, e.elapsed, encode(e.commands...))}
+		recorded := recordedEntry{Data: raftfsm.NewEntry(raftfsm.LatestRules, wall, e.elapsed, encode(e.commands...))}
 		for index, command := range e.commands {
 			if _, isSync := command.(*raftfsm.Sync); isSync {
 				recorded.Syncs = append(recorded.Syncs, index)

@@ -39,7 +39,8 @@ func (w *workload) next() (raftfsm.Command, outcome) {
 			Node: key.node, ID: key.name, Serial: oneOf(w, nil, nil, &serial, new(serial+1), new(uint64(0))), Busy: w.IntN(4) == 0,
 		}
 	case roll < 27:
-		command = &raftfsm.Renew{Node: key.node, IDs: []string{key.name, w.id(), w.id()}}
+		serial := w.model.leases[key].Serial
+		command = &raftfsm.Renew{Node: key.node, IDs: []string{key.name, w.id(), w.id()}, Serials: oneOf(w, nil, []uint64{serial, serial, serial + 1})}
 	case roll < 31:
 		command = w.putNode(key.node)
 	case roll < 37:

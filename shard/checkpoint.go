@@ -28,7 +28,7 @@ func (s *Shard) Checkpoint(ctx context.Context) (uint64, error) {
 	if !s.Leading() {
 		return 0, ErrNotLeader
 	}
-	future := s.raft.Apply(raftfsm.NewEntry(time.Now(), 0, nil), electionTimeout)
+	future := s.raft.Apply(raftfsm.NewEntry(s.config.Rules(), time.Now(), 0, nil), electionTimeout)
 	done := make(chan error, 1)
 	go func() { done <- s.await(future) }()
 	select {

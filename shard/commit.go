@@ -58,7 +58,7 @@ func (s *Shard) commitLoop() {
 
 func (s *Shard) commit(b *batch) ([]raftfsm.Result, error) {
 	start := time.Now()
-	entry := raftfsm.NewEntry(start, s.elapsed(start), b.commands)
+	entry := raftfsm.NewEntry(s.config.Rules(), start, s.elapsed(start), b.commands)
 	s.lastStamp.Store(&stamp{s.raft.CurrentTerm(), start})
 	s.queue.recycle(b)
 

@@ -20,7 +20,7 @@ func (r *replica) takeDoomedEntries(count int) {
 		Term:      1, PrevLogEntry: 1, PrevLogTerm: 1,
 	}
 	for i := range count {
-		entry := raftfsm.NewEntry(time.Now(), 0, raftfsm.AppendCommand(nil, allocate(fmt.Sprint("doomed-", i))))
+		entry := raftfsm.NewEntry(raftfsm.LatestRules, time.Now(), 0, raftfsm.AppendCommand(nil, allocate(fmt.Sprint("doomed-", i))))
 		request.Entries = append(request.Entries, &raft.Log{Index: uint64(2 + i), Term: 1, Data: entry})
 	}
 	_, sender := raft.NewInmemTransport("a")

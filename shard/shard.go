@@ -57,6 +57,8 @@ type Config struct {
 	Logger *slog.Logger
 	// WithNames rewrites a value in a message of Raft, which knows replicas only by id.
 	WithNames func(text string) string
+	// Rules returns the newest rules that every replica has. The default is this version's.
+	Rules func() raftfsm.Rules
 	// Pacer is shared by the shards of one process.
 	Pacer *Pacer
 	// OnCommit is told of each entry that this replica proposed and applied.
@@ -120,6 +122,9 @@ func Open(config Config) (*Shard, error) {
 	}
 	if config.OnFailure == nil {
 		config.OnFailure = func(err error) { config.Logger.Error("the replica has stopped serving", "error", err) }
+	}
+	if config.Rules == nil {
+		config.Rules = func() raftfsm.Rules { return raftfsm.LatestRules }
 	}
 	if config.WithNames == nil {
 		config.WithNames = func(text string) string { return text }

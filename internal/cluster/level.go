@@ -1,9 +1,11 @@
 package cluster
 
+import "github.com/portd/portd/raftfsm"
+
 // A feature level names what all members of a cluster understand. Level 1 is
 // that of the first release.
 const (
-	// Level2 adds commands to the log.
+	// Level2 adds [raftfsm.Rules2], and renewals with serials.
 	Level2 = 2
 )
 
@@ -14,3 +16,10 @@ func (c *Cluster) Supports(level int) bool { return c.level.Load() >= int64(leve
 
 // SetLevel notes the feature level that the layout has reached.
 func (c *Cluster) SetLevel(level int) { c.level.Store(int64(level)) }
+
+func (c *Cluster) rules() raftfsm.Rules {
+	if c.Supports(Level2) {
+		return raftfsm.Rules2
+	}
+	return raftfsm.Rules1
+}

@@ -43,6 +43,7 @@ func (c *Cluster) open(group Group, id string) error {
 		Transport: c.config.Port.RaftTransport(int(group), id),
 		Logger:    c.config.Log.With("group", group.String()),
 		WithNames: c.withNames,
+		Rules:     c.rules,
 		Pacer:     c.pacer,
 		OnCommit:  c.metrics.observeCommit,
 		OnFailure: func(err error) {

@@ -68,6 +68,9 @@ func (l *Leases) Renew(ctx context.Context, request *api.RenewRequest) (api.Rene
 	if err := request.Normalize(); err != nil {
 		return api.RenewResponse{}, err
 	}
+	if !l.cluster.Supports(cluster.Level2) {
+		request.Serials = nil
+	}
 	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Renew)(request))
 	if err != nil {
 		return api.RenewResponse{}, err

@@ -43,7 +43,7 @@ func (q *queueTest) Blocker(node string, entries []api.Port) (raftfsm.Blocker, b
 }
 
 func (q *queueTest) apply(elapsed time.Duration, command raftfsm.Command) raftfsm.Result {
-	entry := raftfsm.NewEntry(time.Time{}, elapsed, raftfsm.AppendCommand(nil, command))
+	entry := raftfsm.NewEntry(raftfsm.LatestRules, time.Time{}, elapsed, raftfsm.AppendCommand(nil, command))
 	return q.fsm.Apply(&raft.Log{Data: entry}).([]raftfsm.Result)[0]
 }
 

@@ -12,12 +12,8 @@ import (
 	"github.com/portd/portd/internal/launch"
 )
 
-const (
-	// recoveryPause follows a refused renewal or a failed adoption.
-	recoveryPause = time.Second
-	// longestOwnerCheck bounds how late another's lease under a chosen id is noticed.
-	longestOwnerCheck = 10 * time.Second
-)
+// recoveryPause follows a refused renewal or a failed adoption.
+const recoveryPause = time.Second
 
 var errTaken = errors.New("its ports now belong to someone else")
 
@@ -26,7 +22,7 @@ var errTaken = errors.New("its ports now belong to someone else")
 func (j Job) hold(ctx context.Context, lease *api.Lease) error {
 	var reported string
 	for {
-		err := j.keepAlive(ctx, *lease)
+		err := j.Client.KeepAlive(ctx, *lease)
 		if errors.Is(err, client.ErrLeaseLost) {
 			err = j.adopt(ctx, lease)
 		}
@@ -46,28 +42,6 @@ func (j Job) hold(ctx context.Context, lease *api.Lease) error {
 		select {
 		case <-ctx.Done():
 		case <-time.After(recoveryPause):
-		}
-	}
-}
-
-// keepAlive is the client's KeepAlive, which knows a lease by its id alone. Under
-// a chosen id it also looks whose lease that is, as a restore may bring an earlier run's back.
-func (j Job) keepAlive(ctx context.Context, lease api.Lease) error {
-	if j.Request.ID != lease.ID {
-		return j.Client.KeepAlive(ctx, lease)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	ended := make(chan error, 1)
-	go func() { ended <- j.Client.KeepAlive(ctx, lease) }()
-	for {
-		select {
-		case err := <-ended:
-			return err
-		case <-time.After(min(time.Duration(lease.TTL)/3, longestOwnerCheck)):
-		}
-		if found, ok, _ := j.find(ctx, lease.Node, lease.ID); ok && found.Labels[ownerLabel] != lease.Labels[ownerLabel] {
-			return client.ErrLeaseLost
 		}
 	}
 }

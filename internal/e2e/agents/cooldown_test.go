@@ -70,3 +70,19 @@ func TestCooldownIsPatchedLikeAnyField(t *testing.T) {
 	equal(t, "kept", patch(`{"ports":"10"}`), api.Range{Name: "default", Ports: "10", Cooldown: forever})
 	equal(t, "removed", patch(`{"cooldown":null}`), api.Range{Name: "default", Ports: "10"})
 }
+
+func TestAMistakenCooldownCanBeTakenBack(t *testing.T) {
+	m := serve(t)
+	m.do("PUT", "/v1/ranges/default", `{"ports":"10","cooldown":"720h"}`)
+	m.do("PUT", "/v1/ranges/other", `{"ports":"20","cooldown":"720h"}`)
+	m.grant(ask("both", static(10), static(20)))
+	m.delete("/v1/nodes/n1?force=true")
+
+	shortened := time.Now()
+	m.do("PATCH", "/v1/ranges/default", `{"cooldown":"1s"}`)
+	awaitEqual(t, "the port whose cooldown was shortened", api.PortFree, func() api.PortState { return m.portState("n1", 10) })
+	tookAtLeast(t, "the end of the cooldown", shortened, second)
+	equal(t, "the port of the other range", m.portState("n1", 20), api.PortCooling)
+	m.delete("/v1/ranges/other")
+	equal(t, "the port whose range has gone", m.portState("n1", 20), api.PortFree)
+}

@@ -27,7 +27,7 @@ func TestAPlacementIsALeaseOnAChosenNode(t *testing.T) {
 	lease := m.leases("id=placement/game")[0]
 	equal(t, "the placement", placement, api.Placement{
 		Name: "game", State: api.Bound, Node: "n1", Address: "10.0.0.1", Ports: lease.Ports, Labels: lease.Labels,
-		NodeSelector: api.Labels{"zone": "a"}, Scheduling: api.Distributed, Serial: lease.Serial, Version: placement.Version,
+		NodeSelector: api.Labels{"zone": "a"}, Scheduling: api.Distributed, Serial: lease.Serial, UID: placement.UID, Version: placement.Version,
 	})
 	equal(t, "the repeat", m.place("game", request), placement)
 	equal(t, "what GET gave, put back", m.place("game", m.text("GET", "/v1/placements/game", "")), placement)

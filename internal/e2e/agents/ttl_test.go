@@ -56,14 +56,6 @@ func TestRenewCountsLeasesAndNamesTheMissing(t *testing.T) {
 	refusal(t, m.try("GET", "/v1/nodes/n2", ""), api.ErrNotFound)
 }
 
-func TestRepeatKeepsTheFirstTTL(t *testing.T) {
-	m := serve(t)
-	m.grant(lasting(forever, ask("timed")))
-	m.grant(ask("untimed"))
-	equal(t, "the TTL given first", m.grant(lasting(second, ask("timed"))).TTL, forever)
-	equal(t, "the TTL left out first", m.grant(lasting(second, ask("untimed"))).TTL, 0)
-}
-
 // survivesOutage checks that the time between stop and resume, which is longer
 // than the TTL, is added to the life of a lease.
 func survivesOutage(t *testing.T, through member, stop, resume func()) {
@@ -124,4 +116,20 @@ func TestTermsShorterThanTheTTLDoNotKeepALease(t *testing.T) {
 		m.Restart()
 		return len(m.leases(""))
 	})
+}
+
+func TestARepeatSetsTheTTL(t *testing.T) {
+	m := serve(t)
+	first := m.grant(ask("a"))
+	const hour = api.Duration(time.Hour)
+	repeated := m.grant(lasting(hour, ask("a")))
+	equal(t, "the serial", repeated.Serial, first.Serial)
+	equal(t, "the TTL", repeated.TTL, hour)
+	equal(t, "the TTL after a repeat that gives none", m.grant(ask("a")).TTL, hour)
+
+	m.Kill()
+	m.Restart()
+	equal(t, "the TTL after a restart", m.leases("")[0].TTL, hour)
+	m.grant(lasting(second, ask("a")))
+	m.awaitEnd("a")
 }

@@ -143,3 +143,28 @@ func TestClientRidesOutTheLossOfAMember(t *testing.T) {
 	portdtest.NoError(t, load.Wait())
 	portdtest.Equal(t, "leases", count(t, c.Leases(ctx, api.LeaseFilter{})), workers*each)
 }
+
+func TestKeepAliveTellsALaterLeaseFromItsOwn(t *testing.T) {
+	t.Parallel()
+	c, ctx := clientOf(t, portdtest.Serve(t)), t.Context()
+	first := must(c.Allocate(ctx, onePort("call")))(t)
+	must(c.Free(ctx, api.FreeRequest{Node: node, ID: "call"}))(t)
+	second := must(c.Allocate(ctx, onePort("call")))(t)
+
+	both := api.RenewRequest{Node: node, IDs: []string{"call", "call"}, Serials: []uint64{first.Serial, second.Serial}}
+	portdtest.Equal(t, "the renewal of both", must(c.RenewWith(ctx, both))(t), api.RenewResponse{Renewed: 1, Missing: []string{"call"}})
+	portdtest.Fails(t, c.KeepAlive(ctx, first), client.ErrLeaseLost)
+	both.Serials = both.Serials[:1]
+	portdtest.Fails(t, portdtest.ErrorOf(c.RenewWith(ctx, both)), api.ErrInvalid, "one for each")
+}
+
+func TestRenewalWithSerialsWorksThroughAReleasedMember(t *testing.T) {
+	t.Parallel()
+	m := portdtest.NewMember(t)
+	m.Program = portdtest.Released(t)
+	m.Restart()
+	c := clientOf(t, m)
+	lease := must(c.Allocate(t.Context(), onePort("call")))(t)
+	renewal := api.RenewRequest{Node: node, IDs: []string{lease.ID}, Serials: []uint64{lease.Serial}}
+	portdtest.Equal(t, "renewed", must(c.RenewWith(t.Context(), renewal))(t).Renewed, 1)
+}
