@@ -8,29 +8,44 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/launch"
 	"github.com/portd/portd/internal/runner"
 )
 
 func allocateCommand() *cobra.Command {
 	var request api.AllocateRequest
-	var quiet bool
+	var quiet, asEnvironment bool
 	command := remote(&cobra.Command{
 		Use:   "allocate",
 		Short: "Take ports on a node",
-		Long:  "Take ports on a node: all of them or none. The same --id and ports again return\nthe same lease, renewed. Without --ttl it lasts until it is freed.\n\n" + portHelp,
+		Long: `Take ports on a node: all of them or none. The same --id and ports again return
+the same lease, renewed. Without --ttl it lasts until it is freed. Without --node it is
+for this machine, and passes over numbers that another process listens on.
+
+` + portHelp,
 		Example: `  portd allocate --node n1 --id match-42 --port game/udp --port rtp/udp,range=voice,count=2,align=2
   portd allocate --id web --port 8080 --wait 1m
-  PORT=$(portd allocate -q --ttl 10m)`,
-		Args:    cobra.NoArgs,
-		PreRunE: func(command *cobra.Command, _ []string) error { return finishRequest(command, &request) },
+  PORT=$(portd allocate -q --ttl 10m)
+  eval "$(portd allocate --env --ttl 1h -p web -p db)"`,
+		Args: cobra.NoArgs,
+		PreRunE: func(command *cobra.Command, _ []string) error {
+			if err := finishRequest(command, &request); err != nil || !asEnvironment {
+				return err
+			}
+			return launch.CheckNames(request.Ports)
+		},
 	}, shortWait, func(ctx context.Context, s session, _ []string) error {
 		lease, err := allocate(ctx, s, request)
 		if err != nil {
 			return err
+		}
+		if asEnvironment {
+			return printEnvironment(s.command.OutOrStdout(), lease)
 		}
 		return show(s.output, lease, func(w io.Writer) {
 			if quiet {
@@ -42,20 +57,46 @@ func allocateCommand() *cobra.Command {
 	})
 	addRequestFlags(command, &request)
 	command.Flags().BoolVarP(&quiet, "quiet", "q", false, "print the port numbers alone, one a line")
-	command.MarkFlagsMutuallyExclusive("quiet", "json")
+	command.Flags().BoolVar(&asEnvironment, "env", false, "print PORT, PORT_NAME, LEASE_NODE, LEASE_ID and LEASE_SERIAL, for eval or an env file")
+	command.MarkFlagsMutuallyExclusive("quiet", "json", "env")
 	return command
 }
 
 func allocate(ctx context.Context, s session, request api.AllocateRequest) (api.Lease, error) {
-	if request.ID != "" {
+	isHere := !s.command.Flags().Changed("node")
+	if request.ID == "" {
+		// Nobody else knows this id, so nobody would free it after Ctrl-C or a lost answer.
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		request.ID = runner.NewID("cli")
+		lease, err := allocateNew(ctx, s, request, isHere)
+		return lease, runner.Withdraw(ctx, s.Client, request, err)
+	}
+	if !isHere {
 		return s.Allocate(ctx, request)
 	}
-	// Nobody else knows this id, so nobody would free it after Ctrl-C or a lost answer.
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	request.ID = runner.NewID("cli")
-	lease, err := s.Allocate(ctx, request)
-	return lease, runner.Withdraw(ctx, s.Client, request, err)
+	// If the lease exists, what listens on its ports is its own user.
+	existing, err := s.LeasePage(ctx, api.LeaseFilter{Node: request.Node, ID: request.ID}, api.Page{})
+	if err != nil {
+		return api.Lease{}, err
+	}
+	return allocateNew(ctx, s, request, len(existing.Items) == 0)
+}
+
+// allocateNew allocates. If it is to check the picks, it gives back those that
+// another process has, as busy, and allocates again.
+func allocateNew(ctx context.Context, s session, request api.AllocateRequest, checksPicks bool) (api.Lease, error) {
+	waitEnd := time.Now().Add(time.Duration(request.Wait))
+	for {
+		lease, err := s.Allocate(ctx, request)
+		if err != nil || !checksPicks || !runner.IsPickInUse(lease.Ports) {
+			return lease, err
+		}
+		if _, err := s.Free(ctx, api.FreeRequest{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial, Busy: true}); err != nil {
+			return api.Lease{}, api.Errorf(api.ErrOutcomeUnknown, "another process has a port of the lease %s, which could not be freed: %v", lease.ID, err)
+		}
+		request.Wait = api.Duration(max(time.Until(waitEnd), 0))
+	}
 }
 
 // printNumbers prints every number of a block, and that of a TCPUDP port once.

@@ -12,9 +12,10 @@ import (
 	"github.com/portd/portd/api"
 )
 
-const portHelp = `A port is ` + portSyntax + `, and a bare number is
-a host port. The fields are range, count, align, hostIP, containerPort and
-portPolicy. Without --port, the lease has one dynamic TCP port.`
+const portHelp = `A port is ` + portSyntax + `. A bare number is
+a host port, and a bare udp is a UDP port of that name. The fields are range,
+count, align, hostIP, containerPort and portPolicy. Without --port, the lease
+has one dynamic TCP port.`
 
 func addNodeFlag(command *cobra.Command, node *string) {
 	command.Flags().StringVar(node, "node", "", "`name` of the node (default: the host name)")
@@ -34,11 +35,6 @@ func defaultNode(command *cobra.Command, node *string) (err error) {
 		return fmt.Errorf("--node is required: %w", err)
 	}
 	return nil
-}
-
-func requireID(command *cobra.Command) {
-	cobra.CheckErr(command.MarkFlagRequired("id"))
-	completeFlag(command, "id", completeLeaseID)
 }
 
 // addRequestFlags adds the flags that describe a new lease. request holds their defaults.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,7 +13,8 @@ import (
 
 const portSyntax = "[NAME][:HOSTPORT][/PROTOCOL][,field=value...]"
 
-// portsFlag collects entries in portSyntax, where a bare number is a host port.
+// portsFlag collects entries in portSyntax, where a bare number is a host port, and
+// a port that is named for a protocol has that protocol unless it says otherwise.
 type portsFlag []api.Port
 
 // numeric matches what was meant as a port, and would make a misleading name.
@@ -43,8 +45,15 @@ func (f *portsFlag) Set(value string) error {
 			return err
 		}
 	}
+	if port.Protocol == "" && isProtocol(port.Name) {
+		port.Protocol = api.Protocol(port.Name)
+	}
 	*f = append(*f, port)
 	return nil
+}
+
+func isProtocol(text string) bool {
+	return slices.Contains([]api.Protocol{api.TCP, api.UDP, api.SCTP, api.TCPUDP}, api.Protocol(strings.ToUpper(text)))
 }
 
 // spellOut returns [NAME][:HOSTPORT][/PROTOCOL] as fields.

@@ -15,6 +15,7 @@ import (
 
 func renewCommand() *cobra.Command {
 	var request api.RenewRequest
+	var serials []uint
 	command := remote(&cobra.Command{
 		Use:     "renew --id ID",
 		Short:   "Start the TTL of leases over",
@@ -22,10 +23,13 @@ func renewCommand() *cobra.Command {
 		Example: "  portd renew --node n1 --id match-42 --id match-43",
 		Args:    cobra.NoArgs,
 		PreRunE: func(command *cobra.Command, _ []string) error {
+			for _, serial := range serials {
+				request.Serials = append(request.Serials, uint64(serial))
+			}
 			return cmp.Or(command.ValidateRequiredFlags(), defaultNode(command, &request.Node), request.Normalize())
 		},
 	}, shortWait, func(ctx context.Context, s session, _ []string) error {
-		answer, err := s.Renew(ctx, request.Node, request.IDs...)
+		answer, err := s.RenewWith(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -46,6 +50,8 @@ func renewCommand() *cobra.Command {
 	})
 	addNodeFlag(command, &request.Node)
 	command.Flags().StringArrayVar(&request.IDs, "id", nil, "`id` of a lease; repeatable")
-	requireID(command)
+	command.Flags().UintSliceVar(&serials, "serial", nil, "renew a lease only if it has this `serial`; one for each --id")
+	cobra.CheckErr(command.MarkFlagRequired("id"))
+	completeFlag(command, "id", completeLeaseID)
 	return command
 }

@@ -20,6 +20,7 @@ func TestScripts(t *testing.T) {
 	t.Parallel()
 	portdtest.Program(t, "sh")
 	portdtest.Program(t, "curl")
+	portdtest.Program(t, "python3")
 	for _, script := range portdtest.Must(filepath.Glob("testdata/*.txtar"))(t) {
 		t.Run(filepath.Base(script), func(t *testing.T) {
 			t.Parallel()
