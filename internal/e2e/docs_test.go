@@ -17,6 +17,17 @@ var (
 	timeOrUID    = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|"uid":"[-0-9a-f]{36}"`)
 )
 
+// splitExample parts a command, which goes on in lines that start with "> ", from its output.
+func splitExample(example string) (command, output string) {
+	command, output, _ = strings.Cut(example, "\n")
+	for strings.HasPrefix(output, "> ") {
+		var line string
+		line, output, _ = strings.Cut(output[2:], "\n")
+		command += "\n" + line
+	}
+	return command, output
+}
+
 // Each page is a session against a new cluster: its commands run in order, and
 // must print what the page shows, times and uids aside.
 func TestExamplesInTheManual(t *testing.T) {
@@ -35,7 +46,10 @@ func TestExamplesInTheManual(t *testing.T) {
 			member, dir := portdtest.Serve(t, "--name", "a"), t.TempDir()
 			for _, block := range blocks {
 				for _, example := range prompt.Split(block[1], -1)[1:] {
-					line, want, _ := strings.Cut(example, "\n")
+					line, want := splitExample(example)
+					if strings.Contains(line, "jq ") {
+						portdtest.Program(t, "jq")
+					}
 					command := exec.Command(bash, "-c", strings.ReplaceAll(line, "localhost:4770", member.Addr))
 					command.Dir = dir
 					command.Env = []string{"PATH=" + filepath.Dir(portdtest.Binary(t)) + ":" + os.Getenv("PATH"), "PORTD_ADDR=" + member.Addr}
