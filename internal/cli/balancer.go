@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -29,12 +33,17 @@ const (
 
 const mostWorkers = 4096
 
+// defaultDirs has the directories of the exec balancers that were given no --dir.
+const defaultDirs = "portd-balancer"
+
 // balancerFlags is the settings of a balancer, and of both providers.
 type balancerFlags struct {
 	balancer.Config
 	provider, dir, bind string
 	nginx               nginx.Config
 	script              script.Provider
+	// defaultDir is for an exec provider without dir.
+	defaultDir string
 }
 
 func balancerCommand() *cobra.Command {
@@ -47,8 +56,8 @@ func balancerCommand() *cobra.Command {
 The nginx provider runs an nginx of its own on this machine, for TCP and UDP,
 and stops it at the end. The exec provider runs a command with ensure, update or
 delete as its last argument, and the service's JSON on its standard input.
-For ensure it prints {"ingress":[{"ip":"..."}]}. With --dir it also gets a delete
-for a service that was deleted by force while no balancer ran.`,
+For ensure it prints {"ingress":[{"ip":"..."}]}. It also gets a delete for a
+service that was deleted by force while no balancer ran.`,
 		Example: `  portd balancer --provider nginx --dir /var/lib/portd-balancer --bind 203.0.113.7
   portd balancer --class cloud --provider exec --dir /var/lib/portd-cloud -- ./cloud-balancer.sh`,
 		PreRunE: f.finish,
@@ -63,7 +72,7 @@ for a service that was deleted by force while no balancer ran.`,
 	flags.SortFlags = false
 	flags.StringVar(&f.provider, "provider", "", "`what` makes the balancers: nginx or exec")
 	flags.StringVar(&f.Class, "class", "", "serve the services with this `loadBalancerClass` (default: those with none)")
-	flags.StringVar(&f.dir, "dir", "", "`directory` of its own, for what it serves, and for nginx's configuration and logs")
+	flags.StringVar(&f.dir, "dir", "", "`directory` of its own, for what it serves, and for nginx's configuration and logs (exec: by default one in ./"+defaultDirs+")")
 	flags.StringVar(&f.bind, "bind", "", "nginx: `IP` address at which services without a loadBalancerIP listen")
 	flags.StringVar(&f.nginx.Program, "nginx", "", "nginx: `path` of the program (default: from the PATH, or /usr/sbin)")
 	flags.DurationVar(&f.nginx.Drain, "drain-timeout", nginx.DefaultDrain, "nginx: how long open connections outlast a reload")
@@ -126,6 +135,9 @@ func (f *balancerFlags) finishExec(command *cobra.Command, args []string) error 
 	case len(args) == 0:
 		return errors.New("--provider exec needs a command, as in: portd balancer --provider exec -- ./balancer.sh")
 	}
+	// A balancer that read the records of another cluster or command would delete what that has made.
+	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", addrsOf(command), f.Class, args))
+	f.defaultDir = filepath.Join(defaultDirs, hex.EncodeToString(identity[:8]))
 	_, err := exec.LookPath(args[0])
 	return err
 }
@@ -139,21 +151,24 @@ type storingProvider interface {
 
 func (f *balancerFlags) open() (storingProvider, error) {
 	if f.provider == execProvider {
-		return script.Open(f.script, f.dir, f.Class)
+		return script.Open(f.script, cmp.Or(f.dir, f.defaultDir), f.Class)
 	}
 	f.nginx.Dir, f.nginx.Log = f.dir, f.Log
 	return nginx.Open(f.nginx)
 }
 
 func (f *balancerFlags) run(ctx context.Context) (err error) {
-	f.Provider = f.script
-	if f.dir != "" {
-		var own storingProvider
-		if own, err = f.open(); err != nil {
-			return err
-		}
+	own, err := f.open()
+	switch {
+	case err == nil:
 		defer func() { err = own.Close() }()
 		f.Provider, f.Inherited = own, own.Inherited()
+	case f.dir == "":
+		// The working directory may be read-only, and all else works without records.
+		f.Log.Warn("cannot record what is served, so the command will miss forced deletions while the balancer is down; give --dir", "error", err)
+		f.Provider = f.script
+	default:
+		return err
 	}
 	f.Log.Info("the balancer is running", "provider", f.provider, "class", f.Class)
 	balancer.Run(ctx, f.Config)

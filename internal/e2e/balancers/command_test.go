@@ -58,6 +58,32 @@ func TestACommandHearsOfWhatWasForcedAwayWhileNoBalancerRan(t *testing.T) {
 	must(os.Stat(filepath.Join(made, "reborn")))(t)
 }
 
+func TestWithoutADirOnlyTheSameCommandLineHearsOfAForcedDeletion(t *testing.T) {
+	f, home := serve(t), t.TempDir()
+	start := func(addr string) *portdtest.Process {
+		return portdtest.Command{Dir: home, Args: []string{"balancer", "--addr", addr, "--provider", "exec", "--", "sh", "-c", `echo "$0" >>calls`}}.Start(t)
+	}
+	calls := func() string { return string(must(os.ReadFile(filepath.Join(home, "calls")))(t)) }
+	first := start(f.addrs[0])
+	f.put(api.Service{Name: "gone"})
+	f.awaitEvent("gone", ensured)
+	// A second one cannot have the records, and runs without.
+	second := start(f.addrs[0])
+	second.WaitLog("cannot record what is served", "the balancer is running")
+	second.Stop()
+	first.Stop()
+	must(f.ForceDeleteService(t.Context(), "gone"))(t)
+
+	elsewhere := start(strings.Replace(f.addrs[0], "127.0.0.1", "localhost", 1))
+	f.put(api.Service{Name: "web"})
+	f.awaitEvent("web", ensured)
+	elsewhere.Stop()
+	portdtest.Equal(t, "the deletes of a balancer with another --addr", strings.Count(calls(), "delete"), 0)
+
+	start(f.addrs[0])
+	awaitEqual(t, "the deletes", 1, func() int { return strings.Count(calls(), "delete") })
+}
+
 func TestACommandHearsOfAForcedDeletionBeforeItsFirstEnsure(t *testing.T) {
 	f, dir := serve(t), t.TempDir()
 	first := f.command("--provider", "exec", "--", "true")
