@@ -2,6 +2,7 @@ package shard
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -96,10 +97,29 @@ func (s snapshotStore) check(snapshot *raft.SnapshotMeta) error {
 	case !hasSoundConfiguration(snapshot):
 		return errors.New("the replicas in its meta.json have changed")
 	}
+	return s.checkKeys(snapshot)
+}
+
+// checkKeys finds a key of meta.json that has changed. Decoding skips such a key, and leaves its field zero.
+func (s snapshotStore) checkKeys(snapshot *raft.SnapshotMeta) error {
+	stored, readErr := os.ReadFile(filepath.Join(s.path(snapshot), "meta.json"))
+	decoded, encodeErr := json.Marshal(snapshot)
+	if err := errors.Join(readErr, encodeErr); err != nil {
+		return err
+	}
+	// The file goes on with the checksum of state.bin.
+	var compact bytes.Buffer
+	if json.Compact(&compact, stored) != nil || !bytes.HasPrefix(compact.Bytes(), bytes.TrimSuffix(decoded, []byte("}"))) {
+		return errors.New("its meta.json is not as it was written")
+	}
 	return nil
 }
 
 func hasSoundConfiguration(snapshot *raft.SnapshotMeta) bool {
+	// With an index of zero, Raft takes the group to have no voters, and never calls an election.
+	if snapshot.ConfigurationIndex == 0 || snapshot.ConfigurationIndex > snapshot.Index {
+		return false
+	}
 	for _, server := range snapshot.Configuration.Servers {
 		if server.ID == "" || string(server.ID) != string(server.Address) || server.Suffrage != raft.Voter && server.Suffrage != raft.Nonvoter {
 			return false
@@ -112,5 +132,5 @@ func hasSoundConfiguration(snapshot *raft.SnapshotMeta) bool {
 		return false
 	}
 	list, err := derived.List()
-	return err == nil && bytes.Equal(list[0].Peers, snapshot.Peers) && snapshot.ConfigurationIndex <= snapshot.Index
+	return err == nil && bytes.Equal(list[0].Peers, snapshot.Peers)
 }

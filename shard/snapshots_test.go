@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -24,24 +23,18 @@ func newStore(t *testing.T) *store {
 	return s
 }
 
-func TestEveryFlippedBitOfMetaJSONIsDamageOrHarmless(t *testing.T) {
+func TestAFlippedBitOfMetaJSONIsDamage(t *testing.T) {
 	s := newStore(t)
 	want := portdtest.Must(s.snapshots.latest())(t)
 	path := filepath.Join(s.snapshots.path(want), "meta.json")
 	intact := portdtest.Must(os.ReadFile(path))(t)
-	for bit := range 8 * len(intact) {
+	portdtest.NoError(t, s.check())
+	checksumAt := bytes.Index(intact, []byte(`"CRC"`)) // which is checked when the state is read
+	for bit := range 8 * checksumAt {
 		flipped := bytes.Clone(intact)
 		flipped[bit/8] ^= 1 << (bit % 8)
 		portdtest.NoError(t, os.WriteFile(path, flipped, 0o600))
-		if s.check() != nil || (&machine{store: s}).load(0) != nil {
-			continue
-		}
-		got := portdtest.Must(s.snapshots.latest())(t)
-		// Raft compares this only with the indexes of entries after the snapshot.
-		if got.ConfigurationIndex <= got.Index {
-			got.ConfigurationIndex = want.ConfigurationIndex
-		}
-		if !reflect.DeepEqual(got, want) {
+		if s.check() == nil {
 			t.Errorf("this passed for intact: %s", flipped)
 		}
 	}
