@@ -2,14 +2,16 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/portd/portd/api"
 )
 
 // hangUpPeriod is how often a long read looks whether its client is still there.
-const hangUpPeriod = 100 * time.Millisecond
+const hangUpPeriod = 50 * time.Millisecond
 
 // longAgo is a deadline that ends a read at once.
 var longAgo = time.Unix(1, 0)
@@ -59,21 +61,44 @@ func (s *socket) showsHangUp(fd uintptr) bool {
 	return closed || unread && s.encrypted()
 }
 
-// whileConnected calls read with a context that ends soon after the client hangs up.
-// A quick read costs no system call, and is answered even if the client has closed its sending side.
+// stoppedReading reports whether the client has closed the whole connection. One
+// that has closed only its sending side, as nc does, looks the same until something
+// is sent to it. So this sends a byte of TCP's urgent data, which is no part of the
+// stream: an open socket skips it, and a closed one answers with a reset, which a later call sees.
+func (s *socket) stoppedReading() bool {
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return true
+	}
+	stopped := true // if the socket itself is closed
+	_ = raw.Control(func(fd uintptr) {
+		// A second urgent byte could push the first into the stream.
+		if s.showsHangUp(fd) && !s.sentUrgent.Swap(true) {
+			err := syscall.Sendto(int(fd), []byte("\n"), syscall.MSG_OOB, nil)
+			stopped = errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+			return
+		}
+		pending, _ := syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_ERROR)
+		stopped = syscall.Errno(pending) == syscall.ECONNRESET || syscall.Errno(pending) == syscall.EPIPE
+	})
+	return stopped
+}
+
+// whileConnected calls read with a context that ends soon after the client has left.
+// A quick read costs no system call.
 func (s *socket) whileConnected(ctx context.Context, read func(context.Context) error) error {
 	reading, cancel := context.WithCancel(ctx)
 	defer cancel()
 	looking := time.AfterFunc(hangUpPeriod, func() {
 		defer cancel()
-		for reading.Err() == nil && !s.hungUp() {
+		for reading.Err() == nil && !s.stoppedReading() {
 			time.Sleep(hangUpPeriod)
 		}
 	})
 	defer looking.Stop()
 	err := read(reading)
 	if err != nil && reading.Err() != nil && ctx.Err() == nil {
-		return api.Errorf(api.ErrUnavailable, "the read was stopped, as its client closed the connection; keep it open until the answer")
+		return api.Errorf(api.ErrUnavailable, "the read was stopped, as its client closed the connection")
 	}
 	return err
 }

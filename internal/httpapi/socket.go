@@ -27,7 +27,9 @@ type socket struct {
 	lateUntil      time.Time
 	spoke          bool // only the reading goroutine uses it
 	linger, closed atomic.Bool
-	entry          anonymousEntry
+	// sentUrgent says that [socket.stoppedReading] has sent its one byte.
+	sentUrgent atomic.Bool
+	entry      anonymousEntry
 }
 
 func (s *socket) encrypted() bool { return s.listener.tls != nil }

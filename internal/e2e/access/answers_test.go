@@ -2,9 +2,11 @@ package access
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/portd/portd/api"
@@ -95,23 +97,20 @@ func TestCommandsFollowShortPages(t *testing.T) {
 	}
 }
 
-func TestALongReadStopsWhenItsClientLeaves(t *testing.T) {
+func TestALongReadStopsOnlyIfItsClientHasLeft(t *testing.T) {
 	t.Parallel()
 	leader := portdtest.Serve(t, "--name", "a", "--shards", "1", "--replicas", "1")
 	m := portdtest.Serve(t, "--name", "b", "--join", leader.PeerAddr())
 	leader.Freeze()
-	var leavers []wire
-	for _, request := range []string{
-		requestText("POST", "/v1/fit", `{"ports":[{}]}`),
-		requestText("POST", "/v1/fit", `{"ports":[{}],"nodes":["n1"]}`),
-		requestText("GET", "/v1/usage", ""),
-		requestText("GET", "/v1/services/web", ""),
-		requestText("GET", "/v1/cluster/snapshot", ""),
-	} {
-		leavers = append(leavers, dial(t, m).write(request).stopSending())
-	}
-	for _, leaver := range leavers {
-		portdtest.Fails(t, leaver.answer().Err(), api.ErrUnavailable, "closed the connection")
-	}
-	leader.Kill()
+	listener := dial(t, m).send("GET", "/v1/cluster/snapshot", "").stopSending()
+	// It would otherwise wait minutes for the leader, or for its turn.
+	portdtest.NoError(t, dial(t, m).send("GET", "/v1/cluster/snapshot", "").Close())
+	portdtest.Eventually(t, func() error {
+		if stopped := must(m.Metrics())(t)[`portd_requests_total{code="unavailable",op="snapshot"}`]; stopped == 0 {
+			return errors.New("no read has been stopped")
+		}
+		return nil
+	})
+	leader.Signal(syscall.SIGCONT)
+	portdtest.NoError(t, listener.answer().Err())
 }
