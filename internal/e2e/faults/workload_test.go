@@ -15,8 +15,7 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// role is how a client behaves. Each member has one client of each role for each
-// shard, so a shard or a member that stalls leaves the others under load.
+// role is how a client behaves.
 type role struct {
 	choose   func(*workload, *rand.Rand, *target) request
 	writes   bool
@@ -26,18 +25,24 @@ type role struct {
 	repeats bool
 }
 
+// Each member has one client of each of these roles for each shard, so a shard
+// or a member that stalls leaves the others under load.
 var roles = []role{
 	// With no pause, every fault finds writes in flight.
 	{choose: (*workload).chooseWrite, writes: true, patience: portdtest.Patience},
-	{choose: (*workload).chooseRead, pause: 10 * time.Millisecond, patience: portdtest.Patience},
 	// A reader that soon gives up keeps asking a leader that is frozen or cut
 	// off, so some reads begin after its successor has answered writes.
 	{choose: (*workload).chooseRead, pause: 20 * time.Millisecond, patience: 200 * time.Millisecond},
 }
 
-// repeater gives up on a write, which may then land long after its repeat. Each shard has only one,
-// which goes from member to member, since every write in flight can double the checker's work.
-var repeater = role{choose: (*workload).chooseWrite, writes: true, repeats: true, pause: 20 * time.Millisecond, patience: 400 * time.Millisecond}
+// Every request in flight can double the checker's work, so a shard has a fixed number of these.
+var (
+	// repeater goes from member to member. What it gives up on may land long after its repeat.
+	repeater      = role{choose: (*workload).chooseWrite, writes: true, repeats: true, pause: 20 * time.Millisecond, patience: 400 * time.Millisecond}
+	patientReader = role{choose: (*workload).chooseRead, pause: 10 * time.Millisecond, patience: portdtest.Patience}
+)
+
+const patientReaders = 3
 
 // failurePause keeps the clients of a dead member from spinning.
 const failurePause = 20 * time.Millisecond
@@ -72,6 +77,9 @@ func newWorkload(t *testing.T, cluster portdtest.Cluster, history *history, rand
 		l := &lane{shard: shard}
 		w.lanes = append(w.lanes, l)
 		add(repeater, 0, l)
+		for i := range patientReaders {
+			add(patientReader, (shard+i)%len(cluster), l)
+		}
 		for member := range cluster {
 			for _, role := range roles {
 				add(role, member, l)
