@@ -27,6 +27,9 @@ func (j Job) acquire(ctx context.Context) (api.Lease, error) {
 	if request.ID == "" {
 		request.ID = NewID("run")
 	} else {
+		if err := j.checkIDIsUnused(ctx); err != nil {
+			return api.Lease{}, err
+		}
 		request.Labels = api.Labels{}
 		maps.Copy(request.Labels, j.Request.Labels)
 		request.Labels[ownerLabel] = NewID("run")
@@ -51,6 +54,21 @@ func (j Job) acquire(ctx context.Context) (api.Lease, error) {
 	return api.Lease{}, fmt.Errorf("other processes have the ports of %d picks", maxPicks)
 }
 
+// checkIDIsUnused comes first, since an allocate would renew another's lease and give it this job's TTL.
+func (j Job) checkIDIsUnused(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, j.Timeout)
+	defer cancel()
+	lease, found, err := j.find(ctx, j.Request.Node, j.Request.ID)
+	if found {
+		return refuseID(lease)
+	}
+	return err
+}
+
+func refuseID(other api.Lease) error {
+	return fmt.Errorf("%s has a lease %s already; free it, or choose another id", other.Node, other.ID)
+}
+
 func (j Job) allocate(ctx context.Context, request api.AllocateRequest) (api.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, j.Timeout+time.Duration(request.Wait))
 	defer cancel()
@@ -59,7 +77,7 @@ func (j Job) allocate(ctx context.Context, request api.AllocateRequest) (api.Lea
 	case err != nil && j.Request.ID == "":
 		return lease, Withdraw(ctx, j.Client, request, err)
 	case err == nil && lease.Labels[ownerLabel] != request.Labels[ownerLabel]:
-		return lease, fmt.Errorf("%s has a lease %s already; free it, or choose another id", lease.Node, lease.ID)
+		return lease, refuseID(lease)
 	}
 	return lease, err
 }

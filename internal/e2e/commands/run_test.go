@@ -184,6 +184,13 @@ func TestStaticPortThatDoesNotBindIsAFailure(t *testing.T) {
 	m.wantLeases(0)
 }
 
+func TestRunGivesNoTTLToAnotherLeaseUnderItsID(t *testing.T) {
+	m := newMachine(t, 1)
+	other := portdtest.Must(m.Allocate(node, "web", api.Port{}))(t)
+	wantExit(t, m.run("", "--id", "web", "--", "true"), 125, "has a lease web already")
+	portdtest.Equal(t, "the leases", portdtest.Must(m.Leases(""))(t), []api.Lease{other})
+}
+
 func TestCommandOutlivesARestart(t *testing.T) {
 	m := newMachine(t, 1)
 	s := m.startSite("survivor")
