@@ -181,6 +181,14 @@ func TestMixedLeaseHoldsAllOrNothing(t *testing.T) {
 	equal(t, "a block over all that was held", hostPorts(t, m, "n1", "b", api.Port{HostPort: 9, Count: 14, Protocol: api.TCPUDP}), []int{9, 9})
 }
 
+// JavaScript writes a serial that is undefined as null. Its lease must not be called missing.
+func TestRenewRefusesANullSerial(t *testing.T) {
+	m := serve(t)
+	response := must(m.Send("POST", "/v1/renew", `{"node":"n1","ids":["a","b"],"serials":[1,null]}`))(t)
+	portdtest.Equal(t, "the status", response.Status, 400)
+	portdtest.Contains(t, response.Body, `"field":"serials[1]"`)
+}
+
 func TestFreeIsFencedBySerial(t *testing.T) {
 	m := serve(t)
 	const free = `{"node":"n1","id":"a"}`

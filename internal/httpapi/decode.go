@@ -29,6 +29,7 @@ var (
 		listOf[api.Event](api.MaxEvents),
 		listOf[api.ServicePort](api.MaxServicePorts),
 		listOf[int](api.MaxPort),
+		listOf[uint64](api.MaxSyncLeases),
 		listOf[api.Ingress](api.MaxAddresses),
 		// These are read-only, and as many as the nodes.
 		json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ *[]api.Backend) error { return in.SkipValue() }),
