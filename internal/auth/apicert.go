@@ -13,7 +13,11 @@ import (
 	"strings"
 )
 
-var hostName = regexp.MustCompile(`^(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}$`)
+var (
+	hostName = regexp.MustCompile(`^(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}$`)
+	// numeric matches a mistyped IPv4 address, which would pass for a name.
+	numeric = regexp.MustCompile(`^[0-9.]+$`)
+)
 
 // APIHosts are the names and addresses that a certificate for the API is valid for.
 type APIHosts struct {
@@ -32,7 +36,7 @@ func ParseAPIHosts(hosts []string) (parsed APIHosts, _ error) {
 		case err == nil && !slices.Contains(parsed.addresses, address):
 			parsed.addresses = append(parsed.addresses, address)
 		case err == nil:
-		case !hostName.MatchString(name):
+		case !hostName.MatchString(name) || numeric.MatchString(name):
 			return parsed, fmt.Errorf("%q is neither a host name nor an IP address; leave out any scheme or port", host)
 		case !slices.Contains(parsed.names, name):
 			parsed.names = append(parsed.names, name)

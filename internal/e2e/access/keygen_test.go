@@ -45,7 +45,7 @@ func TestKeygenReplacesNoFile(t *testing.T) {
 
 func TestKeygenRefusesWhatIsNoHost(t *testing.T) {
 	t.Parallel()
-	for _, hosts := range []string{"", "10.0.0.1:4770", "https://a", "0.0.0.0", "a..b"} {
+	for _, hosts := range []string{"", "10.0.0.1:4770", "https://a", "0.0.0.0", "a..b", "10.0.0.300", "10.0.0.1.10.0.0.2"} {
 		dir := t.TempDir()
 		exit := portdtest.Run(t, "keygen", "--api", hosts, "--out", dir)
 		portdtest.Equal(t, "the status for "+hosts, exit.Code, 2)
