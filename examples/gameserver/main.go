@@ -46,7 +46,11 @@ func main() {
 func run(listen string, reportReady bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	portd, err := client.New(client.Config{Addrs: strings.Split(os.Getenv("PORTD_ADDR"), ","), Token: os.Getenv("GAME_TOKEN")})
+	trust, err := client.LoadCACert(os.Getenv("PORTD_CA_CERT"))
+	if err != nil {
+		return err
+	}
+	portd, err := client.New(client.Config{Addrs: strings.Split(os.Getenv("PORTD_ADDR"), ","), TLS: trust, Token: os.Getenv("GAME_TOKEN")})
 	if err != nil {
 		return fmt.Errorf("run this under portd agent, which sets PORTD_ADDR: %w", err)
 	}

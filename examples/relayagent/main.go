@@ -5,7 +5,7 @@
 //	DELETE /calls/ID   ends the call
 //
 // The calls outlive the agent. Here they are files in a directory; a real
-// agent would ask its relay. It reads PORTD_ADDR and PORTD_TOKEN.
+// agent would ask its relay. It reads PORTD_ADDR, PORTD_CA_CERT and PORTD_TOKEN.
 package main
 
 import (
@@ -31,8 +31,11 @@ func main() {
 	flag.Parse()
 
 	addrs := strings.Split(cmp.Or(os.Getenv("PORTD_ADDR"), client.DefaultAddr), ",")
-	var err error
-	if a.portd, err = client.New(client.Config{Addrs: addrs, Token: os.Getenv("PORTD_TOKEN")}); err != nil {
+	trust, err := client.LoadCACert(os.Getenv("PORTD_CA_CERT"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	if a.portd, err = client.New(client.Config{Addrs: addrs, TLS: trust, Token: os.Getenv("PORTD_TOKEN")}); err != nil {
 		log.Fatal(err)
 	}
 	if err := os.MkdirAll(a.calls.dir, 0o700); err != nil {

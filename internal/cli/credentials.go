@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -14,14 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/client"
-	"github.com/portd/portd/internal/textfile"
 )
 
 // A token has no flag, which every user of the machine could read.
 const tokenVariable = "PORTD_TOKEN"
-
-// maxCACertBytes is many times the bundle of all public authorities.
-const maxCACertBytes = 32 << 20
 
 type tokenKey struct{}
 
@@ -65,18 +60,11 @@ func newClient(command *cobra.Command, retryFor time.Duration) (*client.Client, 
 	return client.New(config)
 }
 
-func clientConfig(command *cobra.Command, retryFor time.Duration) (client.Config, error) {
+func clientConfig(command *cobra.Command, retryFor time.Duration) (_ client.Config, err error) {
 	config := client.Config{Addrs: addrsOf(command), RetryFor: retryFor}
 	config.Token, _ = command.Root().Context().Value(tokenKey{}).(string)
-	if path := caCertOf(command); path != "" {
-		certificates, err := textfile.ReadFile(path, maxCACertBytes)
-		if err != nil {
-			return config, fmt.Errorf("--ca-cert: %w", err)
-		}
-		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !config.TLS.RootCAs.AppendCertsFromPEM(certificates) {
-			return config, fmt.Errorf("--ca-cert %s has no PEM certificate", path)
-		}
+	if config.TLS, err = client.LoadCACert(caCertOf(command)); err != nil {
+		return config, fmt.Errorf("--ca-cert: %w", err)
 	}
 	return config, nil
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
+const voiceRange = "--range=voice=20000-29999"
+
 // relay is the example agent on the node n1.
 type relay struct {
 	*portdtest.Process
@@ -30,10 +32,14 @@ type relay struct {
 }
 
 func newRelay(t *testing.T, ttl string) *relay {
+	return newRelayOf(t, portdtest.Serve(t, voiceRange), ttl)
+}
+
+func newRelayOf(t *testing.T, m *portdtest.Member, ttl string, env ...string) *relay {
 	program, addr := filepath.Join(t.TempDir(), "relayagent"), portdtest.Loopback(portdtest.ReservePort(t))
 	must(portdtest.Go("build", portdtest.RaceFlag(), "-o", program, "../../../examples/relayagent"))(t)
-	r := &relay{t: t, member: portdtest.Serve(t, "--range", "voice=20000-29999"), signals: portdtest.NewClient(t, addr), calls: t.TempDir()}
-	r.command = portdtest.Command{Program: program, Args: []string{"-listen", addr, "-calls", r.calls, "-ttl", ttl}, Env: environmentOf(t, r.member)}
+	r := &relay{t: t, member: m, signals: portdtest.NewClient(t, addr), calls: t.TempDir()}
+	r.command = portdtest.Command{Program: program, Args: []string{"-listen", addr, "-calls", r.calls, "-ttl", ttl}, Env: append(environmentOf(t, m), env...)}
 	r.start()
 	return r
 }
@@ -127,4 +133,14 @@ func TestRelayAgentRecoversLeasesThatHaveEnded(t *testing.T) {
 	r.WaitLog("dropping relay/taken")
 	portdtest.Eventually(t, r.agrees)
 	portdtest.Equal(t, "the port of the call that went on", portOf("kept"), kept)
+}
+
+func TestRelayAgentTrustsTheCertificateFromKeygen(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	portdtest.Equal(t, "the status of keygen", portdtest.Run(t, "keygen", "--api", "localhost", "--out", dir).Code, 0)
+	m := portdtest.NewMember(t, voiceRange, "--tls-cert", dir+"/api.pem", "--tls-key", dir+"/api.key")
+	m.Start()
+	r := newRelayOf(t, m, "1h", "PORTD_CA_CERT="+dir+"/api.pem")
+	portdtest.NoError(t, r.signal(http.MethodPut, "a"))
 }
