@@ -31,6 +31,18 @@ func Binary(t testing.TB) string {
 	return path
 }
 
+// BinaryWithoutRace is [Binary] for a test of how much memory or CPU time portd takes.
+func BinaryWithoutRace(t testing.TB) string {
+	t.Helper()
+	if !RaceEnabled() {
+		return Binary(t)
+	}
+	// With the settings of make dist, whose compiled packages it can then use.
+	path := filepath.Join(t.TempDir(), "portd")
+	Must(outputOf("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-pgo=off", "-o", path, mainPackage))(t)
+	return path
+}
+
 var buildOnce = sync.OnceValues(func() (string, error) {
 	if built := os.Getenv("PORTDTEST_BINARY"); built != "" { // by make test, once for all packages
 		return built, nil

@@ -14,9 +14,7 @@ import (
 func TestACostlyManifestGetsAQuickAndShortRefusal(t *testing.T) {
 	t.Parallel()
 	caps := fmt.Sprintf("ulimit -d %d; ulimit -t 5; ", 384<<10)
-	if portdtest.RaceEnabled() {
-		caps = "" // the detector needs many times as much of both
-	}
+	binary := portdtest.BinaryWithoutRace(t) // the detector needs many times as much of both
 	const node = "kind: Node\nname: n\n"
 	repeated, long := "{"+strings.Repeat("a: 1, ", 4200)+"}", strings.Repeat("a", 1<<20)
 	bomb := "a0: &a0 {a: 1}\n"
@@ -50,7 +48,7 @@ func TestACostlyManifestGetsAQuickAndShortRefusal(t *testing.T) {
 		portdtest.NoError(t, os.WriteFile(path, []byte(c.text), 0o600))
 		// Threads' stacks count as data, so their number must not follow the machine's cores.
 		exit := portdtest.Command{Program: portdtest.Program(t, "sh"), Env: []string{"GOMAXPROCS=2"}, Args: []string{
-			"-c", caps + `exec "$@"`, "sh", portdtest.Binary(t), "apply", "-f", path, "--addr", portdtest.Loopback(portdtest.ReservePort(t)),
+			"-c", caps + `exec "$@"`, "sh", binary, "apply", "-f", path, "--addr", portdtest.Loopback(portdtest.ReservePort(t)),
 		}}.Start(t).Wait()
 		if exit.Code != 1 || len(exit.Stderr) > 8<<10 || !strings.Contains(exit.Stderr, c.says) {
 			t.Errorf("%s: got status %d and %d bytes, want a short refusal with %q: %.300s", name, exit.Code, len(exit.Stderr), c.says, exit.Stderr)
