@@ -60,14 +60,16 @@ func (m Mark) processes() (marked []process) {
 	return marked
 }
 
-// Running reports whether a process has the mark.
-func (m Mark) Running() bool { return len(m.processes()) > 0 }
+// Running reports whether a process is on the roster or has the mark.
+func (m Mark) Running(roster Roster) bool {
+	return len(roster.processes()) > 0 || len(m.processes()) > 0
+}
 
-// End ends the processes that have the mark, and their descendants, and returns
-// when they have gone. They get SIGTERM, and SIGKILL after grace; with no grace,
-// SIGKILL alone. It waits for one that it may not signal.
-func (m Mark) End(grace time.Duration) {
-	left := m.widen(nil)
+// End ends the processes that are on the roster or have the mark, and their
+// descendants, and returns when they have gone. They get SIGTERM, and SIGKILL
+// after grace; with no grace, SIGKILL alone. It waits for one that it may not signal.
+func (m Mark) End(roster Roster, grace time.Duration) {
+	left := m.widen(roster.processes())
 	if grace > 0 {
 		for _, p := range left {
 			p.signal(syscall.SIGTERM)

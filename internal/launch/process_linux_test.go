@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -50,13 +51,25 @@ func TestEndingAMarkSparesOtherProcesses(t *testing.T) {
 	marked, _ := startSleep(t, mark.variable())
 	_, neighbour := startSleep(t, (mark + "2").variable())
 	portdtest.Eventually(t, func() error {
-		if !mark.Running() {
+		if !mark.Running("") {
 			return os.ErrNotExist
 		}
 		return nil
 	})
-	mark.End(0)
-	portdtest.Equal(t, "the mark runs", mark.Running(), false)
+	mark.End("", 0)
+	portdtest.Equal(t, "the mark runs", mark.Running(""), false)
 	portdtest.Equal(t, "the signal that ended it", endingSignal(marked), syscall.SIGKILL)
 	portdtest.Equal(t, "the neighbour runs", neighbour.runs(), true)
+}
+
+func TestARosterNamesOnlyTheProcessThatItWasMadeOf(t *testing.T) {
+	_, p := startSleep(t)
+	for line, want := range map[string]bool{
+		fmt.Sprintln(bootID(), p.pid, p.startedAt):       true,
+		fmt.Sprintln("another-boot", p.pid, p.startedAt): false,
+		fmt.Sprintln(bootID(), p.pid, p.startedAt-1):     false,
+		fmt.Sprint(bootID(), " ", p.pid):                 false,
+	} {
+		portdtest.Equal(t, line, Mark(t.TempDir()).Running(Roster(line)), want)
+	}
 }

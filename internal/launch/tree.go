@@ -100,3 +100,7 @@ func (t *Tree) KillAfter(delay time.Duration) {
 // Mark names a tree, so that its processes can be found when their supervisor
 // has gone. No two trees on a machine may have the same one.
 type Mark string
+
+// Roster names processes of a tree, one a line, so that they can be found even
+// if they have lost its [Mark], as under sudo or "su -". Two can be concatenated.
+type Roster string

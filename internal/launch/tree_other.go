@@ -75,7 +75,13 @@ func (m *members) terminate() {
 }
 
 // Running is false, as only Linux shows marks.
-func (Mark) Running() bool { return false }
+func (Mark) Running(Roster) bool { return false }
 
 // End does nothing, as only Linux shows marks.
-func (Mark) End(time.Duration) {}
+func (Mark) End(Roster, time.Duration) {}
+
+// RosterOf is empty, as only Linux shows a tree's processes.
+func RosterOf(*os.Process) Roster { return "" }
+
+// Extend does nothing, as a roster is empty here.
+func (Roster) Extend(func(Roster)) (stop func()) { return func() {} }

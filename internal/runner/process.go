@@ -35,11 +35,14 @@ func start(args, environment []string) (process, error) {
 	t := task{launch.Command{Args: args, Env: append(os.Environ(), environment...)}, launch.Mark(rand.Text())}
 	_ = p.orders.Encode(t) // the events show a supervisor that has died
 	go func() {
+		roster := launch.RosterOf(supervisor.Process)
+		stopExtending := roster.Extend(func(line launch.Roster) { roster += line })
 		err := follow(gob.NewDecoder(socket), exited)
+		stopExtending()
 		_ = socket.Close()
 		_ = supervisor.Wait() // ProcessState has the outcome
 		if errors.Is(err, errSupervisorLost) {
-			t.Mark.End(0)
+			t.Mark.End(roster, 0)
 			err = fmt.Errorf("stopped the command: %w (%v)", err, supervisor.ProcessState)
 		}
 		ended <- err

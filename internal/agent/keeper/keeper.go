@@ -2,12 +2,13 @@
 // later process can find it, stop it and learn how it ended.
 //
 // Only a parent learns an exit status, so each command has a small one of its
-// own: its keeper. The two sides share a directory, and no process id, which
-// the system could give to another process:
+// own: its keeper. The two sides share a directory, and no bare process id,
+// which the system could give to another process:
 //
 //	alive    locked for as long as the keeper runs
 //	stop     a pipe from which the keeper reads how long the command has to end
 //	status   the exit status, written before the lock ends
+//	roster   a [launch.Roster] of the keeper, and of its descendants that [Process.Wait] has seen
 //
 // The command's processes also have a [launch.Mark], by which they are found if
 // the keeper is killed or the directory is lost.
@@ -38,6 +39,7 @@ const (
 	aliveFile  = "alive"
 	stopFile   = "stop"
 	statusFile = "status"
+	rosterFile = "roster"
 )
 
 // started is what a keeper answers in place of an error.
@@ -49,6 +51,19 @@ type Dir string
 func (d Dir) path(file string) string { return filepath.Join(string(d), file) }
 
 func (d Dir) mark() launch.Mark { return launch.Mark(d) }
+
+func (d Dir) roster() launch.Roster {
+	text, _ := os.ReadFile(d.path(rosterFile)) // without one, the mark is all there is
+	return launch.Roster(text)
+}
+
+// addToRoster may fail, as on a full disk. The mark still finds most processes.
+func (d Dir) addToRoster(line launch.Roster) {
+	if file, err := os.OpenFile(d.path(rosterFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+		_, _ = file.WriteString(string(line))
+		_ = file.Close()
+	}
+}
 
 // Start returns once the command runs, with its output going to log. The
 // directory must exist, and not have been started before. The command goes to
@@ -83,10 +98,10 @@ func (d Dir) Start(command launch.Command, log *os.File) error {
 		// In a session of its own, it gets nothing that is meant for the starter's terminal or group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	return awaitStart(keeper)
+	return d.awaitStart(keeper)
 }
 
-func awaitStart(keeper *exec.Cmd) error {
+func (d Dir) awaitStart(keeper *exec.Cmd) error {
 	answers, err := keeper.StdoutPipe()
 	if err != nil {
 		return err
@@ -94,6 +109,7 @@ func awaitStart(keeper *exec.Cmd) error {
 	if err := keeper.Start(); err != nil {
 		return fmt.Errorf("its keeper: %w", err)
 	}
+	d.addToRoster(launch.RosterOf(keeper.Process))
 	answer, err := io.ReadAll(answers)
 	go func() { _ = keeper.Wait() }() // the status that counts is in the directory
 	if err != nil || string(answer) == started {
@@ -113,11 +129,11 @@ func (d Dir) Running() bool {
 		return true
 	}
 	_, err = d.status()
-	return err != nil && d.mark().Running()
+	return err != nil && d.mark().Running(d.roster())
 }
 
-// EndStrays ends the processes of a command whose directory has been lost, and waits for them.
-func (d Dir) EndStrays(grace time.Duration) { d.mark().End(grace) }
+// EndStrays ends the processes of a command whose keeper or directory has been lost, and waits for them.
+func (d Dir) EndStrays(grace time.Duration) { d.mark().End(d.roster(), grace) }
 
 // ErrNoStatus says that a command is gone without a trace: it never started, its
 // keeper was killed, its directory was removed, or the machine restarted.

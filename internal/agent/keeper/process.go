@@ -48,12 +48,16 @@ func (p *Process) Close() {
 // command and all that it started have ended. If the keeper has left none, it
 // kills what remains. After an error other than [ErrNoStatus] they may still run.
 func (p *Process) Wait() (status int, err error) {
-	if err := p.awaitUnlock(0); err != nil {
+	// The keeper would need twice its memory to do this itself.
+	stopExtending := p.dir.roster().Extend(p.dir.addToRoster)
+	err = p.awaitUnlock(0)
+	stopExtending()
+	if err != nil {
 		return 0, err
 	}
 	status, err = p.dir.status()
 	if errors.Is(err, ErrNoStatus) {
-		p.dir.mark().End(0)
+		p.dir.EndStrays(0)
 	}
 	return status, err
 }
@@ -69,7 +73,7 @@ func (p *Process) awaitUnlock(flags int) error {
 // A repeat sends no second SIGTERM, and can only bring the SIGKILL forward.
 func (p *Process) Stop(grace time.Duration) error {
 	if p.stop == nil {
-		go p.dir.mark().End(grace)
+		go p.dir.EndStrays(grace)
 		return nil
 	}
 	_, err := fmt.Fprintln(p.stop, int64(grace))

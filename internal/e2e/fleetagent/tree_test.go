@@ -1,9 +1,11 @@
 package fleetagent
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -137,4 +139,22 @@ func TestAgentTakesOverFromTheReleasedOne(t *testing.T) {
 	portdtest.Equal(t, "the spare is alive", isAlive(f.pidOf(rest[1])), false)
 	portdtest.Equal(t, "the process of the match", f.pidOf(match), pid)
 	wantAnswer(t, match)
+}
+
+// As under sudo or "su -", the game has neither the variable nor the limit, and its parent dies with the keeper.
+func TestProcessThatHasLostItsMarkEndsWhenItsKeeperIsKilled(t *testing.T) {
+	f := newFleet(t)
+	f.put(withGrace(gameSet(lobby, 1), time.Hour))
+	f.agent(noteKeeper + portdtest.Program(t, "prlimit") + ` --locks=unlimited: env -i sh -c 'echo $$ > game; exec sleep 600'; exit $?`)
+	s := f.await(lobby, 1, api.ServerStarting)[0]
+	game := f.watched("game")
+	portdtest.Eventually(t, func() error {
+		if roster := f.file(filepath.Join("portd-agent", node, lobby, "servers", s.Name, "roster")); !strings.Contains(roster, fmt.Sprintf(" %d ", game)) {
+			return fmt.Errorf("%d is not in %q", game, roster)
+		}
+		return nil
+	})
+	portdtest.NoError(t, syscall.Kill(f.number(s.Name+".keeper"), syscall.SIGKILL))
+	f.awaitGone(s)
+	portdtest.Equal(t, "it is alive", isAlive(game), false)
 }
