@@ -44,6 +44,10 @@ func openState(root, node, set string) (s state, unlock func() error, err error)
 	if err := cmp.Or(os.MkdirAll(s.dir("servers"), 0o700), os.MkdirAll(s.dir("logs"), 0o700)); err != nil {
 		return s, nil, fmt.Errorf("--state-dir: %w", err)
 	}
+	// A server's processes are marked by its directory, which must have one name for every agent.
+	if s.nodeDir, err = filepath.EvalSymlinks(s.nodeDir); err != nil {
+		return s, nil, fmt.Errorf("--state-dir: %w", err)
+	}
 	lock := flock.New(s.dir("lock"))
 	if locked, err := lock.TryLock(); err != nil {
 		return s, nil, err

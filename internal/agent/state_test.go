@@ -3,6 +3,7 @@ package agent
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/portd/portd/internal/portdtest"
@@ -38,4 +39,16 @@ func TestLeaseIDsThatWouldLeaveTheStateDirectoryAreNoServers(t *testing.T) {
 			t.Errorf("%s is a server's: %t, want %t", id, got, want)
 		}
 	}
+}
+
+func TestAServersDirectoryHasOneNameThroughALink(t *testing.T) {
+	root, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+	portdtest.NoError(t, os.Symlink(root, link))
+	nameThrough := func(path string) string {
+		s, unlock, err := openState(path, "n1", "lobby")
+		portdtest.NoError(t, err)
+		portdtest.NoError(t, unlock())
+		return string(s.keeper("lobby-1"))
+	}
+	portdtest.Equal(t, "the name", nameThrough(link), nameThrough(root))
 }
