@@ -19,9 +19,9 @@ import (
 // process is a command under its supervisor.
 type process struct {
 	orders *gob.Encoder
-	// exited delivers the command's exit status, at most once.
-	exited <-chan int
-	// ended follows that once no process of the tree is left, with an error if the command did not run its course.
+	// events delivers commandExited and othersRemain, each at most once.
+	events <-chan event
+	// ended follows those once no process of the tree is left, with an error if the command did not run its course.
 	ended <-chan error
 }
 
@@ -30,14 +30,14 @@ func start(args, environment []string) (process, error) {
 	if err != nil {
 		return process{}, err
 	}
-	exited, ended := make(chan int), make(chan error)
-	p := process{gob.NewEncoder(socket), exited, ended}
+	events, ended := make(chan event), make(chan error)
+	p := process{gob.NewEncoder(socket), events, ended}
 	t := task{launch.Command{Args: args, Env: append(os.Environ(), environment...)}, launch.Mark(rand.Text())}
 	_ = p.orders.Encode(t) // the events show a supervisor that has died
 	go func() {
 		roster := launch.RosterOf(supervisor.Process)
 		stopExtending := roster.Extend(func(line launch.Roster) { roster += line })
-		err := follow(gob.NewDecoder(socket), exited)
+		err := follow(gob.NewDecoder(socket), events)
 		stopExtending()
 		_ = socket.Close()
 		_ = supervisor.Wait() // ProcessState has the outcome
@@ -76,11 +76,11 @@ func startSupervisor() (*exec.Cmd, *os.File, error) {
 
 var errSupervisorLost = errors.New("its supervisor has died")
 
-// follow reads a supervisor's events up to the last.
-func follow(events *gob.Decoder, exited chan<- int) error {
+// follow passes on a supervisor's events, and returns at the last.
+func follow(from *gob.Decoder, events chan<- event) error {
 	for {
 		var e event
-		switch err := events.Decode(&e); {
+		switch err := from.Decode(&e); {
 		case err != nil:
 			return errSupervisorLost
 		case e.Kind == notStarted:
@@ -88,7 +88,7 @@ func follow(events *gob.Decoder, exited chan<- int) error {
 		case e.Kind == treeEnded:
 			return nil
 		}
-		exited <- e.Status
+		events <- e
 	}
 }
 

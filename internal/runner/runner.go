@@ -84,7 +84,6 @@ func (j Job) Run(ctx context.Context) (status int, err error) {
 func (j Job) await(command process, signals <-chan os.Signal, lost <-chan error) (status int, _ error) {
 	var exited, cancelled bool
 	var stopped error
-	var notice <-chan time.Time
 	for {
 		select {
 		case signal := <-signals:
@@ -93,10 +92,12 @@ func (j Job) await(command process, signals <-chan os.Signal, lost <-chan error)
 		case err := <-lost:
 			stopped = fmt.Errorf("stopped the command: %w", err)
 			command.terminate()
-		case status = <-command.exited:
-			exited, notice = true, time.After(noticeDelay)
-		case <-notice:
-			j.Log.Print("the command has exited; the ports stay held until the processes that it started have ended")
+		case e := <-command.events:
+			if e.Kind == commandExited {
+				exited, status = true, e.Status
+			} else {
+				j.Log.Print("the command has exited; the ports stay held until the processes that it started have ended")
+			}
 		case err := <-command.ended:
 			return status, cmp.Or(stopped, err)
 		}

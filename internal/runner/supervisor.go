@@ -35,6 +35,8 @@ type eventKind int
 const (
 	notStarted eventKind = iota + 1
 	commandExited
+	// othersRemain follows commandExited if processes of the tree outlive the command by noticeDelay.
+	othersRemain
 	treeEnded
 )
 
@@ -70,7 +72,12 @@ func Supervise(descriptor int) error {
 
 	// If run has gone, there is nobody to tell.
 	_ = events.Encode(event{Kind: commandExited, Status: <-tree.Exited})
-	<-tree.Ended
+	select {
+	case <-tree.Ended:
+	case <-time.After(noticeDelay):
+		_ = events.Encode(event{Kind: othersRemain})
+		<-tree.Ended
+	}
 	_ = events.Encode(event{Kind: treeEnded})
 	return nil
 }
