@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -66,6 +67,17 @@ func (s *Shard) Promote(id raft.ServerID) error {
 // Remove takes a replica out of the group. Its id must never be used again.
 func (s *Shard) Remove(id raft.ServerID) error {
 	return s.change(func() raft.Future { return s.raft.RemoveServer(id, 0, 0) })
+}
+
+// LastHeardVoter returns the other voter that last accepted a message from this replica as leader, or "".
+func (s *Shard) LastHeardVoter() (voter raft.ServerID) {
+	var latest time.Time
+	for _, r := range s.Replicas() {
+		if at := s.transport.follower(r.ID).answeredAt; r.Voter && at.After(latest) {
+			voter, latest = r.ID, at
+		}
+	}
+	return voter
 }
 
 // HandOver asks a voter to take over as leader. No entry is in flight

@@ -48,6 +48,15 @@ func TestLeaderHandsOverOnlyForALinkThatIsCertainlyBetter(t *testing.T) {
 	}
 }
 
+func TestLeaderThatOnlyHeartbeatsReachHandsOver(t *testing.T) {
+	for report, heir := range map[string]string{".--": "c", ".-v": "", ".+-": ""} {
+		g, answers := scene{voters: "abc", wanted: "abc"}.state(), surveyOf(map[string]string{"a": report})
+		g.links = func(id string) linkCount { return answers.countLinks(id, layoutOf("abc", 3, "abc").Members) }
+		g.isLinkDown, g.lastHeard, g.seen = answers.isLinkDown, "c", map[string]sighting{"a": g.seen["a"]}
+		portdtest.Equal(t, report, string(g.betterLinked()), heir)
+	}
+}
+
 func TestMemberIsLostOnlyOnceAllHaveLongMissedIt(t *testing.T) {
 	for reports, lost := range map[string]bool{"x x": true, "x .": true, "x -": false, "x +": false, "v v": false, ". .": false} {
 		ofA, ofB, _ := strings.Cut(reports, " ")

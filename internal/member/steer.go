@@ -61,6 +61,7 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 			staying:       layout.isStaying,
 			links:         func(member string) linkCount { return answers.countLinks(member, layout.Members) },
 			isLinkDown:    answers.isLinkDown,
+			lastHeard:     replica.LastHeardVoter(),
 			seen:          s.groups[group].observe(group, answers, replica.Progress().Stored),
 		}
 		state.voters, state.followers = layout.Wanted(group)

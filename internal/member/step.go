@@ -23,6 +23,8 @@ type groupState struct {
 	links func(member string) linkCount
 	// isLinkDown reports whether either of two members cannot reach the other.
 	isLinkDown func(a, b string) bool
+	// lastHeard is the voter that last answered the leader's heartbeats.
+	lastHeard raft.ServerID
 	// seen has the replica of each member that answered. Its ID is empty if
 	// the member runs none.
 	seen map[string]sighting
@@ -102,6 +104,10 @@ func (g groupState) betterLinked() (heir raft.ServerID) {
 		if links > most && seen.caughtUp && g.canBeElected(member) && slices.Contains(g.replicas, shard.Replica{ID: seen.id, Voter: true}) {
 			heir, most = seen.id, links
 		}
+	}
+	// Heartbeats may pass where nothing else does, not even the survey that would show a better voter.
+	if _, answered := g.seen[peer.MemberOf(g.lastHeard)]; heir == "" && !answered && !g.canBeElected(peer.MemberOf(g.leader)) {
+		return g.lastHeard
 	}
 	return heir
 }
