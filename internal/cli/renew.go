@@ -44,7 +44,11 @@ func renewCommand() *cobra.Command {
 			}
 		})
 		if err == nil && len(answer.Missing) > 0 {
-			return fmt.Errorf("%s has no lease %s", request.Node, strings.Join(answer.Missing, ", "))
+			missing := strings.Join(answer.Missing, ", ")
+			if request.Serials != nil {
+				missing += " with the given serial"
+			}
+			return fmt.Errorf("%s has no lease %s", request.Node, missing)
 		}
 		return err
 	})
