@@ -25,7 +25,7 @@ test:
 
 # Runs the fault test for 15 minutes, and prints its totals of faults and requests.
 soak: build
-	PORTDTEST_BINARY="$(CURDIR)/bin/portd" $(GO) test -count=1 -timeout 40m -v -run '^Test(Faults|Upgrade|Restore)$$' ./internal/e2e/faults -args -duration 15m $(ARGS)
+	PORTDTEST_BINARY="$(CURDIR)/bin/portd" $(GO) test -count=1 -timeout 40m -v -run '^Test(Faults|Upgrade|Restore)$$' ./e2e/faults -args -duration 15m $(ARGS)
 
 lint: $(LINTER)-$(LINTER_VERSION)
 	$(GO) vet -pgo=off ./...

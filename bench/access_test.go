@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/internal/auth"
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 	"github.com/portd/portd/internal/portdtest"
+	"github.com/portd/portd/internal/server/auth"
 )
 
 // An op is a round in which each setting takes the load in turn, at C = 256. A

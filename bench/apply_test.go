@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 	"github.com/portd/portd/raftfsm"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
-	"github.com/portd/portd/internal/balancer"
+	"github.com/portd/portd/internal/node/balancer"
 	"github.com/portd/portd/internal/portdtest"
 )
 

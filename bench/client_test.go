@@ -6,7 +6,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 	"github.com/portd/portd/internal/portdtest"
 )
 

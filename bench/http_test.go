@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/portd/portd/internal/daemon"
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
+	"github.com/portd/portd/internal/server/daemon"
 )
 
 // An op is an allocate or a free, from a client's socket to the disk and back.

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // run puts b.N ops of a load on a system in this process.

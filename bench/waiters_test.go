@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 	"github.com/portd/portd/internal/portdtest"
 )
 

@@ -145,6 +145,14 @@ func (v *View) Records(kind, after string) iter.Seq[Record] {
 	}
 }
 
+// CountRecords returns the number of records of a kind.
+func (v *View) CountRecords(kind string) (count int) {
+	for range v.Records(kind, "") {
+		count++
+	}
+	return count
+}
+
 // KindVersion counts the writes and deletions of a kind's records.
 func (v *View) KindVersion(kind string) uint64 {
 	version, _ := v.kindVersions.Get(kind)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/portd/portd/internal/beat"
+	"github.com/portd/portd/internal/tick"
 )
 
 const (
@@ -76,7 +76,7 @@ func (d *disk) trouble() error {
 
 // watchdogLoop turns a write that never returns into a failure.
 func (s *Shard) watchdogLoop() {
-	for s.pause(beat.Until(time.Second)) {
+	for s.pause(tick.Until(time.Second)) {
 		if s.store.disk.busyFor() > hangLimit {
 			_ = s.store.disk.fail(fmt.Errorf("no answer for %v", hangLimit))
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/portd/portd/internal/beat"
+	"github.com/portd/portd/internal/tick"
 )
 
 const (
@@ -20,9 +20,9 @@ const (
 // silenceLoop has a follower miss its leader on time. Raft looks only at random
 // moments, and takes up to three timeouts; and no follower votes before it has.
 func (s *Shard) silenceLoop() {
-	for s.pause(beat.Until(beat.Period)) {
+	for s.pause(tick.Until(tick.Period)) {
 		left := electionTimeout - time.Since(s.raft.LastContact())
-		if _, leader := s.raft.LeaderWithID(); leader == "" || leader == s.id || left > beat.Period {
+		if _, leader := s.raft.LeaderWithID(); leader == "" || leader == s.id || left > tick.Period {
 			continue
 		}
 		if s.pause(max(left, 0)+rand.N(maxStagger)) && time.Since(s.raft.LastContact()) >= electionTimeout {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/portd/portd/internal/beat"
+	"github.com/portd/portd/internal/tick"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -116,7 +116,7 @@ func (m *machine) Restore(state io.ReadCloser) error {
 // markLoop keeps the mark up to date. One that is behind costs only freshness.
 func (s *Shard) markLoop() {
 	for running := true; running; {
-		running = s.pause(beat.Until(markPeriod))
+		running = s.pause(tick.Until(markPeriod))
 		_ = s.store.setMark(s.machine.applied.Load()) // the disk reports its own failures
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/portd/portd/internal/beat"
+	"github.com/portd/portd/internal/tick"
 )
 
 // Transport is a Raft transport that can pre-vote and be closed, as Raft's own
@@ -55,7 +55,7 @@ type notice struct{ term, last, committed uint64 }
 
 // hasHad reports whether a follower has had a notice, and has missed no heartbeat.
 func (f follower) hasHad(said notice) bool {
-	return f.notice == said && time.Since(f.answeredAt) < beat.Period*3/2
+	return f.notice == said && time.Since(f.answeredAt) < tick.Period*3/2
 }
 
 // update changes what is remembered of a follower, and returns that.
@@ -96,8 +96,8 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 	said := notice{request.Term, request.PrevLogEntry, request.LeaderCommitIndex}
 	isNotice := len(request.Entries) == 0 && !isHeartbeat(request)
 	if isHeartbeat(request) {
-		if time.Since(t.follower(id).heartbeatAt) < beat.Period { // else it is late already
-			t.shard.pause(beat.Until(beat.Period))
+		if time.Since(t.follower(id).heartbeatAt) < tick.Period { // else it is late already
+			t.shard.pause(tick.Until(tick.Period))
 		}
 		t.update(id, func(f *follower) { f.heartbeatAt = time.Now() })
 		if t.isStuck(id) {
@@ -131,7 +131,7 @@ func (t *guardedTransport) holdBack(id raft.ServerID, said notice) bool {
 		case <-t.shard.store.appends.after(said.last):
 		case <-f.failed:
 		case <-t.shard.closing.Done():
-		case <-time.After(beat.Until(repeatNoticeAfter)):
+		case <-time.After(tick.Until(repeatNoticeAfter)):
 			return false
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 	"github.com/portd/portd/internal/portdtest"
 )
 

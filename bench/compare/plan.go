@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // The peers hand out the ports of portd's default range.

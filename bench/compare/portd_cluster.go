@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // A portdCluster is a running cluster with default flags.

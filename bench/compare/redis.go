@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 var (

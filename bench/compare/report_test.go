@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 func wantAll(t *testing.T, text string, parts ...string) {

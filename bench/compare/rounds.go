@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // runGrace is how long a run may overstay before its system counts as hung.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // leasesPerNode is the same at both sizes.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/portd/portd/internal/load"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // A series is one figure from each round or trial.

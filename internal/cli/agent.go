@@ -14,8 +14,8 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
-	"github.com/portd/portd/internal/agent"
-	"github.com/portd/portd/internal/agent/keeper"
+	"github.com/portd/portd/internal/node/agent"
+	"github.com/portd/portd/internal/node/supervisor"
 )
 
 // The values of --ready.
@@ -117,9 +117,9 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 // keepCommand is the parent that an agent gives each server.
 func keepCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    keeper.Verb + " DIR",
+		Use:    supervisor.Verb + " DIR",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE:   work(func(_ *cobra.Command, args []string) error { return keeper.Keep(keeper.Dir(args[0])) }),
+		RunE:   work(func(_ *cobra.Command, args []string) error { return supervisor.Keep(supervisor.Dir(args[0])) }),
 	}
 }

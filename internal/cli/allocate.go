@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/launch"
-	"github.com/portd/portd/internal/runner"
+	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/runner"
 )
 
 func allocateCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/portd/portd/internal/manifest"
+	"github.com/portd/portd/internal/cli/manifest"
 )
 
 func applyCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/portd/portd/internal/manifest"
+	"github.com/portd/portd/internal/cli/manifest"
 )
 
 var manifestExtensions = []string{"yaml", "yml", "json"}

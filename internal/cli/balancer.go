@@ -20,9 +20,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/balancer"
-	"github.com/portd/portd/internal/balancer/nginx"
-	"github.com/portd/portd/internal/balancer/script"
+	"github.com/portd/portd/internal/node/balancer"
+	"github.com/portd/portd/internal/node/balancer/nginx"
+	"github.com/portd/portd/internal/node/balancer/script"
 )
 
 // The values of --provider.

@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/load"
-	"github.com/portd/portd/internal/trial"
+	"github.com/portd/portd/internal/cli/bench"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 func benchCommand() *cobra.Command {
-	var plan trial.Plan
+	var plan bench.Plan
 	var out output
 	command := &cobra.Command{
 		Use:   "bench",
@@ -35,7 +35,7 @@ Without --rate it takes all that the cluster has, and other clients slow down.`,
 			if plan.Cluster, err = clientConfig(command, briefRetry); err != nil {
 				return err
 			}
-			t, err := trial.New(plan)
+			t, err := bench.New(plan)
 			if err != nil {
 				return err
 			}
@@ -67,7 +67,7 @@ type benchResult struct {
 	Max          float64 `json:"maxMs"`
 }
 
-func runBench(command *cobra.Command, t *trial.Trial, rate float64, out output) error {
+func runBench(command *cobra.Command, t *bench.Trial, rate float64, out output) error {
 	interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	// A later signal kills. One that comes at once is the same again, as timeout(1) sends it.

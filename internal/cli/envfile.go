@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/launch"
+	"github.com/portd/portd/internal/node/launch"
 )
 
 // printEnvironment prints a lease as lines of NAME=VALUE, for a shell's eval or an env file.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/portd/portd/internal/auth"
+	"github.com/portd/portd/internal/server/auth"
 )
 
 func keygenCommand() *cobra.Command {

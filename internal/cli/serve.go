@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/portd/portd/internal/cluster"
-	"github.com/portd/portd/internal/daemon"
-	"github.com/portd/portd/internal/member"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/member"
+	"github.com/portd/portd/internal/server/daemon"
 )
 
 func serveCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/portd/portd/internal/backup"
-	"github.com/portd/portd/internal/cluster"
+	"github.com/portd/portd/internal/core/backup"
+	"github.com/portd/portd/internal/core/cluster"
 )
 
 func snapshotCommand() *cobra.Command {

@@ -1,0 +1,164 @@
+// Package bench puts the benchmark's load on a cluster that is in use, and leaves
+// nothing behind. Its nodes have names that nobody else has, so it takes no real
+// port, and to delete them ends all its leases. A TTL ends any whose
+// request lands later than that.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/cli/bench/load"
+)
+
+const (
+	maxConnections = 10000
+	maxNodes       = 100000
+	maxDuration    = 24 * time.Hour
+	// overtime is how long a run may take beyond its duration, to warm up and to
+	// free its leases. Their TTL covers that too, in case the process is killed.
+	overtime = 2 * time.Minute
+	// answerTimeout is twice the time in which a member answers.
+	answerTimeout = 10 * time.Second
+	// stopGrace is how long an interrupted run has to free its leases one by one.
+	stopGrace = 3 * time.Second
+	deleters  = 64
+)
+
+// Plan is the flags of portd bench.
+type Plan struct {
+	Cluster                   client.Config
+	Connections, Nodes, Batch int
+	Duration                  time.Duration
+	Rate                      float64
+	NodePrefix, Range         string
+}
+
+// Trial is one run of a plan.
+type Trial struct {
+	plan   Plan
+	client *client.Client
+}
+
+// New checks a plan. It does not contact the cluster.
+func New(plan Plan) (_ *Trial, err error) {
+	switch {
+	case plan.Connections < 1 || plan.Connections > maxConnections:
+		return nil, fmt.Errorf("--connections must be from 1 to %d", maxConnections)
+	case plan.Nodes < 1 || plan.Nodes > maxNodes:
+		return nil, fmt.Errorf("--nodes must be from 1 to %d", maxNodes)
+	case plan.Duration <= 0 || plan.Duration > maxDuration:
+		return nil, fmt.Errorf("--duration must be more than 0, and at most %v", maxDuration)
+	case plan.Batch < 0 || plan.Batch > api.MaxBatchOps || plan.Batch%2 != 0:
+		return nil, fmt.Errorf("--batch must be an even number up to %d, since a free goes with each allocate", api.MaxBatchOps)
+	case plan.Rate != 0 && !(plan.Rate*plan.Duration.Seconds() >= float64(max(plan.Batch, 1)) && plan.Rate <= 1e9):
+		return nil, errors.New("--rate must be high enough for one request within --duration, and at most 1e9")
+	}
+	plan.NodePrefix = strings.ToLower(plan.NodePrefix + "-" + rand.Text()[:8] + "-")
+	if _, err := api.NormalizeName("--node-prefix", plan.NodePrefix+load.Node(plan.Nodes).String()); err != nil {
+		return nil, err
+	}
+	if plan.Range, err = api.NormalizeName("--range", plan.Range); err != nil {
+		return nil, err
+	}
+	if len(plan.Cluster.Addrs) == 0 {
+		plan.Cluster.Addrs = []string{client.DefaultAddr}
+	}
+	t := &Trial{plan: plan}
+	t.client, err = client.New(plan.Cluster)
+	return t, err
+}
+
+// NodePrefix returns what the names of the trial's nodes start with.
+func (t *Trial) NodePrefix() string { return t.plan.NodePrefix }
+
+func (t *Trial) nodeName(node int) string { return t.plan.NodePrefix + load.Node(node).String() }
+
+func (t *Trial) ttl() time.Duration { return t.plan.Duration + overtime }
+
+// Check finds a wrong address, token or range, and changes nothing.
+func (t *Trial) Check(ctx context.Context) error {
+	if _, err := t.client.Range(ctx, t.plan.Range); err != nil {
+		return err
+	}
+	_, err := t.client.Free(ctx, api.FreeRequest{Node: t.nodeName(0), ID: "none"})
+	if errors.Is(err, api.ErrForbidden) {
+		return fmt.Errorf("%w; bench needs the role agent, and a --node-prefix that the token allows", err)
+	}
+	return err
+}
+
+// Run measures until the duration or ctx ends. It fails at the first request that does.
+func (t *Trial) Run(ctx context.Context, progress func(load.Result)) (load.Result, error) {
+	requests, hangUp := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer hangUp(nil)
+	defer time.AfterFunc(t.ttl(), func() { hangUp(errors.New("the cluster is too slow for this load, or has stopped answering")) }).Stop()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, func() { hangUp(errors.New("interrupted")) }) })()
+	window, endWindow := context.WithCancel(ctx)
+	defer endWindow()
+
+	p := t.plan
+	return load.Run(requests, load.Config{
+		Dial: t.dial, Addrs: p.Cluster.Addrs, Conns: p.Connections, Nodes: p.Nodes, Batch: p.Batch, Duration: p.Duration, Rate: p.Rate,
+		Stop: window.Done(),
+		Progress: func(soFar load.Result) {
+			// A rate that the cluster cannot keep up would go on until all had been sent.
+			if progress(soFar); soFar.Elapsed > p.Duration+time.Second/2 {
+				endWindow()
+			}
+		},
+	})
+}
+
+// dial takes an address as the client does.
+func (t *Trial) dial(ctx context.Context, addr string) (load.Conn, error) {
+	portd := load.Portd{Token: t.plan.Cluster.Token, TLS: t.plan.Cluster.TLS, NodePrefix: t.plan.NodePrefix, Range: t.plan.Range, TTL: t.ttl(), Timeout: answerTimeout}
+	scheme, defaultPort := "http://", "80"
+	if portd.TLS != nil {
+		scheme = "https://"
+	}
+	if strings.Contains(addr, "://") {
+		scheme = ""
+	}
+	u, err := url.Parse(scheme + addr)
+	if err != nil {
+		return nil, err
+	}
+	if portd.PathPrefix = strings.TrimRight(u.EscapedPath(), "/"); u.Scheme == "https" {
+		portd.TLS, defaultPort = cmp.Or(portd.TLS, new(tls.Config)), "443"
+	} else {
+		portd.TLS = nil
+	}
+	return portd.Dial(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)))
+}
+
+// CleanUp deletes the trial's nodes, with any leases that are left on them.
+func (t *Trial) CleanUp(ctx context.Context) error {
+	deleting, failed := errgroup.WithContext(ctx)
+	deleting.SetLimit(deleters)
+	for node := 0; node < t.plan.Nodes && failed.Err() == nil; node++ {
+		deleting.Go(func() error {
+			_, err := t.client.ForceDeleteNode(failed, t.nodeName(node))
+			if errors.Is(err, api.ErrOutcomeUnknown) { // nobody else has a lease there, so it is safe to repeat
+				_, err = t.client.ForceDeleteNode(failed, t.nodeName(node))
+			}
+			return err
+		})
+	}
+	if err := deleting.Wait(); err != nil {
+		return fmt.Errorf("cannot delete the nodes %s*, whose leases end by themselves within %v: %w", t.plan.NodePrefix, t.ttl(), err)
+	}
+	return nil
+}

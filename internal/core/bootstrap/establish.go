@@ -1,0 +1,128 @@
+// Package bootstrap puts a member into an empty data directory: as a cluster of
+// one, as one of several founders, or as a newcomer to a cluster that exists.
+package bootstrap
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/datadir"
+	"github.com/portd/portd/internal/core/lease"
+	"github.com/portd/portd/internal/core/member"
+	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// Settings are fixed when a cluster is created, and its founders must agree on them.
+type Settings struct {
+	Shards   int `json:"shards"`
+	Replicas int `json:"replicas"`
+	// Ranges are normalized, and in name order.
+	Ranges []api.Range `json:"ranges"`
+}
+
+// charter is all that a new cluster starts from. Founders that have the same
+// one make the same files.
+type charter struct {
+	Layout member.Layout `json:"layout"`
+	Ranges []api.Range   `json:"ranges"`
+}
+
+// newCharter names the cluster by a hash of the rest, so that founders who
+// differ in anything cannot take each other for peers.
+func newCharter(founders []member.Member, settings Settings) charter {
+	c := charter{Layout: member.NewLayout(founders, settings.Shards, settings.Replicas), Ranges: settings.Ranges}
+	hash := sha256.Sum256(c.encode())
+	c.Layout.ID = fmt.Sprintf("%x", hash[:8])
+	return c
+}
+
+func (c charter) encode() []byte {
+	encoded, _ := json.Marshal(c) // strings and numbers cannot fail
+	return encoded
+}
+
+func (c charter) establish(dir *datadir.Dir, self member.Member) error {
+	var meta raftfsm.FSM
+	meta.Execute(time.Time{}, lease.FirstRanges(c.Ranges))
+	shards := make([]*raftfsm.FSM, len(c.Layout.Holders))
+	for i := range shards {
+		shards[i] = new(raftfsm.FSM)
+	}
+	identity := identityIn(c.Layout, self)
+	identity.Charter = c.encode()
+	return establish(dir, identity, c.Layout, &meta, shards)
+}
+
+// Alone makes a new cluster of one that starts from the given states. Its
+// member gets its name and addresses when it is first started.
+func Alone(dir *datadir.Dir, meta *raftfsm.FSM, shards []*raftfsm.FSM, replicas int) error {
+	id, err := dir.MemberID()
+	if err != nil {
+		return err
+	}
+	self := member.Member{ID: id, SupportedLevel: member.SupportedLevel}
+	layout := newCharter([]member.Member{self}, Settings{Shards: len(shards), Replicas: replicas}).Layout
+	return establish(dir, identityIn(layout, self), layout, meta, shards)
+}
+
+func identityIn(layout member.Layout, self member.Member) datadir.Identity {
+	return datadir.Identity{
+		ID: self.ID, Name: self.Name, Cluster: layout.ID, Shards: len(layout.Holders),
+		FeatureLevel: layout.FeatureLevel, Peers: layout.Peers(), Replicas: map[string]string{},
+	}
+}
+
+// establish makes a founder's replicas, having given meta the layout and the shards their ranges.
+func establish(dir *datadir.Dir, identity datadir.Identity, layout member.Layout, meta *raftfsm.FSM, shards []*raftfsm.FSM) error {
+	meta.Execute(time.Time{}, layout.Overwrite(meta.View()))
+	for _, state := range shards {
+		state.Execute(time.Time{}, lease.RangeTable(meta.View()))
+	}
+	states := append([]*raftfsm.FSM{meta}, shards...)
+
+	var creations []func(state string) error
+	for i, group := range cluster.Groups(len(shards)) {
+		voters, followers := layout.Wanted(group)
+		switch {
+		case slices.Contains(voters, identity.ID):
+			identity.Replicas[group.String()] = identity.ID
+			creations = append(creations, func(state string) error { return shard.Create(group.Dir(state), states[i], replicaIDs(voters)...) })
+		case slices.Contains(followers, identity.ID):
+			identity.Replicas[group.String()] = peer.NewReplicaID(identity.ID)
+			creations = append(creations, func(state string) error { return shard.CreateEmpty(group.Dir(state)) })
+		}
+	}
+	return dir.Create(identity, func(state string) error {
+		var creating errgroup.Group
+		for _, create := range creations {
+			creating.Go(func() error { return create(state) })
+		}
+		return creating.Wait()
+	})
+}
+
+func replicaIDs(founders []string) []raft.ServerID {
+	ids := make([]raft.ServerID, len(founders))
+	for i, id := range founders {
+		ids[i] = raft.ServerID(id)
+	}
+	return ids
+}
+
+// enter makes the directory of a member that has been admitted. It starts with
+// an empty replica of the meta group, and learns from there what else to hold.
+func enter(dir *datadir.Dir, layout member.Layout, self member.Member) error {
+	identity := identityIn(layout, self)
+	identity.Replicas[cluster.Meta.String()] = peer.NewReplicaID(self.ID)
+	return dir.Create(identity, func(state string) error { return shard.CreateEmpty(cluster.Meta.Dir(state)) })
+}

@@ -1,0 +1,140 @@
+// Package cluster runs work at the leader of a Raft group, so that the packages
+// above it need not know where that is. It also runs this member's replicas.
+//
+// It rides out elections by retrying, but only what was certainly not applied
+// or is safe to repeat. The errors of such work are [*api.Error] values.
+package cluster
+
+import (
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/portd/portd/internal/core/datadir"
+	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// Config is what a member's Cluster is made of.
+type Config struct {
+	// Dir must not be empty.
+	Dir  *datadir.Dir
+	Port *peer.Port
+	Log  *slog.Logger
+	// OnFailure is told when a replica cannot go on. It must not block.
+	OnFailure func(error)
+}
+
+// Cluster is one member's way to all groups. It is safe for concurrent use.
+type Cluster struct {
+	config  Config
+	groups  []Group
+	slots   []slot // one for each of groups
+	pacer   *shard.Pacer
+	metrics *metrics
+	applied Task[struct{}, uint64]
+	change  Query[changeQuestion, uint64]
+	level   atomic.Int64
+	names   atomic.Pointer[map[string]string]
+
+	// managing is held while a replica is opened or closed.
+	managing sync.Mutex
+	closed   bool
+}
+
+// slot is what this member has of one group.
+type slot struct {
+	// replica is nil if this member holds none.
+	replica atomic.Pointer[shard.Shard]
+	// hint is the member last known to lead, for when the replica cannot say.
+	hint atomic.Pointer[string]
+	// guesses counts the members tried for want of a hint.
+	guesses atomic.Uint32
+	// catchUp is the index that the replica must apply before the member is ready.
+	catchUp atomic.Uint64
+}
+
+// Open starts the replicas in a data directory, and takes its member's place
+// on the peer port.
+func Open(config Config) (*Cluster, error) {
+	identity := config.Dir.Identity()
+	c := &Cluster{
+		config:  config,
+		groups:  Groups(identity.Shards),
+		slots:   make([]slot, 1+identity.Shards),
+		pacer:   shard.NewPacer(1),
+		metrics: newMetrics(),
+	}
+	c.SetLevel(identity.FeatureLevel)
+	config.Port.SetMembers(identity.Peers)
+	config.Port.Enter(identity.Cluster)
+	config.Port.Handle(proposeMethod, c.answerProposal)
+	c.applied = NewTask(c, "applied", appliedAtLeader)
+	c.change = newChangeQuery(c)
+	if err := c.openReplicas(identity); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Groups returns Meta, then the shards. Callers must not change it.
+func (c *Cluster) Groups() []Group { return c.groups }
+
+// Shards returns the cluster's shards, in order. Callers must not change it.
+func (c *Cluster) Shards() []Group { return c.groups[1:] }
+
+// ShardOf returns the shard that a node, or another key, belongs to.
+func (c *Cluster) ShardOf(key string) Group { return Group(shard.Of(key, len(c.Shards()))) }
+
+// ShardsOf returns the shard of a key, or for "" all shards. Callers must not change it.
+func (c *Cluster) ShardsOf(key string) []Group {
+	if key == "" {
+		return c.Shards()
+	}
+	group := c.ShardOf(key)
+	return c.Shards()[group : group+1]
+}
+
+func (c *Cluster) has(group Group) bool { return Meta <= group && int(group) < len(c.Shards()) }
+
+func (c *Cluster) slot(group Group) *slot { return &c.slots[group-Meta] }
+
+// Replica returns this member's replica of a group, or nil.
+func (c *Cluster) Replica(group Group) *shard.Shard {
+	if !c.has(group) {
+		return nil
+	}
+	return c.slot(group).replica.Load()
+}
+
+// Replicas yields the replicas that this member runs.
+func (c *Cluster) Replicas() iter.Seq2[Group, *shard.Shard] {
+	return func(yield func(Group, *shard.Shard) bool) {
+		for _, group := range c.groups {
+			if replica := c.Replica(group); replica != nil && !yield(group, replica) {
+				return
+			}
+		}
+	}
+}
+
+// LedShards yields the shards that this member leads, each with its state.
+func (c *Cluster) LedShards() iter.Seq2[Group, *raftfsm.View] {
+	return func(yield func(Group, *raftfsm.View) bool) {
+		for group, replica := range c.Replicas() {
+			if group != Meta && replica.Leading() && !yield(group, replica.Local()) {
+				return
+			}
+		}
+	}
+}
+
+// LocalMeta returns this member's copy of the meta group, which may be behind, or empty.
+func (c *Cluster) LocalMeta() *raftfsm.View {
+	if replica := c.Replica(Meta); replica != nil {
+		return replica.Local()
+	}
+	return new(raftfsm.View)
+}

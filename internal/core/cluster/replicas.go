@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portd/portd/internal/core/datadir"
+	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/shard"
+)
+
+// The identity lists a replica after its files are made, and drops it before
+// they are removed. So listed files must exist, and unlisted ones are left
+// over from a crash.
+
+func (c *Cluster) openReplicas(identity datadir.Identity) error {
+	if err := c.config.Dir.Upgrade(); err != nil {
+		return err
+	}
+	var opening errgroup.Group
+	for _, group := range c.groups {
+		opening.Go(func() error {
+			if id, held := identity.Replicas[group.String()]; held {
+				return c.open(group, id)
+			}
+			return os.RemoveAll(c.dirOf(group))
+		})
+	}
+	if err := opening.Wait(); err != nil {
+		return errors.Join(err, c.Close())
+	}
+	return nil
+}
+
+func (c *Cluster) dirOf(group Group) string { return group.Dir(c.config.Dir.State()) }
+
+func (c *Cluster) open(group Group, id string) error {
+	replica, err := shard.Open(shard.Config{
+		Dir:       c.dirOf(group),
+		Transport: c.config.Port.RaftTransport(int(group), id),
+		Logger:    c.config.Log.With("group", group.String()),
+		WithNames: c.withNames,
+		Rules:     c.rules,
+		Pacer:     c.pacer,
+		OnCommit:  c.metrics.observeCommit,
+		OnFailure: func(err error) {
+			if errors.Is(err, shard.ErrStuck) {
+				go c.reopen(group, id)
+			} else {
+				c.config.OnFailure(err)
+			}
+		},
+	})
+	c.slot(group).replica.Store(replica)
+	return err
+}
+
+func (c *Cluster) stop(group Group) error {
+	if replica := c.slot(group).replica.Swap(nil); replica != nil {
+		if err := replica.Close(); err != nil {
+			return fmt.Errorf("stop %s: %w", group, err)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) reopen(group Group, id string) {
+	c.config.Log.Warn("restarting a replica", "group", group.String(), "cause", shard.ErrStuck)
+	err := c.manage(func() error {
+		if c.Replica(group) == nil {
+			return nil
+		}
+		if err := c.stop(group); err != nil {
+			return err
+		}
+		return c.open(group, id)
+	})
+	if err != nil {
+		c.config.OnFailure(err)
+	}
+}
+
+// manage runs a change to the replicas, unless the cluster has closed.
+func (c *Cluster) manage(change func() error) error {
+	c.managing.Lock()
+	defer c.managing.Unlock()
+	if c.closed {
+		return nil
+	}
+	return change()
+}
+
+// AddReplica starts an empty replica of a group, unless this member has one.
+// It is for the group's leader to take it in.
+func (c *Cluster) AddReplica(group Group) error {
+	return c.manage(func() error {
+		if c.Replica(group) != nil {
+			return nil
+		}
+		if err := shard.CreateEmpty(c.dirOf(group)); err != nil {
+			return err
+		}
+		id := peer.NewReplicaID(c.config.Port.ID())
+		if err := c.config.Dir.Update(func(i *datadir.Identity) { i.Replicas[group.String()] = id }); err != nil {
+			return err
+		}
+		return c.open(group, id)
+	})
+}
+
+// DropReplica deletes this member's replica of a group, which must have
+// committed its removal.
+func (c *Cluster) DropReplica(group Group) error {
+	return c.manage(func() error {
+		if err := c.stop(group); err != nil {
+			return err
+		}
+		if err := c.config.Dir.Update(func(i *datadir.Identity) { delete(i.Replicas, group.String()) }); err != nil {
+			return err
+		}
+		return os.RemoveAll(c.dirOf(group))
+	})
+}
+
+// Close finishes the queued writes and stops the replicas.
+func (c *Cluster) Close() error {
+	return c.manage(func() error {
+		c.closed = true
+		var closing errgroup.Group
+		for _, group := range c.groups {
+			closing.Go(func() error { return c.stop(group) })
+		}
+		return closing.Wait()
+	})
+}

@@ -1,0 +1,106 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
+)
+
+// share is the ops of a batch that fall to one shard.
+type share struct {
+	commands []raftfsm.Command
+	places   []int // of each command in the batch
+	err      error // of the proposal as a whole
+}
+
+// Batch runs ops that succeed or fail singly. Those of one shard go in one
+// commit, and the shards commit side by side. An op fails if permit refuses its node.
+func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit func(node string) error) (api.BatchResponse, error) {
+	switch {
+	case request.Ops == nil:
+		return api.BatchResponse{}, api.Invalidf("ops", `is required: a list of {"allocate":{...}} and {"free":{...}}`)
+	case len(request.Ops) > api.MaxBatchOps:
+		return api.BatchResponse{}, api.Invalidf("ops", "has more than %d entries; send several batches", api.MaxBatchOps)
+	}
+
+	results := make([]api.BatchResult, len(request.Ops))
+	shares := map[cluster.Group]*share{}
+	for place, op := range request.Ops {
+		node, command, err := commandOf(op, place)
+		if err == nil {
+			err = permit(node)
+		}
+		if err != nil {
+			results[place].Error = api.AsError(err)
+			continue
+		}
+		group := l.cluster.ShardOf(node)
+		s := shares[group]
+		if s == nil {
+			room := min(2*len(request.Ops)/len(l.cluster.Shards()), len(request.Ops))
+			s = &share{commands: make([]raftfsm.Command, 0, room), places: make([]int, 0, room)}
+			shares[group] = s
+		}
+		s.commands, s.places = append(s.commands, command), append(s.places, place)
+	}
+
+	var commits sync.WaitGroup
+	for group, s := range shares {
+		commits.Go(func() {
+			var outcomes []raftfsm.Result
+			outcomes, s.err = l.cluster.Propose(ctx, group, s.commands...)
+			for i, place := range s.places {
+				if s.err != nil {
+					results[place].Error = api.AsError(s.err)
+				} else {
+					results[place] = resultOf(request.Ops[place], &outcomes[i])
+				}
+			}
+		})
+	}
+	commits.Wait()
+	return api.BatchResponse{Results: results}, refusalOfAll(shares)
+}
+
+func commandOf(op api.BatchOp, place int) (node string, command raftfsm.Command, err error) {
+	switch {
+	case (op.Allocate == nil) == (op.Free == nil):
+		return "", nil, api.Invalidf(fmt.Sprintf("ops[%d]", place), "must have exactly one of allocate and free")
+	case op.Allocate != nil && op.Allocate.Wait != 0:
+		return "", nil, api.Invalidf("wait", "is not allowed in a batch; send this allocate by itself")
+	case op.Allocate != nil:
+		err = op.Allocate.Normalize()
+		return op.Allocate.Node, (*raftfsm.Allocate)(op.Allocate), err
+	default:
+		err = op.Free.Normalize()
+		return op.Free.Node, (*raftfsm.Free)(op.Free), err
+	}
+}
+
+func resultOf(op api.BatchOp, outcome *raftfsm.Result) api.BatchResult {
+	switch err := outcome.Err(); {
+	case err != nil:
+		return api.BatchResult{Error: api.AsError(err)}
+	case op.Allocate != nil:
+		return api.BatchResult{Lease: new(outcome.Lease(op.Allocate.Node))}
+	default:
+		return api.BatchResult{Freed: &outcome.Changed}
+	}
+}
+
+// refusalOfAll returns an error for the whole batch only if every shard
+// certainly applied nothing, since that is what such an error promises.
+func refusalOfAll(shares map[cluster.Group]*share) (refusal error) {
+	for _, s := range shares {
+		if !errors.Is(s.err, api.ErrOverloaded) && !errors.Is(s.err, api.ErrUnavailable) {
+			return nil
+		}
+		refusal = s.err
+	}
+	return refusal
+}

@@ -1,0 +1,161 @@
+// Package lease is the feature that the others stand on: leases, nodes, and the
+// ranges that their ports are picked from. It checks requests, sends them to
+// the shard of their node, and reads the answers; the rules themselves are the
+// state machine's.
+package lease
+
+import (
+	"context"
+	"strings"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
+)
+
+// Leases grants, frees and finds leases.
+type Leases struct {
+	cluster *cluster.Cluster
+	list    cluster.Query[listQuestion, cluster.Part[api.Lease]]
+	port    cluster.Query[portQuestion, api.PortStatus]
+	fit     cluster.Task[fitQuestion, []api.Fit]
+	wait    cluster.Task[waitQuestion, api.Lease]
+	lines   lines
+}
+
+// NewLeases returns the leases of a cluster.
+func NewLeases(c *cluster.Cluster) *Leases {
+	l := &Leases{
+		cluster: c,
+		list:    cluster.NewQuery(c, "lease.list", answerList),
+		port:    cluster.NewQuery(c, "lease.port", answerPort),
+		fit:     cluster.NewTask(c, "lease.fit", answerFit).Bulk(),
+		lines:   lines{byNode: map[lineKey]*line{}},
+	}
+	l.wait = cluster.NewTask(c, "lease.wait", l.answerWait)
+	return l
+}
+
+// Allocate grants a lease, or returns the one that the request was granted before.
+func (l *Leases) Allocate(ctx context.Context, request *api.AllocateRequest) (api.Lease, error) {
+	if err := request.Normalize(); err != nil {
+		return api.Lease{}, err
+	}
+	if request.Wait > 0 {
+		return l.allocateWaiting(ctx, *request)
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Allocate)(request))
+	if err != nil {
+		return api.Lease{}, err
+	}
+	return result.Lease(request.Node), nil
+}
+
+// Free ends a lease.
+func (l *Leases) Free(ctx context.Context, request *api.FreeRequest) (api.FreeResponse, error) {
+	if err := request.Normalize(); err != nil {
+		return api.FreeResponse{}, err
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Free)(request))
+	if err != nil {
+		return api.FreeResponse{}, err
+	}
+	return api.FreeResponse{Freed: result.Changed}, nil
+}
+
+// Renew starts the TTLs of leases again.
+func (l *Leases) Renew(ctx context.Context, request *api.RenewRequest) (api.RenewResponse, error) {
+	if err := request.Normalize(); err != nil {
+		return api.RenewResponse{}, err
+	}
+	if !l.cluster.Supports(cluster.Level2) {
+		request.Serials = nil
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Renew)(request))
+	if err != nil {
+		return api.RenewResponse{}, err
+	}
+	return result.Renewal(), nil
+}
+
+// Sync makes portd agree with a node, in one commit.
+func (l *Leases) Sync(ctx context.Context, request *api.SyncRequest) (api.SyncResponse, error) {
+	if err := request.Normalize(); err != nil {
+		return api.SyncResponse{}, err
+	}
+	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Sync)(request))
+	if err != nil {
+		return api.SyncResponse{}, err
+	}
+	return result.Sync(request.Node), nil
+}
+
+func commit(ctx context.Context, c *cluster.Cluster, node string, command raftfsm.Command) (*raftfsm.Result, error) {
+	results, err := c.Propose(ctx, c.ShardOf(node), command)
+	if err != nil {
+		return nil, err
+	}
+	return &results[0], results[0].Err()
+}
+
+// keySeparator sorts below every character of a node's name, so that keys sort
+// by node and then by id.
+const keySeparator = " "
+
+type listQuestion struct {
+	Filter api.LeaseFilter `json:"filter"`
+	Window cluster.Window  `json:"window"`
+}
+
+// Subject returns what to watch for the leases of a node, or with "" of all.
+func (l *Leases) Subject(node string) cluster.Subject {
+	return cluster.Subject{Groups: l.cluster.ShardsOf(node), Topic: raftfsm.LeasesTopic(node)}
+}
+
+// List returns a page of the leases that match filter, whose node, if it has
+// one, must be normalized.
+func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page) (api.List[api.Lease], error) {
+	shards := l.cluster.ShardsOf(filter.Node)
+	window, err := cluster.WindowOf(ctx, page, len(shards))
+	if err != nil {
+		return api.List[api.Lease]{}, err
+	}
+	parts, err := l.list.Gather(ctx, shards, listQuestion{filter, window})
+	return cluster.MergeParts(parts, window, func(lease *api.Lease) string { return lease.Node + keySeparator + lease.ID }), err
+}
+
+func answerList(view *raftfsm.View, q listQuestion) cluster.Part[api.Lease] {
+	node, id, _ := strings.Cut(q.Window.After, keySeparator)
+	return cluster.NewPart(view.Leases(q.Filter, node, id), weigh, q.Window, view.LeaseVersion(q.Filter.Node))
+}
+
+// weigh estimates the size of a lease as JSON.
+func weigh(lease *api.Lease) int {
+	bytes := 80 + len(lease.Node) + len(lease.ID) + weighLabels(lease.Labels)
+	for i := range lease.Ports {
+		bytes += 80 + len(lease.Ports[i].Name) + len(lease.Ports[i].Range)
+	}
+	return bytes
+}
+
+// labelWeight stands for a label's punctuation in JSON, and its place in a map.
+const labelWeight = 32
+
+func weighLabels(labels map[string]string) (bytes int) {
+	for key, value := range labels {
+		bytes += labelWeight + len(key) + len(value)
+	}
+	return bytes
+}
+
+type portQuestion struct {
+	Node string `json:"node"`
+	Port uint16 `json:"port"`
+}
+
+// Port says who holds a port on a node, whose name must be normalized.
+func (l *Leases) Port(ctx context.Context, node string, port uint16) (api.PortStatus, error) {
+	return l.port.Ask(ctx, l.cluster.ShardOf(node), portQuestion{node, port})
+}
+
+func answerPort(view *raftfsm.View, q portQuestion) api.PortStatus { return view.Port(q.Node, q.Port) }

@@ -1,0 +1,81 @@
+package member
+
+import (
+	"slices"
+
+	"github.com/portd/portd/internal/core/peer"
+)
+
+const (
+	// steadyProbes is how many probes in a row must agree before a link counts
+	// as up or down. By then all members have noticed one that stopped or started.
+	steadyProbes = 3
+	// lostProbes is how many probes in a row a member must miss to count as dead.
+	lostProbes = 10
+)
+
+func isUp(r peer.Reach) bool   { return r.Answered && r.Streak >= steadyProbes }
+func isDown(r peer.Reach) bool { return !r.Answered && r.Streak >= steadyProbes }
+
+// isLinkDown reports whether either of two members cannot reach the other.
+func (s survey) isLinkDown(a, b string) bool {
+	return isDown(s[a].Reach[b]) || isDown(s[b].Reach[a])
+}
+
+// isLinkUp reports whether a member reaches another, and the other has not said otherwise.
+func (s survey) isLinkUp(from, to string) bool {
+	back, reported := s[to].Reach[from]
+	return isUp(s[from].Reach[to]) && (!reported || isUp(back))
+}
+
+// linkCount is to how many others a member has a link in both directions.
+type linkCount struct {
+	// atLeast counts the links that are up, and atMost those that are not down.
+	atLeast, atMost int
+}
+
+func (s survey) countLinks(id string, members []Member) (count linkCount) {
+	for _, other := range members {
+		if other.ID != id && s.isLinkUp(id, other.ID) {
+			count.atLeast++
+		}
+		if other.ID != id && !s.isLinkDown(id, other.ID) {
+			count.atMost++
+		}
+	}
+	return count
+}
+
+// hasMissedProbe reports whether any member's last probe of another went unanswered.
+func (s survey) hasMissedProbe() bool {
+	for _, status := range s {
+		if len(unreached(status.Reach)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// unreached returns the members whose last probe went unanswered, sorted.
+func unreached(reach map[string]peer.Reach) (ids []string) {
+	for id, r := range reach {
+		if !r.Answered {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// hasLost reports whether no member has reached one for a long time. To miss
+// one survey, a member need only pause for a second.
+func (s survey) hasLost(id string) (lost bool) {
+	for _, status := range s {
+		r, probed := status.Reach[id]
+		if probed && (r.Answered || r.Streak < lostProbes) {
+			return false
+		}
+		lost = lost || probed
+	}
+	return lost && !s.isAlive(id)
+}

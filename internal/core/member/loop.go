@@ -1,0 +1,177 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/datadir"
+	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/shard"
+)
+
+// passTimeout bounds what one pass waits for on other members.
+const passTimeout = 5 * time.Second
+
+// ErrRemoved means that this member is no longer in the cluster.
+var ErrRemoved = errors.New("this member has been removed from its cluster")
+
+// errLater marks a failure that the next pass may not have.
+var errLater = errors.New("not now")
+
+// Run does this member's part until ctx ends. It returns early with
+// [ErrRemoved], or with a fault that waiting cannot mend.
+func (m *Members) Run(ctx context.Context) error {
+	go m.Port.Probe(ctx)
+	for steerer := newSteerer(m); ctx.Err() == nil; {
+		before := m.outlook()
+		found, err := m.pass(ctx, steerer)
+		if err != nil && !errors.Is(err, errLater) {
+			return err
+		}
+		m.pause(ctx, found, before)
+	}
+	return nil
+}
+
+func (m *Members) pass(ctx context.Context, steerer *steerer) (found urgency, err error) {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	// A linearizable read: after a restart, or once it has been removed from
+	// the meta group, this member's own copy may be far behind.
+	layout, err := m.Layout(ctx)
+	if err != nil {
+		return busy, errLater
+	}
+	if err := m.follow(ctx, layout); err != nil {
+		return busy, err
+	}
+
+	led := map[cluster.Group]*shard.Shard{}
+	for group, replica := range m.Cluster.Replicas() {
+		if replica.Leading() {
+			led[group] = replica
+		}
+		if group != cluster.Meta && !layout.wants(group, m.Self.ID) {
+			found = unsettled
+		}
+	}
+	if len(led) == 0 {
+		return found, nil
+	}
+	answers, steered := steerer.steer(ctx, layout, led)
+	if steered != busy && led[cluster.Meta] != nil && m.govern(ctx, layout, answers) {
+		return busy, nil
+	}
+	return max(found, steered), nil
+}
+
+// follow makes this member what the layout says, and the layout say what it is.
+func (m *Members) follow(ctx context.Context, layout Layout) error {
+	recorded := layout.byID(m.Self.ID)
+	if recorded == nil {
+		return ErrRemoved
+	}
+	if namesake := layout.byName(m.Self.Name); namesake != nil && namesake != recorded {
+		return fmt.Errorf("another member is named %s; this one is %s", m.Self.Name, recorded.Name)
+	}
+	if err := CheckLevel(layout.FeatureLevel); err != nil {
+		return err
+	}
+	m.Port.SetMembers(layout.Peers())
+	m.Cluster.SetNames(layout.names())
+	err := m.Dir.Update(func(i *datadir.Identity) {
+		i.Name, i.Peers, i.FeatureLevel = m.Self.Name, layout.Peers(), layout.FeatureLevel
+	})
+	if err != nil {
+		return fmt.Errorf("the disk is full or failing: %w", err)
+	}
+	m.Cluster.SetLevel(layout.FeatureLevel)
+	for _, group := range m.Cluster.Shards() {
+		if err := m.followGroup(ctx, layout, group); err != nil {
+			return fmt.Errorf("%s: %w", group, err)
+		}
+	}
+
+	if m.asRecorded(*recorded) != *recorded {
+		_, err := m.update(ctx, func(l *Layout) error {
+			if recorded := l.byID(m.Self.ID); recorded != nil && (recorded.Name == m.Self.Name || l.byName(m.Self.Name) == nil) {
+				*recorded = m.asRecorded(*recorded)
+			}
+			return nil
+		})
+		if err != nil {
+			return errLater
+		}
+	}
+	m.recorded.Store(true)
+	return nil
+}
+
+func (m *Members) asRecorded(present Member) Member {
+	self := m.Self
+	self.Leaving = present.Leaving
+	return self
+}
+
+// CheckLevel refuses a cluster whose feature level this version lacks.
+func CheckLevel(level int) error {
+	if level > SupportedLevel {
+		return fmt.Errorf("the cluster is at feature level %d, and this version of portd has only %d; upgrade it", level, SupportedLevel)
+	}
+	return nil
+}
+
+func (m *Members) followGroup(ctx context.Context, layout Layout, group cluster.Group) error {
+	switch held := m.Cluster.Replica(group) != nil; {
+	case layout.wants(group, m.Self.ID):
+		return m.Cluster.AddReplica(group)
+	case held && m.isOutOf(ctx, group, m.Self.ID):
+		m.Log.Info("deleting a replica that has moved away", "group", group.String())
+		return m.Cluster.DropReplica(group)
+	}
+	return nil
+}
+
+// isOutOf reports whether a group has certainly committed that a member is not in it.
+func (m *Members) isOutOf(ctx context.Context, group cluster.Group, id string) bool {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	replicas, err := m.replicas.Run(ctx, group, struct{}{})
+	return err == nil && !slices.ContainsFunc(replicas, func(r shard.Replica) bool { return peer.MemberOf(r.ID) == id })
+}
+
+// govern is the part of the meta group's leader. It forgets the members that
+// have left every group, plans for those that have come back to life, and
+// raises the feature level.
+func (m *Members) govern(ctx context.Context, layout Layout, answers survey) (hasWork bool) {
+	var gone []string
+	for _, member := range layout.Members {
+		if member.Leaving {
+			hasWork = true
+			if !slices.ContainsFunc(m.Cluster.Groups(), func(g cluster.Group) bool { return !m.isOutOf(ctx, g, member.ID) }) {
+				gone = append(gone, member.ID)
+			}
+		}
+	}
+	revised := layout.clone()
+	revised.Members = slices.DeleteFunc(revised.Members, func(member Member) bool { return slices.Contains(gone, member.ID) })
+	revised.FeatureLevel = max(revised.FeatureLevel, revised.commonLevel())
+	revised.plan(answers.isAlive)
+	if reflect.DeepEqual(revised, layout) {
+		return hasWork
+	}
+
+	// If this fails, or the layout has changed meanwhile, the next pass sees it.
+	_, _ = m.update(ctx, func(present *Layout) error {
+		if reflect.DeepEqual(*present, layout) {
+			*present = revised
+		}
+		return nil
+	})
+	return true
+}

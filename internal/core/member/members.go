@@ -1,0 +1,87 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/datadir"
+	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/shard"
+)
+
+// Config is what a member needs to take its part.
+type Config struct {
+	// Self is this member as it runs now, which the layout is made to match.
+	Self    Member
+	Cluster *cluster.Cluster
+	Dir     *datadir.Dir
+	Port    *peer.Port
+	Log     *slog.Logger
+}
+
+// Members is one member's part in keeping the cluster. It is safe for concurrent use.
+type Members struct {
+	Config
+	layouts    *object.Store[Layout]
+	status     peer.Method[struct{}, status]
+	digest     peer.Method[digestRequest, digest]
+	checkpoint cluster.Task[struct{}, checkpoint]
+	replicas   cluster.Task[struct{}, []shard.Replica]
+
+	// recorded is set once the layout shows this member as it runs now, and it
+	// runs the replicas that the layout gives it.
+	recorded atomic.Bool
+	wasReady atomic.Bool
+	stopping atomic.Bool
+}
+
+// New returns a member's part, which does nothing by itself until [Members.Run].
+func New(config Config) *Members {
+	m := &Members{Config: config, layouts: object.NewStore(config.Cluster, layoutKind)}
+	m.status = peer.NewMethod(m.Port, "member.status", m.answerStatus)
+	m.digest = peer.NewMethod(m.Port, "member.digest", m.answerDigest)
+	m.checkpoint = cluster.NewTask(m.Cluster, "member.checkpoint", takeCheckpoint)
+	m.replicas = cluster.NewTask(m.Cluster, "member.replicas", func(ctx context.Context, replica *shard.Shard, _ struct{}) ([]shard.Replica, error) {
+		return replica.CommittedReplicas(ctx)
+	})
+	known, _ := LayoutIn(m.Cluster.LocalMeta())
+	m.Cluster.SetNames(known.names())
+	return m
+}
+
+var errNoLayout = errors.New("the meta group has no layout")
+
+// HasServed reports whether this process has ever had its place in the cluster.
+func (m *Members) HasServed() bool { return m.recorded.Load() }
+
+// Layout reads the layout from the meta group.
+func (m *Members) Layout(ctx context.Context) (Layout, error) {
+	stored, err := m.layouts.Get(ctx, layoutName)
+	if err == nil && !stored.Exists() {
+		err = errNoLayout
+	}
+	return stored.Value, err
+}
+
+// checkQuorums returns an error unless every group can commit. One that cannot
+// may need any member that it has, dead or not, to come back with its data.
+func (m *Members) checkQuorums(ctx context.Context) error {
+	_, err := cluster.Gather(ctx, m.Cluster.Groups(), m.replicas.Run, struct{}{})
+	return err
+}
+
+// update stores a change to the layout. change may be called more than once.
+func (m *Members) update(ctx context.Context, change func(*Layout) error) (Layout, error) {
+	stored, err := m.layouts.Update(ctx, layoutName, func(present object.Stored[Layout]) (Layout, error) {
+		if !present.Exists() {
+			return Layout{}, errNoLayout
+		}
+		err := change(&present.Value)
+		return present.Value, err
+	})
+	return stored.Value, err
+}

@@ -1,0 +1,125 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/shard"
+)
+
+// statusTimeout is how long a member has to answer a survey.
+const statusTimeout = time.Second
+
+// status is a member's own account of itself.
+type status struct {
+	Stopping bool                            `json:"stopping,omitzero"`
+	Groups   map[cluster.Group]replicaStatus `json:"groups"`
+	// Reach is by member. One of feature level 1 sends none.
+	Reach map[string]peer.Reach `json:"reach,omitempty"`
+}
+
+type replicaStatus struct {
+	ID        raft.ServerID   `json:"id"`
+	Leading   bool            `json:"leading,omitzero"`
+	Progress  shard.Progress  `json:"progress"`
+	Replicas  []shard.Replica `json:"replicas"`
+	NeedsSync bool            `json:"needsSync,omitzero"`
+}
+
+func (m *Members) answerStatus(context.Context, struct{}) (status, error) {
+	s := status{Stopping: m.stopping.Load(), Groups: map[cluster.Group]replicaStatus{}, Reach: m.Port.Reach()}
+	for group, replica := range m.Cluster.Replicas() {
+		s.Groups[group] = replicaStatus{
+			ID: replica.ID(), Leading: replica.Leading(), Progress: replica.Progress(),
+			Replicas: replica.Replicas(), NeedsSync: replica.Local().NeedsSync(),
+		}
+	}
+	return s, nil
+}
+
+// survey has the status of each member that answered, by its id.
+type survey map[string]status
+
+func (s survey) isAlive(id string) bool {
+	_, answered := s[id]
+	return answered
+}
+
+func (m *Members) survey(ctx context.Context, members []Member) survey {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	answers := survey{}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, member := range members {
+		asking.Go(func() {
+			if status, err := m.status.Call(ctx, member.ID, struct{}{}); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				answers[member.ID] = status
+			}
+		})
+	}
+	asking.Wait()
+	return answers
+}
+
+// bestInformed returns the replica of a group that is likeliest to be right about it.
+func (s survey) bestInformed(group cluster.Group) (best replicaStatus) {
+	for _, status := range s {
+		r, held := status.Groups[group]
+		newer := cmp.Compare(r.Progress.Term, best.Progress.Term)
+		if held && (newer > 0 || newer == 0 && !best.Leading && (r.Leading || r.Progress.Stored > best.Progress.Stored)) {
+			best = r
+		}
+	}
+	return best
+}
+
+// Describe reports what the members within reach say. It needs no quorum, since
+// it is wanted most when there is none.
+func (m *Members) Describe(ctx context.Context) (api.Cluster, error) {
+	fresh, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	layout, err := m.Layout(fresh)
+	if err != nil {
+		if layout, err = m.Layout(cluster.AllowStale(ctx)); err != nil {
+			return api.Cluster{}, err
+		}
+	}
+	return describe(layout, m.survey(ctx, layout.Members)), nil
+}
+
+func describe(layout Layout, answers survey) api.Cluster {
+	c := api.Cluster{ID: layout.ID, Replicas: layout.Replicas, FeatureLevel: layout.FeatureLevel}
+	for _, m := range layout.Members {
+		c.Members = append(c.Members, api.Member{
+			Name: m.Name, Address: m.Address, PeerAddress: m.PeerAddress,
+			Alive: answers.isAlive(m.ID), Version: m.Version, Leaving: m.Leaving,
+		})
+	}
+	slices.SortFunc(c.Members, func(a, b api.Member) int { return cmp.Compare(a.Name, b.Name) })
+
+	for id := range layout.Holders {
+		best, s := answers.bestInformed(cluster.Group(id)), api.Shard{ID: id, Replicas: []string{}}
+		for _, r := range best.Replicas {
+			if holder := layout.byID(peer.MemberOf(r.ID)); holder != nil && r.Voter {
+				s.Replicas = append(s.Replicas, holder.Name)
+				if best.Leading && r.ID == best.ID {
+					s.Leader = holder.Name
+				}
+			}
+		}
+		slices.Sort(s.Replicas)
+		c.Shards, c.NeedsSync = append(c.Shards, s), c.NeedsSync || best.NeedsSync
+	}
+	return c
+}

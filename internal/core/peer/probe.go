@@ -1,0 +1,77 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/portd/portd/internal/tick"
+)
+
+const (
+	probeMethod  = "probe"
+	probePeriod  = 4 * tick.Period
+	probeTimeout = probePeriod - tick.Period/2
+	// probeSize is more than a jumbo frame, so a probe fails on a path that
+	// loses only full-size packets, where heartbeats still pass.
+	probeSize = 10 << 10
+)
+
+// Reach is the result of the latest probes of another member.
+type Reach struct {
+	// Answered says whether the last probe was answered.
+	Answered bool `json:"answered"`
+	// Streak counts the probes in a row that ended the same way. There is one a second.
+	Streak int `json:"streak"`
+}
+
+// Probe tests the path to every other member, until ctx ends. Call it once.
+func (p *Port) Probe(ctx context.Context) {
+	padding := make([]byte, probeSize)
+	for {
+		p.probeAll(ctx, padding)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(tick.Until(probePeriod)):
+		}
+	}
+}
+
+func (p *Port) probeAll(ctx context.Context, padding []byte) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	members := p.Others()
+	answered := make([]bool, len(members))
+	var probing sync.WaitGroup
+	for i, member := range members {
+		probing.Go(func() {
+			_, err := p.linkTo(linkKey{member: member, probes: true}).call(ctx, probeMethod, padding)
+			answered[i] = err == nil || errors.Is(err, errRefused)
+		})
+	}
+	probing.Wait()
+
+	before, now := p.Reach(), map[string]Reach{}
+	for i, member := range members {
+		reach := Reach{Answered: answered[i], Streak: 1}
+		if before[member].Answered == reach.Answered {
+			reach.Streak += before[member].Streak
+		}
+		now[member] = reach
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reach = now
+}
+
+// Reach returns how the probes of each other member have gone, by its id.
+func (p *Port) Reach() map[string]Reach {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return maps.Clone(p.reach)
+}
+
+func answerProbe(_ context.Context, padding []byte) []byte { return padding }

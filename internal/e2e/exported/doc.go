@@ -1,5 +1,0 @@
-// Package exported checks that the Go API of the public packages only grows.
-// api.txt has a line for each thing that a program may rely on. To add what is new:
-//
-//	go test ./internal/e2e/exported -args -add
-package exported

@@ -1,5 +1,0 @@
-// Package openapi builds the OpenAPI document from the routes and the types of
-// package api, and checks the one that portd serves against real answers.
-//
-//	go test ./internal/e2e/openapi -run Current -args -write
-package openapi

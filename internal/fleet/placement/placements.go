@@ -1,0 +1,176 @@
+// Package placement grants leases whose node portd chooses.
+//
+// A placement is a record on the shard of its name, which points to a lease on
+// the shard of its node. It exists while both do, and there is no transaction
+// across shards. Any member reads, renews and deletes one. Only the chooser, at
+// the meta group's leader, creates and moves them: see chooser.go.
+package placement
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/raftfsm"
+)
+
+const kind object.Kind[record] = "placement"
+
+// record is what is stored of a placement.
+type record struct {
+	// Request is normalized.
+	Request api.Placement `json:"request"`
+	Lease   LeaseRef      `json:"lease"`
+	// Created orders the pending, and tells a placement from a later one of its name.
+	Created time.Time `json:"created"`
+	// Mended says that Request was pieced together from a restored lease, which
+	// does not tell how its node was chosen.
+	Mended bool `json:"mended,omitzero"`
+}
+
+// uid is derived, so that a record of any version has one.
+func (r record) uid() string {
+	return uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s %d", r.Request.Name, r.Created.UnixNano())).String()
+}
+
+// answers reports whether a normalized request is the one that made the placement.
+func (r record) answers(request api.Placement) bool {
+	stored := r.Request
+	if r.Mended {
+		stored.NodeSelector, stored.Scheduling, stored.Overflow = request.NodeSelector, request.Scheduling, request.Overflow
+	}
+	// An answer that is put back has dns-tcp and dns-udp joined, even if they were asked for singly.
+	stored.Ports, request.Ports = api.Unresolve(stored.Ports), api.Unresolve(request.Ports)
+	return canonical(stored) == canonical(request)
+}
+
+// canonical returns a string that is the same for equal values, empty maps and nil alike.
+func canonical[T api.Placement | raftfsm.Demand](value T) string {
+	encoded, _ := json.Marshal(value) // strings and numbers cannot fail
+	return string(encoded)
+}
+
+func show(stored object.Stored[record], owned raftfsm.Owned) api.Placement {
+	p := stored.Value.Request
+	p.Ports, p.Serial, p.ExpiresIn = owned.Lease.Ports, owned.Lease.Serial, owned.Lease.ExpiresIn
+	p.UID, p.State, p.Version = stored.Value.uid(), api.Pending, strconv.FormatUint(stored.Version, 10)
+	if !owned.Virtual {
+		p.State, p.Node, p.Address = api.Bound, owned.Lease.Node, owned.Address
+	}
+	return p
+}
+
+// Placements reads and changes placements. Names passed to its methods must be normalized.
+type Placements struct {
+	cluster *cluster.Cluster
+	store   *object.Store[record]
+	leases  cluster.Query[[]LeaseRef, []*raftfsm.Owned]
+	create  cluster.Task[order, receipt]
+	chooser *chooser
+}
+
+// New returns the placements of a cluster. None is created until some member calls [Placements.Run].
+func New(broker *Broker, log *slog.Logger) *Placements {
+	c := broker.cluster
+	p := &Placements{cluster: c, store: object.NewShardedStore(c, kind), leases: cluster.NewQuery(c, "placement.leases", findLeases)}
+	p.chooser = newChooser(broker, p.store, log)
+	p.create = cluster.NewTask(c, "placement.create", p.chooser.accept)
+	return p
+}
+
+// Run is the chooser whenever this member leads the meta group, until ctx ends.
+func (p *Placements) Run(ctx context.Context) error { return p.chooser.controller.Run(ctx) }
+
+// Subject returns what to watch for a placement, or with "" for the list.
+func (p *Placements) Subject(name string) cluster.Subject { return p.store.Subject(name) }
+
+// Put creates a placement, or renews and returns the one that the same request made.
+func (p *Placements) Put(ctx context.Context, request api.Placement) (api.Placement, error) {
+	if err := request.Normalize(); err != nil {
+		return api.Placement{}, err
+	}
+	for {
+		present, err := p.find(ctx, request.Name)
+		if err != nil {
+			return api.Placement{}, err
+		}
+		var r receipt
+		switch {
+		case present.lease == nil:
+			r, err = p.create.RunOnce(ctx, cluster.Meta, func() order { return order{Request: request, Replaces: present.Version} })
+		case present.Value.answers(request):
+			r, err = p.renew(ctx, present)
+		default:
+			err = &api.Error{Code: api.ErrIDConflict, Field: "name",
+				Message: "the placement " + request.Name + " exists with a different request; delete it first, or use another name"}
+		}
+		if err != nil || !r.Overtaken {
+			return r.Placement, err
+		}
+	}
+}
+
+func (p *Placements) renew(ctx context.Context, present found) (receipt, error) {
+	lease := &present.lease.Lease
+	if lease.TTL != 0 {
+		results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), &raftfsm.Renew{Node: lease.Node, IDs: []string{lease.ID}})
+		if err != nil || results[0].Renewal().Renewed == 0 {
+			return receipt{Overtaken: true}, err
+		}
+		lease.ExpiresIn = lease.TTL
+	}
+	return receipt{Placement: show(present.Stored, *present.lease)}, nil
+}
+
+// Patch is Put of what merge makes of a placement. Since a placement cannot
+// change, that renews it or is refused.
+func (p *Placements) Patch(ctx context.Context, name string, merge func(api.Placement) (api.Placement, error)) (api.Placement, error) {
+	present, err := p.Get(ctx, name)
+	if err == nil {
+		present, err = merge(present)
+	}
+	if err != nil {
+		return api.Placement{}, err
+	}
+	return p.Put(ctx, present)
+}
+
+// Delete frees a placement's lease, and then removes its record.
+func (p *Placements) Delete(ctx context.Context, name string, options api.DeleteOptions) (answer api.DeleteResponse, _ error) {
+	stored, err := p.store.Get(ctx, name)
+	if err == nil && !options.Selects(stored.Value.uid()) {
+		return answer, nil
+	}
+	for first := stored; err == nil && stored.Exists() && stored.Value.Created.Equal(first.Value.Created); {
+		// A record that cannot be removed has moved, and has a new lease to free.
+		var freed, removed bool
+		freed, removed, err = p.end(ctx, stored)
+		if answer.Deleted = answer.Deleted || freed; err != nil || removed {
+			break
+		}
+		stored, err = p.store.Get(ctx, name)
+	}
+	if err != nil && answer.Deleted {
+		err = api.Errorf(api.ErrOutcomeUnknown, "the placement's lease was freed, but its record may remain; repeat the request until it is answered (%v)", err)
+	}
+	return answer, err
+}
+
+func (p *Placements) end(ctx context.Context, stored object.Stored[record]) (freed, removed bool, _ error) {
+	lease := stored.Value.Lease
+	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), lease.Freeing().Command)
+	if err != nil {
+		return false, false, err
+	}
+	freed = results[0].Changed
+	results, err = p.cluster.Propose(ctx, p.store.GroupOf(stored.Name), raftfsm.Txn{kind.Remove(stored)})
+	return freed, err == nil && results[0].Changed, err
+}

@@ -1,0 +1,132 @@
+package serverset
+
+import (
+	"context"
+	"strings"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/shard"
+)
+
+var anyReady = []api.Selector{{GameServerState: api.ServerReady}}
+
+// claimRequest is a claim on one of its sets.
+type claimRequest struct {
+	Set   string            `json:"set"`
+	Claim *api.ClaimRequest `json:"claim"`
+	// OnlyRepeat takes no server, and only looks for what the id got before.
+	OnlyRepeat bool `json:"onlyRepeat,omitzero"`
+}
+
+// Claim makes one server Allocated, and returns it.
+func (s *Sets) Claim(ctx context.Context, request *api.ClaimRequest) (_ api.Server, err error) {
+	if err := request.Normalize(); err != nil {
+		return api.Server{}, err
+	}
+	var claimed *api.Server
+	if request.ID != "" && len(request.Sets) > 1 {
+		claimed, err = runAt(ctx, s, request.Sets[0], s.claimAny, request)
+	} else {
+		claimed, err = s.tryEach(ctx, request, false)
+	}
+	switch {
+	case err != nil:
+		s.claims.WithLabelValues(claimFailed).Inc()
+		return api.Server{}, err
+	case claimed == nil:
+		s.claims.WithLabelValues(claimUnmet).Inc()
+		return api.Server{}, api.Errorf(api.ErrNoServerReady,
+			"no server of %s matches the claim; check that the set exists and has Ready servers, on nodes that need no sync, or try again later", strings.Join(request.Sets, " or "))
+	}
+	s.claims.WithLabelValues(claimMet).Inc()
+	return *claimed, nil
+}
+
+// tryEach returns nil if no set has a server for the claim.
+func (s *Sets) tryEach(ctx context.Context, request *api.ClaimRequest, onlyRepeat bool) (*api.Server, error) {
+	for _, set := range request.Sets {
+		if claimed, err := s.claimFrom(ctx, claimRequest{set, request, onlyRepeat}); claimed != nil || err != nil {
+			return claimed, err
+		}
+	}
+	return nil, nil
+}
+
+// claimOnce serves a claim that has an id and several sets. An earlier copy may
+// have been served by a later set, so it asks them all before it takes a server.
+// It runs at the first set's leader, where copies that overlap become one.
+func (s *Sets) claimOnce(ctx context.Context, replica *shard.Shard, request *api.ClaimRequest) (*api.Server, error) {
+	if !replica.Leading() {
+		return nil, shard.ErrNotLeader
+	}
+	claimed, err, _ := s.repeats.Do(within(strings.Join(request.Sets, ","), request.ID), func() (any, error) {
+		if claimed, err := s.tryEach(ctx, request, true); claimed != nil || err != nil {
+			return claimed, err
+		}
+		return s.tryEach(ctx, request, false)
+	})
+	return claimed.(*api.Server), err
+}
+
+func (k *keeper) claim(request claimRequest) (*api.Server, error) {
+	p, id, selectors := k.pools[request.Set], request.Claim.ID, request.Claim.Selectors
+	if p == nil {
+		return nil, nil
+	}
+	if earlier, repeated := p.claims[id]; repeated {
+		return &p.servers[earlier.Server].Server, nil
+	}
+	if request.OnlyRepeat || p.Deleting {
+		return nil, nil
+	}
+	if len(selectors) == 0 {
+		selectors = anyReady
+	}
+	for i := range selectors {
+		if s := p.hosts.choose(&selectors[i]); s != nil {
+			return k.take(p, s, request.Claim)
+		}
+	}
+	if len(p.unsynced) > 0 {
+		return nil, errUnsynced
+	}
+	return nil, nil
+}
+
+func (k *keeper) take(p *pool, s *server, request *api.ClaimRequest) (*api.Server, error) {
+	next, err := p.edited(s, request.Change())
+	if err != nil {
+		return nil, err
+	}
+	// Even one that was Allocated gets a new version, so that a report sent before cannot undo this claim.
+	next.State = api.ServerAllocated
+	if s = k.saveWithAlarm(p, next, nil); request.ID != "" {
+		c := claim{Server: s.Name, AllocatedAt: s.AllocatedAt}
+		p.remember(request.ID, c)
+		k.write(claimKind.Put(object.Stored[claim]{Name: within(p.Name, request.ID), Value: c}))
+	}
+	return &s.Server, nil
+}
+
+func (p *pool) remember(id string, c claim) {
+	p.claims[id], p.claimIDs[c.Server] = c, append(p.claimIDs[c.Server], id)
+}
+
+// lapseClaims forgets the claims of a server. Their records go as rounds have room.
+func (k *keeper) lapseClaims(p *pool, server string) {
+	for _, id := range p.claimIDs[server] {
+		delete(p.claims, id)
+		k.lapsedClaims = append(k.lapsedClaims, within(p.Name, id))
+	}
+	delete(p.claimIDs, server)
+}
+
+func (k *keeper) dropLapsedClaims() {
+	for ; len(k.lapsedClaims) > 0 && !k.full(); k.lapsedClaims = k.lapsedClaims[1:] {
+		set, id, _ := strings.Cut(k.lapsedClaims[0], "/")
+		if p := k.pools[set]; p == nil || p.claims[id] == (claim{}) { // else the id has been used again
+			k.write(claimKind.Remove(object.Stored[claim]{Name: k.lapsedClaims[0]}))
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package serverset
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/portdtest"
+	"github.com/portd/portd/raftfsm"
+)
+
+var epoch = time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
+
+// rig is a keeper of one set, whose rounds go straight to a state machine.
+type rig struct {
+	*keeper
+	t   *testing.T
+	set *pool
+	log raftfsm.FSM
+	// added counts the servers that add has made.
+	added int
+}
+
+func newKeeper() *keeper {
+	k := &keeper{fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}, pools: map[string]*pool{}, unsettled: map[*pool]struct{}{}}
+	k.beginRound()
+	return k
+}
+
+// parse returns a request, given as JSON, in its normal form.
+func parse[R any, P interface {
+	*R
+	Normalize() error
+}](t *testing.T, body string) P {
+	t.Helper()
+	request := P(new(R))
+	portdtest.NoError(t, json.Unmarshal([]byte(body), request))
+	portdtest.NoError(t, request.Normalize())
+	return request
+}
+
+// newRig takes the fields of the set lobby, as JSON without the braces.
+func newRig(t *testing.T, fields string) *rig {
+	t.Helper()
+	set := parse[api.Set](t, `{"name":"lobby","replicas":0,"template":{},`+fields+`}`)
+	r := &rig{keeper: newKeeper(), t: t, set: newPool(setRecord{Set: *set})}
+	r.pools[set.Name] = r.set
+	r.revise(r.set)
+	return r
+}
+
+// add stores a server, named s00, s01 and so on, and each a second younger than the last.
+func (r *rig) add(node string, state api.ServerState, edits ...func(*server)) *server {
+	s := newServer(&r.set.Set, fmt.Sprintf("s%02d", r.added), epoch.Add(time.Duration(r.added)*time.Second))
+	r.added++
+	if s.State, s.Node = state, node; node != "" {
+		s.Lease = placement.LeaseRef{Node: node, ID: api.ServerLeaseID(s.Set, s.Name), Serial: uint64(r.added)}
+	}
+	for _, edit := range edits {
+		edit(&s)
+	}
+	return r.save(r.set, s)
+}
+
+// addAll takes a list such as "Ready, 2 old Error", and puts all on one node.
+func (r *rig) addAll(list string) {
+	for group := range strings.SplitSeq(list, ",") {
+		words := strings.Fields(group)
+		if len(words) == 0 {
+			continue
+		}
+		count, err := strconv.Atoi(words[0])
+		if err != nil {
+			count = 1
+		}
+		state, node := api.ServerState(words[len(words)-1]), "n1"
+		if !slices.Contains(api.ServerStates(), state) {
+			r.t.Fatalf("%s is no state", state)
+		}
+		if state == api.ServerPending {
+			node = ""
+		}
+		for range count {
+			r.add(node, state, func(s *server) {
+				s.Overdue, s.Stranded = slices.Contains(words, "old"), slices.Contains(words, "stranded")
+			})
+		}
+	}
+}
+
+func withCounter(key string, count, capacity int64) func(*server) {
+	return func(s *server) { s.Counters[key] = api.Counter{Count: count, Capacity: capacity} }
+}
+
+func withList(key string, length, capacity int64) func(*server) {
+	return func(s *server) {
+		list := api.ValueList{Capacity: capacity}
+		for i := range length {
+			list.Values = append(list.Values, fmt.Sprint("p", i))
+		}
+		s.Lists[key] = list
+	}
+}
+
+// onePass returns how many servers a pass adds, and the names of those that it stops.
+func (r *rig) onePass() (added int, stopped []string) {
+	before := maps.Clone(r.set.servers)
+	r.pass(r.set)
+	for name, s := range before {
+		if now := r.set.servers[name]; s.State != api.ServerShutdown && (now == nil || now.State == api.ServerShutdown) {
+			stopped = append(stopped, name)
+		}
+	}
+	for name := range r.set.servers {
+		if before[name] == nil {
+			added++
+		}
+	}
+	slices.Sort(stopped)
+	return added, stopped
+}
+
+// flush ends the round, and returns how many records it wrote.
+func (r *rig) flush() int {
+	r.t.Helper()
+	r.dropLapsedClaims()
+	txn := r.endRound()
+	if result := r.log.Execute(epoch, txn)[0]; !result.Changed {
+		r.t.Fatalf("the round failed: %v", result.Err())
+	}
+	return len(txn) - 1
+}
+
+// failOver replaces the keeper by one that has only the log.
+func (r *rig) failOver() {
+	r.t.Helper()
+	r.flush()
+	r.keeper = newKeeper()
+	r.load(r.log.View())
+	r.set = r.pools["lobby"]
+}
+
+// tryClaim takes the fields of a claim, as JSON without the braces.
+func (r *rig) tryClaim(fields string) (*api.Server, error) {
+	r.t.Helper()
+	return r.claim(claimRequest{Set: "lobby", Claim: parse[api.ClaimRequest](r.t, "{"+fields+strings.Repeat(",", min(len(fields), 1))+`"sets":["lobby"]}`)})
+}
+
+// claimed returns the name of the server that a claim gets, or "".
+func (r *rig) claimed(fields string) string {
+	r.t.Helper()
+	if s := portdtest.Must(r.tryClaim(fields))(r.t); s != nil {
+		return s.Name
+	}
+	return ""
+}
+
+func (r *rig) tryChange(name, body string) (changeAnswer, error) {
+	r.t.Helper()
+	return r.change(changeRequest{serverRef{"lobby", name}, parse[api.ServerChange](r.t, body)})
+}
+
+func (r *rig) report(name, body string) api.Server {
+	r.t.Helper()
+	return portdtest.Must(r.tryChange(name, body))(r.t).Server
+}
+
+func namesOf(servers []*server) (names []string) {
+	for _, s := range servers {
+		names = append(names, s.Name)
+	}
+	return names
+}

@@ -1,0 +1,44 @@
+package serverset
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/portd/portd/api"
+)
+
+// The results of a claim, as labels.
+const claimMet, claimUnmet, claimFailed = "allocated", string(api.ErrNoServerReady), "error"
+
+var (
+	serversDesc  = prometheus.NewDesc("portd_servers", "Servers of the set, by state.", []string{"set", "state"}, nil)
+	replicasDesc = prometheus.NewDesc("portd_set_replicas", "Servers that the set is to have.", []string{"set"}, nil)
+)
+
+func newClaimCounter() *prometheus.CounterVec {
+	claims := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "portd_claims_total", Help: "Claims that this member took, by result."}, []string{"result"})
+	for _, result := range []string{claimMet, claimUnmet, claimFailed} {
+		claims.WithLabelValues(result)
+	}
+	return claims
+}
+
+// Describe implements [prometheus.Collector].
+func (s *Sets) Describe(descs chan<- *prometheus.Desc) {
+	s.claims.Describe(descs)
+	descs <- serversDesc
+	descs <- replicasDesc
+}
+
+// Collect implements [prometheus.Collector]. Only a set's leader reports it.
+func (s *Sets) Collect(out chan<- prometheus.Metric) {
+	s.claims.Collect(out)
+	for _, view := range s.cluster.LedShards() {
+		for stored := range setKind.All(view) {
+			set := &stored.Value
+			out <- prometheus.MustNewConstMetric(replicasDesc, prometheus.GaugeValue, float64(set.wanted()), set.Name)
+			for _, state := range api.ServerStates() {
+				out <- prometheus.MustNewConstMetric(serversDesc, prometheus.GaugeValue, float64(set.States[state]), set.Name, string(state))
+			}
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package service
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// One registrar serves the whole cluster, an order at a time, so two services
+// never contend. It reserves new numbers on every shard, then writes the record,
+// and then releases old ones: a service that can be seen has all its ports.
+//
+// A crash between those steps leaves numbers that no service has. So, like the
+// placements' chooser, a registrar begins with a fence and a sweep, and begins
+// again after any step whose outcome it does not know.
+
+// order asks for one of Put, Delete and Report.
+type order struct {
+	Name string       `json:"name"`
+	Put  *api.Service `json:"put,omitzero"`
+	// IfUID, if given, and IfGeneration are those that the service must still have.
+	IfUID        string             `json:"ifUID,omitzero"`
+	IfGeneration uint64             `json:"ifGeneration,omitzero"`
+	Delete       bool               `json:"delete,omitzero"`
+	Force        bool               `json:"force,omitzero"`
+	Report       *api.ServiceReport `json:"report,omitzero"`
+}
+
+// receipt answers an order.
+type receipt struct {
+	// Service is as the order left it, or zero if there was none to delete.
+	Service api.Service `json:"service,omitzero"`
+	// Overtaken says that nothing was done, as the order's condition failed.
+	Overtaken bool `json:"overtaken,omitzero"`
+}
+
+type ticket struct {
+	object.Ticket
+	order
+	receipt receipt
+}
+
+type registrar struct {
+	cluster    *cluster.Cluster
+	broker     *placement.Broker
+	store      *object.Store[record]
+	controller *object.Controller
+	inbox      *object.Inbox[*ticket]
+	vacancy    cluster.Task[wish, raftfsm.Vacancy]
+	inventory  cluster.Task[struct{}, inventory]
+	picker     picker
+}
+
+func newRegistrar(c *cluster.Cluster, broker *placement.Broker, store *object.Store[record], log *slog.Logger) *registrar {
+	r := &registrar{
+		cluster: c, broker: broker, store: store,
+		vacancy:   cluster.NewTask(c, "service.vacancy", findVacancy),
+		inventory: cluster.NewTask(c, "service.inventory", takeInventory).Bulk(),
+	}
+	r.controller = object.NewController(c, cluster.Meta, log.With("controller", "services"), r.start)
+	r.inbox = object.NewInbox[*ticket](r.controller,
+		api.Errorf(api.ErrUnavailable, "a service needs every shard, and one is busy or has no leader within reach; nothing was changed, so try again"))
+	return r
+}
+
+func (r *registrar) accept(ctx context.Context, meta *shard.Shard, o order) (receipt, error) {
+	t := &ticket{order: o}
+	if err := r.inbox.Submit(ctx, meta, t); err != nil {
+		return receipt{}, err
+	}
+	return t.receipt, nil
+}
+
+// session is a registrar from one sweep until its first failure.
+type session struct {
+	*registrar
+	*placement.Grantor
+	// unsure is set from the first write of an order until its last.
+	unsure bool
+}
+
+func (r *registrar) start(ctx context.Context) (object.Pass, error) {
+	grantor, err := r.broker.Fence(ctx, api.ServicePrefix)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{registrar: r, Grantor: grantor}
+	return s.pass, s.sweep(ctx)
+}
+
+func (s *session) pass(ctx context.Context) (again bool, err error) {
+	taken, more := s.inbox.Take(1, func(*ticket) bool { return true })
+	for _, t := range taken {
+		ctx, cancel := context.WithTimeout(ctx, placement.StepTimeout)
+		s.unsure = false
+		t.receipt, err = s.serve(ctx, t.order)
+		if cancel(); err != nil && s.unsure {
+			t.Finish(shard.ErrOutcomeUnknown)
+			return false, err
+		}
+		t.Finish(err)
+	}
+	return more, nil
+}
+
+func (s *session) serve(ctx context.Context, o order) (receipt, error) {
+	present, err := s.store.Get(ctx, o.Name)
+	switch {
+	case err != nil:
+		return receipt{}, err
+	case o.IfUID != "" && (o.IfUID != present.Value.UID || o.IfGeneration != present.Value.Generation):
+		return receipt{Overtaken: true}, nil
+	case o.Put != nil:
+		present, err = s.put(ctx, present, *o.Put)
+	case o.Report != nil:
+		present, err = s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) { return withReport(latest, o.Report, time.Now()) })
+	case present.Exists():
+		present, err = s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) {
+			if latest.Value.Deleting = true; o.Force {
+				latest.Value.Finalizers = nil
+			}
+			return latest.Value, nil
+		})
+	default:
+		return receipt{}, nil
+	}
+	return receipt{Service: show(present)}, err
+}
+
+func (s *session) put(ctx context.Context, present object.Stored[record], request api.Service) (object.Stored[record], error) {
+	if present.Value.Deleting {
+		return present, api.Errorf(api.ErrConflict, "the service %s is being deleted; wait until its balancer is removed, or delete it with force=true", present.Name)
+	}
+	if err := request.CarryOver(&present.Value.Spec); err != nil {
+		return present, err
+	}
+	spec, err := s.acquire(ctx, request, &present.Value.Spec, false)
+	if err != nil {
+		return present, err
+	}
+	spec.AvoidNodePorts = nil
+	return s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) {
+		r := latest.Value
+		if !latest.Exists() {
+			r.UID = object.NewUID()
+		}
+		if r.Spec = spec; kind.Put(latest) != kind.Put(object.Stored[record]{Name: latest.Name, Value: r, Version: latest.Version}) {
+			r.Generation++
+		}
+		return r, nil
+	})
+}
+
+// rewrite stores what change makes of a service, or removes one that is then over,
+// and releases the numbers that it no longer has. It calls change again if a
+// report came between.
+func (s *session) rewrite(ctx context.Context, present object.Stored[record], change func(object.Stored[record]) (record, error)) (object.Stored[record], error) {
+	for {
+		next, err := present, error(nil)
+		if next.Value, err = change(present); err != nil {
+			return present, err
+		}
+		write, kept := kind.Put(next), &next.Value.Spec
+		if next.Value.isOver() {
+			write, kept = kind.Remove(next), new(api.Service)
+		} else if write == kind.Put(present) {
+			return present, nil
+		}
+
+		s.unsure = true
+		group := s.store.GroupOf(present.Name)
+		results, err := s.CommitTo(ctx, group, raftfsm.Txn{s.Guard(group), write})
+		if err != nil {
+			return present, err
+		}
+		if next.Version = results[0].Version; results[0].Changed {
+			return next, s.release(ctx, present.Name, &present.Value.Spec, kept)
+		}
+		if present, err = s.store.Get(ctx, present.Name); err != nil {
+			return present, err
+		}
+	}
+}

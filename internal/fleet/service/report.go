@@ -1,0 +1,74 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/object"
+)
+
+// maxFinalizers bounds the classes whose balancers hold one service.
+const maxFinalizers = 32
+
+var errEndsService = errors.New("the report ends its service")
+
+// Report stores what a balancer has to say of a service.
+func (s *Services) Report(ctx context.Context, name string, report *api.ServiceReport) (api.Service, error) {
+	if err := report.Normalize(); err != nil {
+		return api.Service{}, err
+	}
+	stored, err := s.store.Update(ctx, name, func(present object.Stored[record]) (record, error) {
+		next, err := withReport(present, report, time.Now())
+		if err == nil && next.isOver() {
+			err = errEndsService
+		}
+		return next, err
+	})
+	if errors.Is(err, errEndsService) {
+		r, err := s.submit(ctx, order{Name: name, Report: report})
+		return r.Service, err
+	}
+	return show(stored), err
+}
+
+func withReport(present object.Stored[record], report *api.ServiceReport, now time.Time) (record, error) {
+	r := present.Value
+	switch {
+	case !present.Exists():
+		return r, noSuchService(present.Name)
+	case report.UID != r.UID:
+		return r, &api.Error{Code: api.ErrConflict, Field: "uid", Message: "the service " + present.Name + " has another uid, and is not the one that was meant; read it again"}
+	}
+
+	class := *cmp.Or(report.Class, &r.Spec.LoadBalancerClass)
+	switch place, held := slices.BinarySearch(r.Finalizers, class); {
+	case report.Finalizer == nil:
+	case !*report.Finalizer && report.Class == nil:
+		r.Finalizers = nil
+	case *report.Finalizer == held:
+	case held:
+		r.Finalizers = slices.Delete(slices.Clone(r.Finalizers), place, place+1)
+	case r.Deleting:
+		return r, &api.Error{Code: api.ErrConflict, Field: "finalizer", Message: "the service " + present.Name + " is being deleted, and takes no new finalizer"}
+	case len(r.Finalizers) >= maxFinalizers:
+		return r, &api.Error{Code: api.ErrConflict, Field: "class", Message: "the service " + present.Name + " has the finalizers of too many classes; clear those whose balancers are gone"}
+	default:
+		r.Finalizers = slices.Insert(slices.Clone(r.Finalizers), place, class)
+	}
+
+	switch {
+	case report.Ingress == nil:
+	case len(report.Ingress) > 0 && class == r.Spec.LoadBalancerClass:
+		r.Ingress, r.IngressClass = report.Ingress, class
+	case len(report.Ingress) == 0 && (report.Class == nil || class == r.IngressClass):
+		r.Ingress, r.IngressClass = nil, ""
+	}
+	if report.Event != nil {
+		r.Events = object.AddEvent(r.Events, *report.Event, now)
+	}
+	return r, nil
+}

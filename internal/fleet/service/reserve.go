@@ -1,0 +1,102 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// wish is the numbers that a holder has been given, and need not pick.
+type wish struct {
+	Holder string   `json:"holder"`
+	Ports  []uint16 `json:"ports"`
+}
+
+func findVacancy(ctx context.Context, replica *shard.Shard, w wish) (raftfsm.Vacancy, error) {
+	if _, err := replica.Read(ctx); err != nil {
+		return raftfsm.Vacancy{}, err
+	}
+	return replica.Advisor().Vacancy(api.ServicesRange, w.Holder, w.Ports), nil
+}
+
+// acquire fills a service's open slots, and reserves its numbers beside those of
+// the present one. If it is refused, only those are held.
+func (s *session) acquire(ctx context.Context, request api.Service, present *api.Service, despiteRestore bool) (api.Service, error) {
+	held := present.NodePorts()
+	if !slices.ContainsFunc(slotsOf(&request), slot.isOpen) && slices.Equal(nodePortsOf(&request, present), held) {
+		return request, nil
+	}
+	for {
+		// This finds a shard that is down, or a given number that is held, before any
+		// other shard reserves in vain and turns allocates away meanwhile.
+		vacancies, err := cluster.Gather(ctx, s.cluster.Shards(), s.vacancy.Run, wish{api.ServicePrefix + request.Name, request.NodePorts()})
+		if err != nil {
+			return request, err
+		}
+		for _, vacancy := range vacancies {
+			if vacancy.NeedsSync != nil && !despiteRestore {
+				return request, vacancy.NeedsSync
+			}
+			if vacancy.Conflict != nil {
+				vacancy.Conflict.Field = request.FieldOf(vacancy.Contested)
+				return request, vacancy.Conflict
+			}
+		}
+		filled, err := s.picker.fill(request, vacancies)
+		if err != nil {
+			return request, err
+		}
+
+		s.unsure = true
+		lost, err := s.reserve(ctx, request.Name, nodePortsOf(&filled, present))
+		if err != nil || lost == nil {
+			return filled, err
+		}
+		if _, err := s.reserve(ctx, request.Name, held); err != nil {
+			return request, err
+		}
+		s.unsure = false
+		if lost.refusal.Field = request.FieldOf(lost.port); lost.refusal.Field != "" {
+			return request, lost.refusal
+		}
+		// A lease took the number that was picked.
+	}
+}
+
+// release frees the numbers that a service had before, and has not kept.
+func (s *session) release(ctx context.Context, name string, before, kept *api.Service) error {
+	numbers := kept.NodePorts()
+	if slices.Equal(nodePortsOf(before, kept), numbers) {
+		return nil
+	}
+	_, err := s.reserve(ctx, name, numbers)
+	return err
+}
+
+// contest is a number that another holder has.
+type contest struct {
+	port    uint16
+	refusal *api.Error
+}
+
+// reserve has every shard hold exactly these numbers for a service. If one
+// refuses, the others may still have done so.
+func (s *session) reserve(ctx context.Context, name string, numbers []uint16) (*contest, error) {
+	results, err := cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, holder string) ([]raftfsm.Result, error) {
+		return s.CommitTo(ctx, group, &raftfsm.Reserve{Holder: holder, Ports: numbers, Guard: s.Guard(group).Record})
+	}, api.ServicePrefix+name)
+	if err != nil {
+		return nil, err
+	}
+	for _, result := range results {
+		if refusal, refused := errors.AsType[*api.Error](result[0].Err()); refused {
+			return &contest{result[0].Contested(), new(*refusal)}, nil
+		}
+	}
+	return nil, nil
+}

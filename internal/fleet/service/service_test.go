@@ -1,0 +1,98 @@
+package service
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/portdtest"
+	"github.com/portd/portd/raftfsm"
+)
+
+func vacant(spans ...api.Span) raftfsm.Vacancy { return raftfsm.Vacancy{Free: spans} }
+
+func TestPicksAreFreeOnEveryShardAndGoRoundTheRange(t *testing.T) {
+	shards := []raftfsm.Vacancy{vacant(api.Span{First: 65530, Last: 65535}), vacant(api.Span{First: 1, Last: 65531}, api.Span{First: 65535, Last: 65535})}
+	request := api.Service{Type: api.NodePort, Ports: []api.ServicePort{{Port: 80}}}
+	var p picker
+	for _, want := range []int{65530, 65531, 65535, 65530} {
+		portdtest.Equal(t, "the pick", portdtest.Must(p.fill(request, shards))(t).Ports[0].NodePort, want)
+	}
+}
+
+func TestPicksFillEachOpenSlot(t *testing.T) {
+	request := api.Service{Type: api.LoadBalancer, ExternalTrafficPolicy: api.TrafficLocal, Ports: []api.ServicePort{
+		{Port: 53, Protocol: api.TCP}, {Port: 80, NodePort: 10}, {Port: 443}, {Port: 53, Protocol: api.UDP},
+	}}
+	filled := portdtest.Must(new(picker).fill(request, []raftfsm.Vacancy{vacant(api.Span{First: 10, Last: 13})}))(t)
+	var got []int
+	for _, slot := range slotsOf(&filled) {
+		got = append(got, *slot.number)
+	}
+	portdtest.Equal(t, "the numbers", got, []int{11, 10, 12, 11, 13})
+
+	_, err := new(picker).fill(request, []raftfsm.Vacancy{vacant(api.Span{First: 10, Last: 12})})
+	portdtest.Fails(t, err, api.ErrRangeExhausted, `"services"`)
+	portdtest.Equal(t, "the field", api.AsError(err).Field, "healthCheckNodePort")
+	_, err = new(picker).fill(request, []raftfsm.Vacancy{{Invalid: api.Invalidf("range", "is unknown")}})
+	portdtest.Fails(t, err, api.ErrInvalid, "ports[0].nodePort", "PUT /v1/ranges/services")
+}
+
+func TestMismatches(t *testing.T) {
+	services := map[string]object.Stored[record]{}
+	for name, number := range map[string]int{"right": 1, "missing": 2, "more": 3, "none": 0, "released": 0} {
+		services[name] = object.Stored[record]{Name: name, Version: 1, Value: record{Spec: api.Service{Ports: []api.ServicePort{{NodePort: number}}}}}
+	}
+	portdtest.Equal(t, "the names", mismatches(services, []inventory{
+		{Reservations: map[string][]uint16{"service/right": {1}, "service/missing": {2}, "service/more": {3}, "service/orphan": {9}}},
+		{Reservations: map[string][]uint16{"service/right": {1}, "service/more": {3, 4}, "service/released": {5}}},
+	}), []string{"missing", "more", "orphan", "released"})
+}
+
+func reported(r record, report api.ServiceReport) (record, error) {
+	return withReport(object.Stored[record]{Name: "voice", Value: r, Version: 1}, &report, time.Unix(0, 0))
+}
+
+func TestReportsAcrossAChangeOfClass(t *testing.T) {
+	first, second := []api.Ingress{{IP: "10.0.0.1"}}, []api.Ingress{{IP: "10.0.0.2"}}
+	// The service has just gone from the class old to new.
+	r := record{Spec: api.Service{LoadBalancerClass: "new"}, Finalizers: []string{"old"}, Ingress: first, IngressClass: "old"}
+	for _, step := range []struct {
+		name       string
+		report     api.ServiceReport
+		finalizers []string
+		ingress    []api.Ingress
+	}{
+		{"nothing", api.ServiceReport{}, []string{"old"}, first},
+		{"no class is the service's", api.ServiceReport{Finalizer: new(true)}, []string{"new", "old"}, first},
+		{"the new one ensures", api.ServiceReport{Class: new("new"), Finalizer: new(true), Ingress: second}, []string{"new", "old"}, second},
+		{"a late ensure of the old", api.ServiceReport{Class: new("old"), Ingress: first}, []string{"new", "old"}, second},
+		{"the old one deletes", api.ServiceReport{Class: new("old"), Finalizer: new(false), Ingress: []api.Ingress{}}, []string{"new"}, second},
+		{"and repeats that", api.ServiceReport{Class: new("old"), Finalizer: new(false)}, []string{"new"}, second},
+		{"the default class", api.ServiceReport{Class: new(""), Finalizer: new(true)}, []string{"", "new"}, second},
+		{"no class clears all", api.ServiceReport{Finalizer: new(false), Ingress: []api.Ingress{}}, nil, nil},
+	} {
+		r = portdtest.Must(reported(r, step.report))(t)
+		portdtest.Equal(t, step.name+": the finalizers", r.Finalizers, step.finalizers)
+		portdtest.Equal(t, step.name+": the ingress", r.Ingress, step.ingress)
+	}
+}
+
+func TestReportsThatAreRefused(t *testing.T) {
+	_, err := withReport(object.Stored[record]{Name: "voice"}, &api.ServiceReport{}, time.Time{})
+	portdtest.Fails(t, err, api.ErrNotFound)
+	portdtest.Fails(t, portdtest.ErrorOf(reported(record{UID: "new"}, api.ServiceReport{UID: "old"})), api.ErrConflict, "another uid")
+
+	deleting := record{Deleting: true, Finalizers: []string{""}}
+	portdtest.NoError(t, portdtest.ErrorOf(reported(deleting, api.ServiceReport{Finalizer: new(true)})))
+	portdtest.Fails(t, portdtest.ErrorOf(reported(deleting, api.ServiceReport{Class: new("b"), Finalizer: new(true)})), api.ErrConflict, "being deleted")
+
+	var r record
+	for class := range maxFinalizers + 1 {
+		r, err = reported(r, api.ServiceReport{Class: new(strconv.Itoa(class)), Finalizer: new(true)})
+		portdtest.Equal(t, "whether it is refused", errors.Is(err, api.ErrConflict), class == maxFinalizers)
+	}
+}

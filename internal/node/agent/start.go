@@ -1,0 +1,118 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/node/launch"
+)
+
+// begin starts the process of a server that has had none, if it needs one. It
+// returns the state to report, if any.
+func (s *server) begin(ctx context.Context) api.ServerState {
+	// The server is read after the delay, in which it may time out.
+	view, err := s.awaitNode(ctx)
+	for err == nil && view.State == api.ServerStarting && s.pace.delay(time.Now()) > 0 {
+		_ = sleep(ctx, s.pace.delay(time.Now()))
+		view, err = s.awaitNode(ctx)
+	}
+	switch {
+	case err != nil:
+		return ""
+	case view.State.Serving():
+		s.log.Warn("its process is missing")
+		return api.ServerUnhealthy
+	case view.State != api.ServerStarting:
+		return ""
+	}
+
+	lease, startedAt := *s.lease.Load(), time.Now()
+	if err := s.awaitUnbound(ctx, lease.Ports); ctx.Err() != nil {
+		return ""
+	} else if err != nil {
+		s.busy = true
+		s.log.Warn("cannot start the server", "error", err)
+		return api.ServerError
+	}
+	if err := s.start(lease); err != nil {
+		s.log.Warn("cannot start the server", "error", err)
+		s.failed(startedAt)
+		return api.ServerError
+	}
+	s.log.Info("started the server", "ports", strings.Join(launch.Environment(lease.Ports), " "))
+	return ""
+}
+
+// awaitNode returns the server once it has this node and the ports of its
+// lease. A lease is granted before that, and may yet be taken back.
+func (s *server) awaitNode(ctx context.Context) (view api.Server, err error) {
+	sameNumber := func(a, b api.Port) bool { return a.HostPort == b.HostPort }
+	for {
+		// The wait is short because the lease, too, may be what changes.
+		view, err = s.next(ctx, view.Version, longestPause)
+		if errors.Is(err, api.ErrNotFound) {
+			err = sleep(ctx, longestPause)
+		}
+		if err != nil || view.Node == s.Node.Name && slices.EqualFunc(view.Ports, s.lease.Load().Ports, sameNumber) {
+			return view, err
+		}
+	}
+}
+
+// next returns the server once its version differs from after, or wait has passed.
+// It fails only with api.ErrNotFound or the context's error.
+func (s *server) next(ctx context.Context, after string, wait time.Duration) (view api.Server, refusal error) {
+	err := s.retry(ctx, "read a server", func() (err error) {
+		view, err = s.Client.Server(ctx, s.Set, s.name, client.Watch(after, wait))
+		if after = ""; errors.Is(err, api.ErrNotFound) {
+			refusal, err = err, nil
+		}
+		return err
+	})
+	return view, errors.Join(refusal, err)
+}
+
+// awaitUnbound fails if another process keeps one of the ports, whose socket
+// would pass for the server's. It outlasts a server that has lost its lease.
+func (s *server) awaitUnbound(ctx context.Context, ports []api.Port) error {
+	ctx, cancel := context.WithTimeout(ctx, lostGrace+killMargin)
+	defer cancel()
+	for {
+		// With --ready=self there may be no table.
+		sockets, _ := s.sockets.read()
+		taken := slices.IndexFunc(ports, sockets.bind)
+		if taken < 0 {
+			return nil
+		}
+		if sleep(ctx, slowestLook) != nil {
+			return fmt.Errorf("another process has port %d/%s", ports[taken].HostPort, ports[taken].Protocol)
+		}
+	}
+}
+
+func (s *server) start(lease api.Lease) error {
+	if err := launch.CheckNames(api.Unresolve(lease.Ports)); err != nil {
+		return err
+	}
+	if warning := launch.CheckPlaceholders(s.Command, lease.Ports); warning != nil && !s.warned.Swap(true) {
+		s.Log.Warn(warning.Error())
+	}
+	s.ran = true
+	log, err := s.state.create(s.name, record{Lease: lease, State: api.ServerStarting, StartedAt: time.Now()})
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	own := []string{"PORTD_SET=" + s.Set, "PORTD_SERVER=" + s.name, "PORTD_ADDR=" + strings.Join(s.Addrs, ",")}
+	return s.state.keeper(s.name).Start(launch.Command{
+		Args: launch.Expand(s.Command, lease.Ports),
+		Env:  slices.Concat(os.Environ(), launch.Environment(lease.Ports), own),
+	}, log)
+}

@@ -1,0 +1,133 @@
+package runner
+
+import (
+	"crypto/rand"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portd/portd/internal/node/launch"
+)
+
+// process is a command under its supervisor.
+type process struct {
+	orders *gob.Encoder
+	// events delivers commandExited and othersRemain, each at most once.
+	events <-chan event
+	// ended follows those once no process of the tree is left, with an error if the command did not run its course.
+	ended <-chan error
+}
+
+func start(args, environment []string) (process, error) {
+	supervisor, socket, err := startSupervisor()
+	if err != nil {
+		return process{}, err
+	}
+	events, ended := make(chan event), make(chan error)
+	p := process{gob.NewEncoder(socket), events, ended}
+	t := task{launch.Command{Args: args, Env: append(os.Environ(), environment...)}, launch.Mark(rand.Text())}
+	_ = p.orders.Encode(t) // the events show a supervisor that has died
+	go func() {
+		roster := launch.RosterOf(supervisor.Process)
+		stopExtending := roster.Extend(func(line launch.Roster) { roster += line })
+		err := follow(gob.NewDecoder(socket), events)
+		stopExtending()
+		_ = socket.Close()
+		_ = supervisor.Wait() // ProcessState has the outcome
+		if errors.Is(err, errSupervisorLost) {
+			t.Mark.End(roster, 0)
+			err = fmt.Errorf("stopped the command: %w (%v)", err, supervisor.ProcessState)
+		}
+		ended <- err
+	}()
+	return p, nil
+}
+
+func startSupervisor() (*exec.Cmd, *os.File, error) {
+	self, err := launch.Self()
+	if err != nil {
+		return nil, nil, err
+	}
+	// The supervisor inherits its end under the number that it has. ExtraFiles
+	// would put it at 3, over a descriptor that may be meant for the command.
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer syscall.Close(ends[1])
+	syscall.CloseOnExec(ends[0])
+	socket := os.NewFile(uintptr(ends[0]), "the socket of the supervisor")
+	supervisor := &exec.Cmd{
+		Path: self, Args: []string{"portd", Verb, strconv.Itoa(ends[1])}, Env: append(os.Environ(), "GOMAXPROCS=1"),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+	}
+	if err := supervisor.Start(); err != nil {
+		return nil, nil, errors.Join(err, socket.Close())
+	}
+	return supervisor, socket, nil
+}
+
+var errSupervisorLost = errors.New("its supervisor has died")
+
+// follow passes on a supervisor's events, and returns at the last.
+func follow(from *gob.Decoder, events chan<- event) error {
+	for {
+		var e event
+		switch err := from.Decode(&e); {
+		case err != nil:
+			return errSupervisorLost
+		case e.Kind == notStarted:
+			return errors.New("cannot start the command: " + e.Error)
+		case e.Kind == treeEnded:
+			return nil
+		}
+		events <- e
+	}
+}
+
+// terminate sends SIGTERM to the processes that have had none, and SIGKILL after stopGrace.
+func (p process) terminate() {
+	_ = p.orders.Encode(order{Grace: stopGrace}) // they may have just ended
+}
+
+// pass leaves out what the terminal has sent the command already: many servers
+// take a second Ctrl-C as an order to skip their clean-up.
+func (p process) pass(signal os.Signal) {
+	if typed := signal == syscall.SIGINT || signal == syscall.SIGQUIT; !typed || !inForeground() {
+		_ = p.orders.Encode(order{Signal: signal.(syscall.Signal)}) // likewise
+	}
+}
+
+// cancels reports whether a signal asks for the end of the job. SIGHUP often asks for a reload.
+func cancels(signal os.Signal) bool {
+	return signal == syscall.SIGTERM || signal == syscall.SIGINT || signal == syscall.SIGQUIT
+}
+
+func inForeground() bool {
+	group, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
+	return err == nil && group == syscall.Getpgrp()
+}
+
+// catchSignals catches the signals that are passed on, until stop is called.
+func catchSignals() (_ <-chan os.Signal, stop func()) {
+	passed := []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
+	// Under nohup, the command should inherit that SIGHUP is ignored.
+	if !signal.Ignored(syscall.SIGHUP) {
+		passed = append(passed, syscall.SIGHUP)
+	}
+	caught, dropped := make(chan os.Signal, len(passed)), make(chan os.Signal, 1)
+	signal.Notify(caught, passed...)
+	// A log line into a closed pipe must not end this process, and the command with it.
+	signal.Notify(dropped, syscall.SIGPIPE)
+	return caught, func() {
+		signal.Stop(caught)
+		signal.Stop(dropped)
+	}
+}

@@ -1,0 +1,99 @@
+package runner
+
+import (
+	"encoding/gob"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/portd/portd/internal/node/launch"
+)
+
+// Between run and its command stands a supervisor, a second process of this
+// program. No process can act on its own kill -9, so each ends the command's
+// tree if the other dies. They talk over a socket: run sends a task and then
+// orders, and the supervisor sends events.
+
+// Verb is the argument at which this program must call [Supervise].
+const Verb = "supervise"
+
+type task struct {
+	Command launch.Command
+	Mark    launch.Mark
+}
+
+// order is a signal to send, or without one, to terminate the tree with that Grace.
+type order struct {
+	Signal syscall.Signal
+	Grace  time.Duration
+}
+
+type eventKind int
+
+const (
+	notStarted eventKind = iota + 1
+	commandExited
+	// othersRemain follows commandExited if processes of the tree outlive the command by noticeDelay.
+	othersRemain
+	treeEnded
+)
+
+type event struct {
+	Kind   eventKind
+	Status int
+	Error  string
+}
+
+// Supervise is the whole life of a supervisor, whose socket has that descriptor.
+func Supervise(descriptor int) error {
+	// It takes orders only from run, which gets the same signals.
+	_, stopCatching := catchSignals()
+	defer stopCatching()
+	syscall.CloseOnExec(descriptor)
+	socket := os.NewFile(uintptr(descriptor), "the socket of run")
+	orders, events := gob.NewDecoder(socket), gob.NewEncoder(socket)
+	var t task
+	if err := orders.Decode(&t); err != nil {
+		return fmt.Errorf("reading the command: %w", err)
+	}
+
+	// The command stays in the group of run, so that a terminal and job control treat the two as one.
+	command := exec.Command(t.Command.Args[0], t.Command.Args[1:]...)
+	command.Env, command.Stdin, command.Stdout, command.Stderr = t.Command.Env, os.Stdin, os.Stdout, os.Stderr
+	tree, err := launch.StartTree(command, false, t.Mark)
+	if err != nil {
+		return events.Encode(event{Kind: notStarted, Error: err.Error()})
+	}
+	// The supervisor leaves that group, to outlive a kill -9 of all of it.
+	_, _ = syscall.Setsid() // fails only in a group's leader
+	go obey(orders, tree)
+
+	// If run has gone, there is nobody to tell.
+	_ = events.Encode(event{Kind: commandExited, Status: <-tree.Exited})
+	select {
+	case <-tree.Ended:
+	case <-time.After(noticeDelay):
+		_ = events.Encode(event{Kind: othersRemain})
+		<-tree.Ended
+	}
+	_ = events.Encode(event{Kind: treeEnded})
+	return nil
+}
+
+func obey(orders *gob.Decoder, tree *launch.Tree) {
+	for {
+		var o order
+		switch err := orders.Decode(&o); {
+		case err != nil:
+			// Run has gone, and nobody renews the lease.
+			tree.KillAfter(0)
+			return
+		case o.Signal != 0:
+			tree.Signal(o.Signal)
+		default:
+			tree.Terminate(o.Grace)
+		}
+	}
+}

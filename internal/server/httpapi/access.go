@@ -1,0 +1,140 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/server/auth"
+)
+
+// gate decides whether a request may reach its route.
+type gate struct {
+	secrets *auth.Secrets
+	// hosts, unless it is nil, are the only names besides loopback's that a request may be for.
+	hosts []string
+}
+
+// bearerKey holds the request's bearer, if that is limited to some nodes.
+type bearerKey struct{}
+
+func (g *gate) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
+	if !c.IsGet() && !c.IsHead() && isCrossOrigin(&c.Request.Header) {
+		return api.Errorf(api.ErrForbidden, "a page of another origin may not change anything; send the request from a program, not a browser")
+	}
+	bearer, err := g.identify(&c.Request.Header)
+	if bearer != nil {
+		connOf(c).stopBeingAnonymous()
+	}
+	switch {
+	case bearer == nil && err == nil:
+		return g.checkHost(c.Request.Header.Host())
+	case needed == auth.Anybody:
+		return nil
+	case err != nil:
+		return err
+	case bearer.Nodes != "":
+		c.SetUserValue(bearerKey{}, bearer)
+	}
+	return bearer.May(needed)
+}
+
+// identify returns neither a bearer nor an error if the member has no tokens.
+func (g *gate) identify(header *fasthttp.RequestHeader) (*auth.Bearer, error) {
+	tokens := g.secrets.Tokens()
+	if tokens == nil {
+		return nil, nil
+	}
+	scheme, token, _ := bytes.Cut(header.Peek(fasthttp.HeaderAuthorization), []byte(" "))
+	if !bytes.EqualFold(scheme, []byte("Bearer")) {
+		return nil, api.Errorf(api.ErrUnauthenticated, `this member needs a token; send it as "Authorization: Bearer TOKEN", or give it to portd's commands in PORTD_TOKEN`)
+	}
+	if bearer := tokens.Find(bytes.TrimSpace(token)); bearer != nil {
+		return bearer, nil
+	}
+	return nil, api.Errorf(api.ErrUnauthenticated, "this member does not know the token; check it against the member's --token-file")
+}
+
+// isCrossOrigin goes by headers that a browser sets and a page cannot.
+func isCrossOrigin(header *fasthttp.RequestHeader) bool {
+	switch site := header.Peek("Sec-Fetch-Site"); string(site) {
+	case "same-origin": // even if a proxy has rewritten Host
+		return false
+	case "", "none":
+		origin := header.Peek(fasthttp.HeaderOrigin)
+		_, host, _ := bytes.Cut(origin, []byte("://"))
+		return len(origin) > 0 && !bytes.EqualFold(host, header.Host())
+	default:
+		return true
+	}
+}
+
+// checkHost keeps out a page whose own name has been pointed at loopback, which
+// makes its requests same-origin.
+func (g *gate) checkHost(header []byte) error {
+	if g.hosts == nil || len(header) == 0 || bytes.HasPrefix(header, []byte("127.0.0.1:")) {
+		return nil
+	}
+	host := hostOf(string(header))
+	if ip, _ := netip.ParseAddr(host); ip.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost") || slices.Contains(g.hosts, host) {
+		return nil
+	}
+	return api.Errorf(api.ErrForbidden, "without tokens this member answers only to loopback names and its advertised address, not to %q; "+
+		"use one of those, or start it with --advertise or --token-file", printablePrefix(header))
+}
+
+func hostOf(address string) string {
+	return strings.ToLower(strings.TrimSuffix((&url.URL{Host: address}).Hostname(), "."))
+}
+
+func bearerOf(c *fasthttp.RequestCtx) (_ *auth.Bearer, limited bool) {
+	bearer, limited := c.UserValue(bearerKey{}).(*auth.Bearer)
+	return bearer, limited
+}
+
+// mayChange returns why the request may not change what is on a node, or nil.
+func mayChange(c *fasthttp.RequestCtx, node string) error {
+	bearer, limited := bearerOf(c)
+	if !limited {
+		return nil
+	}
+	node, err := api.NormalizeName("node", node)
+	if err != nil {
+		return err
+	}
+	return bearer.MayChange(node)
+}
+
+// onNode is withBody for a request that changes the node which it names.
+func onNode[R, A any](nodeOf func(*R) string, call func(context.Context, *R) (A, error)) handler {
+	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
+		request := new(R)
+		if err := decode(c.PostBody(), request); err != nil {
+			return answer, err
+		}
+		if err := mayChange(c, nodeOf(request)); err != nil {
+			return answer, err
+		}
+		return call(ctx, request)
+	})
+}
+
+// onNodeInPath guards a handler that changes the node which its path names.
+func onNodeInPath(handle handler) handler {
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		node, err := pathName(c)
+		if err == nil {
+			err = mayChange(c, node)
+		}
+		if err != nil {
+			return err
+		}
+		return handle(ctx, c)
+	}
+}

@@ -1,0 +1,194 @@
+package httpapi
+
+import (
+	"context"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/server/auth"
+	"github.com/portd/portd/internal/server/httpapi/leasejson"
+)
+
+// A handler writes the answer of a success, and returns any failure. fasthttp
+// reuses the bytes of c afterwards, so nothing may keep them.
+type handler func(ctx context.Context, c *fasthttp.RequestCtx) error
+
+type route struct {
+	method, path string
+	// op is the route's label in metrics.
+	op string
+	// needs is the role that a token must have. A route without one is for admins alone.
+	needs auth.Role
+	// urgent lets a request in under any load, as it keeps something alive or shows that load.
+	urgent bool
+	// params are the query parameters that the route takes. Any other is
+	// refused, unless anyParams: a misspelt filter must not widen an answer.
+	params    []string
+	anyParams bool
+	// slow exempts the route from answering within 5 s.
+	slow   bool
+	handle handler
+}
+
+const get, post, put, patch, del = "GET", "POST", "PUT", "PATCH", "DELETE"
+
+// handlers are the routes' way to the features.
+type handlers struct {
+	Features
+	waiters, watches *waits
+	load             *load
+	reads            *reads
+	batches          batchMetrics
+}
+
+func (h handlers) routes() []route {
+	ranges := collection[api.Range]{h, "range", h.Ranges,
+		func(r *api.Range) *string { return &r.Name }, func(r api.Range) string { return r.Version }}
+	nodes := collection[api.Node]{h, "node", h.Nodes,
+		func(n *api.Node) *string { return &n.Name }, func(n api.Node) string { return n.Version }}
+	placements := collection[api.Placement]{h, "placement", h.Placements,
+		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version }}
+	sets := collection[api.Set]{h, "set", h.Sets,
+		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version }}
+	autoscalers := collection[api.Autoscaler]{h, "autoscaler", h.Autoscalers,
+		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version }}
+	services := collection[api.Service]{h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion}
+
+	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent, "force"), placements.routes(auth.App),
+		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"))
+	return slices.Concat(objects, []route{
+		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: h.listServers},
+		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
+		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},
+		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: withBody(h.Sets.Claim)},
+		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
+		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
+
+		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: hot(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
+		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: hot(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
+		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)},
+		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: hot(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
+		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
+		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
+		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
+		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: h.listLeases},
+		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
+		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(withoutSettings(withName(h.Nodes.Heartbeat)))},
+
+		{method: get, path: "/v1/cluster", op: "get_cluster", needs: auth.Read, params: readParams(), handle: plain(h.Members.Describe)},
+		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", needs: auth.Admin, slow: true, handle: withName(h.Members.Remove)},
+		{method: get, path: "/v1/cluster/verify", op: "verify", needs: auth.Read, slow: true, handle: untilHangUp(plain(h.Members.Verify))},
+		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", needs: auth.Admin, slow: true, handle: h.snapshot},
+		{method: post, path: "/v1/cluster/resume", op: "resume", needs: auth.Admin, handle: withoutSettings(plain(h.Backups.Resume))},
+	})
+}
+
+// processRoutes are served even while the member has no cluster.
+func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) error) []route {
+	return []route{
+		{method: get, path: "/", op: "page", needs: auth.Anybody, anyParams: true, handle: pageFile},
+		{method: get, path: "/ui/{file}", op: "page_file", needs: auth.Anybody, anyParams: true, handle: pageFile},
+		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(obstacle))},
+		{method: get, path: "/livez", op: "livez", needs: auth.Anybody, anyParams: true, handle: answering(live)},
+		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, urgent: true, anyParams: true, handle: scrape(registry)},
+		{method: get, path: "/openapi.json", op: "openapi", needs: auth.Read, handle: openAPI},
+		{method: get, path: "/debug/pprof/{profile:*}", op: "profile", needs: auth.Admin, anyParams: true, handle: profiles()},
+	}
+}
+
+// Route describes one route of the API.
+type Route struct {
+	Method, Path, Op string
+	Needs            auth.Role
+	// Params are the query parameters that it takes.
+	Params []string
+}
+
+// Routes lists all that a member serves.
+func Routes() (all []Route) {
+	for _, r := range slices.Concat(handlers{}.routes(), processRoutes(nil, nil)) {
+		all = append(all, Route{r.method, r.path, r.op, r.needs, r.params})
+	}
+	return all
+}
+
+func readParams(own ...string) []string { return append(own, staleParam) }
+
+func watchParams(own ...string) []string { return readParams(append(own, "after", "wait")...) }
+
+func listParams(filters ...string) []string {
+	return watchParams(append(filters, "limit", "cursor")...)
+}
+
+func (r *route) changesNothing() bool { return r.method == get || r.needs == auth.Read }
+
+func (r *route) checkParams(query *fasthttp.Args) error {
+	if r.anyParams || query.Len() == 0 {
+		return nil
+	}
+	seen := map[string]bool{}
+	for key := range query.All() {
+		name := printablePrefix(key)
+		switch {
+		case !slices.Contains(r.params, name):
+			return api.Invalidf(name, "is not a query parameter of this route, which takes %v", r.params)
+		case seen[name] && name != "label":
+			return api.Invalidf(name, "is given twice")
+		}
+		seen[name] = true
+	}
+	return nil
+}
+
+// answering makes a handler of a function that returns its answer.
+func answering[A any](call func(context.Context, *fasthttp.RequestCtx) (A, error)) handler {
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		answer, err := call(ctx, c)
+		if err != nil {
+			return err
+		}
+		return writeJSON(c, &answer)
+	}
+}
+
+// plain makes a handler of a feature that takes nothing from the request.
+func plain[A any](call func(context.Context) (A, error)) handler {
+	return answering(func(ctx context.Context, _ *fasthttp.RequestCtx) (A, error) { return call(ctx) })
+}
+
+// withBody makes a handler of a feature that takes the request's body.
+func withBody[R, A any](call func(context.Context, *R) (A, error)) handler {
+	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
+		request := new(R)
+		if err := decode(c.PostBody(), request); err != nil {
+			return answer, err
+		}
+		return call(ctx, request)
+	})
+}
+
+// withName makes a handler of a feature that takes the name in the path.
+func withName[A any](call func(context.Context, string) (A, error)) handler {
+	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
+		name, err := pathName(c)
+		if err != nil {
+			return answer, err
+		}
+		return call(ctx, name)
+	})
+}
+
+// withoutSettings refuses a body with any field, which must not seem to have been heeded.
+func withoutSettings(handle handler) handler {
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		if len(trimBody(c.PostBody())) > 0 {
+			if err := decode(c.PostBody(), &struct{}{}); err != nil {
+				return err
+			}
+		}
+		return handle(ctx, c)
+	}
+}
