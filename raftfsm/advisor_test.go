@@ -43,7 +43,7 @@ func scan(m *model, advisor raftfsm.Advisor, demand raftfsm.Demand) (found []raf
 		leases := len(m.leasesOn(name))
 		if n.isReady() && !n.spec.Cordoned && !n.spec.Draining && (n.spec.Capacity == nil || leases < *n.spec.Capacity) &&
 			n.spec.Labels.Match(demand.Selector) && advisor.Fit(name, demand.Ports) == nil {
-			found = append(found, raftfsm.Candidate{Node: name, Address: n.spec.Address, Leases: leases})
+			found = append(found, raftfsm.Candidate{Node: name, Address: n.spec.Address, Leases: leases, AnySet: true})
 		}
 	}
 	direction := map[api.Scheduling]int{api.Packed: -1, api.Distributed: 1}[demand.Scheduling]

@@ -38,6 +38,10 @@ type FSM struct {
 	ranking *btree.BTreeG[rank]
 	// everywhere has the reserved numbers, for the tables of all nodes.
 	everywhere *bitmap.Set
+	// wasReserved is a copy of everywhere as of the last change to all nodes.
+	wasReserved *bitmap.Set
+	// roomEverywhere is the last version of RoomTopic("") at which any node may have gained room.
+	roomEverywhere uint64
 
 	watchers watchers
 	// roomLogs has, by node, the logs that somebody follows.
@@ -60,6 +64,7 @@ func (f *FSM) lock() {
 	f.mu.Lock()
 	if f.timers == nil {
 		f.timers, f.ranking, f.everywhere, f.watchers = newTimers(), newRanking(), new(bitmap.Set), watchers{}
+		f.noteReserved()
 	}
 }
 

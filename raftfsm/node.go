@@ -48,6 +48,8 @@ type node struct {
 	ports *ports.Table
 	// rank is its entry among the placeable nodes, if it has one.
 	rank rank
+	// roomVersion is that of RoomTopic("") when the node last gained room.
+	roomVersion uint64
 	// noted is its standing when it was last settled.
 	noted api.Standing
 	epoch uint64

@@ -89,9 +89,9 @@ type Demand struct {
 	Set        string         `json:"set,omitzero"`
 	Scheduling api.Scheduling `json:"scheduling"`
 	Count      int            `json:"count"`
-	// Explain asks for more, if the shard has no real node that fits. That
-	// takes a look at every node. With Overflow, it includes virtual ones.
-	Explain  bool `json:"explain,omitzero"`
+	// Explain asks for Obstacles, if no real node fits. That takes a look at every node.
+	Explain bool `json:"explain,omitzero"`
+	// Overflow asks for Virtual and EmptyRoom, if no real node fits.
 	Overflow bool `json:"overflow,omitzero"`
 }
 
@@ -102,9 +102,10 @@ type Offer struct {
 	// Real has the best candidates, best first, and enough for the whole demand if there are.
 	Real []Candidate `json:"real,omitempty"`
 
-	// The rest is set only if Real is empty, and the demand asks to explain.
+	// The rest is set only if Real is empty.
 
-	// Obstacles counts the shard's nodes by what is in their way.
+	// Obstacles counts the shard's nodes by what is in their way. It is set if the
+	// demand asks to explain, or if it would count a node as [AwaitingSync].
 	Obstacles map[Obstacle]int `json:"obstacles,omitempty"`
 	// Virtual is like Real, and always packed, so that there are as few as can be.
 	Virtual []Candidate `json:"virtual,omitempty"`
@@ -119,7 +120,12 @@ type Candidate struct {
 	Leases  int    `json:"leases"`
 	// Room is the most that can fit. Fewer may, if its ranges are fragmented.
 	Room int `json:"room"`
+	// AnySet says that the node would do whatever the demand's Set were. It is true if the demand has none.
+	AnySet bool `json:"anySet,omitzero"`
 }
+
+// maxRoom is the Room of a node on which nothing limits a demand. Sums of it do not overflow.
+const maxRoom = 1 << 20
 
 // Offer returns the shard's candidates for a demand. Commits go on between one
 // node and the next, so it may miss room that is made meanwhile.
@@ -133,22 +139,36 @@ func (a Advisor) Offer(demand Demand) Offer {
 		return offer
 	}
 	offer.Real = f.candidates(demand, ranked(ranking, false, demand.Scheduling), demand.Scheduling)
-	if len(offer.Real) > 0 || !demand.Explain {
+	if len(offer.Real) > 0 {
 		return offer
 	}
-
-	offer.Obstacles = map[Obstacle]int{}
-	view := f.View()
-	for _, n := range view.nodes.Scan {
-		if !n.gone && !n.isVirtual() {
-			offer.Obstacles[cmp.Or(view.obstacleOn(n, demand.Selector, demand.Set), PortsNotFree)]++
-		}
+	if demand.Explain || f.awaitsSync(&demand) {
+		offer.Obstacles = f.View().obstacles(&demand)
 	}
 	if demand.Overflow {
 		offer.EmptyRoom = f.emptyRoom(demand.Ports)
 		offer.Virtual = f.candidates(demand, ranked(ranking, true, api.Packed), api.Packed)
 	}
 	return offer
+}
+
+// obstacles counts the real nodes by what keeps a demand off them, given that none fits.
+func (v *View) obstacles(demand *Demand) map[Obstacle]int {
+	counts := map[Obstacle]int{}
+	for _, n := range v.nodes.Scan {
+		if !n.gone && !n.isVirtual() {
+			counts[cmp.Or(v.obstacleOn(n, demand.Selector, demand.Set), PortsNotFree)]++
+		}
+	}
+	return counts
+}
+
+// awaitsSync reports whether some node's obstacle to a demand is [AwaitingSync].
+func (f *FSM) awaitsSync(demand *Demand) bool {
+	f.lock()
+	needsSync := f.live.needsSync
+	f.mu.Unlock()
+	return needsSync && f.View().obstacles(demand)[AwaitingSync] > 0
 }
 
 func (f *FSM) candidates(demand Demand, ranks iter.Seq[rank], scheduling api.Scheduling) (found []Candidate) {
@@ -180,7 +200,10 @@ func (f *FSM) probe(r rank, demand *Demand) Candidate {
 	if !known || n.isVirtual() != r.virtual || f.live.obstacleOn(n, demand.Selector, demand.Set) != "" {
 		return Candidate{}
 	}
-	return Candidate{Node: n.name, Address: n.spec.Address, Leases: n.leases.Len(), Room: min(f.room(n, demand.Ports), demand.Count)}
+	return Candidate{
+		Node: n.name, Address: n.spec.Address, Leases: n.leases.Len(),
+		Room: f.room(n, demand.Ports), AnySet: demand.Set == "" || n.spec.Sets == nil,
+	}
 }
 
 func (f *FSM) emptyRoom(entries []api.Port) int {
@@ -194,7 +217,7 @@ func (f *FSM) room(n *node, entries []api.Port) int {
 	if f.live.ranges.checkNames(entries) != nil || !f.fits(n, entries) {
 		return 0
 	}
-	room := n.slots()
+	room := min(n.slots(), maxRoom)
 	for i := range entries {
 		switch p := &entries[i]; {
 		case p.PortPolicy == api.None:

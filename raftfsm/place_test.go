@@ -69,8 +69,8 @@ func TestVirtualNodeServesOneSelectorAndGoesWithItsLastLease(t *testing.T) {
 	same(t, "a virtual node as a real one", codeOf(s.run(place("v1", "c", pick(0)))), api.ErrNoNodeFits)
 	same(t, "registering it", codeOf(s.run(putNode(t, api.Node{Name: "v1"}))), api.ErrConflict)
 	same(t, "the offer",
-		restarted(t, &s.FSM).Advisor().Offer(raftfsm.Demand{Ports: []api.Port{pick(0)}, Selector: zone, Count: 20, Explain: true, Overflow: true}),
-		raftfsm.Offer{Obstacles: map[raftfsm.Obstacle]int{raftfsm.Cordoned: 1}, Virtual: []raftfsm.Candidate{{Node: "v1", Leases: 2, Room: 9}}, EmptyRoom: 11})
+		restarted(t, &s.FSM).Advisor().Offer(raftfsm.Demand{Ports: []api.Port{pick(0)}, Selector: zone, Count: 2, Explain: true, Overflow: true}),
+		raftfsm.Offer{Obstacles: map[raftfsm.Obstacle]int{raftfsm.Cordoned: 1}, Virtual: []raftfsm.Candidate{{Node: "v1", Leases: 2, Room: 9, AnySet: true}}, EmptyRoom: 11})
 
 	s.Execute(wall, &raftfsm.Free{Node: "v1", ID: "placement/a"}, &raftfsm.Free{Node: "v1", ID: "placement/b"})
 	same(t, "nodes", s.View().NodeCount(), 1)

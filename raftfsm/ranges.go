@@ -44,7 +44,7 @@ func (f *FSM) setRanges(body *wire.Reader) Result {
 	if f.rules >= Rules2 {
 		f.shortenCooldowns()
 	}
-	f.changedAllNodes()
+	f.madeRoomEverywhere()
 	return Result{Changed: true}
 }
 

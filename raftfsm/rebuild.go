@@ -56,6 +56,7 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 		}
 	}
 	f.live.everywhere = f.live.buildEverywhere()
+	f.noteReserved()
 	return f, nil
 }
 
@@ -112,6 +113,6 @@ func (f *FSM) resume(body *wire.Reader) Result {
 	}
 	f.live.needsSync = false
 	f.live.synced.Clear()
-	f.changedAllNodes()
+	f.madeRoomEverywhere()
 	return Result{Changed: true}
 }

@@ -55,6 +55,8 @@ func (f *FSM) adopt(view *View) (err error) {
 	f.lock()
 	defer f.mu.Unlock()
 	f.live, f.frozen, f.epoch, f.timers, f.ranking, f.everywhere = *view, nil, 0, derived.timers, derived.ranking, derived.everywhere
+	f.roomEverywhere = view.roomChanges
+	f.noteReserved()
 	f.logRoomOnAllNodes()
 	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of != ofMisses })
 	return nil

@@ -125,21 +125,3 @@ func (w watchers) wakeWhere(selected func(Topic) bool) {
 		}
 	}
 }
-
-// madeRoom notes a change to n that could help a request which did not fit.
-func (f *FSM) madeRoom(n *node) {
-	f.watchers.wake(RoomTopic(n.name))
-	if n.isReady() {
-		f.live.roomChanges++
-		f.watchers.wake(RoomTopic(""))
-	}
-}
-
-// changedAllNodes notes a change that shows in every node's status, and may make room there.
-func (f *FSM) changedAllNodes() {
-	f.live.roomChanges++
-	f.live.nodeChanges++
-	f.live.allNodesVersion = f.live.nodeChanges
-	f.logRoomOnAllNodes()
-	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of == ofRoom || topic.Of == ofNodes })
-}

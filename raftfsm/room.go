@@ -1,0 +1,98 @@
+package raftfsm
+
+import (
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
+)
+
+// RoomChanges says where a demand that did not fit at some version may fit now.
+type RoomChanges struct {
+	// Version is that of RoomTopic(""), to ask with next time. It is below the
+	// version asked with if that came from a replica which is further on.
+	Version uint64 `json:"version"`
+	// Everywhere says that any node may have room. Nodes is then empty.
+	Everywhere bool `json:"everywhere,omitzero"`
+	// Nodes has each node once, and only real ones that take placements now.
+	Nodes []NodeRoom `json:"nodes,omitempty"`
+}
+
+// NodeRoom is a node that has gained room, with what tells the demands it may serve.
+type NodeRoom struct {
+	Node string `json:"node"`
+	// Labels must not be changed.
+	Labels api.Labels `json:"labels,omitempty"`
+	// Sets has, in order, the sets that the node admits, unless it admits any.
+	Sets   []string `json:"sets,omitempty"`
+	AnySet bool     `json:"anySet,omitzero"`
+}
+
+// RoomSince returns where room has appeared since RoomTopic("") had a version, on any replica.
+//
+// Taking ports never counts as making room. Yet picks are made one after another,
+// so unlike picks of one demand can be in each other's way, and a grant or a
+// reservation that moves the first may let the next fit. That is not reported.
+func (a Advisor) RoomSince(version uint64) RoomChanges {
+	f := a.f
+	f.lock()
+	defer f.mu.Unlock()
+	changes := RoomChanges{Version: f.live.roomChanges, Everywhere: version < f.roomEverywhere}
+	if changes.Everywhere {
+		return changes
+	}
+	for _, n := range f.live.nodes.Scan {
+		if n.roomVersion > version && f.live.obstacleOn(n, nil, "") == "" && !n.isVirtual() {
+			changes.Nodes = append(changes.Nodes, NodeRoom{Node: n.name, Labels: n.spec.Labels, Sets: n.spec.admittedSets(), AnySet: n.spec.Sets == nil})
+		}
+	}
+	return changes
+}
+
+func (s *nodeSpec) admittedSets() (sets []string) {
+	for set, admitted := range s.Sets {
+		if admitted {
+			sets = append(sets, set)
+		}
+	}
+	slices.Sort(sets)
+	return sets
+}
+
+// madeRoom notes a change to n that could help a request which did not fit.
+func (f *FSM) madeRoom(n *node) {
+	f.watchers.wake(RoomTopic(n.name))
+	if n.isReady() {
+		f.live.roomChanges++
+		n.roomVersion = f.live.roomChanges
+		f.watchers.wake(RoomTopic(""))
+	}
+}
+
+// madeRoomEverywhere notes a change that could help a request on any node.
+func (f *FSM) madeRoomEverywhere() {
+	f.changedAllNodes()
+	f.roomEverywhere = f.live.roomChanges
+}
+
+// changedAllNodes notes a change that shows in every node's status.
+// It counts as room everywhere if a reserved number has been released.
+func (f *FSM) changedAllNodes() {
+	f.live.roomChanges++
+	f.live.nodeChanges++
+	f.live.allNodesVersion = f.live.nodeChanges
+	if bitmap.Count(allPorts, f.everywhere, f.wasReserved) > bitmap.Count(allPorts, f.everywhere) {
+		f.roomEverywhere = f.live.roomChanges
+	}
+	f.noteReserved()
+	f.logRoomOnAllNodes()
+	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of == ofRoom || topic.Of == ofNodes })
+}
+
+var allPorts = bitmap.Span{First: 1, Last: api.MaxPort}
+
+// noteReserved remembers the reserved numbers, so that the next change can tell whether it released any.
+func (f *FSM) noteReserved() {
+	f.wasReserved = new(bitmap.Set)
+	f.wasReserved.AddFrom(allPorts, f.everywhere)
+}
