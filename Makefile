@@ -22,14 +22,16 @@ TEST_FLAGS = -pgo=off $(if $(RACE),-race)
 test:
 	$(GO) build $(TEST_FLAGS) -ldflags=-w -o bin/test/portd ./cmd/portd
 	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(GO) test $(TEST_FLAGS) -count=1 -vet=off -timeout 20m ./...
+	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(GO) test -C e2e $(TEST_FLAGS) -count=1 -vet=off -timeout 20m ./...
 
 # Runs the fault test for 15 minutes, and prints its totals of faults and requests.
 soak: build
-	PORTDTEST_BINARY="$(CURDIR)/bin/portd" $(GO) test -count=1 -timeout 40m -v -run '^Test(Faults|Upgrade|Restore)$$' ./e2e/faults -args -duration 15m $(ARGS)
+	PORTDTEST_BINARY="$(CURDIR)/bin/portd" $(GO) test -C e2e -count=1 -timeout 40m -v -run '^Test(Faults|Upgrade|Restore)$$' ./faults -args -duration 15m $(ARGS)
 
 lint: $(LINTER)-$(LINTER_VERSION)
 	$(GO) vet -pgo=off ./...
 	GOFLAGS="$(GOFLAGS) -pgo=off" $< run
+	cd e2e && $(GO) vet ./... && ../$< run
 	cd bench/compare && $(GO) vet ./... && ../../$< run
 
 $(LINTER)-$(LINTER_VERSION):

@@ -94,7 +94,10 @@ func listPackages(t *testing.T) (packages []goPackage) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	listing := must(portdtest.Go("list", "-pgo=off", "-json=ImportPath,Imports,TestImports,XTestImports", module+"..."))(t)
+	var listing string
+	for _, dir := range []string{".", endToEnd} {
+		listing += must(portdtest.Go("list", "-C", dir, "-pgo=off", "-json=ImportPath,Imports,TestImports,XTestImports", "./..."))(t)
+	}
 	for decoder := json.NewDecoder(strings.NewReader(listing)); decoder.More(); {
 		var pkg goPackage
 		if err := decoder.Decode(&pkg); err != nil {

@@ -19,7 +19,7 @@
 // No verdict depends on speed. A round goes on until it has had the events that
 // its checks need, and each check is shown to fail on a planted bug.
 //
-//	go test -v -run TestFaults ./e2e/faults -args -duration 2m -seed 7 -members 5
+//	go test -C e2e -v -run TestFaults ./faults -args -duration 2m -seed 7 -members 5
 //
 // The seed fixes the faults and each client's choices, but not their timing, so
 // a failure may take several runs to repeat.

@@ -37,7 +37,7 @@ var buildExamples = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = portdtest.Go("build", "-o", self+".examples/", "../../examples/...")
+	_, err = portdtest.Go("build", "-o", self+".examples/", "./examples/...")
 	return self + ".examples", err
 })
 

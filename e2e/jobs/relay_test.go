@@ -37,7 +37,7 @@ func newRelay(t *testing.T, ttl string) *relay {
 
 func newRelayOf(t *testing.T, m *portdtest.Member, ttl string, env ...string) *relay {
 	program, addr := filepath.Join(t.TempDir(), "relayagent"), portdtest.Loopback(portdtest.ReservePort(t))
-	must(portdtest.Go("build", portdtest.RaceFlag(), "-o", program, "../../examples/relayagent"))(t)
+	must(portdtest.Go("build", portdtest.RaceFlag(), "-o", program, "./examples/relayagent"))(t)
 	r := &relay{t: t, member: m, signals: portdtest.NewClient(t, addr), calls: t.TempDir()}
 	r.command = portdtest.Command{Program: program, Args: []string{"-listen", addr, "-calls", r.calls, "-ttl", ttl}, Env: append(environmentOf(t, m), env...)}
 	r.start()

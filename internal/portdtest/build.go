@@ -18,7 +18,10 @@ import (
 	"testing"
 )
 
-const mainPackage = "github.com/portd/portd/cmd/portd"
+const (
+	module      = "github.com/portd/portd"
+	mainPackage = module + "/cmd/portd"
+)
 
 // Binary returns the path of portd, built once for the test binary, and with
 // the race detector if that has it.
@@ -39,7 +42,7 @@ func BinaryWithoutRace(t testing.TB) string {
 	}
 	// With the settings of make dist, whose compiled packages it can then use.
 	path := filepath.Join(t.TempDir(), "portd")
-	Must(outputOf("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-pgo=off", "-o", path, mainPackage))(t)
+	Must(outputOf("env", "CGO_ENABLED=0", "go", "build", "-C", Must(moduleRoot())(t), "-trimpath", "-pgo=off", "-o", path, mainPackage))(t)
 	return path
 }
 
@@ -88,12 +91,27 @@ func dependOnSources() error {
 	return nil
 }
 
-// Go runs the go tool and returns its output.
-func Go(args ...string) (string, error) { return outputOf("go", args...) }
+// Go runs the go tool in the root of portd's module, and returns its output.
+// The modules e2e and bench/compare do not list all that portd needs to build.
+func Go(args ...string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	return outputIn(root, "go", args...)
+}
 
-func outputOf(program string, args ...string) (string, error) {
+var moduleRoot = sync.OnceValues(func() (string, error) {
+	dir, err := outputOf("go", "list", "-m", "-f", "{{.Dir}}", module)
+	return strings.TrimSpace(dir), err
+})
+
+func outputOf(program string, args ...string) (string, error) { return outputIn("", program, args...) }
+
+func outputIn(dir, program string, args ...string) (string, error) {
 	var stdout, stderr strings.Builder
 	command := exec.Command(program, args...)
+	command.Dir = dir
 	command.Stdout, command.Stderr = &stdout, &stderr
 	err := spawn(command)
 	if err == nil {
