@@ -42,12 +42,12 @@ $(LINTER)-$(LINTER_VERSION):
 bench: build
 	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
 
-# Prints the other targets: those at a million leases. Then it churns for five minutes.
+# Prints the other targets: those of large fleets, and at a million leases. Then it churns for five minutes.
 bench-scale: build
-	cd bench/compare && $(GO) run . -portd ../../bin/portd -parts scale,churn $(ARGS)
+	cd bench/compare && $(GO) run . -portd ../../bin/portd -parts fleet,scale,churn $(ARGS)
 
 # Measures each layer and feature by itself.
-IN_ROUNDS := Access|Balancer|Claims|SetGrowth
+IN_ROUNDS := Access|Balancer|Claims
 bench-layers: export PORTDTEST_BINARY = $(CURDIR)/bin/portd
 bench-layers: build
 	$(GO) test -run '^$$' -bench . -skip '$(IN_ROUNDS)' ./bench

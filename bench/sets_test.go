@@ -58,23 +58,6 @@ func (f fleet) makeReady(b *testing.B, state api.ServerState) {
 	}
 }
 
-// An op is a set that goes from 0 to 10,000 servers, placed on 500 nodes.
-func BenchmarkSetGrowth(b *testing.B) {
-	for _, scheduling := range []api.Scheduling{api.Packed, api.Distributed} {
-		b.Run(string(scheduling), func(b *testing.B) {
-			f := newFleet(b)
-			for b.Loop() {
-				f.grow(b, scheduling)
-				b.StopTimer()
-				f.must(b, "DELETE", "/v1/sets/lobby", "")
-				f.await(b, "/v1/sets", `"items":[]`)
-				b.StartTimer()
-			}
-			b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/set")
-		})
-	}
-}
-
 // An op claims each of 10,000 servers on 500 nodes, with an id. As many allocates
 // take turns with it, from the same connections and on the same nodes.
 func BenchmarkClaims(b *testing.B) {

@@ -38,10 +38,8 @@ func (c *portdCluster) watch(ctx context.Context, period time.Duration) (share f
 	if err != nil {
 		return 0, err
 	}
-	select {
-	case <-time.After(period):
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
+	if err := pause(ctx, period); err != nil {
+		return 0, err
 	}
 	after, err := c.cpuTime()
 	return (after - before).Seconds() / time.Since(start).Seconds(), err

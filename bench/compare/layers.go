@@ -23,7 +23,7 @@ var benchmarkRuns = []struct{ pattern, length string }{
 	{"Bitmap/(empty|99%-full)", "500ms"},
 	{"HTTPAllocate/C=256", "100000x"},
 	{"Placement", "10000x"},
-	{"Claims|SetGrowth", "1x"},
+	{"Claims", "1x"},
 }
 
 var coresSuffix = "-" + strconv.Itoa(runtime.GOMAXPROCS(0))

@@ -20,6 +20,9 @@ type options struct {
 	quiet     time.Duration
 	leases    int
 	churn     time.Duration
+	limit     time.Duration
+	shrink    int
+	scenarios []*scenario
 	parts     []*part
 	systems   []*system
 	workloads []*workload
@@ -36,11 +39,14 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&opts.quiet, "quiet", 8*time.Second, "how long to watch the cluster in each round of the idle part")
 	flags.IntVar(&opts.leases, "leases", 1_000_000, "how many leases to hold in the scale part; the churn part holds a tenth")
 	flags.DurationVar(&opts.churn, "churn", 5*time.Minute, "the length of the churn part")
+	flags.DurationVar(&opts.limit, "limit", time.Minute, "how long one run of the fleet part may take")
+	flags.IntVar(&opts.shrink, "shrink", 1, "a `divisor` for the sizes of the fleet part, for a quick look; the targets are for 1")
 	flags.StringVar(&opts.source, "source", "../..", "the `directory` of portd's source, for the layers part")
 	flags.StringVar(&opts.chart, "chart", "", "an SVG `file` to draw throughput and latency in")
 	partNames := flags.String("parts", joinNames(usualParts), "the parts to run, of "+joinNames(allParts))
 	systemNames := flags.String("systems", joinNames(allSystems), "the systems to measure")
 	loadNames := flags.String("loads", joinNames(allWorkloads), "the loads to apply")
+	scenarioNames := flags.String("scenarios", joinNames(allScenarios), "the scenarios of the fleet part")
 	if err := flags.Parse(args); err != nil {
 		return options{}, err
 	}
@@ -51,8 +57,14 @@ func parseOptions(args []string) (options, error) {
 	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 1 || opts.churn < churnSamples {
 		return options{}, errors.New("-rounds, -seconds, -trials, -quiet, -leases and -churn must be positive")
 	}
+	if opts.limit <= 0 || opts.shrink < 1 {
+		return options{}, errors.New("-limit and -shrink must be positive")
+	}
 
 	var err error
+	if opts.scenarios, err = choose(allScenarios, *scenarioNames); err != nil {
+		return options{}, fmt.Errorf("-scenarios: %w", err)
+	}
 	if opts.systems, err = choose(allSystems, *systemNames); err != nil {
 		return options{}, fmt.Errorf("-systems: %w", err)
 	}

@@ -27,9 +27,10 @@ var (
 	layers       = &part{name: "layers", measure: measureLayers, systems: []*system{portd}}
 	scale        = &part{name: "scale", measure: measureScale, systems: []*system{portd}}
 	churn        = &part{name: "churn", measure: measureChurn, systems: []*system{portd}}
+	fleet        = &part{name: "fleet", measure: measureFleet, systems: []*system{portd}}
 
 	usualParts = []*part{oneMember, threeMembers, failover, idle, layers}
-	allParts   = append(slices.Clone(usualParts), scale, churn)
+	allParts   = append(slices.Clone(usualParts), fleet, scale, churn)
 )
 
 // run adds the part's figures to rep, and leaves nothing running.

@@ -33,7 +33,8 @@ func (r *report) markdown() string {
 		section("Throughput and latency", r.runRows(), "load", "system", "ops/s", "median, ms", "99th percentile, ms") +
 		section("Scale", r.scaleRows(), "measure", r.small.title(), r.large.title()) +
 		section("Churn", r.churnRows(), "after", "ops", "live heap, MB", "resident memory, MB", "data directory, MB") +
-		section("Targets", r.targetRows(), "measure", "figure", "first", "goal", "met")
+		section("Fleet", r.fleetRows(), "scenario", "size", "measure", "figure") +
+		section("Targets", r.targetRows(), "measure", "figure", "floor", "goal", "met")
 }
 
 // runRows has a row for each system under each load that it was given.
@@ -56,7 +57,7 @@ func (r *report) targetRows() (rows []string) {
 		if figures := t.figures(r.findings); len(figures) > 0 {
 			limit := func(x float64) string { return fmt.Sprintf("%s %g%s", t.bound, x, t.unit) }
 			rows = append(rows, tableRow(t.title, withSpread(figures, t.unit.format, t.unit),
-				limit(t.first), limit(t.goal), t.verdict(figures.median())))
+				limit(t.floor), limit(t.goal), t.verdict(figures.median())))
 		}
 	}
 	return rows

@@ -50,7 +50,7 @@ func TestReportTakesRatiosWithinRounds(t *testing.T) {
 		"| C = 256 | ceiling | 100,000 (80,000-200,000) | 1.00 | 5.00 |\n",
 		"to the ceiling | 0.20 (0.10-0.25) | ≥ 0.35 | ≥ 0.6 | **no** |\n",
 		"C = 256, to etcd | 4.00 (2.00-10.00) | ≥ 2 | ≥ 3.5 | goal |\n",
-		"half the top rate | 5.00 (5.00-5.00) | ≤ 10 | ≤ 4 | first |\n",
+		"half the top rate | 5.00 (5.00-5.00) | ≤ 10 | ≤ 4 | floor |\n",
 	)
 }
 
@@ -67,7 +67,7 @@ func TestReportGivesFailoverAndIdleInTheirUnits(t *testing.T) {
 	}}
 	wantNone(t, rep.markdown(), "Throughput")
 	wantAll(t, rep.markdown(),
-		"killed, median | 1.00 s (0.50-3.00) | ≤ 2 s | ≤ 0.8 s | first |\n",
+		"killed, median | 1.00 s (0.50-3.00) | ≤ 2 s | ≤ 0.8 s | floor |\n",
 		"one core | 2.50% | ≤ 10% | ≤ 3% | goal |\n",
 	)
 }

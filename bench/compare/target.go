@@ -90,13 +90,13 @@ const (
 	allocations unit = " allocations"
 )
 
-// A target is a figure that portd must reach (first) and that tuning aims for (goal).
+// A target is a figure that portd must reach (floor) and that tuning aims for (goal).
 type target struct {
 	title       string
 	figures     func(findings) series // empty if it was not measured
 	unit        unit
 	bound       bound
-	first, goal float64
+	floor, goal float64
 }
 
 // findings are all that the parts have measured.
@@ -107,6 +107,7 @@ type findings struct {
 	readings     readings
 	small, large *size
 	churn        []churnSample
+	fleet        map[*scenario]scenarioRuns
 }
 
 func (f findings) outageSeconds() series {
@@ -126,8 +127,8 @@ func (t target) verdict(figure float64) string {
 	switch {
 	case t.bound.holds(figure, t.goal):
 		return "goal"
-	case t.bound.holds(figure, t.first):
-		return "first"
+	case t.bound.holds(figure, t.floor):
+		return "floor"
 	default:
 		return "**no**"
 	}
