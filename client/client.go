@@ -25,13 +25,13 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/portd/portd/internal/address"
 )
 
 // DefaultAddr is where portd listens unless it is told otherwise.
@@ -110,35 +110,22 @@ func New(config Config) (*Client, error) {
 			header.Set("Authorization", "Bearer "+config.Token)
 		}
 	}
-	scheme := "http"
 	if config.TLS != nil {
-		scheme, c.http = "https", cmp.Or(config.HTTPClient, newHTTP(config.TLS.Clone()))
+		c.http = cmp.Or(config.HTTPClient, newHTTP(config.TLS.Clone()))
 	}
 	if len(config.Addrs) == 0 {
 		config.Addrs = []string{DefaultAddr}
 	}
 	for _, addr := range config.Addrs {
-		base, err := baseURL(scheme, addr)
+		base, err := address.Parse(addr, config.TLS != nil)
 		if err != nil {
 			return nil, err
 		}
-		m := &member{url: base}
+		m := &member{url: base.String()}
 		if config.Batching {
 			m.batcher = &batcher{client: c, member: m}
 		}
 		c.members = append(c.members, m)
 	}
 	return c, nil
-}
-
-func baseURL(scheme, addr string) (string, error) {
-	text := strings.TrimRight(strings.TrimSpace(addr), "/")
-	if !strings.Contains(text, "://") {
-		text = scheme + "://" + text
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", fmt.Errorf("the address %q is neither a HOST:PORT nor an HTTP URL", addr)
-	}
-	return u.String(), nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
 )
 
 // ErrLeaseLost says that portd no longer has a lease, so that its ports may go to someone else.
@@ -42,11 +43,11 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 		case err == nil && len(answer.Missing) > 0:
 			return ErrLeaseLost
 		case err == nil:
-			sleep(ctx, interval-time.Since(start))
+			retry.Sleep(ctx, interval-time.Since(start))
 		case refused && !isTransient(err) && !errors.Is(err, api.ErrInternal):
 			return err
 		default:
-			sleep(ctx, min(interval/4, longestPause))
+			retry.Sleep(ctx, min(interval/4, longestPause))
 		}
 	}
 	return ctx.Err()

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
 )
 
 // The bounds of the pause between two rounds of the members.
@@ -23,7 +22,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		return nil, &unanswered{api.ErrUnavailable, err}
 	}
 	start := time.Now()
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.5}
+	pauses := retry.NewBackoff(firstPause, longestPause).WithJitter(0.5)
 	member, wait := int(c.preferred.Load()), r.wait
 	var failure error
 	var pause time.Duration
@@ -46,11 +45,11 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		// A full queue is the shard's, so another member would only add to it.
 		pause, tried = max(pause, result.retryAfter), tried+passed
 		if tried >= len(c.members) || errors.Is(result.err, api.ErrOverloaded) {
-			pause += pauses.NextBackOff()
+			pause += pauses.Next()
 			if r.singleRound || c.retryFor < 0 || time.Since(start)+pause-r.wait > c.retryFor {
 				return nil, withContextError(ctx, failure)
 			}
-			sleep(ctx, pause)
+			retry.Sleep(ctx, pause)
 			pause, tried = 0, tried%len(c.members)
 		}
 		if ctx.Err() != nil {
@@ -81,12 +80,4 @@ func withContextError(ctx context.Context, failure error) error {
 		return fmt.Errorf("%w (%w)", failure, err)
 	}
 	return failure
-}
-
-// sleep ends early if the context does.
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -241,12 +242,7 @@ func (s *Shard) Close() error {
 
 // pause waits for a while, and returns false if the replica closes first.
 func (s *Shard) pause(d time.Duration) bool {
-	select {
-	case <-s.closing.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+	return retry.Sleep(s.closing, d)
 }
 
 // await waits for a Raft future. Around a shutdown Raft may never resolve one.

@@ -10,12 +10,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/node/launch"
 	"github.com/portd/portd/internal/node/runner"
+	"github.com/portd/portd/internal/retry"
 )
 
 func claimCommand() *cobra.Command {
@@ -74,11 +74,14 @@ the same server, for as long as that stays Allocated.
 }
 
 func claim(ctx context.Context, s session, request api.ClaimRequest, wait time.Duration) (api.Server, error) {
-	pauses := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, MaxInterval: time.Second, Multiplier: 1.5, RandomizationFactor: 0.5}
-	for end := time.Now().Add(wait); ; time.Sleep(min(pauses.NextBackOff(), time.Until(end))) {
-		if server, err := s.Claim(ctx, request); !errors.Is(err, api.ErrNoServerReady) || !time.Now().Before(end) {
+	pauses := retry.NewBackoff(50*time.Millisecond, time.Second).WithJitter(0.5)
+	deadline := time.Now().Add(wait)
+	for {
+		server, err := s.Claim(ctx, request)
+		if !errors.Is(err, api.ErrNoServerReady) || !time.Now().Before(deadline) {
 			return server, err
 		}
+		retry.Sleep(ctx, min(pauses.Next(), time.Until(deadline)))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/address"
 )
 
 // A token has no flag, which every user of the machine could read.
@@ -43,9 +44,7 @@ func passOnTLS(command *cobra.Command, addrs []string) ([]string, error) {
 		return addrs, nil
 	}
 	for i, addr := range addrs {
-		if !strings.Contains(addr, "://") {
-			addrs[i] = "https://" + addr
-		}
+		addrs[i] = address.WithScheme(addr, true)
 	}
 	path, err := filepath.Abs(caCertOf(command))
 	return addrs, errors.Join(err, os.Setenv(variableOf("ca-cert"), path))

@@ -15,7 +15,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	case <-time.After(d):
-		return true
+		return ctx.Err() == nil
 	}
 }
 
@@ -37,6 +37,19 @@ func (b Backoff) WithJitter(fraction float64) Backoff {
 
 // Next returns the next pause.
 func (b *Backoff) Next() time.Duration { return b.pauses.NextBackOff() }
+
+// After returns the pause that follows a number of failures in a row, for callers
+// that count failures themselves. It does not advance b.
+func (b *Backoff) After(failures int) time.Duration {
+	fresh := *b
+	fresh.Reset()
+	for range failures - 1 {
+		if fresh.Next() >= fresh.pauses.MaxInterval {
+			break
+		}
+	}
+	return fresh.Next()
+}
 
 // Wait sleeps for the next pause. It returns false as soon as ctx ends.
 func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }

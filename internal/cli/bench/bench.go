@@ -11,8 +11,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"strings"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/address"
 	"github.com/portd/portd/internal/cli/bench/load"
 )
 
@@ -125,23 +124,17 @@ func (t *Trial) Run(ctx context.Context, progress func(load.Result)) (load.Resul
 // dial takes an address as the client does.
 func (t *Trial) dial(ctx context.Context, addr string) (load.Conn, error) {
 	portd := load.Portd{Token: t.plan.Cluster.Token, TLS: t.plan.Cluster.TLS, NodePrefix: t.plan.NodePrefix, Range: t.plan.Range, TTL: t.ttl(), Timeout: answerTimeout}
-	scheme, defaultPort := "http://", "80"
-	if portd.TLS != nil {
-		scheme = "https://"
-	}
-	if strings.Contains(addr, "://") {
-		scheme = ""
-	}
-	u, err := url.Parse(scheme + addr)
+	u, err := address.Parse(addr, portd.TLS != nil)
 	if err != nil {
 		return nil, err
 	}
-	if portd.PathPrefix = strings.TrimRight(u.EscapedPath(), "/"); u.Scheme == "https" {
-		portd.TLS, defaultPort = cmp.Or(portd.TLS, new(tls.Config)), "443"
+	portd.PathPrefix = u.EscapedPath()
+	if u.Scheme == "https" {
+		portd.TLS = cmp.Or(portd.TLS, new(tls.Config))
 	} else {
 		portd.TLS = nil
 	}
-	return portd.Dial(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)))
+	return portd.Dial(ctx, address.HostPort(u))
 }
 
 // CleanUp deletes the trial's nodes, with any leases that are left on them.

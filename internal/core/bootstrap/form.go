@@ -12,6 +12,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/member"
+	"github.com/portd/portd/internal/retry"
 )
 
 // retryPause is how often a member without a cluster tries its join addresses.
@@ -38,10 +39,8 @@ func (d *Door) Form(ctx context.Context) error {
 			logged = err.Error()
 			c.Log.Info("waiting for a cluster", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, retryPause) {
 			return ctx.Err()
-		case <-time.After(retryPause):
 		}
 	}
 }

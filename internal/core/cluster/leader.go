@@ -7,6 +7,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/shard"
 )
 
@@ -66,8 +67,9 @@ func (redirect) Unwrap() error { return shard.ErrNotLeader }
 // it fails with ErrNotLeader or ErrNotSent.
 func atLeader[T any](ctx context.Context, c *Cluster, group Group, try func(member string) (T, error)) (T, error) {
 	slot := c.slot(group)
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		if callerGaveUp(ctx, pause > firstPause) {
+	pauses := retry.NewBackoff(firstPause, longestPause)
+	for retried := false; ; retried = true {
+		if callerGaveUp(ctx, retried) {
 			return *new(T), Abandoned()
 		}
 		member := c.target(group)
@@ -84,7 +86,7 @@ func atLeader[T any](ctx context.Context, c *Cluster, group Group, try func(memb
 		} else {
 			slot.hint.Store(nil)
 		}
-		if !pauseBeforeRetry(ctx, pause) {
+		if !pauseBeforeRetry(ctx, pauses.Next()) {
 			return answer, explain(group, err)
 		}
 	}
@@ -101,12 +103,7 @@ func pauseBeforeRetry(ctx context.Context, pause time.Duration) bool {
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < pause+lastTryMargin {
 		return false
 	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
+	return retry.Sleep(ctx, pause)
 }
 
 // explain puts the error of a shard or a peer in the API's terms.

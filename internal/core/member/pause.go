@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/internal/tick"
 )
 
@@ -57,7 +58,7 @@ func (o outlook) equal(other outlook) bool {
 // pause waits for the next pass, which comes early if the outlook changes.
 func (m *Members) pause(ctx context.Context, found urgency, before outlook) {
 	if found == busy {
-		sleep(ctx, busyPause)
+		retry.Sleep(ctx, busyPause)
 		return
 	}
 	longest := unsettledPause
@@ -65,16 +66,9 @@ func (m *Members) pause(ctx context.Context, found urgency, before outlook) {
 		longest = settledPause
 	}
 	for range longest / tick.Period {
-		sleep(ctx, tick.Until(tick.Period))
+		retry.Sleep(ctx, tick.Until(tick.Period))
 		if ctx.Err() != nil || !m.outlook().equal(before) {
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

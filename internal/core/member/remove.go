@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/retry"
 )
 
 // Remove moves a member's replicas away and then takes it out of the cluster,
@@ -21,11 +21,9 @@ func (m *Members) Remove(ctx context.Context, name string) (api.DeleteResponse, 
 		if layout, err := m.Layout(ctx); err == nil && layout.byID(id) == nil {
 			return api.DeleteResponse{Deleted: true}, nil
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, busyPause) {
 			return api.DeleteResponse{}, api.Errorf(api.ErrOutcomeUnknown,
 				"%s is still leaving, which goes on without this request; repeat it to wait for the end", name)
-		case <-time.After(busyPause):
 		}
 	}
 }

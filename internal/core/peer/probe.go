@@ -5,8 +5,8 @@ import (
 	"errors"
 	"maps"
 	"sync"
-	"time"
 
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/internal/tick"
 )
 
@@ -32,10 +32,8 @@ func (p *Port) Probe(ctx context.Context) {
 	padding := make([]byte, probeSize)
 	for {
 		p.probeAll(ctx, padding)
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, tick.Until(probePeriod)) {
 			return
-		case <-time.After(tick.Until(probePeriod)):
 		}
 	}
 }

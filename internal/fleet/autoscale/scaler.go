@@ -7,11 +7,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/internal/fleet/serverset"
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -53,7 +52,7 @@ type scaler struct {
 // keepRunning runs one edition of an autoscaler now, at each interval and when poked, until ctx ends.
 func (s *scaler) keepRunning(ctx context.Context, written record, poked <-chan struct{}) {
 	interval := time.Duration(*written.Autoscaler.Sync.FixedInterval.Seconds) * time.Second
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstBackOff, MaxInterval: longestBackOff, Multiplier: 2, RandomizationFactor: 0.2}
+	pauses := retry.NewBackoff(firstBackOff, longestBackOff).WithJitter(0.2)
 	for ctx.Err() == nil {
 		began, pause := time.Now(), interval
 		outcome, err := s.run(ctx, written.Autoscaler.Name, written.edition())
@@ -62,7 +61,7 @@ func (s *scaler) keepRunning(ctx context.Context, written record, poked <-chan s
 			return
 		case err != nil:
 			s.log.Debug("an autoscaler will try again", "name", written.Autoscaler.Name, "cause", err)
-			outcome, pause = outcomeError, min(pauses.NextBackOff(), interval)
+			outcome, pause = outcomeError, min(pauses.Next(), interval)
 		default:
 			pauses.Reset()
 		}

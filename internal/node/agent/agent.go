@@ -15,10 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/retry"
 )
 
 // Config describes an agent.
@@ -77,15 +76,18 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 
+	var invalid error // the cluster's refusal of the node's spec, which no retry can cure
 	err = a.retry(ctx, "register the node", func() error {
 		err := a.register(ctx)
 		if errors.Is(err, api.ErrInvalid) {
-			return backoff.Permanent(err)
+			invalid = err
+			return nil
 		} else if err != nil {
 			return err
 		}
 		return a.join(ctx)
 	})
+	err = errors.Join(err, invalid)
 	if err == nil {
 		a.Log.Info("the agent is running", "node", a.Node.Name, "set", a.Set, "state", a.state.dir())
 		err = a.work(ctx)
@@ -116,13 +118,21 @@ const (
 	longestPause = 2 * time.Second
 )
 
-// retry repeats a step until it succeeds, fails for good, or the context ends.
+// retry repeats a step until it succeeds or the context ends.
 func (a *agent) retry(ctx context.Context, what string, step func() error) error {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.5}
-	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, step() },
-		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0),
-		backoff.WithNotify(func(err error, _ time.Duration) { a.complain(what, err) }))
-	return err
+	pauses := retry.NewBackoff(firstPause, longestPause).WithJitter(0.5)
+	for {
+		err := step()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			a.complain(what, err)
+		}
+		if !pauses.Wait(ctx) {
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // complaintSeconds keeps an outage from logging a line for every server and try.
@@ -133,13 +143,4 @@ func (a *agent) complain(what string, err error) {
 	if last := a.complained.Load(); now-last >= complaintSeconds && a.complained.CompareAndSwap(last, now) {
 		a.Log.Warn("cannot "+what+", and will try again", "error", err)
 	}
-}
-
-// sleep returns the context's error if that ends first.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
 )
 
 // An agent's complete sync vouches for the whole machine, but it knows only the
@@ -54,7 +55,7 @@ func (a *agent) protectForeign(ctx context.Context, node api.Node, foreign socke
 
 // keepBusy marks the foreign sockets again, for as long as they stay bound.
 func (a *agent) keepBusy(ctx context.Context) {
-	for sleep(ctx, busyInterval) == nil {
+	for retry.Sleep(ctx, busyInterval) {
 		_ = a.retry(ctx, "mark ports as busy", func() error { return a.renewBusy(ctx) })
 	}
 }

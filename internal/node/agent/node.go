@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
 )
 
 // registration is a merge patch of a node. What it leaves out stays as it is:
@@ -37,7 +38,7 @@ func (a *agent) beat(ctx context.Context) {
 	interval := time.Duration(a.Node.HeartbeatTTL) / 3
 	for ctx.Err() == nil {
 		_ = a.retry(ctx, "send a heartbeat", func() error { return a.beatOnce(ctx, interval) })
-		_ = sleep(ctx, interval)
+		retry.Sleep(ctx, interval)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/retry"
 )
 
 // begin starts the process of a server that has had none, if it needs one. It
@@ -20,7 +21,7 @@ func (s *server) begin(ctx context.Context) api.ServerState {
 	// The server is read after the delay, in which it may time out.
 	view, err := s.awaitNode(ctx)
 	for err == nil && view.State == api.ServerStarting && s.pace.delay(time.Now()) > 0 {
-		_ = sleep(ctx, s.pace.delay(time.Now()))
+		retry.Sleep(ctx, s.pace.delay(time.Now()))
 		view, err = s.awaitNode(ctx)
 	}
 	switch {
@@ -58,7 +59,8 @@ func (s *server) awaitNode(ctx context.Context) (view api.Server, err error) {
 		// The wait is short because the lease, too, may be what changes.
 		view, err = s.next(ctx, view.Version, longestPause)
 		if errors.Is(err, api.ErrNotFound) {
-			err = sleep(ctx, longestPause)
+			retry.Sleep(ctx, longestPause)
+			err = ctx.Err()
 		}
 		if err != nil || view.Node == s.Node.Name && slices.EqualFunc(view.Ports, s.lease.Load().Ports, sameNumber) {
 			return view, err
@@ -91,7 +93,7 @@ func (s *server) awaitUnbound(ctx context.Context, ports []api.Port) error {
 		if taken < 0 {
 			return nil
 		}
-		if sleep(ctx, slowestLook) != nil {
+		if !retry.Sleep(ctx, slowestLook) {
 			return fmt.Errorf("another process has port %d/%s", ports[taken].HostPort, ports[taken].Protocol)
 		}
 	}

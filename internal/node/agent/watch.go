@@ -7,6 +7,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/retry"
 )
 
 // track keeps a running server's state in its record, from where a restored
@@ -70,8 +71,8 @@ func (s *server) awaitBound(ctx context.Context, ports []api.Port) error {
 		first = ports[:2]
 	}
 	for pause := quickestLook; ; pause = min(pause+pause/4, slowestLook) {
-		if err := sleep(ctx, pause); err != nil {
-			return err
+		if !retry.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 		if sockets, err := s.sockets.read(); err != nil {
 			s.complain("read the socket table", err)

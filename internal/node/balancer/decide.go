@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
 )
 
 // step is one call of the provider, or one report to portd.
@@ -142,9 +143,6 @@ func sameSpec(a, b *api.Service) bool {
 
 // backOff returns the pause after some failures in a row.
 func backOff(failures int, first, longest time.Duration) time.Duration {
-	pause := first
-	for ; failures > 1 && pause < longest; failures-- {
-		pause *= 2
-	}
-	return max(first, min(pause, longest))
+	pauses := retry.NewBackoff(first, max(first, longest))
+	return pauses.After(failures)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/retry"
 )
 
 // A feed pauses between reads, and longer after a longer list, as a busy one would wake it without end.
@@ -98,10 +99,7 @@ func (f *feed[T]) follow(ctx context.Context, complain func(what string, err err
 				pause = min(leastPause+time.Duration(len(next.items))*pausePerItem, longestPause)
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		retry.Sleep(ctx, pause)
 	}
 }
 

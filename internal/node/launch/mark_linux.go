@@ -12,6 +12,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/portd/portd/internal/retry"
 )
 
 // A process inherits its mark in two ways, as either can be lost. One is a
@@ -76,9 +78,14 @@ func (m Mark) End(roster Roster, grace time.Duration) {
 		}
 	}
 	killAt := time.Now().Add(grace)
-	for pause := killPause / 10; len(left) > 0; pause = min(2*pause, longestEndPause) {
+	pauses := retry.NewBackoff(killPause/10, longestEndPause)
+	for len(left) > 0 {
+		pause := pauses.Next()
 		if untilKill := time.Until(killAt); untilKill > 0 {
-			pause = min(pause, untilKill)
+			if untilKill < pause {
+				pause = untilKill
+				pauses.Reset() // SIGKILL works quickly, so check again soon after it
+			}
 		} else {
 			for _, p := range left {
 				p.signal(syscall.SIGKILL)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
 )
 
 const (
@@ -36,10 +37,8 @@ func (j Job) evict(ctx context.Context, restored api.Lease, sameID bool) error {
 // A restore starts its TTL afresh, so the time that is gone is that since then.
 func (j Job) awaitSilence(ctx context.Context, lease api.Lease) error {
 	for time.Duration(lease.TTL-lease.ExpiresIn) < min(time.Duration(lease.TTL)/3*2, longestSilence) {
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, silencePause) {
 			return ctx.Err()
-		case <-time.After(silencePause):
 		}
 		latest, found, err := j.find(ctx, lease.Node, lease.ID)
 		if !found || latest.Serial != lease.Serial {

@@ -10,6 +10,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/retry"
 )
 
 // recoveryPause follows a refused renewal or a failed adoption.
@@ -39,10 +40,7 @@ func (j Job) hold(ctx context.Context, lease *api.Lease) error {
 			reported = err.Error()
 			j.Log.Printf("cannot keep the lease %s, and will try again: %v", lease.ID, err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(recoveryPause):
-		}
+		retry.Sleep(ctx, recoveryPause)
 	}
 }
 
