@@ -1,5 +1,6 @@
-// Package backup saves the state of a cluster to one file, and makes a new
-// cluster from it.
+// Package backup saves the state of a cluster to one file, and creates a new cluster from such
+// a file. [Live] runs in a member. Reading, restoring and salvaging run in the snapshot
+// commands, on files and stopped data directories.
 package backup
 
 import (
@@ -59,7 +60,7 @@ func snapshotOf(view *raftfsm.View) []byte {
 	return snapshot.Bytes()
 }
 
-// Backup is a file that has been read and found whole.
+// Backup is the content of a backup file that has passed all checks.
 type Backup struct {
 	manifest Manifest
 	layout   member.Layout
@@ -67,7 +68,7 @@ type Backup struct {
 	shards   []*raftfsm.View
 }
 
-// Read checks a backup file through and through, and returns its content.
+// Read parses a backup file, and checks its checksum and every snapshot in it.
 func Read(r io.Reader) (*Backup, error) {
 	parts, err := readParts(r)
 	if err != nil {
@@ -88,7 +89,8 @@ func Read(r io.Reader) (*Backup, error) {
 			b.shards = append(b.shards, state.View())
 		}
 	}
-	if b.layout, _ = member.LayoutIn(b.meta.View()); len(b.layout.Holders) != len(b.shards) {
+	b.layout, _ = member.LayoutIn(b.meta.View())
+	if len(b.layout.Holders) != len(b.shards) {
 		return nil, fmt.Errorf("it has %d shards of a cluster of %d", len(b.shards), len(b.layout.Holders))
 	}
 	return &b, member.CheckLevel(b.layout.FeatureLevel)

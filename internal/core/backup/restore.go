@@ -14,12 +14,13 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Restore makes a new cluster of one in a data directory that has no member.
-// shards is 0 for the saved number. It uses up the backup. If it fails, it
-// leaves nothing behind.
+// Restore creates a new cluster of one in an empty data directory. If shards is 0, the saved
+// number is kept. It modifies b, which must not be used again. If it fails, it leaves nothing
+// behind.
 func (b *Backup) Restore(path string, shards int) error {
-	// The old cluster granted far fewer than a million leases a second, so
-	// every serial of its own, saved or not, is below this one.
+	// Start the serials at the time in microseconds. The old cluster granted far fewer than a
+	// million leases a second, so all its serials are lower, even those granted after the
+	// backup.
 	lastSerial := uint64(time.Now().UnixMicro())
 	states := make([]*raftfsm.FSM, cmp.Or(shards, len(b.shards)))
 	for i := range states {

@@ -24,7 +24,8 @@ func Salvage(paths []string, allowLost bool) (file []byte, err error) {
 			return nil, openErr
 		}
 		defer func() { err = errors.Join(err, dir.Close()) }()
-		if dirs = append(dirs, dir); dir.Identity().Cluster != dirs[0].Identity().Cluster {
+		dirs = append(dirs, dir)
+		if dir.Identity().Cluster != dirs[0].Identity().Cluster {
 			return nil, fmt.Errorf("%s and %s belong to different clusters", paths[0], path)
 		}
 		if err := member.CheckUnlabelled(dir); err != nil {

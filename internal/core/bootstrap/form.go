@@ -18,24 +18,25 @@ import (
 // retryPause is how often a member without a cluster tries its join addresses.
 const retryPause = 100 * time.Millisecond
 
-// obstacle is a reason to try again later.
-type obstacle struct{ error }
+// retryable wraps an error after which Form tries again.
+type retryable struct{ error }
 
-func waitf(format string, args ...any) error { return obstacle{fmt.Errorf(format, args...)} }
+func retryablef(format string, args ...any) error { return retryable{fmt.Errorf(format, args...)} }
 
 // Form fills an empty data directory. It goes on trying until ctx ends, unless
 // the cluster refuses this member for good.
-func (d *Door) Form(ctx context.Context) error {
-	c := &d.config
+func (b *Bootstrapper) Form(ctx context.Context) error {
+	c := &b.config
 	if len(c.Join) == 0 {
-		return newCharter([]member.Member{c.Self}, c.Settings).establish(c.Dir, c.Self)
+		return newGenesis([]member.Member{c.Self}, c.Settings).initialize(c.Dir, c.Self)
 	}
 	for logged := ""; ; {
-		err := d.try(ctx)
-		if _, later := errors.AsType[obstacle](err); !later {
+		err := b.try(ctx)
+		if _, later := errors.AsType[retryable](err); !later {
 			return err
 		}
-		if d.obstacle.Store(new(err.Error())); logged != err.Error() && ctx.Err() == nil {
+		b.waitReason.Store(new(err.Error()))
+		if logged != err.Error() && ctx.Err() == nil {
 			logged = err.Error()
 			c.Log.Info("waiting for a cluster", "cause", err)
 		}
@@ -45,40 +46,42 @@ func (d *Door) Form(ctx context.Context) error {
 	}
 }
 
-// Obstacle says why this member has no cluster yet.
-func (d *Door) Obstacle() error {
-	return api.Errorf(api.ErrUnavailable, "this member has no cluster yet, so no shard can serve: %s", *d.obstacle.Load())
+// WaitReason returns an error that says why this member has no cluster yet.
+func (b *Bootstrapper) WaitReason() error {
+	return api.Errorf(api.ErrUnavailable, "this member has no cluster yet, so no shard can serve: %s", *b.waitReason.Load())
 }
 
-func (d *Door) try(ctx context.Context) error {
-	contacts := d.greetAll(ctx)
+func (b *Bootstrapper) try(ctx context.Context) error {
+	contacts := b.greetAll(ctx)
 	var refusal error
 	for _, c := range contacts {
 		if c.Cluster == "" {
 			continue
 		}
-		// A founder that is late acts on the charter: to join would take a quorum that may need it.
-		var founded charter
-		if json.Unmarshal(c.Charter, &founded) == nil && founded.Layout.Peers()[d.config.Self.ID] != "" {
-			return founded.establish(d.config.Dir, d.config.Self)
+		// The others may have bootstrapped with this member in the list. It then uses their
+		// genesis instead of joining: a join needs a quorum, which may need this member.
+		var agreed genesis
+		if json.Unmarshal(c.Genesis, &agreed) == nil && agreed.Layout.Peers()[b.config.Self.ID] != "" {
+			return agreed.initialize(b.config.Dir, b.config.Self)
 		}
-		refusal = d.joinThrough(ctx, c.address)
-		if _, later := errors.AsType[obstacle](refusal); !later {
+		refusal = b.joinThrough(ctx, c.address)
+		if _, later := errors.AsType[retryable](refusal); !later {
 			return refusal
 		}
-		d.obstacle.Store(new(refusal.Error())) // each try may take seconds
+		b.waitReason.Store(new(refusal.Error())) // each try may take seconds
 	}
 	switch {
 	case refusal != nil:
 		return refusal
-	case d.config.Bootstrap:
-		return d.foundWith(contacts)
+	case b.config.Bootstrap:
+		return b.bootstrapWith(contacts)
 	default:
-		return waitf("no --join address has a cluster; to form a new one, give --bootstrap-expect%s", silenceOf(contacts))
+		return retryablef("no --join address has a cluster; to form a new one, give --bootstrap-expect%s", describeFailures(contacts))
 	}
 }
 
-func silenceOf(contacts []contact) (causes string) {
+// describeFailures lists the errors of the addresses that did not answer.
+func describeFailures(contacts []contact) (causes string) {
 	for _, c := range contacts {
 		if c.err != nil {
 			causes += fmt.Sprintf(" (%v)", c.err)
@@ -87,57 +90,59 @@ func silenceOf(contacts []contact) (causes string) {
 	return causes
 }
 
-func (d *Door) joinThrough(ctx context.Context, address string) error {
+func (b *Bootstrapper) joinThrough(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, admitTimeout+greetTimeout)
 	defer cancel()
-	layout, err := d.join.CallAddress(ctx, address, d.config.Self)
+	layout, err := b.join.CallAddress(ctx, address, b.config.Self)
 	switch {
 	case errors.Is(err, api.ErrConflict):
 		return fmt.Errorf("cannot join through %s: %s", address, api.AsError(err).Message)
 	case err != nil:
-		return waitf("cannot join through %s yet: %w", address, err)
+		return retryablef("cannot join through %s yet: %w", address, err)
 	}
-	return enter(d.config.Dir, layout, d.config.Self)
+	return initializeJoined(b.config.Dir, layout, b.config.Self)
 }
 
-// foundWith takes two rounds: each founder proposes the cluster that it would
-// make, and acts once all propose the same. So founders whose lists of
-// addresses overlap without being equal form nothing, rather than two clusters.
-func (d *Door) foundWith(contacts []contact) error {
-	founders, err := d.foundersAmong(contacts)
+// bootstrapWith creates a cluster in two rounds. Each member first proposes the id of the
+// cluster that it would create, and creates it only when all propose the same id. So members
+// whose --join lists overlap without being equal create nothing, rather than two clusters.
+func (b *Bootstrapper) bootstrapWith(contacts []contact) error {
+	members, err := b.initialMembers(contacts)
 	if err != nil {
 		return err
 	}
-	c := newCharter(founders, d.config.Settings)
-	d.proposal.Store(&c.Layout.ID)
+	c := newGenesis(members, b.config.Settings)
+	b.proposal.Store(&c.Layout.ID)
 	for _, other := range contacts {
-		if other.Self.ID != d.config.Self.ID && other.Proposal != c.Layout.ID {
-			return waitf("%s has yet to find the same founders; all need the same --join addresses", other.address)
+		if other.Self.ID != b.config.Self.ID && other.Proposal != c.Layout.ID {
+			return retryablef("%s has yet to find the same founders; all need the same --join addresses", other.address)
 		}
 	}
-	return c.establish(d.config.Dir, d.config.Self)
+	return c.initialize(b.config.Dir, b.config.Self)
 }
 
-func (d *Door) foundersAmong(contacts []contact) ([]member.Member, error) {
-	var founders []member.Member
+// initialMembers returns the members at the join addresses, in name order, if they can all
+// bootstrap one cluster.
+func (b *Bootstrapper) initialMembers(contacts []contact) ([]member.Member, error) {
+	var members []member.Member
 	for _, c := range contacts {
 		switch {
 		case c.err != nil:
-			return nil, waitf("not all founders are in contact%s", silenceOf(contacts))
+			return nil, retryablef("not all founders are in contact%s", describeFailures(contacts))
 		case !c.Bootstrap:
-			return nil, waitf("%s was started without --bootstrap-expect", c.address)
-		case !reflect.DeepEqual(c.Settings, d.config.Settings):
-			return nil, waitf("%s differs in --shards, --replicas or --range: it has %v, and this member %v", c.address, c.Settings, d.config.Settings)
-		case slices.ContainsFunc(founders, func(m member.Member) bool { return m.ID == c.Self.ID }):
-			return nil, waitf("two --join addresses lead to the member %s", c.Self.Name)
-		case slices.ContainsFunc(founders, func(m member.Member) bool { return m.Name == c.Self.Name }):
-			return nil, waitf("two founders are named %s; give each its own --name", c.Self.Name)
+			return nil, retryablef("%s was started without --bootstrap-expect", c.address)
+		case !reflect.DeepEqual(c.Settings, b.config.Settings):
+			return nil, retryablef("%s differs in --shards, --replicas or --range: it has %v, and this member %v", c.address, c.Settings, b.config.Settings)
+		case slices.ContainsFunc(members, func(m member.Member) bool { return m.ID == c.Self.ID }):
+			return nil, retryablef("two --join addresses lead to the member %s", c.Self.Name)
+		case slices.ContainsFunc(members, func(m member.Member) bool { return m.Name == c.Self.Name }):
+			return nil, retryablef("two founders are named %s; give each its own --name", c.Self.Name)
 		}
-		founders = append(founders, c.Self)
+		members = append(members, c.Self)
 	}
-	if !slices.Contains(founders, d.config.Self) {
-		return nil, waitf("this member is not among the founders, and will join once they have formed the cluster")
+	if !slices.Contains(members, b.config.Self) {
+		return nil, retryablef("this member is not among the founders, and will join once they have formed the cluster")
 	}
-	slices.SortFunc(founders, func(a, b member.Member) int { return cmp.Compare(a.Name, b.Name) })
-	return founders, nil
+	slices.SortFunc(members, func(a, b member.Member) int { return cmp.Compare(a.Name, b.Name) })
+	return members, nil
 }

@@ -8,16 +8,17 @@ import (
 
 // Caller is the client on whose behalf work is sent to a leader.
 type Caller interface {
-	// GaveUp reports whether the client is known to have left. It is asked before
-	// every try, from any goroutine, and must be cheap unless the try is a retry.
+	// GaveUp reports whether the client is known to have disconnected. It is called before
+	// every try, from any goroutine. It must be cheap when retry is false, as every request
+	// pays for that call.
 	GaveUp(retry bool) bool
 }
 
 type callerKey struct{}
 
-// WithCaller returns a context whose work is sent to no leader once the caller
-// has given up. By then the caller may have gone on through another member, and
-// a late write would undo what it did there.
+// WithCaller returns a context whose requests are not sent to a leader once the caller has
+// given up. The caller may by then have continued through another member, and a late write
+// could undo what it did there.
 func WithCaller(ctx context.Context, caller Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, caller)
 }
@@ -27,8 +28,8 @@ func callerGaveUp(ctx context.Context, retry bool) bool {
 	return known && caller.GaveUp(retry)
 }
 
-// Abandoned returns the refusal of a request whose caller has given up. Only a
-// client that has closed no more than its sending side gets to read it.
+// Abandoned returns the error for a request whose caller has given up. A client sees it only if
+// it closed just the sending half of its connection.
 func Abandoned() *api.Error {
 	return api.Errorf(api.ErrUnavailable, "the request was delayed, and its client closed the connection meanwhile; nothing was changed, so try again")
 }

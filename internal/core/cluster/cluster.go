@@ -1,8 +1,9 @@
-// Package cluster runs work at the leader of a Raft group, so that the packages
-// above it need not know where that is. It also runs this member's replicas.
+// Package cluster routes proposals, queries and tasks to the leader of a Raft group, so that
+// the packages above it need not know which member that is. It also opens and closes this
+// member's replicas. It runs in every member.
 //
-// It rides out elections by retrying, but only what was certainly not applied
-// or is safe to repeat. The errors of such work are [*api.Error] values.
+// It retries through elections, but only work that was certainly not applied or is safe to
+// repeat. The errors of routed work are [*api.Error] values.
 package cluster
 
 import (
@@ -17,7 +18,7 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Config is what a member's Cluster is made of.
+// Config has the dependencies of a [Cluster].
 type Config struct {
 	// Dir must not be empty.
 	Dir  *datadir.Dir
@@ -27,7 +28,7 @@ type Config struct {
 	OnFailure func(error)
 }
 
-// Cluster is one member's way to all groups. It is safe for concurrent use.
+// Cluster gives a member access to all Raft groups, local or not. It is safe for concurrent use.
 type Cluster struct {
 	config  Config
 	groups  []Group
@@ -44,20 +45,20 @@ type Cluster struct {
 	closed   bool
 }
 
-// slot is what this member has of one group.
+// slot is this member's state for one group.
 type slot struct {
 	// replica is nil if this member holds none.
 	replica atomic.Pointer[shard.Shard]
-	// hint is the member last known to lead, for when the replica cannot say.
+	// hint is the member last known to lead. It is used when there is no local replica, or that
+	// knows no leader.
 	hint atomic.Pointer[string]
-	// guesses counts the members tried for want of a hint.
+	// guesses counts the tries made without a hint, so that each goes to a different member.
 	guesses atomic.Uint32
 	// catchUp is the index that the replica must apply before the member is ready.
 	catchUp atomic.Uint64
 }
 
-// Open starts the replicas in a data directory, and takes its member's place
-// on the peer port.
+// Open starts the replicas in a data directory, and registers the cluster's calls on the peer port.
 func Open(config Config) (*Cluster, error) {
 	identity := config.Dir.Identity()
 	c := &Cluster{
@@ -69,7 +70,7 @@ func Open(config Config) (*Cluster, error) {
 	}
 	c.SetLevel(identity.FeatureLevel)
 	config.Port.SetMembers(identity.Peers)
-	config.Port.Enter(identity.Cluster)
+	config.Port.SetCluster(identity.Cluster)
 	config.Port.Handle(proposeMethod, c.answerProposal)
 	c.applied = NewTask(c, "applied", appliedAtLeader)
 	c.change = newChangeQuery(c)

@@ -12,8 +12,8 @@ type Group int
 // and where each shard should be. Every member has a replica of it.
 const Meta Group = -1
 
-// MaxShards bounds the shards of a cluster. Each costs its members a file and
-// its heartbeats, and makes batches smaller.
+// MaxShards bounds the shards of a cluster. Each shard adds a log file and heartbeats to its
+// members, and spreads writes over smaller batches.
 const MaxShards = 256
 
 func (g Group) String() string {

@@ -11,17 +11,16 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// The pause between tries while a group has no leader doubles from the first
-// to the second.
+// The pause between tries while a group has no leader doubles from firstPause to longestPause.
 const (
 	firstPause   = time.Millisecond
 	longestPause = 25 * time.Millisecond
-	// lastTryMargin keeps a try from starting so late that only its deadline
-	// could answer it, which would turn a clear 503 into a 504.
+	// lastTryMargin is the least time that must remain before the deadline to start a try. A
+	// try that is cut off has an unknown outcome (504), whereas one never sent is a clear 503.
 	lastTryMargin = 250 * time.Millisecond
 )
 
-// leaderOf returns the member that this one takes for a group's leader, or "".
+// leaderOf returns the leader of a group according to the local replica, or "".
 func (c *Cluster) leaderOf(group Group) string {
 	if replica := c.Replica(group); replica != nil {
 		if leader := replica.Leader(); leader != "" {
@@ -106,7 +105,7 @@ func pauseBeforeRetry(ctx context.Context, pause time.Duration) bool {
 	return retry.Sleep(ctx, pause)
 }
 
-// explain puts the error of a shard or a peer in the API's terms.
+// explain converts an error of a shard or a peer to an API error.
 func explain(group Group, err error) *api.Error {
 	switch {
 	case errors.Is(err, shard.ErrNotLeader), errors.Is(err, peer.ErrNotSent):

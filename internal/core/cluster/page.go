@@ -17,11 +17,12 @@ type Window struct {
 	// After is the key of the last item of the page before.
 	After string `json:"after"`
 	Size  int    `json:"size"`
-	// Bytes ends a part early. Zero stands for partBytes.
+	// Bytes is the size at which a part is cut short. Zero means partBytes.
 	Bytes int `json:"bytes,omitzero"`
 }
 
-// MaxPageBytes bounds what all groups together gather for a page, give or take an item each.
+// MaxPageBytes bounds the bytes that all groups together return for a page. Each group may
+// exceed its share by one item.
 const MaxPageBytes = 8 << 20
 
 type pageBytesKey struct{}
@@ -46,8 +47,8 @@ func WindowOf(ctx context.Context, page api.Page, groups int) (Window, error) {
 // cursorMark tells a cursor from other text that happens to be base64.
 const cursorMark = "after "
 
-// partBytes ends a part early, so that a page of large items does not hold up
-// the peer connection that it shares with writes.
+// partBytes bounds one group's part, so that a page of large items does not delay the writes
+// that share its peer connection.
 const partBytes = 4 << 20
 
 // Part is one group's share of a page.
@@ -63,7 +64,8 @@ type Part[T any] struct {
 func NewPart[T any](items iter.Seq[T], weigh func(*T) int, window Window, version uint64) Part[T] {
 	part, bytes := Part[T]{Version: version}, 0
 	for item := range items {
-		if part.More = len(part.Items) == window.Size || bytes > cmp.Or(window.Bytes, partBytes); part.More {
+		part.More = len(part.Items) == window.Size || bytes > cmp.Or(window.Bytes, partBytes)
+		if part.More {
 			break
 		}
 		part.Items = append(part.Items, item)
@@ -77,8 +79,8 @@ func MergeParts[T any](parts []Part[T], window Window, key func(*T) string) api.
 	type keyed struct {
 		key  string
 		item *T
-		// endsPage is set on the last item of a part that has more: what would
-		// come next is not known.
+		// endsPage is set on the last item of a part that has more. The page must end there,
+		// because that group's next item might sort before those of other groups.
 		endsPage bool
 	}
 	var all []keyed
@@ -93,7 +95,8 @@ func MergeParts[T any](parts []Part[T], window Window, key func(*T) string) api.
 
 	list := api.List[T]{Items: make([]T, 0, min(len(all), window.Size)), Version: strings.Join(versions, ".")}
 	for i, next := range all {
-		if list.Items = append(list.Items, *next.item); next.endsPage || i+1 == window.Size && i+1 < len(all) {
+		list.Items = append(list.Items, *next.item)
+		if next.endsPage || i+1 == window.Size && i+1 < len(all) {
 			list.Next = base64.RawURLEncoding.EncodeToString([]byte(cursorMark + next.key))
 			break
 		}

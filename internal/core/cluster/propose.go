@@ -10,18 +10,18 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// A forwarded proposal is its group (2 bytes) and its commands. Its answer is a
-// verdict (1 byte) and what goes with that. It is the one call that is not JSON,
-// as two thirds of a cluster's writes take it.
+// A forwarded proposal is its group (2 bytes) and its commands. The answer is a status (1 byte)
+// and the data for that status. Unlike other calls it is binary, not JSON, because two thirds
+// of a cluster's writes are forwarded.
 const proposeMethod = "p"
 
-type verdict byte
+type proposeStatus byte
 
 const (
-	verdictApplied   verdict = iota // with the results
-	verdictNotLeader                // with the leader, if it is known
-	verdictOverloaded
-	verdictUnknown // with the cause
+	statusApplied   proposeStatus = iota // with the results
+	statusNotLeader                      // with the leader, if it is known
+	statusOverloaded
+	statusUnknown // with the cause
 )
 
 // Propose commits commands, in order and in one entry, to a group.
@@ -54,25 +54,27 @@ func (c *Cluster) forward(ctx context.Context, member string, group Group, comma
 	if len(answer) == 0 {
 		return nil, fmt.Errorf("%w: the leader's answer is empty", shard.ErrOutcomeUnknown)
 	}
-	switch detail := answer[1:]; verdict(answer[0]) {
-	case verdictApplied:
+	detail := answer[1:]
+	switch proposeStatus(answer[0]) {
+	case statusApplied:
 		results, err := raftfsm.ParseResults(detail)
 		if err != nil || len(results) != len(commands) {
 			return nil, fmt.Errorf("%w: the leader's answer is unreadable", shard.ErrOutcomeUnknown)
 		}
 		return results, nil
-	case verdictNotLeader:
+	case statusNotLeader:
 		return nil, redirect{leader: string(detail)}
-	case verdictOverloaded:
+	case statusOverloaded:
 		return nil, shard.ErrOverloaded
 	default:
 		return nil, fmt.Errorf("%w: %s", shard.ErrOutcomeUnknown, detail)
 	}
 }
 
-// answerProposal never forwards again, so no proposal goes round in circles.
+// answerProposal handles a forwarded proposal. It never forwards it again, so that proposals
+// cannot loop between members.
 func (c *Cluster) answerProposal(ctx context.Context, request []byte) []byte {
-	notHere := []byte{byte(verdictNotLeader)}
+	notHere := []byte{byte(statusNotLeader)}
 	if len(request) < 2 {
 		return notHere
 	}
@@ -83,14 +85,15 @@ func (c *Cluster) answerProposal(ctx context.Context, request []byte) []byte {
 		return notHere
 	}
 
-	switch results, err := c.proposeHere(ctx, group, commands); {
+	results, err := c.proposeHere(ctx, group, commands)
+	switch {
 	case err == nil:
-		return raftfsm.AppendResults(append(make([]byte, 0, 64), byte(verdictApplied)), results)
+		return raftfsm.AppendResults(append(make([]byte, 0, 64), byte(statusApplied)), results)
 	case errors.Is(err, shard.ErrNotLeader):
 		return append(notHere, c.leaderOf(group)...)
 	case errors.Is(err, shard.ErrOverloaded):
-		return []byte{byte(verdictOverloaded)}
+		return []byte{byte(statusOverloaded)}
 	default:
-		return append([]byte{byte(verdictUnknown)}, "its leader was deposed or stopped"...)
+		return append([]byte{byte(statusUnknown)}, "its leader was deposed or stopped"...)
 	}
 }

@@ -13,7 +13,7 @@ type staleKey struct{}
 // without a quorum. Use it only for a request that changes nothing.
 func AllowStale(ctx context.Context) context.Context { return context.WithValue(ctx, staleKey{}, true) }
 
-// Query is a question of type Q that the state of a group answers with an A.
+// Query is a read of one group's state, with a request of type Q and an answer of type A.
 type Query[Q, A any] struct {
 	fresh, stale Task[Q, A]
 }
@@ -37,8 +37,7 @@ func NewQuery[Q, A any](c *Cluster, name string, answer func(*raftfsm.View, Q) A
 	}
 }
 
-// Ask puts the question to one group. The read is linearizable, unless ctx
-// comes from [AllowStale].
+// Ask runs the query on one group. The read is linearizable, unless ctx comes from [AllowStale].
 func (q Query[Q, A]) Ask(ctx context.Context, group Group, question Q) (A, error) {
 	if ctx.Value(staleKey{}) == nil {
 		return q.fresh.Run(ctx, group, question)
@@ -49,8 +48,7 @@ func (q Query[Q, A]) Ask(ctx context.Context, group Group, question Q) (A, error
 	return q.stale.Run(ctx, group, question)
 }
 
-// Gather puts the question to several groups at once, and returns their
-// answers in the same order.
+// Gather runs the query on several groups at once, and returns their answers in the same order.
 func (q Query[Q, A]) Gather(ctx context.Context, groups []Group, question Q) ([]A, error) {
 	return Gather(ctx, groups, q.Ask, question)
 }

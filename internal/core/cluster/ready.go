@@ -31,8 +31,8 @@ func (c *Cluster) Ready(ctx context.Context) error {
 // NoLeader is the fault of a group that does not answer.
 const NoLeader = "has no leader within reach"
 
-// Check looks for a fault in every group at once, briefly, and returns an error
-// that names those which have one.
+// Check calls find for all groups at once, under readyTimeout. It returns an error that names
+// each group for which find reports a fault.
 func (c *Cluster) Check(ctx context.Context, find func(context.Context, Group) (fault string)) error {
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
@@ -43,14 +43,16 @@ func (c *Cluster) Check(ctx context.Context, find func(context.Context, Group) (
 		return "", nil
 	}, struct{}{})
 
-	if faults = slices.DeleteFunc(faults, func(fault string) bool { return fault == "" }); len(faults) > 0 {
+	faults = slices.DeleteFunc(faults, func(fault string) bool { return fault == "" })
+	if len(faults) > 0 {
 		return api.Errorf(api.ErrUnavailable, "%s", strings.Join(faults, "; "))
 	}
 	return nil
 }
 
-// CaughtUp reports whether this member's replica of a group has applied what
-// its leader had at the first such call. Under load it is never level with it.
+// CaughtUp reports whether this member's replica of a group has applied what the leader had
+// applied at the first call. The target is fixed because under load a follower is always a
+// little behind.
 func (c *Cluster) CaughtUp(ctx context.Context, group Group) bool {
 	slot := c.slot(group)
 	if slot.catchUp.Load() == 0 {

@@ -12,9 +12,9 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// The identity lists a replica after its files are made, and drops it before
-// they are removed. So listed files must exist, and unlisted ones are left
-// over from a crash.
+// openReplicas opens the replicas that the identity lists, and deletes the directories of the
+// others. A replica is listed after its files are created and unlisted before they are deleted,
+// so unlisted files are left over from a crash.
 
 func (c *Cluster) openReplicas(identity datadir.Identity) error {
 	if err := c.config.Dir.Upgrade(); err != nil {
@@ -93,8 +93,8 @@ func (c *Cluster) manage(change func() error) error {
 	return change()
 }
 
-// AddReplica starts an empty replica of a group, unless this member has one.
-// It is for the group's leader to take it in.
+// AddReplica starts an empty replica of a group, unless this member has one. The group's leader
+// must then add it to the Raft configuration.
 func (c *Cluster) AddReplica(group Group) error {
 	return c.manage(func() error {
 		if c.Replica(group) != nil {

@@ -10,12 +10,11 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Task is work that takes a Q, runs on the replica that leads a group, and
-// gives an A.
+// Task is a function from Q to A that any member can call, and that runs at the leader of a group.
 type Task[Q, A any] struct {
 	cluster *Cluster
-	// These are funcs, not the peer.Method: the compiler would build that again,
-	// for each task, in every package that can see it.
+	// These are funcs rather than a peer.Method to save build time: the compiler would
+	// instantiate that generic type again for each task in every importing package.
 	call, callBulk func(ctx context.Context, member string, request taskRequest[Q]) (taskReply[A], error)
 }
 
@@ -32,16 +31,17 @@ type taskReply[A any] struct {
 	Unknown bool `json:"unknown,omitzero"`
 }
 
-// NewTask returns the task that run implements. Every member must make it under
-// the same name, which later versions must keep. run fails with
-// [shard.ErrNotLeader] on a replica that is not the one for the job.
+// NewTask returns the task that run implements. Every member must register it under the same
+// name, which later versions must keep. run must return [shard.ErrNotLeader] if its replica
+// cannot serve the task, so that the caller tries another member.
 func NewTask[Q, A any](c *Cluster, name string, run func(context.Context, *shard.Shard, Q) (A, error)) Task[Q, A] {
 	method := peer.NewMethod(c.config.Port, name, func(ctx context.Context, request taskRequest[Q]) (reply taskReply[A], err error) {
 		err = shard.ErrNotLeader
 		if replica := c.Replica(request.Group); replica != nil {
 			reply.Answer, err = run(ctx, replica, request.Question)
 		}
-		switch unknown := errors.Is(err, shard.ErrOutcomeUnknown); {
+		unknown := errors.Is(err, shard.ErrOutcomeUnknown)
+		switch {
 		case unknown || errors.Is(err, shard.ErrNotLeader):
 			return taskReply[A]{NotLeader: true, Leader: c.leaderOf(request.Group), Unknown: unknown}, nil
 		case err != nil:
@@ -52,7 +52,8 @@ func NewTask[Q, A any](c *Cluster, name string, run func(context.Context, *shard
 	return Task[Q, A]{cluster: c, call: method.Call, callBulk: method.CallBulk}
 }
 
-// Bulk returns the task for when its answer is so large that it would hold up other calls.
+// Bulk returns a variant of the task that uses a connection of its own, for answers so large
+// that they would delay other calls.
 func (t Task[Q, A]) Bulk() Task[Q, A] {
 	t.call = t.callBulk
 	return t
@@ -72,7 +73,7 @@ func (t Task[Q, A]) RunOnce(ctx context.Context, group Group, question func() Q)
 	})
 }
 
-// Run is RunOnce for a task that is safe to repeat, whatever became of it.
+// Run is like RunOnce for an idempotent task: it also retries when the outcome is unknown.
 func (t Task[Q, A]) Run(ctx context.Context, group Group, question Q) (A, error) {
 	return atLeader(ctx, t.cluster, group, func(member string) (A, error) { return t.runAt(ctx, member, group, question) })
 }

@@ -40,8 +40,8 @@ type changeQuestion struct {
 	Known *uint64 `json:"known,omitzero"`
 }
 
-// newChangeQuery returns the long poll behind every watch. Its answers are only
-// hints to read again, so they need no quorum.
+// newChangeQuery returns the long poll behind every watch. An answer only tells the watcher to
+// read again, so it needs no quorum.
 func newChangeQuery(c *Cluster) Query[changeQuestion, uint64] {
 	return Query[changeQuestion, uint64]{
 		fresh: NewTask(c, "change", func(ctx context.Context, replica *shard.Shard, q changeQuestion) (uint64, error) {
@@ -84,26 +84,25 @@ func (c *Cluster) NextVersion(ctx context.Context, group Group, topic raftfsm.To
 	return c.change.Ask(ctx, group, changeQuestion{Topic: topic, Known: known})
 }
 
-// Watch calls read until what it returns is news, or patience ends, and returns
-// its last answer. Between reads it sleeps until the subject changes. Each read
-// gets readTimeout.
-func Watch[A any](ctx, patience context.Context, c *Cluster, subject Subject, readTimeout time.Duration,
-	read func(context.Context) (answer A, isNews bool, err error),
+// Watch calls read until it reports a change or the context waiting ends, and returns the last
+// answer. Between reads it sleeps until the subject changes. Each read gets readTimeout.
+func Watch[A any](ctx, waiting context.Context, c *Cluster, subject Subject, readTimeout time.Duration,
+	read func(context.Context) (answer A, changed bool, err error),
 ) (A, error) {
 	for {
 		reading, cancel := context.WithTimeout(ctx, readTimeout)
-		// The versions come first, so that a change during the read is not slept through.
+		// Get the versions before the read, so that a change during the read ends the wait below.
 		known := c.versionsOf(reading, subject)
-		answer, isNews, err := read(reading)
+		answer, changed, err := read(reading)
 		cancel()
-		if err != nil || isNews || patience.Err() != nil {
+		if err != nil || changed || waiting.Err() != nil {
 			return answer, err
 		}
-		c.awaitAny(ctx, patience, known)
+		c.awaitAny(ctx, waiting, known)
 	}
 }
 
-func (c *Cluster) awaitAny(ctx, patience context.Context, all []awaited) {
+func (c *Cluster) awaitAny(ctx, waiting context.Context, all []awaited) {
 	ctx, wake := context.WithCancel(ctx)
 	defer wake()
 	for _, a := range all {
@@ -114,12 +113,12 @@ func (c *Cluster) awaitAny(ctx, patience context.Context, all []awaited) {
 	}
 	select {
 	case <-ctx.Done():
-	case <-patience.Done():
+	case <-waiting.Done():
 	}
 }
 
-// AwaitTerm waits until this member leads a group, and returns a context that
-// ends with that, or with ctx. It fails only when ctx ends.
+// AwaitTerm waits until this member leads a group. It returns a context that ends when the
+// leadership or ctx does. It fails only when ctx ends.
 func (c *Cluster) AwaitTerm(ctx context.Context, group Group) (context.Context, context.CancelFunc, error) {
 	for ctx.Err() == nil {
 		if replica := c.Replica(group); replica != nil {

@@ -1,4 +1,5 @@
-// Package datadir owns the layout of a member's data directory:
+// Package datadir locks, reads and writes a member's data directory. It runs in a member, and
+// in the commands that restore and salvage. The layout is:
 //
 //	lock                 held by the process that uses the directory
 //	candidate            the id of a member that has no cluster yet
@@ -7,7 +8,7 @@
 //	state/shard-N/       a replica of shard N
 //	state/*/owner        which replica that directory holds
 //
-// state appears in one rename, so a directory is empty or whole.
+// The state directory is created by one rename, so a crash leaves it absent or complete.
 package datadir
 
 import (
@@ -82,9 +83,9 @@ func (d *Dir) candidate() string { return filepath.Join(d.path, "candidate") }
 
 func (d *Dir) dropCandidate() error { return os.RemoveAll(d.candidate()) }
 
-// MemberID returns the id of the directory's member, or of the one that it is
-// to hold. That one is kept across restarts, since other members may have
-// counted it among the founders of a cluster already.
+// MemberID returns the id of the directory's member. In an empty directory it makes an id and
+// keeps it across restarts, because other members may already have counted that id among a
+// cluster's initial members.
 func (d *Dir) MemberID() (string, error) {
 	if !d.Empty() {
 		return d.Identity().ID, nil

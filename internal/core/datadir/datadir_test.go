@@ -25,7 +25,7 @@ func reopen(t *testing.T, dir *datadir.Dir) *datadir.Dir {
 
 func nothing(string) error { return nil }
 
-// The other founders may have counted it already; but once wiped, it has forgotten its votes.
+// The other initial members may have counted it already; but once wiped, it has forgotten its votes.
 func TestMemberKeepsItsIDUntilItsStateIsLost(t *testing.T) {
 	dir := open(t, t.TempDir())
 	id := portdtest.Must(dir.MemberID())(t)

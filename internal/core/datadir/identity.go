@@ -22,8 +22,8 @@ const identityFile = "member.json"
 
 // Identity is what a member must know before its Raft groups can start.
 type Identity struct {
-	// ID is random and lives with the data, because a member that has lost its
-	// data must not vote as if it had not.
+	// ID is random and stored with the data. A member that loses its data has forgotten its
+	// Raft votes, so it must come back under a new id.
 	ID string `json:"id"`
 	// Name is empty in a restored directory, until its first start.
 	Name    string `json:"name"`
@@ -32,15 +32,15 @@ type Identity struct {
 	// Replicas has the Raft id of each replica here, by the name of its group.
 	Replicas map[string]string `json:"replicas"`
 
-	// These two are the meta group's to decide. They are copied here because
-	// they are needed before it has a leader.
+	// FeatureLevel and Peers are copies of what the meta group stores. They are needed at
+	// start, before that group has a leader.
 	FeatureLevel int `json:"featureLevel"`
 	// Peers has the peer address of each member, by its id.
 	Peers map[string]string `json:"peers"`
 
-	// Charter is what the founders of the cluster agreed on, kept for any of
-	// them that has yet to act on it.
-	Charter json.RawMessage `json:"charter,omitempty"`
+	// Genesis is the initial state that the cluster was bootstrapped from. It is kept for any
+	// initial member that has yet to create its replicas.
+	Genesis json.RawMessage `json:"charter,omitempty"`
 }
 
 func (i Identity) clone() Identity {
@@ -48,8 +48,8 @@ func (i Identity) clone() Identity {
 	return i
 }
 
-// envelope is member.json. With a wrong number of shards, say, nodes would hash
-// away from their leases, so it has a checksum.
+// envelope is the content of member.json. It has a checksum because damage would be dangerous:
+// with a wrong number of shards, nodes would hash to shards that lack their leases.
 type envelope struct {
 	Format   int             `json:"format"`
 	Checksum uint32          `json:"checksum"` // CRC-32 of Member, as compact JSON
@@ -69,7 +69,8 @@ func (d *Dir) Update(change func(*Identity)) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	next := d.identity.clone()
-	if change(&next); reflect.DeepEqual(&next, d.identity) {
+	change(&next)
+	if reflect.DeepEqual(&next, d.identity) {
 		return nil
 	}
 	if err := next.writeOwners(d.State(), *d.identity); err != nil {

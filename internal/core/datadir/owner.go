@@ -13,8 +13,9 @@ import (
 	"github.com/portd/portd/internal/durable"
 )
 
-// ownerFile says, in a replica's directory, which replica that is. Started as
-// another, it would grant ports that are held, or vote as if it had not.
+// ownerFile is a file in each replica's directory that names the replica. It guards against
+// mixed-up directories: a replica started from another's files would grant ports that are held,
+// or vote twice.
 const ownerFile = "owner"
 
 func (i Identity) owner(group string) string {
@@ -41,7 +42,8 @@ func (i Identity) writeOwners(state string, earlier Identity) error {
 func (d *Dir) checkOwners() error {
 	for _, group := range slices.Sorted(maps.Keys(d.identity.Replicas)) {
 		dir := filepath.Join(d.State(), group)
-		switch found, err := os.ReadFile(filepath.Join(dir, ownerFile)); {
+		found, err := os.ReadFile(filepath.Join(dir, ownerFile))
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			d.unlabelled = append(d.unlabelled, group)
 		case err != nil:

@@ -1,11 +1,11 @@
-// Package member keeps a cluster in the shape that its layout asks for: it
-// admits and removes members, spreads replicas and leaders over them, and
-// reports on the result.
+// Package member manages a cluster's membership: it adds and removes members, spreads replicas
+// and leaders over them, and reports on the result. It runs in every member.
 //
-// The layout is one record in the meta group. Every member runs the same loop:
-// it reads the layout, starts or deletes its own replicas, and moves each group
-// that it leads one safe step nearer. All decisions are pure functions of the
-// layout and of what members report, so any member can pick up after another.
+// The desired state is the layout, one record in the meta group. Each member runs the same
+// reconcile loop: it reads the layout, starts or deletes its own replicas, and makes one safe
+// configuration change in each Raft group that it leads. All decisions are pure functions of
+// the layout and of what members report, so a new leader can continue where the last one
+// stopped.
 package member
 
 import (
@@ -24,8 +24,8 @@ const SupportedLevel = cluster.Level2
 // MaxReplicas bounds the replicas of a shard. More only slow every write.
 const MaxReplicas = 9
 
-// leastMetaVoters is how many members vote in the meta group, unless shards
-// have more replicas. The others follow it without a vote.
+// leastMetaVoters is how many members vote in the meta group, unless shards have more replicas
+// than that. The other members hold non-voting replicas.
 const leastMetaVoters = 5
 
 const (
@@ -45,7 +45,8 @@ type Layout struct {
 	Holders [][]string `json:"holders"`
 }
 
-// Member is what a member says of itself, and whether it is on its way out.
+// Member is a member's entry in the layout. The member itself keeps it up to date, except for
+// Leaving, which a removal sets.
 type Member struct {
 	ID             string `json:"id"`
 	Name           string `json:"name"`
@@ -56,9 +57,9 @@ type Member struct {
 	Leaving        bool   `json:"leaving,omitzero"`
 }
 
-// NewLayout returns the layout of a new cluster, but for its ID.
-func NewLayout(founders []Member, shards, replicas int) Layout {
-	layout := Layout{Replicas: replicas, Members: founders, Holders: make([][]string, shards)}
+// NewLayout returns the layout of a new cluster, with an empty ID.
+func NewLayout(initial []Member, shards, replicas int) Layout {
+	layout := Layout{Replicas: replicas, Members: initial, Holders: make([][]string, shards)}
 	layout.FeatureLevel = layout.commonLevel()
 	layout.plan(func(string) bool { return true })
 	return layout

@@ -41,7 +41,7 @@ func TestFeatureLevelRisesOnceAllSupportItAndNeverFalls(t *testing.T) {
 			l.byID(upgrade.id).SupportedLevel = upgrade.supported
 			return nil
 		}))(t)
-		m.govern(t.Context(), layout, survey{}) // a member that is down counts all the same
+		m.reconcileLayout(t.Context(), layout, statuses{}) // a member that is down counts all the same
 		portdtest.Equal(t, "the level", portdtest.Must(m.Layout(t.Context()))(t).FeatureLevel, upgrade.want)
 	}
 }
@@ -52,7 +52,7 @@ func TestMemberStopsAtALevelThatItLacks(t *testing.T) {
 	portdtest.Fails(t, governor(t, layout).Run(t.Context()), nil, "feature level", "upgrade it")
 }
 
-func TestFoundersStartAtTheLevelThatAllSupport(t *testing.T) {
-	founders := []Member{{ID: "a", SupportedLevel: 3}, {ID: "b", SupportedLevel: 2}}
-	portdtest.Equal(t, "the level", NewLayout(founders, 1, 3).FeatureLevel, 2)
+func TestInitialMembersStartAtTheLevelThatAllSupport(t *testing.T) {
+	initial := []Member{{ID: "a", SupportedLevel: 3}, {ID: "b", SupportedLevel: 2}}
+	portdtest.Equal(t, "the level", NewLayout(initial, 1, 3).FeatureLevel, 2)
 }

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// steadyProbes is how many probes in a row must agree before a link counts
-	// as up or down. By then all members have noticed one that stopped or started.
+	// steadyProbes is how many probes in a row must agree before a link counts as up or down.
+	// That is long enough for every member to notice that one has stopped or started.
 	steadyProbes = 3
 	// lostProbes is how many probes in a row a member must miss to count as dead.
 	lostProbes = 10
@@ -18,23 +18,24 @@ func isUp(r peer.Reach) bool   { return r.Answered && r.Streak >= steadyProbes }
 func isDown(r peer.Reach) bool { return !r.Answered && r.Streak >= steadyProbes }
 
 // isLinkDown reports whether either of two members cannot reach the other.
-func (s survey) isLinkDown(a, b string) bool {
+func (s statuses) isLinkDown(a, b string) bool {
 	return isDown(s[a].Reach[b]) || isDown(s[b].Reach[a])
 }
 
 // isLinkUp reports whether a member reaches another, and the other has not said otherwise.
-func (s survey) isLinkUp(from, to string) bool {
+func (s statuses) isLinkUp(from, to string) bool {
 	back, reported := s[to].Reach[from]
 	return isUp(s[from].Reach[to]) && (!reported || isUp(back))
 }
 
-// linkCount is to how many others a member has a link in both directions.
+// linkCount bounds the number of members that one can talk to in both directions.
 type linkCount struct {
-	// atLeast counts the links that are up, and atMost those that are not down.
+	// atLeast counts the links that are known to be up. atMost adds those whose state is still
+	// uncertain.
 	atLeast, atMost int
 }
 
-func (s survey) countLinks(id string, members []Member) (count linkCount) {
+func (s statuses) countLinks(id string, members []Member) (count linkCount) {
 	for _, other := range members {
 		if other.ID != id && s.isLinkUp(id, other.ID) {
 			count.atLeast++
@@ -47,7 +48,7 @@ func (s survey) countLinks(id string, members []Member) (count linkCount) {
 }
 
 // hasMissedProbe reports whether any member's last probe of another went unanswered.
-func (s survey) hasMissedProbe() bool {
+func (s statuses) hasMissedProbe() bool {
 	for _, status := range s {
 		if len(unreached(status.Reach)) > 0 {
 			return true
@@ -67,9 +68,9 @@ func unreached(reach map[string]peer.Reach) (ids []string) {
 	return ids
 }
 
-// hasLost reports whether no member has reached one for a long time. To miss
-// one survey, a member need only pause for a second.
-func (s survey) hasLost(id string) (lost bool) {
+// hasLost reports whether no member has reached the given one for lostProbes probes. A missed
+// status poll is not enough, as a pause of one second causes that.
+func (s statuses) hasLost(id string) (lost bool) {
 	for _, status := range s {
 		r, probed := status.Reach[id]
 		if probed && (r.Answered || r.Streak < lostProbes) {

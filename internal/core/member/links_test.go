@@ -8,14 +8,14 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// surveyOf takes what each member that answered says of a, b and c, in that order:
+// statusesOf takes what each member that answered says of a, b and c, in that order:
 // + is up, - is down, x is lost, ^ and v have just come up or gone down, and . is unknown.
-func surveyOf(reports map[string]string) survey {
+func statusesOf(reports map[string]string) statuses {
 	meanings := map[rune]peer.Reach{
 		'+': {Answered: true, Streak: steadyProbes}, '^': {Answered: true, Streak: 1},
 		'-': {Streak: steadyProbes}, 'v': {Streak: 1}, 'x': {Streak: lostProbes},
 	}
-	answers := survey{}
+	answers := statuses{}
 	for id, report := range reports {
 		answers[id] = status{Reach: map[string]peer.Reach{}}
 		for i, sign := range report {
@@ -29,8 +29,8 @@ func surveyOf(reports map[string]string) survey {
 
 func TestLeaderHandsOverOnlyForALinkThatIsCertainlyBetter(t *testing.T) {
 	for name, test := range map[string]struct {
-		reports map[string]string
-		heir    string
+		reports   map[string]string
+		successor string
 	}{
 		"all is well":                      {map[string]string{"a": ".++", "b": "+.+", "c": "++."}, ""},
 		"its link to b is cut":             {map[string]string{"a": ".-+", "c": "++."}, "c"},
@@ -42,24 +42,24 @@ func TestLeaderHandsOverOnlyForALinkThatIsCertainlyBetter(t *testing.T) {
 		"b is back, and c saw it first":    {map[string]string{"a": ".-+", "b": "^.^", "c": "+^."}, ""},
 		"b has died, and c does not probe": {map[string]string{"a": ".-+", "c": "..."}, ""},
 	} {
-		g, answers := scene{voters: "abc", wanted: "abc"}.state(), surveyOf(test.reports)
+		g, answers := scene{voters: "abc", wanted: "abc"}.state(), statusesOf(test.reports)
 		g.links = func(id string) linkCount { return answers.countLinks(id, layoutOf("abc", 3, "abc").Members) }
-		portdtest.Equal(t, name, string(g.betterLinked()), test.heir)
+		portdtest.Equal(t, name, string(g.betterLinked()), test.successor)
 	}
 }
 
 func TestLeaderThatOnlyHeartbeatsReachHandsOver(t *testing.T) {
-	for report, heir := range map[string]string{".--": "c", ".-v": "", ".+-": ""} {
-		g, answers := scene{voters: "abc", wanted: "abc"}.state(), surveyOf(map[string]string{"a": report})
+	for report, successor := range map[string]string{".--": "c", ".-v": "", ".+-": ""} {
+		g, answers := scene{voters: "abc", wanted: "abc"}.state(), statusesOf(map[string]string{"a": report})
 		g.links = func(id string) linkCount { return answers.countLinks(id, layoutOf("abc", 3, "abc").Members) }
-		g.isLinkDown, g.lastHeard, g.seen = answers.isLinkDown, "c", map[string]sighting{"a": g.seen["a"]}
-		portdtest.Equal(t, report, string(g.betterLinked()), heir)
+		g.isLinkDown, g.lastHeard, g.seen = answers.isLinkDown, "c", map[string]observedReplica{"a": g.seen["a"]}
+		portdtest.Equal(t, report, string(g.betterLinked()), successor)
 	}
 }
 
 func TestMemberIsLostOnlyOnceAllHaveLongMissedIt(t *testing.T) {
 	for reports, lost := range map[string]bool{"x x": true, "x .": true, "x -": false, "x +": false, "v v": false, ". .": false} {
 		ofA, ofB, _ := strings.Cut(reports, " ")
-		portdtest.Equal(t, reports, surveyOf(map[string]string{"a": ".+" + ofA, "b": "+." + ofB}).hasLost("c"), lost)
+		portdtest.Equal(t, reports, statusesOf(map[string]string{"a": ".+" + ofA, "b": "+." + ofB}).hasLost("c"), lost)
 	}
 }

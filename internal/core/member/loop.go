@@ -14,23 +14,24 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// passTimeout bounds what one pass waits for on other members.
+// passTimeout bounds how long one pass of the reconcile loop waits for other members.
 const passTimeout = 5 * time.Second
 
 // ErrRemoved means that this member is no longer in the cluster.
 var ErrRemoved = errors.New("this member has been removed from its cluster")
 
-// errLater marks a failure that the next pass may not have.
-var errLater = errors.New("not now")
+// errRetry marks a temporary failure, after which the loop goes on.
+var errRetry = errors.New("not now")
 
-// Run does this member's part until ctx ends. It returns early with
-// [ErrRemoved], or with a fault that waiting cannot mend.
+// Run runs the reconcile loop until ctx ends. It returns early with [ErrRemoved], or with an
+// error that retrying cannot fix.
 func (m *Members) Run(ctx context.Context) error {
 	go m.Port.Probe(ctx)
-	for steerer := newSteerer(m); ctx.Err() == nil; {
-		before := m.outlook()
-		found, err := m.pass(ctx, steerer)
-		if err != nil && !errors.Is(err, errLater) {
+	reconciler := newReconciler(m)
+	for ctx.Err() == nil {
+		before := m.localView()
+		found, err := m.pass(ctx, reconciler)
+		if err != nil && !errors.Is(err, errRetry) {
 			return err
 		}
 		m.pause(ctx, found, before)
@@ -38,16 +39,17 @@ func (m *Members) Run(ctx context.Context) error {
 	return nil
 }
 
-func (m *Members) pass(ctx context.Context, steerer *steerer) (found urgency, err error) {
+// pass reconciles this member and the groups that it leads once, and returns how soon to do so again.
+func (m *Members) pass(ctx context.Context, reconciler *reconciler) (found urgency, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	// A linearizable read: after a restart, or once it has been removed from
 	// the meta group, this member's own copy may be far behind.
 	layout, err := m.Layout(ctx)
 	if err != nil {
-		return busy, errLater
+		return busy, errRetry
 	}
-	if err := m.follow(ctx, layout); err != nil {
+	if err := m.reconcileSelf(ctx, layout); err != nil {
 		return busy, err
 	}
 
@@ -63,20 +65,21 @@ func (m *Members) pass(ctx context.Context, steerer *steerer) (found urgency, er
 	if len(led) == 0 {
 		return found, nil
 	}
-	answers, steered := steerer.steer(ctx, layout, led)
-	if steered != busy && led[cluster.Meta] != nil && m.govern(ctx, layout, answers) {
+	answers, ofGroups := reconciler.reconcile(ctx, layout, led)
+	if ofGroups != busy && led[cluster.Meta] != nil && m.reconcileLayout(ctx, layout, answers) {
 		return busy, nil
 	}
-	return max(found, steered), nil
+	return max(found, ofGroups), nil
 }
 
-// follow makes this member what the layout says, and the layout say what it is.
-func (m *Members) follow(ctx context.Context, layout Layout) error {
+// reconcileSelf starts and deletes this member's replicas as the layout says, and updates the
+// member's entry in the layout if its name, addresses or version have changed.
+func (m *Members) reconcileSelf(ctx context.Context, layout Layout) error {
 	recorded := layout.byID(m.Self.ID)
 	if recorded == nil {
 		return ErrRemoved
 	}
-	if namesake := layout.byName(m.Self.Name); namesake != nil && namesake != recorded {
+	if sameName := layout.byName(m.Self.Name); sameName != nil && sameName != recorded {
 		return fmt.Errorf("another member is named %s; this one is %s", m.Self.Name, recorded.Name)
 	}
 	if err := CheckLevel(layout.FeatureLevel); err != nil {
@@ -92,7 +95,7 @@ func (m *Members) follow(ctx context.Context, layout Layout) error {
 	}
 	m.Cluster.SetLevel(layout.FeatureLevel)
 	for _, group := range m.Cluster.Shards() {
-		if err := m.followGroup(ctx, layout, group); err != nil {
+		if err := m.reconcileReplica(ctx, layout, group); err != nil {
 			return fmt.Errorf("%s: %w", group, err)
 		}
 	}
@@ -105,7 +108,7 @@ func (m *Members) follow(ctx context.Context, layout Layout) error {
 			return nil
 		})
 		if err != nil {
-			return errLater
+			return errRetry
 		}
 	}
 	m.recorded.Store(true)
@@ -126,8 +129,9 @@ func CheckLevel(level int) error {
 	return nil
 }
 
-func (m *Members) followGroup(ctx context.Context, layout Layout, group cluster.Group) error {
-	switch held := m.Cluster.Replica(group) != nil; {
+func (m *Members) reconcileReplica(ctx context.Context, layout Layout, group cluster.Group) error {
+	held := m.Cluster.Replica(group) != nil
+	switch {
 	case layout.wants(group, m.Self.ID):
 		return m.Cluster.AddReplica(group)
 	case held && m.isOutOf(ctx, group, m.Self.ID):
@@ -137,7 +141,8 @@ func (m *Members) followGroup(ctx context.Context, layout Layout, group cluster.
 	return nil
 }
 
-// isOutOf reports whether a group has certainly committed that a member is not in it.
+// isOutOf reports whether a group's committed configuration lacks a member. It returns false if
+// the group does not answer.
 func (m *Members) isOutOf(ctx context.Context, group cluster.Group, id string) bool {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
@@ -145,10 +150,9 @@ func (m *Members) isOutOf(ctx context.Context, group cluster.Group, id string) b
 	return err == nil && !slices.ContainsFunc(replicas, func(r shard.Replica) bool { return peer.MemberOf(r.ID) == id })
 }
 
-// govern is the part of the meta group's leader. It forgets the members that
-// have left every group, plans for those that have come back to life, and
-// raises the feature level.
-func (m *Members) govern(ctx context.Context, layout Layout, answers survey) (hasWork bool) {
+// reconcileLayout runs at the meta group's leader. It deletes the members that have left every
+// group, gives replicas to members that are alive again, and raises the feature level.
+func (m *Members) reconcileLayout(ctx context.Context, layout Layout, answers statuses) (hasWork bool) {
 	var gone []string
 	for _, member := range layout.Members {
 		if member.Leaving {

@@ -13,9 +13,9 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Config is what a member needs to take its part.
+// Config has the dependencies of [Members].
 type Config struct {
-	// Self is this member as it runs now, which the layout is made to match.
+	// Self describes this process. The member's entry in the layout is updated to match it.
 	Self    Member
 	Cluster *cluster.Cluster
 	Dir     *datadir.Dir
@@ -23,7 +23,7 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// Members is one member's part in keeping the cluster. It is safe for concurrent use.
+// Members manages the cluster's membership from one member. It is safe for concurrent use.
 type Members struct {
 	Config
 	layouts    *object.Store[Layout]
@@ -39,7 +39,7 @@ type Members struct {
 	stopping atomic.Bool
 }
 
-// New returns a member's part, which does nothing by itself until [Members.Run].
+// New registers the calls between members. Nothing is reconciled until [Members.Run].
 func New(config Config) *Members {
 	m := &Members{Config: config, layouts: object.NewStore(config.Cluster, layoutKind)}
 	m.status = peer.NewMethod(m.Port, "member.status", m.answerStatus)
@@ -55,7 +55,7 @@ func New(config Config) *Members {
 
 var errNoLayout = errors.New("the meta group has no layout")
 
-// HasServed reports whether this process has ever had its place in the cluster.
+// HasServed reports whether this process has ever matched its entry in the layout and run its replicas.
 func (m *Members) HasServed() bool { return m.recorded.Load() }
 
 // Layout reads the layout from the meta group.
@@ -67,8 +67,9 @@ func (m *Members) Layout(ctx context.Context) (Layout, error) {
 	return stored.Value, err
 }
 
-// checkQuorums returns an error unless every group can commit. One that cannot
-// may need any member that it has, dead or not, to come back with its data.
+// checkQuorums returns an error unless every group can commit. No member may be removed or
+// replaced otherwise: even a dead one may have the data that a group needs to regain its
+// quorum.
 func (m *Members) checkQuorums(ctx context.Context) error {
 	_, err := cluster.Gather(ctx, m.Cluster.Groups(), m.replicas.Run, struct{}{})
 	return err

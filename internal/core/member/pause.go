@@ -11,12 +11,13 @@ import (
 	"github.com/portd/portd/internal/tick"
 )
 
-// urgency is how soon a pass wants the next.
+// urgency says how soon the reconcile loop should run again.
 type urgency int
 
 const (
 	settled urgency = iota
-	// unsettled waits for something that only a pass can see, such as a replica catching up.
+	// unsettled means waiting for something that only polling can detect, such as a replica
+	// catching up.
 	unsettled
 	busy
 )
@@ -24,39 +25,41 @@ const (
 const (
 	busyPause      = 20 * time.Millisecond
 	unsettledPause = 2 * tick.Period
-	// settledPause is long, as a pass asks every member, which is much of what an idle cluster costs.
+	// settledPause is long because each pass polls every member, which is much of what an idle
+	// cluster costs.
 	settledPause = 16 * tick.Period
 )
 
-// outlook is what a member sees of its cluster without asking another.
-type outlook struct {
-	layout uint64
-	reigns []reign
+// localView is what a member knows of its cluster without calling another. A change in it
+// starts the next pass early.
+type localView struct {
+	layout      uint64
+	leaderships []leadership
 	// unreached has the members that missed this one's last probe.
 	unreached []string
 }
 
-type reign struct {
+type leadership struct {
 	leader  raft.ServerID
 	term    uint64
 	leading bool
 }
 
-func (m *Members) outlook() (o outlook) {
+func (m *Members) localView() (o localView) {
 	o.layout = layoutKind.Version(m.Cluster.LocalMeta())
 	o.unreached = unreached(m.Port.Reach())
 	for _, replica := range m.Cluster.Replicas() {
-		o.reigns = append(o.reigns, reign{replica.Leader(), replica.Progress().Term, replica.Leading()})
+		o.leaderships = append(o.leaderships, leadership{replica.Leader(), replica.Progress().Term, replica.Leading()})
 	}
 	return o
 }
 
-func (o outlook) equal(other outlook) bool {
-	return o.layout == other.layout && slices.Equal(o.reigns, other.reigns) && slices.Equal(o.unreached, other.unreached)
+func (o localView) equal(other localView) bool {
+	return o.layout == other.layout && slices.Equal(o.leaderships, other.leaderships) && slices.Equal(o.unreached, other.unreached)
 }
 
-// pause waits for the next pass, which comes early if the outlook changes.
-func (m *Members) pause(ctx context.Context, found urgency, before outlook) {
+// pause waits until the next pass is due, or the local view differs from before.
+func (m *Members) pause(ctx context.Context, found urgency, before localView) {
 	if found == busy {
 		retry.Sleep(ctx, busyPause)
 		return
@@ -67,7 +70,7 @@ func (m *Members) pause(ctx context.Context, found urgency, before outlook) {
 	}
 	for range longest / tick.Period {
 		retry.Sleep(ctx, tick.Until(tick.Period))
-		if ctx.Err() != nil || !m.outlook().equal(before) {
+		if ctx.Err() != nil || !m.localView().equal(before) {
 			return
 		}
 	}

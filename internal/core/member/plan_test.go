@@ -113,7 +113,7 @@ func TestJoiningMovesOnlyTheNewcomersShare(t *testing.T) {
 	})
 }
 
-func TestFoundersLeadEvenly(t *testing.T) {
+func TestInitialMembersLeadEvenly(t *testing.T) {
 	for size := 1; size <= len(pool); size++ {
 		for shards := 1; shards <= 32; shards++ {
 			l := NewLayout(layoutOf(pool[:size], 0, "").Members, shards, 3)

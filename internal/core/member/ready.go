@@ -15,9 +15,9 @@ import (
 
 // Ready returns why this member cannot serve everything, or nil.
 //
-// Before its first nil, the member must also count toward the quorum of each
-// group that wants it. Whoever restarts or replaces members one by one waits on
-// Ready, and then takes the next one down.
+// The first time, the member must also count toward the quorum of each group that the layout
+// puts it in. A rolling restart waits for Ready before it stops the next member, and would
+// otherwise lose a quorum.
 func (m *Members) Ready(ctx context.Context) error {
 	if m.stopping.Load() {
 		return api.Errorf(api.ErrUnavailable, "this member is stopping")
@@ -56,9 +56,9 @@ func (m *Members) Ready(ctx context.Context) error {
 	return err
 }
 
-// checkLinks finds the faults that a small call to each leader gets past: a
-// link that works one way or loses large packets, and one that is down between
-// a shard's leader and meta's, which places servers and reserves node ports.
+// checkLinks finds network faults that a small call to each leader would miss: a link that
+// works one way, one that loses large packets, and one that is down between a shard's leader
+// and the meta group's leader, where the scheduler runs.
 func (m *Members) checkLinks(ctx context.Context) error {
 	layout, _ := LayoutIn(m.Cluster.LocalMeta())
 	leaders := map[cluster.Group]string{}
@@ -69,7 +69,7 @@ func (m *Members) checkLinks(ctx context.Context) error {
 			involved = append(involved, Member{ID: leaders[group]})
 		}
 	}
-	answers := m.survey(ctx, involved)
+	answers := m.pollStatus(ctx, involved)
 	return m.Cluster.Check(ctx, func(_ context.Context, group cluster.Group) (fault string) {
 		for _, caller := range []string{m.Self.ID, leaders[cluster.Meta]} {
 			if answers.isLinkDown(caller, leaders[group]) {
@@ -80,11 +80,11 @@ func (m *Members) checkLinks(ctx context.Context) error {
 	})
 }
 
-// countsOn reports whether a member has the vote that it should have in a
-// group, and no member that has been replaced still has one.
+// countsOn reports whether a member has the vote that it should have in a group, and no member
+// that has been replaced still has one.
 func (l Layout) countsOn(id string, group cluster.Group, replicas []shard.Replica) bool {
 	voters, _ := l.Wanted(group)
 	votes := slices.ContainsFunc(replicas, func(r shard.Replica) bool { return r.Voter && peer.MemberOf(r.ID) == id })
-	haunted := slices.ContainsFunc(replicas, func(r shard.Replica) bool { return r.Voter && l.byID(peer.MemberOf(r.ID)) == nil })
-	return (votes || !slices.Contains(voters, id)) && !haunted
+	hasReplacedVoter := slices.ContainsFunc(replicas, func(r shard.Replica) bool { return r.Voter && l.byID(peer.MemberOf(r.ID)) == nil })
+	return (votes || !slices.Contains(voters, id)) && !hasReplacedVoter
 }

@@ -41,7 +41,7 @@ func (m *Members) markLeaving(ctx context.Context, name string) (id string, err 
 			return errNoSuchMember
 		}
 		id = leaver.ID
-		return l.markLeaving(leaver, m.survey(ctx, l.Members).isAlive)
+		return l.markLeaving(leaver, m.pollStatus(ctx, l.Members).isAlive)
 	})
 	if errors.Is(err, errNoSuchMember) {
 		return "", nil

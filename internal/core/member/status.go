@@ -15,14 +15,15 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// statusTimeout is how long a member has to answer a survey.
+// statusTimeout is how long a member has to answer a status poll.
 const statusTimeout = time.Second
 
-// status is a member's own account of itself.
+// status is what a member reports about itself when it is polled.
 type status struct {
 	Stopping bool                            `json:"stopping,omitzero"`
 	Groups   map[cluster.Group]replicaStatus `json:"groups"`
-	// Reach is by member. One of feature level 1 sends none.
+	// Reach has the results of this member's probes, by member id. A member at feature level 1
+	// sends none.
 	Reach map[string]peer.Reach `json:"reach,omitempty"`
 }
 
@@ -45,18 +46,19 @@ func (m *Members) answerStatus(context.Context, struct{}) (status, error) {
 	return s, nil
 }
 
-// survey has the status of each member that answered, by its id.
-type survey map[string]status
+// statuses has the status of each member that answered a poll, by member id.
+type statuses map[string]status
 
-func (s survey) isAlive(id string) bool {
+func (s statuses) isAlive(id string) bool {
 	_, answered := s[id]
 	return answered
 }
 
-func (m *Members) survey(ctx context.Context, members []Member) survey {
+// pollStatus asks all the given members for their status at once.
+func (m *Members) pollStatus(ctx context.Context, members []Member) statuses {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	answers := survey{}
+	answers := statuses{}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for _, member := range members {
@@ -72,8 +74,9 @@ func (m *Members) survey(ctx context.Context, members []Member) survey {
 	return answers
 }
 
-// bestInformed returns the replica of a group that is likeliest to be right about it.
-func (s survey) bestInformed(group cluster.Group) (best replicaStatus) {
+// bestInformed returns the replica whose view of a group is most likely current: the one with
+// the highest term, then the leader, then the one with the longest log.
+func (s statuses) bestInformed(group cluster.Group) (best replicaStatus) {
 	for _, status := range s {
 		r, held := status.Groups[group]
 		newer := cmp.Compare(r.Progress.Term, best.Progress.Term)
@@ -84,8 +87,8 @@ func (s survey) bestInformed(group cluster.Group) (best replicaStatus) {
 	return best
 }
 
-// Describe reports what the members within reach say. It needs no quorum, since
-// it is wanted most when there is none.
+// Describe reports what the reachable members say. It works without a quorum, because that is
+// when an operator needs it most.
 func (m *Members) Describe(ctx context.Context) (api.Cluster, error) {
 	fresh, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
@@ -95,10 +98,10 @@ func (m *Members) Describe(ctx context.Context) (api.Cluster, error) {
 			return api.Cluster{}, err
 		}
 	}
-	return describe(layout, m.survey(ctx, layout.Members)), nil
+	return describe(layout, m.pollStatus(ctx, layout.Members)), nil
 }
 
-func describe(layout Layout, answers survey) api.Cluster {
+func describe(layout Layout, answers statuses) api.Cluster {
 	c := api.Cluster{ID: layout.ID, Replicas: layout.Replicas, FeatureLevel: layout.FeatureLevel}
 	for _, m := range layout.Members {
 		c.Members = append(c.Members, api.Member{

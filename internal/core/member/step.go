@@ -27,13 +27,14 @@ type groupState struct {
 	lastHeard raft.ServerID
 	// seen has the replica of each member that answered. Its ID is empty if
 	// the member runs none.
-	seen map[string]sighting
+	seen map[string]observedReplica
 }
 
-type sighting struct {
+// observedReplica is what the leader has learned about one member's replica.
+type observedReplica struct {
 	id raft.ServerID
-	// caughtUp says that it has what the leader had a moment ago, and steady
-	// that it has been so for long enough to be trusted with the lead.
+	// caughtUp says that the replica has the log that the leader had at the previous pass.
+	// steady says that it has kept up for steadyAfter, and so may be made leader.
 	caughtUp, steady bool
 }
 
@@ -45,7 +46,7 @@ const (
 	add
 	promote
 	remove
-	handOver
+	transferLeadership
 )
 
 type step struct {
@@ -57,16 +58,17 @@ type step struct {
 // new replica joins without a vote, catches up and is promoted before an old
 // one goes, and no step leaves the group without a live majority.
 func (g groupState) nextStep() step {
-	if heir := g.betterLinked(); heir != "" {
-		return step{handOver, heir}
+	if successor := g.betterLinked(); successor != "" {
+		return step{transferLeadership, successor}
 	}
 	for _, r := range g.replicas {
-		if g.isGhost(r.ID) || !r.Voter && !g.isWanted(r.ID) {
+		if g.isSuperseded(r.ID) || !r.Voter && !g.isWanted(r.ID) {
 			return step{remove, r.ID}
 		}
 	}
 
-	var arriving, missing bool // wanted voters that are not yet: alive, and dead
+	// arriving: a wanted voter is alive, but has no vote yet. missing: one is dead, and has none.
+	var arriving, missing bool
 	for _, member := range slices.Concat(g.voters, g.followers) {
 		seen, alive := g.seen[member]
 		present := slices.IndexFunc(g.replicas, func(r shard.Replica) bool { return peer.MemberOf(r.ID) == member })
@@ -89,27 +91,29 @@ func (g groupState) nextStep() step {
 		return s
 	}
 	if g.hasPreference && len(g.voters) > 0 && g.mayTakeOver(g.voters[0]) {
-		return step{handOver, g.seen[g.voters[0]].id}
+		return step{transferLeadership, g.seen[g.voters[0]].id}
 	}
 	return step{action: stay}
 }
 
-// betterLinked returns the voter with most links, if it has more than the leader.
-// Raft is content with a leader that reaches a majority, but every member
-// forwards requests to it, and the meta group's leader calls all the others.
-func (g groupState) betterLinked() (heir raft.ServerID) {
+// betterLinked returns the voter that reaches the most members, if it reaches more than the
+// leader. Raft needs only a majority, but portd needs more: every member forwards requests to
+// the leader, and the meta group's leader calls all the others.
+func (g groupState) betterLinked() (successor raft.ServerID) {
 	most := g.links(peer.MemberOf(g.leader)).atMost
 	for _, member := range g.voters {
 		seen, links := g.seen[member], g.links(member).atLeast
 		if links > most && seen.caughtUp && g.canBeElected(member) && slices.Contains(g.replicas, shard.Replica{ID: seen.id, Voter: true}) {
-			heir, most = seen.id, links
+			successor, most = seen.id, links
 		}
 	}
-	// Heartbeats may pass where nothing else does, not even the survey that would show a better voter.
-	if _, answered := g.seen[peer.MemberOf(g.lastHeard)]; heir == "" && !answered && !g.canBeElected(peer.MemberOf(g.leader)) {
+	// A faulty network may pass Raft's small heartbeats and nothing else, so that no status
+	// poll is answered. The voter that last answered a heartbeat is then the only known
+	// candidate.
+	if _, answered := g.seen[peer.MemberOf(g.lastHeard)]; successor == "" && !answered && !g.canBeElected(peer.MemberOf(g.leader)) {
 		return g.lastHeard
 	}
-	return heir
+	return successor
 }
 
 // mayTakeOver reports whether a member may be handed the lead for the sake of balance.
@@ -118,8 +122,8 @@ func (g groupState) mayTakeOver(member string) bool {
 	return member != leader && g.seen[member].steady && g.canBeElected(member) && g.links(member).atMost >= g.links(leader).atMost
 }
 
-// canBeElected reports whether a member has links with a majority of the group's voters.
-// Its links with other members win it no vote, and a hand-over that fails stops the group's writes.
+// canBeElected reports whether a member has links with a majority of the group's voters. It is
+// checked before a transfer of leadership, because a failed transfer stalls the group's writes.
 func (g groupState) canBeElected(member string) bool {
 	var voters, linked int
 	for _, r := range g.replicas {
@@ -133,14 +137,15 @@ func (g groupState) canBeElected(member string) bool {
 	return linked > voters/2
 }
 
-// retire chooses an unwanted voter to go, the dead first and the leader last.
-// While its successor is missing, a live one stays unless its member is leaving.
+// retire chooses a voter to remove that the layout no longer wants: dead ones first, and the
+// leader last. While a wanted voter is missing, a live one is kept unless its member is
+// leaving.
 func (g groupState) retire(missing bool) (step, bool) {
 	var live []raft.ServerID
 	for _, r := range g.replicas {
 		switch {
 		case g.isWanted(r.ID):
-		case !g.hasMajorityWithout(r.ID): // even one that seems dead may only have missed the survey
+		case !g.hasMajorityWithout(r.ID): // a replica that seems dead may only have missed one poll
 		case !g.isAlive(r.ID):
 			return step{remove, r.ID}, true
 		case !missing || !g.staying(peer.MemberOf(r.ID)):
@@ -155,7 +160,7 @@ func (g groupState) retire(missing bool) (step, bool) {
 	}
 	for _, member := range g.voters {
 		if seen := g.seen[member]; seen.caughtUp {
-			return step{handOver, seen.id}, true
+			return step{transferLeadership, seen.id}, true
 		}
 	}
 	return step{action: wait}, true
@@ -170,8 +175,8 @@ func (g groupState) isAlive(id raft.ServerID) bool {
 	return id == g.leader || g.seen[peer.MemberOf(id)].id == id
 }
 
-// isGhost reports whether a replica's member has deleted it and made another.
-func (g groupState) isGhost(id raft.ServerID) bool {
+// isSuperseded reports whether a replica's member has deleted it and created another.
+func (g groupState) isSuperseded(id raft.ServerID) bool {
 	running := g.seen[peer.MemberOf(id)].id
 	return running != "" && running != id
 }

@@ -31,7 +31,7 @@ type scene struct {
 func (s scene) state() groupState {
 	g := groupState{
 		leader: raft.ServerID(s.voters[:1]), voters: idsIn(s.wanted), followers: idsIn(s.wantedFollowers),
-		hasPreference: true, staying: allBut(s.leaving), seen: map[string]sighting{},
+		hasPreference: true, staying: allBut(s.leaving), seen: map[string]observedReplica{},
 		links: func(member string) linkCount {
 			if strings.Contains(s.cutOff, member) {
 				return linkCount{1, 1}
@@ -47,13 +47,13 @@ func (s scene) state() groupState {
 		switch {
 		case strings.Contains(s.dead, id):
 		case strings.Contains(s.empty, id):
-			g.seen[id] = sighting{}
+			g.seen[id] = observedReplica{}
 		case strings.Contains(s.reborn, id):
-			g.seen[id] = sighting{id: raft.ServerID(id + "/new")}
+			g.seen[id] = observedReplica{id: raft.ServerID(id + "/new")}
 		case strings.Contains(s.behind, id) || !strings.Contains(s.voters+s.nonVoters, id):
-			g.seen[id] = sighting{id: raft.ServerID(id)}
+			g.seen[id] = observedReplica{id: raft.ServerID(id)}
 		default:
-			g.seen[id] = sighting{id: raft.ServerID(id), caughtUp: true, steady: !strings.Contains(s.unsteady, id)}
+			g.seen[id] = observedReplica{id: raft.ServerID(id), caughtUp: true, steady: !strings.Contains(s.unsteady, id)}
 		}
 	}
 	return g
@@ -81,17 +81,17 @@ func TestNextStep(t *testing.T) {
 		"unless it is leaving":               {scene{voters: "abc", wanted: "abd", dead: "d", leaving: "c"}, step{remove, "c"}},
 		"but not if the majority needs it":   {scene{voters: "abc", wanted: "ab", dead: "b", leaving: "c"}, step{stay, ""}},
 		"the leader goes last":               {scene{voters: "abc", wanted: "c"}, step{remove, "b"}},
-		"and hands over to one that is fit":  {scene{voters: "abc", wanted: "bc", behind: "b", unsteady: "c"}, step{handOver, "c"}},
+		"and hands over to one that is fit":  {scene{voters: "abc", wanted: "bc", behind: "b", unsteady: "c"}, step{transferLeadership, "c"}},
 		"or waits for one":                   {scene{voters: "ab", wanted: "b", behind: "b"}, step{wait, ""}},
-		"the preferred leader gets the lead": {scene{voters: "abc", wanted: "bac"}, step{handOver, "b"}},
+		"the preferred leader gets the lead": {scene{voters: "abc", wanted: "bac"}, step{transferLeadership, "b"}},
 		"but only once it is steady":         {scene{voters: "abc", wanted: "bac", unsteady: "b"}, step{stay, ""}},
 
-		"a leader that lacks a link hands over":  {scene{voters: "abc", wanted: "abc", cutOff: "ab"}, step{handOver, "c"}},
+		"a leader that lacks a link hands over":  {scene{voters: "abc", wanted: "abc", cutOff: "ab"}, step{transferLeadership, "c"}},
 		"but not to one that lags":               {scene{voters: "abc", wanted: "abc", cutOff: "ab", behind: "c"}, step{stay, ""}},
 		"nor to one without a vote":              {scene{voters: "ab", nonVoters: "c", wanted: "abc", cutOff: "ab"}, step{promote, "c"}},
 		"nor to one that no voter can elect":     {scene{voters: "abc", wanted: "cab", cutOff: "ab", apart: "c"}, step{stay, ""}},
 		"and does not get the lead back":         {scene{voters: "cab", wanted: "abc", cutOff: "ab"}, step{stay, ""}},
-		"one that missed a survey may be needed": {scene{voters: "abc", wanted: "ab", dead: "bc", leaving: "c"}, step{stay, ""}},
+		"one that missed a poll may be needed": {scene{voters: "abc", wanted: "ab", dead: "bc", leaving: "c"}, step{stay, ""}},
 	} {
 		if got := test.state().nextStep(); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
@@ -145,7 +145,7 @@ func (s *scene) take(next step) (fault string) {
 			return "it removes the leader"
 		}
 		s.voters, s.nonVoters, s.reborn = drop(s.voters, id), drop(s.nonVoters, id), drop(s.reborn, id)
-	case handOver:
+	case transferLeadership:
 		if !fit || !strings.Contains(s.voters, id) {
 			return "it hands over to a replica that cannot win"
 		}

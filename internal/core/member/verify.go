@@ -17,7 +17,7 @@ import (
 const (
 	// catchUpTimeout is how long a replica has to reach a checkpoint.
 	catchUpTimeout = 10 * time.Second
-	// verifyRounds lets a replica that was restarting or moving have another go.
+	// verifyRounds gives a replica that was restarting or moving a second chance.
 	verifyRounds = 2
 )
 

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// keepAlivePeriod is how often the answering side shows that it is there.
+	// keepAlivePeriod is how often the answering side of a connection sends a keep-alive.
 	keepAlivePeriod = 2 * tick.Period
 
 	readBuffer = 64 << 10
@@ -23,9 +23,11 @@ const (
 type Handler func(ctx context.Context, request []byte) (answer []byte)
 
 type registered struct {
-	handler   Handler
-	strangers bool
-	// brief spares a handler that never waits long the cost of being cancellable.
+	handler Handler
+	// anonymous lets processes that are not members call the handler.
+	anonymous bool
+	// brief marks a handler that never waits long. It gets no context of its own, which saves
+	// an allocation.
 	brief bool
 }
 
@@ -40,22 +42,22 @@ func (p *Port) register(method string, r registered) {
 	p.handlers[method] = r
 }
 
-func (p *Port) handler(method string, stranger bool) registered {
+func (p *Port) handler(method string, anonymous bool) registered {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if r := p.handlers[method]; r.strangers || !stranger {
+	if r := p.handlers[method]; r.anonymous || !anonymous {
 		return r
 	}
 	return registered{}
 }
 
-func (p *Port) answerCalls(conn net.Conn, stranger bool) {
+func (p *Port) answerCalls(conn net.Conn, anonymous bool) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	defer conn.Close()
 	out := startOutbox(conn)
 	defer out.close()
-	send := out.putPatiently
+	send := out.putBlocking
 	p.answering.Add(1)
 	defer p.answering.Add(-1)
 	var clock keepAliveClock
@@ -63,20 +65,21 @@ func (p *Port) answerCalls(conn net.Conn, stranger bool) {
 	go p.keepAlive(ctx, out, &clock)
 
 	limit := uint32(maxBody)
-	if stranger {
-		limit = maxStrangerBody
+	if anonymous {
+		limit = maxAnonymousBody
 	}
 	var cancels sync.Map // of the calls that are running, by number
-	source := &impatientReader{conn: conn}
+	source := &timeoutReader{conn: conn}
 	in := bufio.NewReaderSize(source, readBuffer)
-	// A stranger makes one call. Whatever it sends next cancels that.
-	for frames := 0; !stranger || frames < 2; frames++ {
+	// An anonymous peer gets two frames: one call, and its cancellation.
+	for frames := 0; !anonymous || frames < 2; frames++ {
 		source.idle.Store(in.Buffered() == 0)
 		request, err := readFrame(in, limit)
 		if err != nil || clock.hasLapsed() {
 			return
 		}
-		switch r := p.handler(request.tag, stranger); {
+		r := p.handler(request.tag, anonymous)
+		switch {
 		case request.tag == tagCancel:
 			if cancel, running := cancels.Load(request.call); running {
 				cancel.(context.CancelFunc)()
@@ -104,7 +107,7 @@ func (p *Port) keepAlive(ctx context.Context, out *outbox, clock *keepAliveClock
 			return
 		case <-leaving:
 			leaving = nil
-			go out.putPatiently(frame{tag: tagGoodbye})
+			go out.putBlocking(frame{tag: tagGoodbye})
 		case <-time.After(tick.Until(keepAlivePeriod)):
 			if clock.hasLapsed() {
 				out.close()
@@ -116,9 +119,9 @@ func (p *Port) keepAlive(ctx context.Context, out *outbox, clock *keepAliveClock
 	}
 }
 
-// keepAliveClock has when a connection's last keep-alive was due. After a longer gap than
-// callers wait for, this process has stood still, and the caller has given up on
-// the calls that wait in the socket. To run them now could undo later work.
+// keepAliveClock records when a connection's last keep-alive was due, to detect that this
+// process was paused. After a gap longer than silenceLimit, the caller has given up on the
+// calls still in the socket, and running them now could undo its later work.
 type keepAliveClock struct{ last atomic.Pointer[time.Time] }
 
 func (c *keepAliveClock) note() { c.last.Store(new(time.Now())) }

@@ -61,8 +61,9 @@ func (p *Port) linkTo(key linkKey) *link {
 	return p.links[key]
 }
 
-// dialLink makes the probes of a member dial again if it fails. A firewall may
-// refuse new connections and spare theirs, and they would miss that.
+// dialLink dials a member. If that fails, it also closes the probes' connection to the member.
+// A firewall may block new connections but pass established ones, and the probes would
+// otherwise keep reporting a healthy link.
 func (p *Port) dialLink(ctx context.Context, member string) (net.Conn, error) {
 	conn, err := p.dialMember(ctx, member, nil)
 	if err != nil {
@@ -106,8 +107,8 @@ func startLink(ctx context.Context, dial func(context.Context) (net.Conn, error)
 	return l
 }
 
-// run dials, and delivers answers until the connection fails. It calls retire
-// before any caller hears of that, so that a retry gets a new link.
+// run dials, and delivers answers until the connection fails. It calls retire before it fails
+// the pending calls, so that their retries get a new link.
 func (l *link) run(ctx context.Context, dial func(context.Context) (net.Conn, error), retire func()) {
 	defer l.hangUp()
 	conn, err := dial(ctx)
@@ -126,26 +127,27 @@ func (l *link) run(ctx context.Context, dial func(context.Context) (net.Conn, er
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	handed := l.out.close()
+	written := l.out.close()
 	for _, call := range l.pending {
-		verdict := ErrNoAnswer
-		if call.place > handed {
-			verdict = ErrNotSent
+		cause := ErrNoAnswer
+		if call.place > written {
+			cause = ErrNotSent
 		}
-		call.outcome <- outcome{err: fmt.Errorf("%w: %w", verdict, err)}
+		call.outcome <- outcome{err: fmt.Errorf("%w: %w", cause, err)}
 	}
 }
 
 func (l *link) deliverAnswers(conn net.Conn, retire func()) error {
-	in := bufio.NewReaderSize(&impatientReader{conn: conn}, readBuffer)
-	for parting := false; !parting || !l.closeIfIdle(); {
+	in := bufio.NewReaderSize(&timeoutReader{conn: conn}, readBuffer)
+	for draining := false; !draining || !l.closeIfIdle(); {
 		f, err := readFrame(in, maxBody)
 		if err != nil {
 			return err
 		}
-		switch call, waiting := l.forget(f.call); {
+		call, waiting := l.forget(f.call)
+		switch {
 		case f.tag == tagGoodbye:
-			parting = true
+			draining = true
 			retire()
 		case !waiting: // a keep-alive, or the caller has given up
 		case f.tag == tagRefused:
@@ -157,7 +159,7 @@ func (l *link) deliverAnswers(conn net.Conn, retire func()) error {
 	return net.ErrClosed
 }
 
-// closeIfIdle takes no more calls, if none is pending.
+// closeIfIdle closes the outbox if no call is pending, and reports whether it did.
 func (l *link) closeIfIdle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -28,11 +28,11 @@ const (
 
 const (
 	// maxBody fits the state of a shard of some ten million leases.
-	maxBody         = 1 << 30
-	maxStrangerBody = 1 << 20
+	maxBody          = 1 << 30
+	maxAnonymousBody = 1 << 20
 	// maxBacklog bounds what may wait for a peer that does not read.
 	maxBacklog = 32 << 20
-	// writeTimeout gives up on such a peer, and leaves time for the largest frame.
+	// writeTimeout gives up on a peer that does not read. It is long enough for the largest frame.
 	writeTimeout = 2 * time.Minute
 	// keptBuffer is the most memory that an idle connection holds on to.
 	keptBuffer = 256 << 10
@@ -63,16 +63,16 @@ func readFrame(r *bufio.Reader, limit uint32) (frame, error) {
 	return frame{call: call, tag: string(rest[:tagSize]), body: rest[tagSize:]}, nil
 }
 
-// outbox batches frames as a shard batches commands: one write sends all that
-// came during the write before it.
+// outbox queues frames for a connection. Each write sends all the frames that were queued
+// during the previous write.
 type outbox struct {
 	mu              sync.Mutex
 	filled, drained sync.Cond
 	backlog         []byte
 	closed          bool
-	// queued counts the frames put in, and handed those given to the socket.
-	// The rest have certainly not reached the peer.
-	queued, handed uint64
+	// queued counts the frames put in, and written those passed to the socket. The others have
+	// certainly not reached the peer.
+	queued, written uint64
 }
 
 func startOutbox(conn net.Conn) *outbox {
@@ -89,9 +89,9 @@ func (o *outbox) put(f frame) (place uint64, err error) {
 	return o.putLocked(f)
 }
 
-// putPatiently is put for an answer, which waits for room: its caller could
-// learn of a loss only by a hang-up that fails all other calls.
-func (o *outbox) putPatiently(f frame) {
+// putBlocking is like put, but waits for room. It is for answers: a caller could learn that one
+// was dropped only if the connection closed, which would fail all its other calls.
+func (o *outbox) putBlocking(f frame) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.backlog) > maxBacklog {
@@ -121,7 +121,8 @@ func (o *outbox) writeLoop(conn net.Conn) {
 	var sending []byte
 	for o.wait() {
 		runtime.Gosched() // let the goroutines that are ready add their frames
-		if sending = o.swap(sending); len(sending) == 0 {
+		sending = o.swap(sending)
+		if len(sending) == 0 {
 			continue
 		}
 		if conn.SetWriteDeadline(time.Now().Add(writeTimeout)) != nil {
@@ -151,17 +152,17 @@ func (o *outbox) swap(spare []byte) (backlog []byte) {
 	if o.closed {
 		return nil
 	}
-	backlog, o.backlog, o.handed = o.backlog, spare[:0], o.queued
+	backlog, o.backlog, o.written = o.backlog, spare[:0], o.queued
 	o.drained.Broadcast()
 	return backlog
 }
 
 // close drops the backlog, and returns how many frames may have been sent.
-func (o *outbox) close() (handed uint64) {
+func (o *outbox) close() (written uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed, o.backlog = true, nil
 	o.filled.Signal()
 	o.drained.Broadcast()
-	return o.handed
+	return o.written
 }

@@ -29,8 +29,8 @@ type hello struct {
 	Cluster string `json:"cluster"`
 	From    string `json:"from"`
 	Address string `json:"address"` // of From
-	// To is the member meant. A stranger leaves it out, and may then call only
-	// the methods that are open to strangers.
+	// To is the id of the member that the dialler wants. An anonymous peer leaves it out, and
+	// may then call only the methods made by [NewAnonymousMethod].
 	To string `json:"to,omitzero"`
 	// Raft is set on a connection for a group, and absent on one for calls.
 	Raft *raftTarget `json:"raft,omitzero"`
@@ -87,7 +87,8 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 	} else if w.Refusal != "" {
 		err = errors.New(w.Refusal)
 	}
-	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
+	err = errors.Join(err, conn.SetDeadline(time.Time{}))
+	if err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
@@ -97,8 +98,8 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 	return conn, nil
 }
 
-// admit greets an accepted connection and hands it to its user. It calls
-// release once the connection no longer counts as a stranger's.
+// admit exchanges greetings on an accepted connection, and passes it to Raft or to the call
+// handlers. It calls release once the connection no longer counts as anonymous.
 func (p *Port) admit(conn net.Conn, release func()) {
 	defer release()
 	var h hello
@@ -108,7 +109,7 @@ func (p *Port) admit(conn net.Conn, release func()) {
 		return
 	}
 	w := welcome{Cluster: *p.cluster.Load(), ID: p.id, Address: p.advertise}
-	stream, refusal := p.judge(h, w.Cluster)
+	stream, refusal := p.checkHello(h, w.Cluster)
 	if refusal != "" {
 		p.log.Debug("turned a peer away", "from", conn.RemoteAddr().String(), "reason", refusal)
 		w = welcome{Refusal: refusal}
@@ -116,11 +117,12 @@ func (p *Port) admit(conn net.Conn, release func()) {
 		p.book.hear(h.From, h.Address)
 	}
 
-	switch err := errors.Join(writeGreeting(conn, w), conn.SetDeadline(time.Time{})); {
+	err := errors.Join(writeGreeting(conn, w), conn.SetDeadline(time.Time{}))
+	switch {
 	case err != nil || refusal != "":
 		_ = conn.Close()
 	case h.To == "":
-		ctx, cancel := context.WithTimeout(p.ctx, strangerTimeout)
+		ctx, cancel := context.WithTimeout(p.ctx, anonymousTimeout)
 		defer cancel()
 		p.answerCalls(bind(ctx, conn), true)
 	case stream != nil:
@@ -132,8 +134,8 @@ func (p *Port) admit(conn net.Conn, release func()) {
 	}
 }
 
-// judge returns the Raft stream that a hello asks for, if any, or why it is refused.
-func (p *Port) judge(h hello, cluster string) (stream *raftStream, refusal string) {
+// checkHello returns the Raft stream that a hello asks for, if any, or the reason to refuse it.
+func (p *Port) checkHello(h hello, cluster string) (stream *raftStream, refusal string) {
 	switch {
 	case h.Cluster == "" && h.To == "" && h.Raft == nil:
 		return nil, ""
@@ -148,7 +150,8 @@ func (p *Port) judge(h hello, cluster string) (stream *raftStream, refusal strin
 	}
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if stream = p.streams[h.Raft.Group]; stream == nil || stream.replica != h.Raft.Replica {
+	stream = p.streams[h.Raft.Group]
+	if stream == nil || stream.replica != h.Raft.Replica {
 		return nil, "it does not run that replica"
 	}
 	return stream, ""
@@ -163,7 +166,8 @@ func writeGreeting[G hello | welcome](conn net.Conn, greeting G) error {
 	return err
 }
 
-// readGreeting reads no byte past the greeting, as those belong to the connection's user.
+// readGreeting reads no byte past the greeting, because the rest belongs to Raft or to the call
+// handlers.
 func readGreeting[G hello | welcome](conn net.Conn, greeting *G) error {
 	head := make([]byte, len(magic)+2)
 	if _, err := io.ReadFull(conn, head); err != nil {

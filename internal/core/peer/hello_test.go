@@ -25,24 +25,24 @@ func TestCallForSomebodyElseIsTurnedAway(t *testing.T) {
 	}
 }
 
-// whoami gives a member a method that strangers may call, and which answers with its id.
+// whoami gives a member a method that anonymous peers may call, and which answers with its id.
 func (e *endpoint) whoami() peer.Method[string, string] {
-	return peer.NewStrangerMethod(e.Port, "whoami", func(context.Context, string) (string, error) { return e.ID(), nil })
+	return peer.NewAnonymousMethod(e.Port, "whoami", func(context.Context, string) (string, error) { return e.ID(), nil })
 }
 
-func TestStrangerMayCallOnlyWhatIsOpenToIt(t *testing.T) {
-	member, stranger := serve(t, "a", ourCluster), serve(t, "x", "")
+func TestAnonymousPeerMayCallOnlyWhatIsOpenToIt(t *testing.T) {
+	member, outsider := serve(t, "a", ourCluster), serve(t, "x", "")
 	member.whoami()
-	open := stranger.whoami()
+	open := outsider.whoami()
 	portdtest.Equal(t, "the answer", portdtest.Must(open.CallAddress(t.Context(), member.address(), ""))(t), "a")
 	portdtest.Fails(t, portdtest.ErrorOf(open.CallAddress(t.Context(), member.address(), strings.Repeat("x", 2<<20))), nil)
 
 	runs := member.serveEcho()
-	closed := peer.NewMethod[string, string](stranger.Port, "echo", nil)
+	closed := peer.NewMethod[string, string](outsider.Port, "echo", nil)
 	portdtest.Fails(t, portdtest.ErrorOf(closed.CallAddress(t.Context(), member.address(), "")), peer.ErrNotSent)
 	portdtest.Equal(t, "the calls that ran", runs.Load(), 0)
 
-	stranger.Enter("theirs")
+	outsider.SetCluster("theirs")
 	portdtest.Fails(t, portdtest.ErrorOf(open.CallAddress(t.Context(), member.address(), "")), peer.ErrOtherCluster)
 }
 

@@ -37,7 +37,7 @@ func serve(t *testing.T, id, cluster string) *endpoint {
 	t.Helper()
 	e := &endpoint{Listener: portdtest.Must(net.Listen("tcp", portdtest.Loopback(portdtest.ReservePort(t))))(t)}
 	e.Port = peer.Serve(e, peer.Plain, id, e.address(), slog.New(slog.DiscardHandler))
-	e.Enter(cluster)
+	e.SetCluster(cluster)
 	t.Cleanup(e.stop)
 	return e
 }

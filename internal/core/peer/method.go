@@ -9,10 +9,9 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// Method is a function from Q to A that members run for each other. Both travel
-// as JSON, whose unknown fields are ignored, so that a later version can add
-// some. Its context ends when its caller's does, and its error arrives
-// as an [*api.Error].
+// Method is a remote procedure between members, with a request Q and an answer A. Both travel
+// as JSON, and unknown fields are ignored, so that a later version can add some. The
+// procedure's context ends when the caller's does, and its error arrives as an [*api.Error].
 type Method[Q, A any] struct {
 	port *Port
 	name string
@@ -31,10 +30,10 @@ func NewMethod[Q, A any](p *Port, name string, run func(context.Context, Q) (A, 
 	return m
 }
 
-// NewStrangerMethod lets processes that are not members yet call run too.
-func NewStrangerMethod[Q, A any](p *Port, name string, run func(context.Context, Q) (A, error)) Method[Q, A] {
+// NewAnonymousMethod is like [NewMethod], but processes that are not members may call run too.
+func NewAnonymousMethod[Q, A any](p *Port, name string, run func(context.Context, Q) (A, error)) Method[Q, A] {
 	m := Method[Q, A]{port: p, name: name, run: run}
-	p.register(name, registered{handler: m.answer, strangers: true})
+	p.register(name, registered{handler: m.answer, anonymous: true})
 	return m
 }
 
@@ -60,7 +59,8 @@ func (m Method[Q, A]) Call(ctx context.Context, member string, question Q) (A, e
 	return m.exchange(question, func(request []byte) ([]byte, error) { return m.port.Call(ctx, member, m.name, request) })
 }
 
-// CallBulk is Call for an answer so large that it would hold up other calls.
+// CallBulk is like Call on a connection of its own, for an answer so large that it would delay
+// other calls.
 func (m Method[Q, A]) CallBulk(ctx context.Context, member string, question Q) (A, error) {
 	if member == m.port.id {
 		return m.run(ctx, question)
@@ -68,7 +68,7 @@ func (m Method[Q, A]) CallBulk(ctx context.Context, member string, question Q) (
 	return m.callAlone(ctx, question, func(ctx context.Context) (net.Conn, error) { return m.port.dialMember(ctx, member, nil) })
 }
 
-// CallAddress runs the method, as a stranger, on whoever listens at an address.
+// CallAddress runs the method, as an anonymous peer, on whichever process listens at an address.
 func (m Method[Q, A]) CallAddress(ctx context.Context, address string, question Q) (A, error) {
 	return m.callAlone(ctx, question, func(ctx context.Context) (net.Conn, error) { return m.port.dial(ctx, address, hello{}) })
 }

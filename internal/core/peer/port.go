@@ -1,9 +1,9 @@
-// Package peer is the one port on which members talk to each other. It carries
-// the traffic of every Raft group, and calls from one member to another.
+// Package peer is the transport between members. One TCP port carries the traffic of every Raft
+// group, and remote calls from one member to another. It runs in every member.
 //
-// Members are named by id, and only this package knows their addresses, so a
-// member can move without a change to any group. Every connection opens with a
-// hello that names the cluster and the member meant; any other turns it away.
+// Members are named by id, and only this package knows their addresses, so a member can move
+// without a change to any Raft configuration. Every connection opens with a hello that names
+// the intended cluster and member, and any other listener refuses it.
 package peer
 
 import (
@@ -34,7 +34,7 @@ type Port struct {
 	log    *slog.Logger
 	book   addressBook
 
-	strangers strangers
+	anonymousConns anonymousConns
 
 	// ctx ends when the port closes, and every connection with it.
 	ctx   context.Context
@@ -51,12 +51,12 @@ type Port struct {
 	reach    map[string]Reach // by member
 }
 
-// Plain is the secure of a port without TLS.
+// Plain is the secure argument of [Serve] for a port without TLS.
 func Plain() *tls.Config { return nil }
 
-// Serve starts to accept peers on listener, as the member id that others reach
-// at advertise. Until [Port.Enter] it answers only strangers. If secure returns
-// a configuration, every connection is mutual TLS with it.
+// Serve starts to accept peers on listener, as the member id that others reach at advertise.
+// Until [Port.SetCluster] it answers only anonymous peers. If secure returns a configuration,
+// every connection is mutual TLS with it.
 func Serve(listener net.Listener, secure func() *tls.Config, id, advertise string, log *slog.Logger) *Port {
 	p := &Port{
 		id: id, advertise: advertise, listener: listener, secure: secure, log: log,
@@ -75,8 +75,8 @@ func Serve(listener net.Listener, secure func() *tls.Config, id, advertise strin
 // ID returns this member's id.
 func (p *Port) ID() string { return p.id }
 
-// Enter makes the port one of a cluster's.
-func (p *Port) Enter(cluster string) { p.cluster.Store(&cluster) }
+// SetCluster gives the port its cluster's id, after which it accepts that cluster's members.
+func (p *Port) SetCluster(cluster string) { p.cluster.Store(&cluster) }
 
 // Drain stops listening, and gives callers a moment to collect their answers and
 // hang up. A call that is cut off instead has an unknown outcome. Call it once.
@@ -109,7 +109,7 @@ func (p *Port) acceptLoop() {
 		default:
 			setAckTimeout(conn, ackTimeout)
 			conn = bind(p.ctx, p.secured(conn, tls.Server))
-			go p.admit(conn, p.strangers.add(conn))
+			go p.admit(conn, p.anonymousConns.add(conn))
 		}
 	}
 }
@@ -124,7 +124,7 @@ func (p *Port) secured(socket net.Conn, encrypt func(net.Conn, *tls.Config) *tls
 
 type tlsConn struct{ *tls.Conn }
 
-// Close sends no farewell, which could wait on a frozen peer.
+// Close skips TLS's close_notify, whose write could block on a frozen peer.
 func (c tlsConn) Close() error { return c.NetConn().Close() }
 
 // boundConn is a connection that closes when a context ends.

@@ -23,8 +23,8 @@ const (
 // it has forgotten its votes, and the entries that it acknowledged.
 func NewReplicaID(member string) string { return member + "/" + rand.Text()[:8] }
 
-// MemberOf returns the member that runs a replica. A founder's replicas have
-// the member's own id.
+// MemberOf returns the member that runs a replica. The replicas that were created at bootstrap
+// have their member's own id.
 func MemberOf[ID ~string](replica ID) string {
 	member, _, _ := strings.Cut(string(replica), "/")
 	return member

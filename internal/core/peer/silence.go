@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// silenceLimit is how long a peer that owes bytes may send none. A frozen
-	// or cut-off peer does not close its connections.
+	// silenceLimit is how long a peer may send nothing while a message or keep-alive is due. It
+	// is needed because a frozen or cut-off peer does not close its connections.
 	silenceLimit = 2 * time.Second
 	// ackTimeout is how long the kernel waits for a peer's machine to
 	// acknowledge data or a TCP keep-alive. It ends idle connections to a machine
@@ -16,14 +16,14 @@ const (
 	ackTimeout = 15 * time.Second
 )
 
-// impatientReader fails when no byte comes for silenceLimit, unless it is idle.
-type impatientReader struct {
+// timeoutReader fails when no byte comes for silenceLimit, unless it is idle.
+type timeoutReader struct {
 	conn net.Conn
 	// idle is set between two messages, and cleared by the first byte of the next.
 	idle atomic.Bool
 }
 
-func (r *impatientReader) Read(p []byte) (int, error) {
+func (r *timeoutReader) Read(p []byte) (int, error) {
 	var deadline time.Time
 	if !r.idle.Swap(false) {
 		deadline = time.Now().Add(silenceLimit)
@@ -38,16 +38,16 @@ func (r *impatientReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// requestConn is the accepting end of a Raft connection, on which requests and
-// answers alternate. Raft sets no deadline there, and reads a snapshot in its
-// main loop, which can hold no election meanwhile.
+// requestConn is the accepting end of a Raft connection, on which requests and answers
+// alternate. It adds the read deadline that Raft lacks: Raft reads a snapshot in its main loop,
+// so a stalled sender would block elections.
 type requestConn struct {
 	net.Conn
-	reader impatientReader
+	reader timeoutReader
 }
 
 func newRequestConn(conn net.Conn) *requestConn {
-	c := &requestConn{Conn: conn, reader: impatientReader{conn: conn}}
+	c := &requestConn{Conn: conn, reader: timeoutReader{conn: conn}}
 	c.reader.idle.Store(true)
 	return c
 }

@@ -38,7 +38,7 @@ func TestConnectionsThatHaveNotGreetedMakeRoom(t *testing.T) {
 	b.serveEcho()
 	portdtest.NoError(t, a.echo(t, "b"))
 
-	// These greet as strangers, and so would otherwise stay for many seconds.
+	// These greet anonymously, and so would otherwise stay for many seconds.
 	var conns []net.Conn
 	for range limit + extra {
 		conn := portdtest.Must(net.Dial("tcp", b.address()))(t)

@@ -139,7 +139,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	log := d.config.Log
 	port := peer.Serve(d.peers.listener, d.secrets.ClusterTLS, d.self.ID, d.self.PeerAddress, log)
 	defer port.Close()
-	door := bootstrap.NewDoor(bootstrap.Config{
+	bootstrapper := bootstrap.New(bootstrap.Config{
 		Self: d.self, Settings: d.config.settings(), Join: d.config.Join, Bootstrap: d.config.BootstrapExpect > 0,
 		Dir: d.dir, Port: port, Log: log,
 	})
@@ -147,7 +147,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	server := httpapi.New(httpapi.Config{
-		Registry: metrics, Obstacle: door.Obstacle, Secrets: d.secrets, Log: log,
+		Registry: metrics, Obstacle: bootstrapper.WaitReason, Secrets: d.secrets, Log: log,
 		Loopback: d.api.isLoopback(), Advertised: []string{d.api.advertise, d.peers.advertise, d.api.listen},
 	})
 	serve := sync.OnceFunc(func() {
@@ -171,7 +171,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		if len(d.config.Join) > 0 {
 			serve()
 		}
-		if err := door.Form(ctx); err != nil {
+		if err := bootstrapper.Form(ctx); err != nil {
 			fail(err)
 			drain()
 			return nil
@@ -185,9 +185,9 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	}
 	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Sets, parts.features.Autoscalers, parts.features.Services)
 	server.Attach(parts.features)
-	door.Admit(parts.features.Members)
+	bootstrapper.AcceptJoins(parts.features.Members)
 	serve()
-	go door.Announce(ctx)
+	go bootstrapper.Announce(ctx)
 	log.Info("serving", "address", d.Addr(), "peer-address", d.self.PeerAddress, "name", d.self.Name,
 		"data-dir", d.config.DataDir, "shards", len(parts.cluster.Shards()), "version", d.self.Version)
 

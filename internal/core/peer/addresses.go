@@ -10,8 +10,8 @@ import (
 type addressBook struct {
 	mu       sync.RWMutex
 	recorded map[string]string
-	// heard is what members have said of themselves since their record last
-	// changed. It wins: to record a move takes a quorum, which may need the
+	// heard has the addresses that members have announced since their record last changed. It
+	// overrides recorded, because recording a new address takes a quorum, which may need the
 	// member that moved.
 	heard map[string]string
 }

@@ -13,39 +13,40 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// steadyAfter is how long a replica must keep up before it is handed the lead
-// for the sake of balance alone. It keeps a member that crashes again and again
-// from taking its shards down with it each time.
+// steadyAfter is how long a replica must keep up before leadership moves to it only for
+// balance. Without the wait, a member in a crash loop would interrupt its shards at every
+// crash.
 const steadyAfter = 2 * time.Second
 
-// heirTimeout is how long a stopping member stays for its heir's election.
-const heirTimeout = 500 * time.Millisecond
+// successorTimeout is how long a stopping member waits for its successor to be elected.
+const successorTimeout = 500 * time.Millisecond
 
-// steerer moves the groups that this member leads toward the layout. Only the
-// loop uses it.
-type steerer struct {
+// reconciler changes the Raft configuration of the groups that this member leads, to match the
+// layout. Only the goroutine of [Members.Run] uses it.
+type reconciler struct {
 	members *Members
 	groups  map[cluster.Group]*history
 }
 
-// history is what a leader remembers of its group from the pass before.
+// history is what a leader remembers about its group from the previous pass.
 type history struct {
 	term, stored  uint64
 	caughtUpSince map[raft.ServerID]time.Time
 }
 
-func newSteerer(m *Members) *steerer {
-	return &steerer{members: m, groups: map[cluster.Group]*history{}}
+func newReconciler(m *Members) *reconciler {
+	return &reconciler{members: m, groups: map[cluster.Group]*history{}}
 }
 
-// steer takes at most one step in each group.
-func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Group]*shard.Shard) (answers survey, found urgency) {
+// reconcile makes at most one change in each of the led groups.
+func (s *reconciler) reconcile(ctx context.Context, layout Layout, led map[cluster.Group]*shard.Shard) (answers statuses, found urgency) {
 	for group, replica := range led {
-		if progress := replica.Progress(); s.groups[group] == nil || s.groups[group].term != progress.Term {
+		progress := replica.Progress()
+		if s.groups[group] == nil || s.groups[group].term != progress.Term {
 			s.groups[group] = &history{term: progress.Term, stored: progress.Stored}
 		}
 	}
-	answers = s.members.survey(ctx, layout.Members)
+	answers = s.members.pollStatus(ctx, layout.Members)
 	if answers.hasMissedProbe() {
 		found = unsettled
 	}
@@ -73,7 +74,7 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 			continue
 		}
 		found = busy
-		if next.action == handOver {
+		if next.action == transferLeadership {
 			delete(s.groups, group) // if it fails, do not try again at once
 		}
 		stepping.Go(func() { s.take(next, group, replica, layout) })
@@ -81,25 +82,26 @@ func (s *steerer) steer(ctx context.Context, layout Layout, led map[cluster.Grou
 	return answers, found
 }
 
-// observe judges each replica by the leader's log as it stood a pass ago, since
-// under load none is ever level with it.
-func (h *history) observe(group cluster.Group, answers survey, stored uint64) map[string]sighting {
-	seen, since := map[string]sighting{}, map[raft.ServerID]time.Time{}
+// observe decides which replicas have caught up. It compares each with the leader's log as of
+// the previous pass, because under load no follower ever has the leader's latest entry.
+func (h *history) observe(group cluster.Group, answers statuses, stored uint64) map[string]observedReplica {
+	seen, since := map[string]observedReplica{}, map[raft.ServerID]time.Time{}
 	for member, status := range answers {
 		r := status.Groups[group]
 		caughtUp := !status.Stopping && r.Progress.Term == h.term && r.Progress.Stored >= h.stored
 		if caughtUp {
-			if since[r.ID] = h.caughtUpSince[r.ID]; since[r.ID].IsZero() {
+			since[r.ID] = h.caughtUpSince[r.ID]
+			if since[r.ID].IsZero() {
 				since[r.ID] = time.Now()
 			}
 		}
-		seen[member] = sighting{id: r.ID, caughtUp: caughtUp, steady: caughtUp && time.Since(since[r.ID]) >= steadyAfter}
+		seen[member] = observedReplica{id: r.ID, caughtUp: caughtUp, steady: caughtUp && time.Since(since[r.ID]) >= steadyAfter}
 	}
 	h.stored, h.caughtUpSince = stored, since
 	return seen
 }
 
-func (s *steerer) take(next step, group cluster.Group, replica *shard.Shard, layout Layout) {
+func (s *reconciler) take(next step, group cluster.Group, replica *shard.Shard, layout Layout) {
 	var what string
 	var err error
 	switch next.action {
@@ -109,7 +111,7 @@ func (s *steerer) take(next step, group cluster.Group, replica *shard.Shard, lay
 		what, err = "giving a replica its vote", replica.Promote(next.replica)
 	case remove:
 		what, err = "removing a replica", replica.Remove(next.replica)
-	case handOver:
+	case transferLeadership:
 		what, err = "handing over the lead", replica.HandOver(next.replica)
 	default:
 		return
@@ -130,23 +132,23 @@ func (l Layout) nameOf(replica raft.ServerID) string {
 	return string(replica)
 }
 
-// StepDown hands each group that this member leads to the live voter that has
-// most of its log, and asks the others not to hand it any back. Call it once
-// [Members.Run] has returned.
+// StepDown transfers the leadership of each group that this member leads to the live voter with
+// the longest log. It also marks this member as stopping, so that others do not transfer any
+// back. Call it after [Members.Run] has returned.
 func (m *Members) StepDown(ctx context.Context) {
 	m.stopping.Store(true)
 	layout, _ := LayoutIn(m.Cluster.LocalMeta())
-	answers := m.survey(ctx, layout.Members)
+	answers := m.pollStatus(ctx, layout.Members)
 
 	var handing sync.WaitGroup
 	for group, replica := range m.Cluster.Replicas() {
-		if heir := answers.heir(group, replica); heir != "" && replica.Leading() {
+		if successor := answers.successor(group, replica); successor != "" && replica.Leading() {
 			handing.Go(func() {
-				if err := replica.HandOver(heir); err != nil {
+				if err := replica.HandOver(successor); err != nil {
 					m.Log.Warn("handing over the lead failed", "group", group.String(), "error", err)
 				}
-				// The heir may need this member's vote.
-				for began := time.Now(); replica.Leader() == "" && time.Since(began) < heirTimeout; {
+				// Stay until the election is over, as the successor may need this member's vote.
+				for began := time.Now(); replica.Leader() == "" && time.Since(began) < successorTimeout; {
 					time.Sleep(time.Millisecond)
 				}
 			})
@@ -155,11 +157,12 @@ func (m *Members) StepDown(ctx context.Context) {
 	handing.Wait()
 }
 
-func (s survey) heir(group cluster.Group, replica *shard.Shard) raft.ServerID {
+func (s statuses) successor(group cluster.Group, replica *shard.Shard) raft.ServerID {
 	var best replicaStatus
 	for _, r := range replica.Replicas() {
 		status := s[peer.MemberOf(r.ID)]
-		if candidate := status.Groups[group]; r.Voter && candidate.ID == r.ID && !status.Stopping && candidate.Progress.Stored > best.Progress.Stored {
+		candidate := status.Groups[group]
+		if r.Voter && candidate.ID == r.ID && !status.Stopping && candidate.Progress.Stored > best.Progress.Stored {
 			best = candidate
 		}
 	}

@@ -1,5 +1,7 @@
-// Package bootstrap puts a member into an empty data directory: as a cluster of
-// one, as one of several founders, or as a newcomer to a cluster that exists.
+// Package bootstrap initializes an empty data directory, so that a new member has a cluster to
+// belong to. The member starts a cluster of one, bootstraps a cluster together with the other
+// initial members, or joins a cluster that exists. It runs in a member as it starts, and in the
+// command that restores a backup. Afterwards it answers other processes that ask to join.
 package bootstrap
 
 import (
@@ -22,7 +24,7 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Settings are fixed when a cluster is created, and its founders must agree on them.
+// Settings are fixed when a cluster is created. Its initial members must agree on them.
 type Settings struct {
 	Shards   int `json:"shards"`
 	Replicas int `json:"replicas"`
@@ -30,28 +32,28 @@ type Settings struct {
 	Ranges []api.Range `json:"ranges"`
 }
 
-// charter is all that a new cluster starts from. Founders that have the same
-// one make the same files.
-type charter struct {
+// genesis is the initial state of a new cluster. Members that have the same genesis create
+// identical replicas.
+type genesis struct {
 	Layout member.Layout `json:"layout"`
 	Ranges []api.Range   `json:"ranges"`
 }
 
-// newCharter names the cluster by a hash of the rest, so that founders who
-// differ in anything cannot take each other for peers.
-func newCharter(founders []member.Member, settings Settings) charter {
-	c := charter{Layout: member.NewLayout(founders, settings.Shards, settings.Replicas), Ranges: settings.Ranges}
+// newGenesis derives the cluster's id from a hash of the members and settings. Members that
+// disagree on any of them get different ids, and so refuse each other's connections.
+func newGenesis(members []member.Member, settings Settings) genesis {
+	c := genesis{Layout: member.NewLayout(members, settings.Shards, settings.Replicas), Ranges: settings.Ranges}
 	hash := sha256.Sum256(c.encode())
 	c.Layout.ID = fmt.Sprintf("%x", hash[:8])
 	return c
 }
 
-func (c charter) encode() []byte {
+func (c genesis) encode() []byte {
 	encoded, _ := json.Marshal(c) // strings and numbers cannot fail
 	return encoded
 }
 
-func (c charter) establish(dir *datadir.Dir, self member.Member) error {
+func (c genesis) initialize(dir *datadir.Dir, self member.Member) error {
 	var meta raftfsm.FSM
 	meta.Execute(time.Time{}, lease.FirstRanges(c.Ranges))
 	shards := make([]*raftfsm.FSM, len(c.Layout.Holders))
@@ -59,20 +61,20 @@ func (c charter) establish(dir *datadir.Dir, self member.Member) error {
 		shards[i] = new(raftfsm.FSM)
 	}
 	identity := identityIn(c.Layout, self)
-	identity.Charter = c.encode()
-	return establish(dir, identity, c.Layout, &meta, shards)
+	identity.Genesis = c.encode()
+	return initialize(dir, identity, c.Layout, &meta, shards)
 }
 
-// Alone makes a new cluster of one that starts from the given states. Its
-// member gets its name and addresses when it is first started.
+// Alone makes a new cluster of one that starts from the given states. Its member gets its name
+// and addresses when it is first started.
 func Alone(dir *datadir.Dir, meta *raftfsm.FSM, shards []*raftfsm.FSM, replicas int) error {
 	id, err := dir.MemberID()
 	if err != nil {
 		return err
 	}
 	self := member.Member{ID: id, SupportedLevel: member.SupportedLevel}
-	layout := newCharter([]member.Member{self}, Settings{Shards: len(shards), Replicas: replicas}).Layout
-	return establish(dir, identityIn(layout, self), layout, meta, shards)
+	layout := newGenesis([]member.Member{self}, Settings{Shards: len(shards), Replicas: replicas}).Layout
+	return initialize(dir, identityIn(layout, self), layout, meta, shards)
 }
 
 func identityIn(layout member.Layout, self member.Member) datadir.Identity {
@@ -82,8 +84,9 @@ func identityIn(layout member.Layout, self member.Member) datadir.Identity {
 	}
 }
 
-// establish makes a founder's replicas, having given meta the layout and the shards their ranges.
-func establish(dir *datadir.Dir, identity datadir.Identity, layout member.Layout, meta *raftfsm.FSM, shards []*raftfsm.FSM) error {
+// initialize writes the layout into meta and the ranges into the shards, and then creates the
+// replicas that an initial member should hold.
+func initialize(dir *datadir.Dir, identity datadir.Identity, layout member.Layout, meta *raftfsm.FSM, shards []*raftfsm.FSM) error {
 	meta.Execute(time.Time{}, layout.Overwrite(meta.View()))
 	for _, state := range shards {
 		state.Execute(time.Time{}, lease.RangeTable(meta.View()))
@@ -111,17 +114,17 @@ func establish(dir *datadir.Dir, identity datadir.Identity, layout member.Layout
 	})
 }
 
-func replicaIDs(founders []string) []raft.ServerID {
-	ids := make([]raft.ServerID, len(founders))
-	for i, id := range founders {
+func replicaIDs(members []string) []raft.ServerID {
+	ids := make([]raft.ServerID, len(members))
+	for i, id := range members {
 		ids[i] = raft.ServerID(id)
 	}
 	return ids
 }
 
-// enter makes the directory of a member that has been admitted. It starts with
-// an empty replica of the meta group, and learns from there what else to hold.
-func enter(dir *datadir.Dir, layout member.Layout, self member.Member) error {
+// initializeJoined fills the data directory of a member that has joined a cluster. The member
+// starts with an empty replica of the meta group, and learns from that which shards to hold.
+func initializeJoined(dir *datadir.Dir, layout member.Layout, self member.Member) error {
 	identity := identityIn(layout, self)
 	identity.Replicas[cluster.Meta.String()] = peer.NewReplicaID(self.ID)
 	return dir.Create(identity, func(state string) error { return shard.CreateEmpty(cluster.Meta.Dir(state)) })
