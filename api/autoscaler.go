@@ -49,6 +49,7 @@ type AutoscalerStatus struct {
 }
 
 // Normalize checks a request, fills in its defaults, and clears what is read-only.
+// It leaves a schedule's cron expression and time zone for the member to check.
 func (a *Autoscaler) Normalize() error {
 	a.UID, a.Status, a.Events, a.Version = "", AutoscalerStatus{}, nil, ""
 	a.Sync.FixedInterval.Seconds = cmp.Or(a.Sync.FixedInterval.Seconds, new(30))

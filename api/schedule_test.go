@@ -1,100 +1,18 @@
 package api_test
 
 import (
-	"sort"
 	"testing"
 	"time"
 
 	"github.com/portd/portd/api"
 )
 
-func instant(t *testing.T, text string) time.Time {
-	t.Helper()
-	parsed, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return parsed
-}
-
-func periodOf(startCron string, duration time.Duration, zone string) api.SchedulePolicy {
-	return api.SchedulePolicy{ActivePeriod: api.ActivePeriod{StartCron: startCron, Duration: api.Duration(duration), Timezone: zone}}
-}
-
-// activeStretches runs a clock for two days from midnight UTC, and returns when
-// the schedule is active, in UTC, as "DAY FIRST - DAY LAST".
-func activeStretches(t *testing.T, schedule api.SchedulePolicy, date string) (stretches []string) {
-	t.Helper()
-	const step, length = 300, 48 * 3600 // in seconds; no stretch or gap is shorter than a step
-	start, first := instant(t, date+"T00:00:00Z"), 0
-	at := func(second int) time.Time { return start.Add(time.Duration(second) * time.Second) }
-	active := func(second int) bool { return 0 <= second && second < length && schedule.ActiveAt(at(second)) }
-	for second, was := -step, false; second < length; second += step {
-		if active(second+step) == was {
-			continue
-		}
-		change := second + sort.Search(step, func(i int) bool { return active(second+i) != was })
-		if was = !was; was {
-			first = change
-		} else {
-			stretches = append(stretches, at(first).Format("02 15:04:05 - ")+at(change-1).Format("02 15:04:05"))
-		}
-	}
-	return stretches
-}
-
-func TestScheduleIsActive(t *testing.T) {
-	const berlin = "Europe/Berlin" // goes to summer time on 2027-03-28, and back on 2027-10-31, at 01:00 UTC
-	within := func(schedule api.SchedulePolicy) api.SchedulePolicy {
-		schedule.Between = api.Between{Start: instant(t, "2027-01-04T19:30:00+01:00"), End: instant(t, "2027-01-05T18:15:00Z")}
-		return schedule
-	}
-	for name, test := range map[string]struct {
-		schedule api.SchedulePolicy
-		date     string
-		want     []string
-	}{
-		"always":           {api.SchedulePolicy{}, "2027-01-04", []string{"04 00:00:00 - 05 23:59:59"}},
-		"without a cron":   {within(periodOf("", time.Hour, "")), "2027-01-04", []string{"04 18:30:00 - 05 18:15:00"}},
-		"without duration": {within(periodOf("0 18 * * *", 0, "")), "2027-01-04", []string{"04 18:30:00 - 05 18:15:00"}},
-		"daily":            {periodOf("0 18 * * *", time.Hour, ""), "2027-01-04", []string{"04 17:58:30 - 04 19:00:00", "05 17:58:30 - 05 19:00:00"}},
-		"cut by between":   {within(periodOf("0 18 * * *", time.Hour, "")), "2027-01-04", []string{"04 18:30:00 - 04 19:00:00", "05 17:58:30 - 05 18:15:00"}},
-		"from last week":   {periodOf("0 18 * * FRI", 60*time.Hour, ""), "2027-01-04", []string{"04 00:00:00 - 04 06:00:00"}},
-		"either day field": {periodOf("0 6 5 * 1", time.Hour, ""), "2027-01-04", []string{"04 05:58:30 - 04 07:00:00", "05 05:58:30 - 05 07:00:00"}},
-		"Sunday as 7":      {periodOf("0 6 * * 7", time.Hour, ""), "2027-01-03", []string{"03 05:58:30 - 03 07:00:00"}},
-		"never":            {periodOf("0 0 1 7 *", time.Hour, ""), "2027-01-04", nil},
-
-		"into summer time":   {periodOf("0 18 * * *", time.Hour, berlin), "2027-03-27", []string{"27 16:58:30 - 27 18:00:00", "28 15:58:30 - 28 17:00:00"}},
-		"out of summer time": {periodOf("0 18 * * *", time.Hour, berlin), "2027-10-30", []string{"30 15:58:30 - 30 17:00:00", "31 16:58:30 - 31 18:00:00"}},
-		"across the change":  {periodOf("0 22 * * 6", 8*time.Hour, berlin), "2027-03-27", []string{"27 20:58:30 - 28 05:00:00"}},
-		"just after it":      {periodOf("30 3 * * 0", 10*time.Minute, berlin), "2027-03-27", []string{"28 01:28:30 - 28 01:40:00"}},
-		"a skipped time":     {periodOf("30 2 * * *", time.Hour, berlin), "2027-03-27", []string{"27 01:28:30 - 27 02:30:00", "28 01:28:30 - 28 02:30:00"}},
-		"skipped and short":  {periodOf("30 1,2 * * 0", 10*time.Minute, berlin), "2027-03-27", []string{"28 00:28:30 - 28 00:40:00", "28 01:28:30 - 28 01:40:00"}},
-		"a repeated time":    {periodOf("30 2 * * 0", 10*time.Minute, berlin), "2027-10-30", []string{"31 00:28:30 - 31 00:40:00", "31 01:28:30 - 31 01:40:00"}},
-		"skipped, westward":  {periodOf("30 2 * * 0", time.Hour, "America/New_York"), "2027-03-13", []string{"14 07:28:30 - 14 08:30:00"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			checkFault(t, scaledBy(scheduleOf(test.schedule)).Normalize(), "")
-			same(t, activeStretches(t, test.schedule, test.date), test.want)
-		})
-	}
-}
-
 func TestScheduleRules(t *testing.T) {
-	noon := instant(t, "2027-01-04T12:00:00Z")
+	noon := time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
 	with := func(schedule api.SchedulePolicy) *api.Autoscaler { return scaledBy(scheduleOf(schedule)) }
-	const period = "policy.schedule.activePeriod"
 	faults{
 		{"policy.schedule.between.end", with(api.SchedulePolicy{Between: api.Between{Start: noon, End: noon}})},
-		{period + ".startCron", with(periodOf("0 0 18 * * *", time.Hour, ""))},
-		{period + ".startCron", with(periodOf("@daily", time.Hour, ""))},
-		{period + ".startCron", with(periodOf("60 * * * *", time.Hour, ""))},
-		{period + ".startCron", with(periodOf("*/0 * * * *", time.Hour, ""))},
-		{period + ".startCron", with(periodOf("TZ=UTC 0 18 * *", time.Hour, ""))},
-		{period + ".duration", with(periodOf("0 18 * * *", -time.Hour, ""))},
-		{period + ".timezone", with(periodOf("", 0, "Europe/Nowhere"))},
-		{period + ".timezone", with(periodOf("", 0, "Local"))},
+		{"policy.schedule.activePeriod.duration", with(api.SchedulePolicy{ActivePeriod: api.ActivePeriod{Duration: api.Duration(-time.Hour)}})},
 		{"policy.schedule.policy.type", scaledBy(api.Policy{Type: api.PolicySchedule, Schedule: &api.SchedulePolicy{}})},
 	}.check(t)
 }

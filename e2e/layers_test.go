@@ -19,7 +19,7 @@ var leaves = []string{"internal/address", "internal/durable", "internal/retry", 
 // allowed has, for each part of the tree, the other parts that it may import.
 var allowed = map[string][]string{
 	"cmd/portd":          {"internal/cli"},
-	"internal/cli":       {"internal/server", "internal/core", "internal/node", "client", "api"},
+	"internal/cli":       {"internal/server", "internal/fleet/autoscale/schedule", "internal/core", "internal/node", "client", "api"},
 	"internal/server":    {"internal/fleet", "internal/core", "shard", "raftfsm", "bitmap", "api"},
 	"internal/fleet":     {"internal/core", "shard", "raftfsm", "bitmap", "api"},
 	"internal/core":      {"shard", "raftfsm", "bitmap", "api"},
@@ -114,7 +114,7 @@ func listPackages(t *testing.T) (packages []goPackage) {
 // Package testing is not among them, because hashicorp/raft imports it.
 func TestDaemonLinksNoTestTools(t *testing.T) {
 	t.Parallel()
-	for _, linked := range strings.Fields(must(portdtest.Go("list", "-pgo=off", "-deps", module+"cmd/portd"))(t)) {
+	for _, linked := range linkedBy(t, "cmd/portd") {
 		if within(linked,
 			"net/http/httptest", module+harness, module+benchmarks,
 			"pgregory.net/rapid", "github.com/google/go-cmp", "github.com/stretchr/testify", "github.com/anishathalye/porcupine",
@@ -123,4 +123,18 @@ func TestDaemonLinksNoTestTools(t *testing.T) {
 			t.Errorf("portd links %s", linked)
 		}
 	}
+}
+
+// Users' programs link what client does. Only a member and portd apply evaluate schedules.
+func TestClientLinksNeitherCronNorZones(t *testing.T) {
+	t.Parallel()
+	for _, heavy := range []string{"github.com/netresearch/go-cron", "time/tzdata"} {
+		portdtest.Equal(t, "portd links "+heavy, slices.Contains(linkedBy(t, "cmd/portd"), heavy), true)
+		portdtest.Equal(t, "client links "+heavy, slices.Contains(linkedBy(t, "client"), heavy), false)
+	}
+}
+
+func linkedBy(t *testing.T, pkg string) []string {
+	t.Helper()
+	return strings.Fields(must(portdtest.Go("list", "-pgo=off", "-deps", module+pkg))(t))
 }

@@ -68,6 +68,8 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		once(buffer(2, 1, 9)):     "policy.buffer.minReplicas",
 		once(webhook("hooks/up")): "policy.webhook.url",
 		once(`"type":"Chain","chain":[{}` + strings.Repeat(",{}", 5000) + `]`): "policy.chain has more than 256 entries",
+
+		once(`"type":"Schedule","schedule":{"activePeriod":{"timezone":"Mars"},"policy":{` + buffer(2, 0, 9) + `}}`): "policy.schedule.activePeriod.timezone",
 	} {
 		for _, method := range []string{http.MethodPut, http.MethodPatch} {
 			portdtest.Fails(t, portdtest.ErrorOf(portdtest.Call[api.Autoscaler](m.Client, method, "/v1/autoscalers/lobby", body)), api.ErrInvalid, want)

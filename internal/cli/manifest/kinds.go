@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/fleet/autoscale/schedule"
 )
 
 // object is a pointer to a struct that embeds the API's type of one kind.
@@ -112,6 +113,13 @@ type autoscalerObject struct{ api.Autoscaler }
 
 func (a *autoscalerObject) name() string     { return a.Name }
 func (*autoscalerObject) ranges() []rangeUse { return nil }
+
+func (a *autoscalerObject) Normalize() error {
+	if err := a.Autoscaler.Normalize(); err != nil {
+		return err
+	}
+	return schedule.Check(&a.Autoscaler)
+}
 
 func (a *autoscalerObject) put(ctx context.Context, c *client.Client) (err error) {
 	a.Autoscaler, err = c.PutAutoscaler(ctx, a.Autoscaler)

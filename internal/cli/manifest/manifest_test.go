@@ -90,6 +90,8 @@ func TestErrorsNameFileDocumentAndField(t *testing.T) {
 		autoscaler + "{type: Schedule, schedule: {between: {end: soon}}}":  "policy.schedule.between.end is not valid",
 		autoscaler + "&p {type: Schedule, schedule: {policy: *p}}":         "is nested too deeply",
 		autoscaler + "{type: Chain, chain: &c [{chain: *c}, {chain: *c}]}": "is nested too deeply",
+
+		autoscaler + "{type: Schedule, schedule: {activePeriod: {startCron: daily}, policy: {type: Webhook, webhook: {url: 'http://a'}}}}": "policy.schedule.activePeriod.startCron",
 	} {
 		err := new(Manifest).Read("f.yaml", strings.NewReader(plainYAML+"---\n"+text))
 		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml: document 3") || !strings.Contains(err.Error(), says) {

@@ -9,6 +9,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/fleet/autoscale/schedule"
 	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
@@ -91,7 +92,7 @@ func (a *Autoscalers) List(ctx context.Context, page api.Page) (api.List[api.Aut
 
 // Put creates or replaces an autoscaler, and has it run. It keeps its uid, status and events.
 func (a *Autoscalers) Put(ctx context.Context, wanted api.Autoscaler) (api.Autoscaler, error) {
-	if err := wanted.Normalize(); err != nil {
+	if err := normalize(&wanted); err != nil {
 		return api.Autoscaler{}, err
 	}
 	return a.update(ctx, wanted.Name, func(object.Stored[record]) (api.Autoscaler, error) { return wanted, nil })
@@ -105,10 +106,17 @@ func (a *Autoscalers) Patch(ctx context.Context, name string, merge func(api.Aut
 		}
 		merged, err := merge(show(present))
 		if err == nil {
-			err = merged.Normalize()
+			err = normalize(&merged)
 		}
 		return merged, err
 	})
+}
+
+func normalize(a *api.Autoscaler) error {
+	if err := a.Normalize(); err != nil {
+		return err
+	}
+	return schedule.Check(a)
 }
 
 // Delete removes an autoscaler. Its set keeps the replicas that it has.

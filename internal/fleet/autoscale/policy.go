@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/fleet/autoscale/schedule"
 )
 
 // errInactive is no failure: the policy has nothing to say at this time.
@@ -57,7 +58,7 @@ func (s situation) decide(ctx context.Context, policy *api.Policy) (r result, er
 	case api.PolicyList:
 		r, err = s.decideCapacity(api.ByList, policy.List)
 	case api.PolicySchedule:
-		if !policy.Schedule.ActiveAt(s.now) {
+		if !schedule.ActiveAt(policy.Schedule, s.now) {
 			return result{}, errInactive
 		}
 		r, err = s.decide(ctx, &policy.Schedule.Policy)
