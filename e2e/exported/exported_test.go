@@ -7,6 +7,7 @@ import (
 	"go/types"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,79 +16,75 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
+const module = "github.com/portd/portd/"
+
 var add = flag.Bool("add", false, "add what is newly exported to api.txt")
 
-// What bitmap, raftfsm and shard export may change freely.
-var public = []string{"api", "client"}
-
-func TestTheExportedAPIHasOnlyGrown(t *testing.T) {
-	var present []string
-	for _, name := range public {
-		present = append(present, describe(load(t, "github.com/portd/portd/"+name))...)
+func TestThePromisedAPIHasOnlyGrown(t *testing.T) {
+	imports := newImporter()
+	api, client := portdtest.Must(imports.Import(module+"api"))(t), portdtest.Must(imports.Import(module+"client"))(t)
+	s := surface{api: api, seen: map[types.Object]bool{}}
+	for _, name := range client.Scope().Names() {
+		s.add(client.Scope().Lookup(name))
 	}
+	for _, mention := range mentions(t) {
+		s.addMention(t, mention)
+	}
+
 	promised := slices.Collect(strings.Lines(string(portdtest.Must(os.ReadFile("api.txt"))(t))))
 	if *add {
-		promised = slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, present))))
+		promised = slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, s.lines))))
 		portdtest.NoError(t, os.WriteFile("api.txt", []byte(strings.Join(promised, "")), 0o600))
 	}
-	for _, line := range promised {
-		if !slices.Contains(present, line) {
-			t.Errorf("programs may rely on this, and it has changed or gone: %s", line)
-		}
-	}
-	for _, line := range present {
+	for _, line := range s.lines {
 		if !slices.Contains(promised, line) {
 			t.Errorf("this is new; if it is to stay for good, run the test with -args -add: %s", line)
 		}
 	}
+
+	// A promise holds even if the manual no longer shows the name.
+	for _, name := range api.Scope().Names() {
+		s.add(api.Scope().Lookup(name))
+		s.addMethods(api.Scope().Lookup(name), token.IsExported)
+	}
+	for _, line := range promised {
+		if !slices.Contains(s.lines, line) {
+			t.Errorf("programs may rely on this, and it has changed or gone: %s", line)
+		}
+	}
 }
 
-func load(t *testing.T, path string) *types.Package {
-	return portdtest.Must(importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+func newImporter() types.Importer {
+	return importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		file, err := portdtest.Go("list", portdtest.RaceFlag(), "-export", "-f", "{{.Export}}", path)
 		if err != nil {
 			return nil, err
 		}
 		return os.Open(strings.TrimSpace(file))
-	}).Import(path))(t)
+	})
 }
 
-// parameterName matches the name before a type in a signature, which no caller depends on.
-var parameterName = regexp.MustCompile(`(\(|, )[a-z_]\w* `)
+// A mention is a name of package api, perhaps with one of its methods.
+type mention struct{ file, name, method string }
 
-func describe(p *types.Package) (lines []string) {
-	say := func(what string, of types.Type) {
-		text := types.TypeString(of, (*types.Package).Name)
-		lines = append(lines, p.Name()+"."+what+" "+parameterName.ReplaceAllString(text, "$1")+"\n")
-	}
-	for _, name := range p.Scope().Names() {
-		object := p.Scope().Lookup(name)
-		named, isNamed := object.Type().(*types.Named)
-		if !object.Exported() {
-			continue
-		}
-		if _, isType := object.(*types.TypeName); !isType || !isNamed {
-			say(name, object.Type())
-			continue
-		}
-		if structure, ok := named.Underlying().(*types.Struct); ok {
-			say(name+" is", types.NewStruct(nil, nil))
-			for field := range structure.Fields() {
-				if field.Exported() {
-					say(name+"."+field.Name(), field.Type())
-				}
+var (
+	anyName    = regexp.MustCompile(`\bapi\.([A-Z]\w*)(?:\.([A-Z]\w*))?`)
+	linkedName = regexp.MustCompile(`\[\*?` + anyName.String() + `\]`)
+)
+
+// mentions returns the names in the manual, in the examples, and in the links of client's comments.
+func mentions(t *testing.T) (found []mention) {
+	for glob, pattern := range map[string]*regexp.Regexp{
+		"README.md": anyName, "docs/*.md": anyName, "examples/*/*.go": anyName, "client/*.go": linkedName,
+	} {
+		for _, file := range portdtest.Must(filepath.Glob("../../" + glob))(t) {
+			if strings.HasSuffix(file, "_test.go") {
+				continue
 			}
-		} else {
-			say(name+" is", named.Underlying())
-		}
-		onValue := types.NewMethodSet(named)
-		for method := range types.NewMethodSet(types.NewPointer(named)).Methods() {
-			if m := method.Obj(); m.Exported() {
-				if say("(*"+name+")."+m.Name(), m.Type()); onValue.Lookup(p, m.Name()) != nil {
-					say(name+"."+m.Name(), m.Type())
-				}
+			for _, match := range pattern.FindAllStringSubmatch(string(portdtest.Must(os.ReadFile(file))(t)), -1) {
+				found = append(found, mention{file, match[1], match[2]})
 			}
 		}
 	}
-	return lines
+	return found
 }
