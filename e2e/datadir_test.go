@@ -91,7 +91,7 @@ func removeAll(t *testing.T, path string) {
 	}
 }
 
-func TestNewerFormatIsRefusedAndLeftIntact(t *testing.T) {
+func TestOtherFormatsAreRefusedAndLeftIntact(t *testing.T) {
 	m := serve(t)
 	must(m.Allocate("n1", "a", dynamic))(t)
 	m.Stop()
@@ -100,7 +100,10 @@ func TestNewerFormatIsRefusedAndLeftIntact(t *testing.T) {
 	replaceInFile(t, identity, `"format": `, `"format": 99`)
 	failsToStart(t, m, m.DataDir, "newer portd", "upgrade")
 
-	replaceInFile(t, identity, `"format": 99`, `"format": `)
+	replaceInFile(t, identity, `"format": 992`, `"format": 1`)
+	failsToStart(t, m, m.DataDir, "format 1", "no release")
+
+	replaceInFile(t, identity, `"format": 1`, `"format": 2`)
 	m.Restart()
 	equal(t, "leases", keysOf(must(m.Leases(""))(t)), []string{"n1 a"})
 }

@@ -17,9 +17,6 @@ import (
 // so unlisted files are left over from a crash.
 
 func (c *Cluster) openReplicas(identity datadir.Identity) error {
-	if err := c.config.Dir.Upgrade(); err != nil {
-		return err
-	}
 	var opening errgroup.Group
 	for _, group := range c.groups {
 		opening.Go(func() error {

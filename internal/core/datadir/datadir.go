@@ -32,7 +32,6 @@ type Dir struct {
 
 	mu       sync.Mutex
 	identity *Identity // nil while the directory is empty
-	outdated bool      // it is stored under an older format
 	// unlabelled has the groups whose directories had no owner file.
 	unlabelled []string
 }

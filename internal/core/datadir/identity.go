@@ -14,8 +14,7 @@ import (
 	"github.com/portd/portd/internal/durable"
 )
 
-// format is the version of the layout and of member.json. 2 added the replicas'
-// journals, which a replica of format 1 gets when it is opened.
+// format is the version of the layout and of member.json. The first release wrote 2.
 const format = 2
 
 const identityFile = "member.json"
@@ -83,19 +82,6 @@ func (d *Dir) Update(change func(*Identity)) error {
 	return nil
 }
 
-// Upgrade marks the directory as of this version's format, so that older ones
-// refuse it. Call it before a replica is opened.
-func (d *Dir) Upgrade() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.outdated {
-		return nil
-	}
-	err := writeIdentity(d.State(), *d.identity)
-	d.outdated = err != nil
-	return err
-}
-
 func writeIdentity(state string, identity Identity) error {
 	member, err := json.Marshal(identity)
 	if err != nil {
@@ -125,7 +111,9 @@ func (d *Dir) readIdentity() error {
 		return fmt.Errorf("%s is damaged: %w", path, err)
 	case stored.Checksum != crc32.ChecksumIEEE(member.Bytes()):
 		return fmt.Errorf("%s is damaged: it does not match its checksum, and must not be edited", path)
+	case stored.Format < format:
+		return fmt.Errorf("%s has format %d, which no release of portd wrote; this one reads format %d", path, stored.Format, format)
 	}
-	d.identity, d.outdated = identity, stored.Format < format
+	d.identity = identity
 	return nil
 }
