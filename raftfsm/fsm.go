@@ -34,8 +34,8 @@ type FSM struct {
 	epoch uint64
 
 	// These are derived from live, and so are in no View or snapshot.
-	timers  *btree.BTreeG[timer]
-	ranking *btree.BTreeG[rank]
+	timers *btree.BTreeG[timer]
+	index  *index
 	// everywhere has the reserved numbers, for the tables of all nodes.
 	everywhere *bitmap.Set
 	// wasReserved is a copy of everywhere as of the last change to all nodes.
@@ -63,7 +63,7 @@ var _ raft.FSM = (*FSM)(nil)
 func (f *FSM) lock() {
 	f.mu.Lock()
 	if f.timers == nil {
-		f.timers, f.ranking, f.everywhere, f.watchers = newTimers(), newRanking(), new(bitmap.Set), watchers{}
+		f.timers, f.index, f.everywhere, f.watchers = newTimers(), newIndex(), new(bitmap.Set), watchers{}
 		f.noteReserved()
 	}
 }

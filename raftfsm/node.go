@@ -46,10 +46,8 @@ type node struct {
 	// The rest is derived. All copies of a node share its ports, so in a View
 	// they show the present, and are only advice.
 	ports *ports.Table
-	// rank is its entry among the placeable nodes, if it has one.
-	rank rank
-	// roomVersion is that of RoomTopic("") when the node last gained room.
-	roomVersion uint64
+	// listing is nil without a spec. It is not for Views.
+	listing *listing
 	// noted is its standing when it was last settled.
 	noted api.Standing
 	epoch uint64
@@ -106,7 +104,7 @@ func (f *FSM) settle(n *node) {
 	case n.deadline == 0:
 		f.setDeadline(n, f.live.clock+forgetAfter)
 	}
-	f.rerank(n)
+	f.reindex(n)
 	f.noteStanding(n)
 	if n.gone && n.marks[ports.Cooling].Len()+n.marks[ports.Busy].Len() == 0 {
 		f.live.nodes.Delete(n.name)

@@ -2,84 +2,11 @@ package raftfsm
 
 import (
 	"cmp"
-	"iter"
 	"math"
-
-	"github.com/tidwall/btree"
+	"slices"
 
 	"github.com/portd/portd/api"
 )
-
-// rank is a node's entry in the order that placements walk, which spares them
-// a look at every node. The zero rank is none.
-type rank struct {
-	virtual bool
-	leases  int
-	node    string
-}
-
-func newRanking() *btree.BTreeG[rank] {
-	return btree.NewBTreeGOptions(func(a, b rank) bool {
-		if a.virtual != b.virtual {
-			return b.virtual
-		}
-		return cmp.Or(cmp.Compare(a.leases, b.leases), cmp.Compare(a.node, b.node)) < 0
-	}, btree.Options{NoLocks: true})
-}
-
-// slots returns how many more leases the node's capacity allows.
-func (n *node) slots() int {
-	if n.spec == nil || n.spec.Capacity == nil {
-		return math.MaxInt
-	}
-	return *n.spec.Capacity - n.leases.Len()
-}
-
-func (f *FSM) rerank(n *node) {
-	var next rank
-	if n.isVirtual() || n.isReady() && !n.spec.Cordoned && !n.spec.Draining && n.slots() > 0 {
-		next = rank{n.isVirtual(), n.leases.Len(), n.name}
-	}
-	if next == n.rank {
-		return
-	}
-	if n.rank != (rank{}) {
-		f.ranking.Delete(n.rank)
-	}
-	if n.rank = next; next != (rank{}) {
-		f.ranking.Set(next)
-	}
-}
-
-// ranked yields the real, or the virtual, nodes that take placements, best first.
-func ranked(ranking *btree.BTreeG[rank], virtual bool, scheduling api.Scheduling) iter.Seq[rank] {
-	return func(yield func(rank) bool) {
-		more := true
-		ascend := func(least, most int) {
-			ranking.Ascend(rank{virtual: virtual, leases: least}, func(r rank) bool {
-				if r.virtual != virtual || r.leases > most {
-					return false
-				}
-				more = yield(r)
-				return more
-			})
-		}
-		if scheduling == api.Distributed {
-			ascend(0, math.MaxInt)
-			return
-		}
-		// Down by the number of leases, but within each up by name.
-		for above := math.MaxInt; more; {
-			var next rank
-			ranking.Descend(rank{virtual: virtual, leases: above}, func(r rank) bool { next = r; return false })
-			if next == (rank{}) || next.virtual != virtual {
-				return
-			}
-			ascend(next.leases, next.leases)
-			above = next.leases
-		}
-	}
-}
 
 // Demand is a number of placements that are alike.
 type Demand struct {
@@ -128,17 +55,17 @@ type Candidate struct {
 const maxRoom = 1 << 20
 
 // Offer returns the shard's candidates for a demand. Commits go on between one
-// node and the next, so it may miss room that is made meanwhile.
+// node and the next, so it may miss room that is made meanwhile: [Advisor.RoomSince]
+// tells of that, given a version from before the offer.
 func (a Advisor) Offer(demand Demand) Offer {
 	f := a.f
 	f.lock()
 	offer := Offer{Invalid: f.live.ranges.checkNames(demand.Ports)}
-	ranking := f.ranking.Copy()
 	f.mu.Unlock()
 	if offer.Invalid != nil {
 		return offer
 	}
-	offer.Real = f.candidates(demand, ranked(ranking, false, demand.Scheduling), demand.Scheduling)
+	offer.Real = f.candidates(&demand, realClasses...)
 	if len(offer.Real) > 0 {
 		return offer
 	}
@@ -147,9 +74,50 @@ func (a Advisor) Offer(demand Demand) Offer {
 	}
 	if demand.Overflow {
 		offer.EmptyRoom = f.emptyRoom(demand.Ports)
-		offer.Virtual = f.candidates(demand, ranked(ranking, true, api.Packed), api.Packed)
+		demand.Scheduling = api.Packed
+		offer.Virtual = f.candidates(&demand, virtualSpec(demand.Selector).class())
 	}
 	return offer
+}
+
+// candidates returns the best of some classes, best first, and enough for the whole demand if there are.
+func (f *FSM) candidates(demand *Demand, classes ...class) (best []Candidate) {
+	var found []Candidate
+	for _, c := range classes {
+		found = append(found, f.search(c, demand)...)
+	}
+	slices.SortFunc(found, demand.compare)
+
+	wanted, offered := demand.Count, map[string]bool{}
+	for _, candidate := range found {
+		if offered[candidate.Node] { // it changed during the search, and was found twice
+			continue
+		}
+		offered[candidate.Node] = true
+		best = append(best, candidate)
+		wanted -= demand.metBy(candidate)
+		if wanted <= 0 {
+			break
+		}
+	}
+	return best
+}
+
+// compare orders candidates as [bestFirst] orders ranks.
+func (d *Demand) compare(a, b Candidate) int {
+	byLeases := cmp.Compare(a.Leases, b.Leases)
+	if d.Scheduling != api.Distributed {
+		byLeases = -byLeases
+	}
+	return cmp.Or(byLeases, cmp.Compare(a.Node, b.Node))
+}
+
+// metBy returns how many of the demand's placements a candidate is counted on for.
+func (d *Demand) metBy(candidate Candidate) int {
+	if d.Scheduling == api.Distributed { // which may well put each on a node of its own
+		return 1
+	}
+	return candidate.Room
 }
 
 // obstacles counts the real nodes by what keeps a demand off them, given that none fits.
@@ -166,50 +134,34 @@ func (v *View) obstacles(demand *Demand) map[Obstacle]int {
 // awaitsSync reports whether some node's obstacle to a demand is [AwaitingSync].
 func (f *FSM) awaitsSync(demand *Demand) bool {
 	f.lock()
-	needsSync := f.live.needsSync
-	f.mu.Unlock()
-	return needsSync && f.View().obstacles(demand)[AwaitingSync] > 0
-}
-
-func (f *FSM) candidates(demand Demand, ranks iter.Seq[rank], scheduling api.Scheduling) (found []Candidate) {
-	wanted := demand.Count
-	for r := range ranks {
-		candidate := f.probe(r, &demand)
-		if candidate.Room == 0 {
-			continue
-		}
-		found = append(found, candidate)
-		// Distributed may well put each on a node of its own.
-		if scheduling == api.Distributed {
-			wanted--
-		} else {
-			wanted -= candidate.Room
-		}
-		if wanted <= 0 {
-			break
-		}
-	}
-	return found
-}
-
-// probe looks at one node, which may have changed or gone since it was ranked. It has no Room if it is no candidate.
-func (f *FSM) probe(r rank, demand *Demand) Candidate {
-	f.lock()
 	defer f.mu.Unlock()
-	n, known := f.live.nodes.Get(r.node)
-	if !known || n.isVirtual() != r.virtual || f.live.obstacleOn(n, demand.Selector, demand.Set) != "" {
-		return Candidate{}
+	if !f.live.needsSync {
+		return false
 	}
-	return Candidate{
-		Node: n.name, Address: n.spec.Address, Leases: n.leases.Len(),
-		Room: f.room(n, demand.Ports), AnySet: demand.Set == "" || n.spec.Sets == nil,
+	for _, c := range realClasses {
+		traits := append(c.traits(demand.Selector, demand.Set), trait{class: c, needsSync: true})
+		for l := range f.index.rarest(traits) {
+			f.index.looks++
+			if f.live.obstacleOn(f.lookUp(l.name), demand.Selector, demand.Set) == AwaitingSync {
+				return true
+			}
+		}
 	}
+	return false
 }
 
 func (f *FSM) emptyRoom(entries []api.Port) int {
 	f.lock()
 	defer f.mu.Unlock()
 	return f.room(f.newNode(""), entries)
+}
+
+// slots returns how many more leases the node's capacity allows.
+func (n *node) slots() int {
+	if n.spec == nil || n.spec.Capacity == nil {
+		return math.MaxInt
+	}
+	return *n.spec.Capacity - n.leases.Len()
 }
 
 // room returns how many times entries fit on a node, at most. It is exact for 0.

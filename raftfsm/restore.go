@@ -37,7 +37,7 @@ func (f *FSM) Restore(snapshot io.ReadCloser) error {
 // adopt makes a view that nobody shares the live state, having derived from it
 // all that is not stored.
 func (f *FSM) adopt(view *View) (err error) {
-	derived := FSM{timers: newTimers(), ranking: newRanking(), everywhere: view.buildEverywhere()}
+	derived := FSM{live: *view, timers: newTimers(), index: newIndex(), everywhere: view.buildEverywhere()}
 	view.everywhere = view.buildEverywhere()
 	for name, n := range view.nodes.Scan {
 		if n.ports, err = n.buildPorts(); err != nil {
@@ -46,15 +46,15 @@ func (f *FSM) adopt(view *View) (err error) {
 		n.ports.Everywhere = derived.everywhere
 		view.leaseCount += n.leases.Len()
 		derived.armAll(n)
-		derived.rerank(n)
-		n.noted = n.standing()
+		derived.reindex(n)
+		view.setStanding(n, n.standing(), n.standingVersion)
 	}
 	for key, at := range view.alarms.Scan {
 		derived.timers.Set(timer{at: at, kind: alarmTimer, id: key})
 	}
 	f.lock()
 	defer f.mu.Unlock()
-	f.live, f.frozen, f.epoch, f.timers, f.ranking, f.everywhere = *view, nil, 0, derived.timers, derived.ranking, derived.everywhere
+	f.live, f.frozen, f.epoch, f.timers, f.index, f.everywhere = *view, nil, 0, derived.timers, derived.index, derived.everywhere
 	f.roomEverywhere = view.roomChanges
 	f.noteReserved()
 	f.logRoomOnAllNodes()

@@ -14,7 +14,7 @@ type RoomChanges struct {
 	Version uint64 `json:"version"`
 	// Everywhere says that any node may have room. Nodes is then empty.
 	Everywhere bool `json:"everywhere,omitzero"`
-	// Nodes has each node once, and only real ones that take placements now.
+	// Nodes has each node once, and only real ones that take placements now, the latest to gain room first.
 	Nodes []NodeRoom `json:"nodes,omitempty"`
 }
 
@@ -41,10 +41,9 @@ func (a Advisor) RoomSince(version uint64) RoomChanges {
 	if changes.Everywhere {
 		return changes
 	}
-	for _, n := range f.live.nodes.Scan {
-		if n.roomVersion > version && f.live.obstacleOn(n, nil, "") == "" && !n.isVirtual() {
-			changes.Nodes = append(changes.Nodes, NodeRoom{Node: n.name, Labels: n.spec.Labels, Sets: n.spec.admittedSets(), AnySet: n.spec.Sets == nil})
-		}
+	for l := range f.index.room.since(version) {
+		f.index.looks++
+		changes.Nodes = append(changes.Nodes, NodeRoom{Node: l.name, Labels: l.spec.Labels, Sets: l.spec.admittedSets(), AnySet: l.spec.Sets == nil})
 	}
 	return changes
 }
@@ -60,13 +59,18 @@ func (s *nodeSpec) admittedSets() (sets []string) {
 }
 
 // madeRoom notes a change to n that could help a request which did not fit.
+// If the change is a new spec, n must have been settled.
 func (f *FSM) madeRoom(n *node) {
 	f.watchers.wake(RoomTopic(n.name))
-	if n.isReady() {
-		f.live.roomChanges++
-		n.roomVersion = f.live.roomChanges
-		f.watchers.wake(RoomTopic(""))
+	if !n.isReady() {
+		return
 	}
+	f.live.roomChanges++
+	// A node that takes no placements now makes room again when it starts to.
+	if n.takesPlacements() && !f.live.NodeNeedsSync(n.name) {
+		f.index.room.record(&n.listing.room, f.live.roomChanges)
+	}
+	f.watchers.wake(RoomTopic(""))
 }
 
 // madeRoomEverywhere notes a change that could help a request on any node.

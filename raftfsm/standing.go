@@ -1,7 +1,9 @@
 package raftfsm
 
 import (
+	"encoding/binary"
 	"iter"
+	"slices"
 
 	"github.com/portd/portd/api"
 )
@@ -19,17 +21,46 @@ func (n *node) standing() api.Standing {
 func (f *FSM) noteStanding(n *node) {
 	if now := n.standing(); now != n.noted {
 		f.live.standingChanges++
-		n.noted, n.standingVersion = now, f.live.standingChanges
+		f.live.setStanding(n, now, f.live.standingChanges)
 		f.watchers.wake(StandingsTopic())
 	}
 }
 
+func (v *View) setStanding(n *node, standing api.Standing, version uint64) {
+	v.standingOrder.Delete(standingKey(n.standingVersion, n.name))
+	n.noted, n.standingVersion = standing, version
+	if standing != (api.Standing{}) {
+		v.standingOrder.Set(standingKey(version, n.name), n.name)
+	}
+}
+
+// standingKey sorts by version. It has the name too, as nodes from different shards of a backup may share a version.
+func standingKey(version uint64, node string) string {
+	return string(binary.BigEndian.AppendUint64(nil, version)) + node
+}
+
 // Standings yields, in order, the standing of each registered node that sorts
 // after a name and has changed since [StandingsTopic] had a version. For all, give "" and 0.
+// With a version, it looks only at the nodes that have changed.
 func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
 	return func(yield func(api.Standing) bool) {
-		v.nodes.Ascend(successor(after), func(_ string, n *node) bool {
-			return n.standingVersion <= since || n.noted == api.Standing{} || yield(n.noted)
+		if since == 0 {
+			v.nodes.Ascend(successor(after), func(_ string, n *node) bool { return n.noted == api.Standing{} || yield(n.noted) })
+			return
+		}
+		var changed []string
+		v.standingOrder.Ascend(standingKey(since+1, ""), func(_, name string) bool {
+			if name > after {
+				changed = append(changed, name)
+			}
+			return true
 		})
+		slices.Sort(changed)
+		for _, name := range changed {
+			n, _ := v.nodes.Get(name)
+			if !yield(n.noted) {
+				return
+			}
+		}
 	}
 }

@@ -76,3 +76,31 @@ func TestANodesSetsAdmitOnlyTheirServers(t *testing.T) {
 		}
 	}
 }
+
+func TestStandingsSinceAVersionAreThoseThatDiffer(t *testing.T) {
+	forSeeds(t, 2, func(t *testing.T, w *workload) {
+		f := newFleet(t, w)
+		for step := range 200 {
+			before := f.fsm.View()
+			since, unchanged := before.Version(raftfsm.StandingsTopic()), slices.Collect(before.Standings("", 0))
+			for range 3 {
+				after(f.fsm, w.duration(), f.command())
+				now := slices.Collect(f.fsm.View().Standings("", 0))
+				unchanged = slices.DeleteFunc(unchanged, func(s api.Standing) bool { return !slices.Contains(now, s) })
+			}
+			if step%20 == 0 {
+				f.fsm = restarted(t, f.fsm)
+			}
+			from := oneOf(w, "", f.node())
+			var want []api.Standing
+			for standing := range f.fsm.View().Standings(from, 0) {
+				if !slices.Contains(unchanged, standing) {
+					want = append(want, standing)
+				}
+			}
+			got := slices.Collect(f.fsm.View().Standings(from, since))
+			same(t, "the standings that changed", got, want)
+			same(t, "those of the earlier view", slices.Collect(before.Standings("", since)), nil)
+		}
+	})
+}

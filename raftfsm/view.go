@@ -21,6 +21,8 @@ type View struct {
 	kindVersions btree.Map[string, uint64]
 	// alarms has, under the key of a record, when its alarm rings.
 	alarms btree.Map[string, time.Duration]
+	// standingOrder has the names of the registered nodes, by when their standing last changed. It is derived.
+	standingOrder btree.Map[string, string]
 	// reservations has the holder of each number that is held on every node.
 	// everywhere, which may be nil, has those numbers, and is replaced when they change.
 	reservations btree.Map[uint16, string]
@@ -48,6 +50,7 @@ func (v *View) share() *View {
 	shared.records = *v.records.Copy()
 	shared.kindVersions = *v.kindVersions.Copy()
 	shared.alarms = *v.alarms.Copy()
+	shared.standingOrder = *v.standingOrder.Copy()
 	shared.reservations = *v.reservations.Copy()
 	shared.synced = *v.synced.Copy()
 	return &shared

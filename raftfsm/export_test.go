@@ -1,0 +1,68 @@
+package raftfsm
+
+// Looks returns how many nodes the advice that work asks for looks at.
+func (f *FSM) Looks(work func()) int {
+	before := f.index.looks
+	work()
+	return f.index.looks - before
+}
+
+// Shortlists returns how many shortlists are kept, and the length of the longest.
+func (f *FSM) Shortlists() (kept, longest int) {
+	for _, list := range f.index.shortlists {
+		longest = max(longest, list.ranks.Len())
+	}
+	return len(f.index.shortlists), longest
+}
+
+// IndexSize returns how much the index has of the nodes, apart from its shortlists.
+func (f *FSM) IndexSize() (size int) {
+	x := f.index
+	for c, ranks := range x.rankings {
+		size += ranks.Len() + len(c.virtual)
+	}
+	for _, t := range []timeline{x.changes, x.room} {
+		for range t.since(0) {
+			size++
+		}
+	}
+	return size + len(x.byTrait) + f.live.standingOrder.Len()
+}
+
+// PanickingExceptAt returns a copy of the view that panics at a look at any node but one.
+func (v *View) PanickingExceptAt(name string) *View {
+	trapped := v.share()
+	for other := range v.nodes.Scan {
+		if other != name {
+			trapped.nodes.Set(other, nil)
+		}
+	}
+	return trapped
+}
+
+// OfferOfEveryNode returns the candidate that each node is for a demand, in the
+// order of their names. It does not use the index.
+func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
+	offer.Invalid, offer.Obstacles = f.live.ranges.checkNames(demand.Ports), map[Obstacle]int{}
+	for name, n := range f.live.nodes.Scan {
+		obstacle, room := f.live.obstacleOn(n, demand.Selector, demand.Set), f.room(n, demand.Ports)
+		if obstacle == "" && room == 0 {
+			obstacle = PortsNotFree
+		}
+		if obstacle != "" {
+			if !n.gone && !n.isVirtual() {
+				offer.Obstacles[obstacle]++
+			}
+			continue
+		}
+		candidate := Candidate{Node: name, Address: n.spec.Address, Leases: n.leases.Len(), Room: room}
+		candidate.AnySet = f.live.obstacleOn(n, demand.Selector, "a set that no node names") == "" || demand.Set == ""
+		if n.isVirtual() {
+			offer.Virtual = append(offer.Virtual, candidate)
+		} else {
+			offer.Real = append(offer.Real, candidate)
+		}
+	}
+	offer.EmptyRoom = f.emptyRoom(demand.Ports)
+	return offer
+}
