@@ -75,13 +75,13 @@ func TestNextAgentReportsReady(t *testing.T) {
 func TestMissingProcessesAreUnhealthy(t *testing.T) {
 	f := newFleet(t)
 	f.put(gameSet(lobby, 2))
-	first := f.agent(`echo $PPID > "$PORTD_SERVER.keeper"; ` + play)
+	first := f.agent(`echo $PPID > "$PORTD_SERVER.supervisor"; ` + play)
 	servers := f.await(lobby, 2, api.ServerReady)
 	f.claim()
 	first.Kill()
 	// As after a power cut, no exit status is left. One has lost its directory too.
 	for _, s := range servers {
-		portdtest.NoError(t, syscall.Kill(must(strconv.Atoi(f.file(s.Name+".keeper")))(t), syscall.SIGKILL))
+		portdtest.NoError(t, syscall.Kill(must(strconv.Atoi(f.file(s.Name+".supervisor")))(t), syscall.SIGKILL))
 		awaitExit(t, f.pidOf(s))
 	}
 	portdtest.NoError(t, os.RemoveAll(f.serverDirs()[0]))

@@ -14,8 +14,8 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// noteKeeper is a script that notes the process id of its keeper.
-const noteKeeper = `echo $PPID > "$PORTD_SERVER.keeper"; `
+// noteSupervisor is a script that notes the process id of its supervisor.
+const noteSupervisor = `echo $PPID > "$PORTD_SERVER.supervisor"; `
 
 func (f *fleet) number(file string) int { return must(strconv.Atoi(f.file(file)))(f.t) }
 
@@ -77,24 +77,24 @@ var hidingPlaces = map[string]string{
 	"a child with another limit":       `prlimit --locks=unlimited: sleep 600 &`,
 }
 
-func TestWholeTreeEndsBeforeTheLeaseWhenItsKeeperIsKilled(t *testing.T) {
+func TestWholeTreeEndsBeforeTheLeaseWhenItsSupervisorIsKilled(t *testing.T) {
 	for name, script := range hidingPlaces {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
 			portdtest.Program(t, "setsid")
 			portdtest.Program(t, "prlimit")
 			f.put(withGrace(gameSet(lobby, 2), time.Hour))
-			script := noteKeeper + script + ` echo $! > "$PORTD_SERVER.child"; ` + play
+			script := noteSupervisor + script + ` echo $! > "$PORTD_SERVER.child"; ` + play
 			agent := f.agent(script)
 			servers := f.await(lobby, 2, api.ServerReady)
 			children := []int{f.watched(servers[0].Name + ".child"), f.watched(servers[1].Name + ".child")}
 
-			portdtest.NoError(t, syscall.Kill(f.number(servers[0].Name+".keeper"), syscall.SIGKILL))
+			portdtest.NoError(t, syscall.Kill(f.number(servers[0].Name+".supervisor"), syscall.SIGKILL))
 			f.awaitGone(servers[0])
 			portdtest.Equal(t, "which are alive", []bool{isAlive(children[0]), isAlive(children[1])}, []bool{false, true})
 
 			agent.Kill()
-			portdtest.NoError(t, syscall.Kill(f.number(servers[1].Name+".keeper"), syscall.SIGKILL))
+			portdtest.NoError(t, syscall.Kill(f.number(servers[1].Name+".supervisor"), syscall.SIGKILL))
 			f.agent(script)
 			f.awaitGone(servers[1])
 			portdtest.Equal(t, "it is alive after the next agent", isAlive(children[1]), false)
@@ -141,11 +141,11 @@ func TestAgentTakesOverFromTheReleasedOne(t *testing.T) {
 	wantAnswer(t, match)
 }
 
-// As under sudo or "su -", the game has neither the variable nor the limit, and its parent dies with the keeper.
-func TestProcessThatHasLostItsMarkEndsWhenItsKeeperIsKilled(t *testing.T) {
+// As under sudo or "su -", the game has neither the variable nor the limit, and its parent dies with the supervisor.
+func TestProcessThatHasLostItsMarkEndsWhenItsSupervisorIsKilled(t *testing.T) {
 	f := newFleet(t)
 	f.put(withGrace(gameSet(lobby, 1), time.Hour))
-	f.agent(noteKeeper + portdtest.Program(t, "prlimit") + ` --locks=unlimited: env -i sh -c 'echo $$ > game; exec sleep 600'; exit $?`)
+	f.agent(noteSupervisor + portdtest.Program(t, "prlimit") + ` --locks=unlimited: env -i sh -c 'echo $$ > game; exec sleep 600'; exit $?`)
 	s := f.await(lobby, 1, api.ServerStarting)[0]
 	game := f.watched("game")
 	portdtest.Eventually(t, func() error {
@@ -154,7 +154,7 @@ func TestProcessThatHasLostItsMarkEndsWhenItsKeeperIsKilled(t *testing.T) {
 		}
 		return nil
 	})
-	portdtest.NoError(t, syscall.Kill(f.number(s.Name+".keeper"), syscall.SIGKILL))
+	portdtest.NoError(t, syscall.Kill(f.number(s.Name+".supervisor"), syscall.SIGKILL))
 	f.awaitGone(s)
 	portdtest.Equal(t, "it is alive", isAlive(game), false)
 }

@@ -120,6 +120,6 @@ func keepCommand() *cobra.Command {
 		Use:    supervisor.Verb + " DIR",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE:   work(func(_ *cobra.Command, args []string) error { return supervisor.Keep(supervisor.Dir(args[0])) }),
+		RunE:   work(func(_ *cobra.Command, args []string) error { return supervisor.Supervise(supervisor.Dir(args[0])) }),
 	}
 }

@@ -1,5 +1,5 @@
-// Package durable changes files so that a crash leaves the old state or the
-// new, and a change that has returned survives a power cut.
+// Package durable changes files so that a crash leaves the old state or the new, and a change
+// that has returned survives a power cut. It runs in members, commands and balancers.
 package durable
 
 import (

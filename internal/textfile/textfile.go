@@ -1,4 +1,5 @@
-// Package textfile reads text as editors and shells save it.
+// Package textfile reads text as editors and shells save it: UTF-8 or UTF-16, with or without a
+// byte order mark. It runs in commands and members, wherever a user supplies text.
 package textfile
 
 import (

@@ -1,5 +1,5 @@
-// Package tick lines up the periodic work of a process. To wake from idle costs
-// more than most of that work does, so all of it should fall due together.
+// Package tick aligns the periodic work of a member, so that it all falls due at the same
+// instants. Waking an idle process costs more than most of that work does.
 package tick
 
 import "time"

@@ -1,4 +1,5 @@
-// Package version names this build of portd.
+// Package version names this build of portd, for portd version and for what a member reports
+// about itself.
 package version
 
 import "runtime/debug"

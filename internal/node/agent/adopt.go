@@ -9,7 +9,8 @@ import (
 	"github.com/portd/portd/internal/node/launch"
 )
 
-// adopt syncs the leases of running servers, and frees those in the way that have ended since the backup.
+// adopt asks the cluster to adopt the leases of running servers. Where the ports are held by a
+// lease that ended after the backup was taken, it frees that lease and tries again.
 func (a *agent) adopt(ctx context.Context, leases []api.Lease) error {
 	for again := len(leases) > 0; again; {
 		answer, err := a.Client.Sync(ctx, api.SyncRequest{Node: a.Node.Name, Leases: leases})
@@ -35,7 +36,8 @@ func (a *agent) adopt(ctx context.Context, leases []api.Lease) error {
 	return nil
 }
 
-// evict frees the holder of a refused lease's ports, if that has ended since the backup.
+// evict frees the lease that holds a refused lease's ports, if that lease ended after the
+// backup was taken. It reports whether the sync is worth repeating.
 func (a *agent) evict(ctx context.Context, holderID string, refused api.Lease) (evicted bool, _ error) {
 	if holderID == "" {
 		return false, nil
@@ -47,15 +49,17 @@ func (a *agent) evict(ctx context.Context, holderID string, refused api.Lease) (
 		_, err = a.Client.Free(ctx, api.FreeRequest{Node: holder.Node, ID: holder.ID, Serial: &holder.Serial})
 		return true, err
 	}
-	// Unless it is a service, it has just ended, as when a neighbouring agent has freed it.
+	// No lease has that id. Either the holder is a service, or its lease has just ended, as
+	// when another agent on this node has freed it.
 	return !strings.HasPrefix(holderID, api.ServicePrefix), nil
 }
 
-// hasEnded reports whether a lease is that of a server which would be in the state directory if it ran.
+// hasEnded reports whether a lease is that of a server whose set uses this state directory, and
+// whose process is not running.
 func (a *agent) hasEnded(leaseID string) bool {
 	set, name, ok := parseLeaseID(leaseID)
 	if !ok || set == a.Set && a.records.has(name) {
 		return false
 	}
-	return exists(a.state.of(set).dir()) && !a.state.of(set).keeper(name).Running()
+	return exists(a.state.of(set).dir()) && !a.state.of(set).supervisorDir(name).Running()
 }

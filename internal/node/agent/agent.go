@@ -1,9 +1,10 @@
-// Package agent runs one command for each server that a set has on a node.
+// Package agent implements portd agent, which runs one command for each server that a set has
+// on a node. It runs on a user's machine, and talks to the cluster through the client.
 //
-// The node's leases say what should run, and the state directory what does. Each
-// server has a goroutine that makes the two agree. An agent holds nothing else
-// that matters, so it can be killed at any moment: its processes run on, under
-// their keepers, and the next agent takes them over.
+// The node's leases say what should run, and the state directory says what does. Each server
+// has a goroutine that reconciles the two. The agent keeps no other state that matters, so it
+// can be killed at any moment: the servers keep running under their supervisors, and the next
+// agent takes them over.
 package agent
 
 import (
@@ -24,10 +25,10 @@ import (
 type Config struct {
 	// Client should try each member once, and not retry.
 	Client *client.Client
-	// Addrs are the members that the processes are told of.
+	// Addrs are the members' addresses, which the processes get in PORTD_ADDR.
 	Addrs []string
-	// Node is normalized, and has a HeartbeatTTL. That is registered, and so are
-	// the Address, Labels, Capacity and Ranges that it has.
+	// Node must be normalized and have a HeartbeatTTL. The agent registers that TTL, and
+	// whichever of Address, Labels, Capacity and Ranges are set.
 	Node api.Node
 	// Set is a normalized name. The set need not exist yet.
 	Set string
@@ -42,26 +43,27 @@ type Config struct {
 
 type agent struct {
 	Config
-	state   state
-	sockets *socketTable
-	pace    pace
-	records records
-	// foreign are the sockets that other programs had at the last restore.
+	state        state
+	sockets      *socketTable
+	crashBackoff crashBackoff
+	records      records
+	// foreign holds the sockets that other programs had bound when the cluster was last restored.
 	foreign atomic.Pointer[sockets]
 
-	// joining lets one goroutine at a time look for a new cluster, and joins counts those found.
+	// joining serializes join. joins counts the changes of cluster that join has handled, so
+	// that a reader can tell that its answer may be from the previous cluster.
 	joining sync.Mutex
 	joins   atomic.Int64
-	// cluster is the id of the one that knows the servers. It is guarded by joining.
+	// cluster is the id of the cluster that knows of this agent's servers. It is guarded by joining.
 	cluster string
 	// warned says that the command's unknown placeholders have been logged.
 	warned atomic.Bool
-	// complained is when a failure was last logged, in Unix seconds.
-	complained atomic.Int64
+	// lastWarning is when a failure was last logged, in Unix seconds.
+	lastWarning atomic.Int64
 }
 
-// Run works until the context ends, and leaves the processes running. It waits
-// for a cluster that is down, and fails only if it cannot begin.
+// Run runs the agent until the context ends, and leaves the processes running. It waits for a
+// cluster that is down, and fails only if it cannot start.
 func Run(ctx context.Context, config Config) (err error) {
 	a := &agent{Config: config, sockets: newSocketTable("/proc")}
 	if _, err := a.sockets.read(); err != nil && !a.SelfReady {
@@ -104,9 +106,9 @@ func (a *agent) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := roster{agent: a, servers: map[string]*server{}, finished: make(chan *server)}
+	r := serverManager{agent: a, servers: map[string]*server{}, finished: make(chan *server)}
 	defer r.running.Wait()
-	r.running.Go(func() { a.beat(ctx) })
+	r.running.Go(func() { a.sendHeartbeats(ctx) })
 	r.running.Go(func() { a.keepBusy(ctx) })
 	r.run(ctx, names)
 	return nil
@@ -127,7 +129,7 @@ func (a *agent) retry(ctx context.Context, what string, step func() error) error
 			return nil
 		}
 		if ctx.Err() == nil {
-			a.complain(what, err)
+			a.warn(what, err)
 		}
 		if !pauses.Wait(ctx) {
 			return context.Cause(ctx)
@@ -135,12 +137,14 @@ func (a *agent) retry(ctx context.Context, what string, step func() error) error
 	}
 }
 
-// complaintSeconds keeps an outage from logging a line for every server and try.
-const complaintSeconds = 10
+// warningSeconds is the least time between two warnings, so that an outage does not log a line
+// for every server and try.
+const warningSeconds = 10
 
-func (a *agent) complain(what string, err error) {
+func (a *agent) warn(what string, err error) {
 	now := time.Now().Unix()
-	if last := a.complained.Load(); now-last >= complaintSeconds && a.complained.CompareAndSwap(last, now) {
+	last := a.lastWarning.Load()
+	if now-last >= warningSeconds && a.lastWarning.CompareAndSwap(last, now) {
 		a.Log.Warn("cannot "+what+", and will try again", "error", err)
 	}
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/portd/portd/internal/retry"
 )
 
-// An agent's complete sync vouches for the whole machine, but it knows only the
-// leases of servers. Other programs, such as portd run, may use ports that were
-// granted after the backup. The agent has those marked busy, which keeps picks
-// off them, and lets their owners have them adopted.
+// After a restore, an agent's complete sync lets its node grant ports again, but the agent
+// knows only the leases of servers. Other programs, such as portd run, may be using ports that
+// were granted after the backup. The agent marks those ports busy, so that portd does not pick
+// them and their owners can still have their leases adopted.
 
 const (
 	// busyInterval is well within the five minutes for which a port stays busy.
 	busyInterval = time.Minute
-	// placeholderTTL ends the placeholder of an agent that is killed.
+	// placeholderTTL frees the placeholder lease of markBusy if the agent is killed.
 	placeholderTTL = api.Duration(time.Minute)
 )
 
@@ -33,7 +33,8 @@ func (s sockets) outside(leases []api.Lease) sockets {
 	return slices.DeleteFunc(slices.Clone(s), held.bind)
 }
 
-// protectForeign keeps picks off those of other programs' sockets that are in a range of the node.
+// protectForeign marks as busy the ports of other programs' sockets that lie in one of the
+// node's ranges.
 func (a *agent) protectForeign(ctx context.Context, node api.Node, foreign sockets) error {
 	var spans api.PortList
 	for r, err := range a.Client.Ranges(ctx) {
@@ -53,7 +54,7 @@ func (a *agent) protectForeign(ctx context.Context, node api.Node, foreign socke
 	return a.markBusy(ctx, foreign)
 }
 
-// keepBusy marks the foreign sockets again, for as long as they stay bound.
+// keepBusy renews the busy marks of the foreign sockets for as long as they stay bound.
 func (a *agent) keepBusy(ctx context.Context) {
 	for retry.Sleep(ctx, busyInterval) {
 		_ = a.retry(ctx, "mark ports as busy", func() error { return a.renewBusy(ctx) })
@@ -74,9 +75,10 @@ func (a *agent) renewBusy(ctx context.Context) error {
 	return a.markBusy(ctx, still)
 }
 
-// markBusy marks the sockets that no lease holds. A sync does that to the ports
-// that it reports under the id of a lease with other ports, here an empty
-// placeholder. A lease that held them, however briefly, would pass for a new owner.
+// markBusy marks the bound ports that no lease holds as busy. The API has no call for that, but
+// a sync marks the ports that it reports under the id of a lease with different ports, so
+// markBusy creates an empty placeholder lease. Allocating the ports instead, however briefly,
+// would make their real owners think they had lost them.
 func (a *agent) markBusy(ctx context.Context, bound sockets) error {
 	var leases []api.Lease
 	for lease, err := range a.Client.Leases(ctx, api.LeaseFilter{Node: a.Node.Name}) {

@@ -9,8 +9,8 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// join finds out whether the cluster is the one that knows the servers.
-// Another one, restored from a backup or made anew, is told what runs here.
+// join checks whether the cluster is the one that knows of the servers. If it is a different
+// one, restored from a backup or newly created, join tells it what runs here.
 func (a *agent) join(ctx context.Context) error {
 	a.joining.Lock()
 	defer a.joining.Unlock()
@@ -18,7 +18,7 @@ func (a *agent) join(ctx context.Context) error {
 	if err != nil || a.cluster == cluster.ID {
 		return err
 	}
-	// Whatever was read until the end of this is out of date.
+	// Anything that was read before this function returns may be out of date.
 	defer a.joins.Add(1)
 	if a.cluster != "" {
 		a.Log.Warn("this is another cluster than before", "before", a.cluster, "now", cluster.ID)
@@ -27,15 +27,16 @@ func (a *agent) join(ctx context.Context) error {
 			return err
 		}
 	}
-	// The node must be ready by its sync, or its unclaimed servers are replaced then.
-	beat, err := a.Client.Heartbeat(ctx, a.Node.Name)
+	// Send a heartbeat first: if the node is not ready when it syncs, its unclaimed servers are
+	// replaced.
+	heartbeat, err := a.Client.Heartbeat(ctx, a.Node.Name)
 	if err != nil {
 		return err
 	}
-	if beat.NeedsSync {
+	if heartbeat.NeedsSync {
 		err = a.syncNode(ctx)
 	} else {
-		err = a.syncMatches(ctx)
+		err = a.syncClaimed(ctx)
 	}
 	if err != nil {
 		return err
@@ -56,9 +57,10 @@ func (a *agent) running(set string) (map[string]record, error) {
 	return running, err
 }
 
-// syncMatches tells a cluster that grants already of the agent's matches.
-// No other server is worth a lease that no set owns.
-func (a *agent) syncMatches(ctx context.Context) error {
+// syncClaimed reports this agent's protected servers, such as claimed ones, to a cluster that
+// already grants ports on the node. Other servers are not worth keeping under a lease that no
+// set owns.
+func (a *agent) syncClaimed(ctx context.Context) error {
 	running, err := a.running(a.Set)
 	if err != nil {
 		return err
@@ -66,17 +68,17 @@ func (a *agent) syncMatches(ctx context.Context) error {
 	if err := a.restoreStates(ctx, a.Set, running); err != nil {
 		return err
 	}
-	var matches []api.Lease
+	var claimed []api.Lease
 	for _, stored := range running {
 		if stored.State.Protected() {
-			matches = append(matches, stored.Lease)
+			claimed = append(claimed, stored.Lease)
 		}
 	}
-	return a.adopt(ctx, matches)
+	return a.adopt(ctx, claimed)
 }
 
-// syncNode tells a restored cluster of the servers of every set in the state
-// directory. If the node has no other sets, it then grants again.
+// syncNode reports the servers of every set in the state directory to a restored cluster. If
+// the node is in no other set, the sync is complete, and the node grants ports again.
 func (a *agent) syncNode(ctx context.Context) error {
 	sets, err := a.state.sets()
 	if err != nil {
@@ -124,7 +126,8 @@ func (a *agent) syncNode(ctx context.Context) error {
 	return err
 }
 
-// restoreStates reports the running servers that must not be claimed: matches, and those that are being stopped.
+// restoreStates reports the running servers that must not be claimed: those that are Allocated,
+// and those that are being stopped.
 func (a *agent) restoreStates(ctx context.Context, set string, running map[string]record) error {
 	for name, stored := range running {
 		if stored.State != api.ServerAllocated && stored.State != api.ServerShutdown {
@@ -137,7 +140,8 @@ func (a *agent) restoreStates(ctx context.Context, set string, running map[strin
 	return nil
 }
 
-// reportMissing keeps claims from the servers that have ended since the backup.
+// reportMissing marks the servers that have ended since the backup as Unhealthy, so that they
+// are not claimed.
 func (a *agent) reportMissing(ctx context.Context, set string) error {
 	for s, err := range a.Client.Servers(ctx, set, api.ServerFilter{Node: a.Node.Name}) {
 		if err == nil && s.State.Serving() && a.hasEnded(api.ServerLeaseID(set, s.Name)) {
@@ -150,7 +154,8 @@ func (a *agent) reportMissing(ctx context.Context, set string) error {
 	return nil
 }
 
-// changeState leaves alone a server that portd does not know, or that is further on.
+// changeState reports a server's state. It is no error if portd does not know the server, or
+// has it in a later state.
 func (a *agent) changeState(ctx context.Context, set, name string, state api.ServerState) error {
 	_, err := a.Client.ChangeServer(ctx, set, name, api.ServerChange{State: state})
 	if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {

@@ -10,8 +10,8 @@ import (
 	"github.com/portd/portd/internal/retry"
 )
 
-// registration is a merge patch of a node. What it leaves out stays as it is:
-// a cordon, or the sets of other agents.
+// registration is a merge patch of a node. Fields that it leaves out, such as a cordon or the
+// sets of other agents, stay as they are.
 type registration struct {
 	Address      string            `json:"address,omitzero"`
 	Labels       api.Labels        `json:"labels,omitempty"`
@@ -27,22 +27,23 @@ func (a *agent) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if n, err = a.Client.PatchNode(ctx, n.Name, patch); err == nil && n.Address == "" {
+	n, err = a.Client.PatchNode(ctx, n.Name, patch)
+	if err == nil && n.Address == "" {
 		a.Log.Warn("the node has no address, so claims will show none; give --address")
 	}
 	return err
 }
 
-// beat keeps the node ready.
-func (a *agent) beat(ctx context.Context) {
+// sendHeartbeats keeps the node ready until ctx ends.
+func (a *agent) sendHeartbeats(ctx context.Context) {
 	interval := time.Duration(a.Node.HeartbeatTTL) / 3
 	for ctx.Err() == nil {
-		_ = a.retry(ctx, "send a heartbeat", func() error { return a.beatOnce(ctx, interval) })
+		_ = a.retry(ctx, "send a heartbeat", func() error { return a.sendHeartbeat(ctx, interval) })
 		retry.Sleep(ctx, interval)
 	}
 }
 
-func (a *agent) beatOnce(ctx context.Context, interval time.Duration) error {
+func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error {
 	// A member that hangs must leave time to ask another.
 	brief, cancel := context.WithTimeout(ctx, interval)
 	defer cancel()

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// records are those of the running servers, in memory. They are ahead of the
-// state directory while that cannot be written, or after it has been removed.
+// records holds the records of the running servers in memory. They are newer than the state
+// directory while that cannot be written, or after it has been removed.
 type records struct {
 	mu       sync.Mutex
 	byServer map[string]record
@@ -48,7 +48,7 @@ func (all *records) overlay(stored map[string]record) {
 	maps.DeleteFunc(stored, func(_ string, r record) bool { return r.Lease.ID == "" })
 }
 
-// remember changes a server's record, and has it written.
+// remember changes a server's record in memory, and wakes writeRecords.
 func (s *server) remember(r record) {
 	s.records.put(s.name, r)
 	select {

@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	// lostGrace is how long a process without a lease has from SIGTERM to SIGKILL.
-	// It is short, because its ports may go to another.
+	// lostGrace is how long a process without a lease has from SIGTERM to SIGKILL. It is short,
+	// because its ports may be granted to someone else.
 	lostGrace = 5 * time.Second
-	// killMargin lets SIGKILL act before the set's stopGrace gives the ports away.
+	// killMargin is how long before the end of the set's stopGrace SIGKILL is sent, so that the
+	// process is gone before its ports are freed.
 	killMargin = time.Second
 )
 
@@ -25,17 +26,17 @@ var (
 	errLost     = errors.New("its lease is gone")
 )
 
-// server is one of the set's servers on the node. Only its lease and whether it
-// is wanted are shared with the roster.
+// server is one of the set's servers on the node. The serverManager writes its lease and
+// cancels its contexts; the server's own goroutines use the rest.
 type server struct {
 	*agent
 	name string
 	log  *slog.Logger
 
 	lease atomic.Pointer[api.Lease]
-	// wanted ends with errStopping, errLost, or the agent.
-	wanted  context.Context
-	dismiss context.CancelCauseFunc
+	// wanted is cancelled with errStopping or errLost, or when the agent stops.
+	wanted context.Context
+	cancel context.CancelCauseFunc
 	// leased ends once the lease has gone, even after it was stopping.
 	leased    context.Context
 	loseLease context.CancelFunc
@@ -49,7 +50,7 @@ type server struct {
 
 func newServer(ctx context.Context, a *agent, name string) *server {
 	s := &server{agent: a, name: name, log: a.Log.With("server", name), unwritten: make(chan struct{}, 1)}
-	s.wanted, s.dismiss = context.WithCancelCause(ctx)
+	s.wanted, s.cancel = context.WithCancelCause(ctx)
 	s.leased, s.loseLease = context.WithCancel(context.Background())
 	return s
 }
@@ -57,46 +58,50 @@ func newServer(ctx context.Context, a *agent, name string) *server {
 func (s *server) update(leases leasesByServer) {
 	lease, held := leases[s.name]
 	if !held {
-		s.dismiss(errLost)
+		s.cancel(errLost)
 		s.loseLease()
 		return
 	}
-	if s.lease.Store(&lease); lease.Stopping {
-		s.dismiss(errStopping)
+	s.lease.Store(&lease)
+	if lease.Stopping {
+		s.cancel(errStopping)
 	}
 }
 
 func (s *server) lost() bool { return errors.Is(context.Cause(s.wanted), errLost) }
 
-// tend follows a server from its lease to the freeing of that lease.
-func (s *server) tend(ctx context.Context) {
-	defer s.dismiss(nil)
+// run takes a server through its life: it starts the process, supervises it, reports how it
+// ended, and frees the lease.
+func (s *server) run(ctx context.Context) {
+	defer s.cancel(nil)
 	var outcome api.ServerState
-	if s.ran = s.state.has(s.name); !s.ran {
+	s.ran = s.state.has(s.name)
+	if !s.ran {
 		outcome = s.begin(s.wanted)
 	}
 	if s.ran && outcome == "" {
 		outcome = s.supervise(ctx)
 	}
-	// The server stays on show as Error or Unhealthy until its set stops it. One that
-	// portd does not know has a lease that a sync adopted, which only the agent ends.
+	// A failed server stays visible as Error or Unhealthy until its set stops it. If portd does
+	// not know the server, its lease was adopted by a sync, and only the agent will free it.
 	if outcome == "" || !errors.Is(s.report(s.wanted, api.ServerChange{State: outcome}), api.ErrNotFound) {
 		<-s.wanted.Done()
 	}
 	if ctx.Err() == nil && !s.ran {
-		s.endStrays(ctx)
+		s.endOrphans(ctx)
 	}
 	if ctx.Err() == nil && (s.ran || !s.lost()) {
 		s.release(ctx)
 	}
 }
 
-// endStrays ends what an earlier agent may have started, before the state directory was lost.
-func (s *server) endStrays(ctx context.Context) {
+// endOrphans ends any processes that an earlier agent started for this server before the state
+// directory was lost.
+func (s *server) endOrphans(ctx context.Context) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		s.state.keeper(s.name).EndStrays(min(s.grace(), lostGrace))
+		s.state.supervisorDir(s.name).EndOrphans(min(s.grace(), lostGrace))
 	}()
 	select {
 	case <-ended:
@@ -105,7 +110,8 @@ func (s *server) endStrays(ctx context.Context) {
 	}
 }
 
-// checkUnbound follows an end that no keeper has vouched for. A port that is still bound is freed as busy.
+// checkUnbound is called when no supervisor has confirmed that the processes ended. If a port
+// is still bound, the lease will be freed as busy.
 func (s *server) checkUnbound() {
 	if lease := s.lease.Load(); lease != nil {
 		bound, _ := s.sockets.readNow() // with --ready=self there may be no table
@@ -113,11 +119,11 @@ func (s *server) checkUnbound() {
 	}
 }
 
-// report repeats a change until portd has made or refused it.
+// report sends a change until portd has applied or refused it.
 func (s *server) report(ctx context.Context, change api.ServerChange) (refusal error) {
 	err := s.retry(ctx, "report a server's state", func() error {
 		_, err := s.Client.ChangeServer(ctx, s.Set, s.name, change)
-		// After a conflict the server is further on than the report.
+		// A conflict means that the server is already in a later state.
 		if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {
 			refusal, err = err, nil
 		}

@@ -16,22 +16,23 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// The bounds of the pause between two looks at the socket table.
+// The bounds of the pause between two reads of the socket table.
 const (
-	quickestLook = 25 * time.Millisecond
-	slowestLook  = 500 * time.Millisecond
+	shortestPoll = 25 * time.Millisecond
+	longestPoll  = 500 * time.Millisecond
 )
 
 // tcpListen is the state of a listening socket, as Linux numbers it.
 const tcpListen = 10
 
-// sockets are those that are bound, each as the port that it takes up.
+// sockets lists bound sockets, each as the port that it occupies.
 type sockets []api.Port
 
-// bind reports whether one of them is on a port of a lease.
+// bind reports whether one of the sockets conflicts with a port.
 func (s sockets) bind(port api.Port) bool { return slices.ContainsFunc(s, port.Conflicts) }
 
-// socketTable lets all servers share one reading, which is slow on a busy machine.
+// socketTable caches the machine's socket table for all servers, as reading it is slow on a
+// busy machine.
 type socketTable struct {
 	proc string
 
@@ -46,14 +47,14 @@ func newSocketTable(proc string) *socketTable { return &socketTable{proc: proc} 
 func (t *socketTable) read() (sockets, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if time.Since(t.readAt) >= quickestLook {
+	if time.Since(t.readAt) >= shortestPoll {
 		t.sockets, t.err = readSockets(t.proc)
 		t.readAt = time.Now()
 	}
 	return t.sockets, t.err
 }
 
-// readNow does not make do with an earlier reading.
+// readNow bypasses the cache.
 func (t *socketTable) readNow() (sockets, error) { return readSockets(t.proc) }
 
 func readSockets(proc string) (bound sockets, _ error) {

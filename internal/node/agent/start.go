@@ -15,13 +15,13 @@ import (
 	"github.com/portd/portd/internal/retry"
 )
 
-// begin starts the process of a server that has had none, if it needs one. It
-// returns the state to report, if any.
+// begin starts the process of a server that has never had one, if it needs one. It returns the
+// state to report, if any.
 func (s *server) begin(ctx context.Context) api.ServerState {
-	// The server is read after the delay, in which it may time out.
+	// The server is read again after the delay, because it may have timed out meanwhile.
 	view, err := s.awaitNode(ctx)
-	for err == nil && view.State == api.ServerStarting && s.pace.delay(time.Now()) > 0 {
-		retry.Sleep(ctx, s.pace.delay(time.Now()))
+	for err == nil && view.State == api.ServerStarting && s.crashBackoff.delay(time.Now()) > 0 {
+		retry.Sleep(ctx, s.crashBackoff.delay(time.Now()))
 		view, err = s.awaitNode(ctx)
 	}
 	switch {
@@ -51,8 +51,8 @@ func (s *server) begin(ctx context.Context) api.ServerState {
 	return ""
 }
 
-// awaitNode returns the server once it has this node and the ports of its
-// lease. A lease is granted before that, and may yet be taken back.
+// awaitNode waits until the server's record shows this node and the ports of its lease. The
+// lease is granted before the server is bound to it, and until then may be taken back.
 func (s *server) awaitNode(ctx context.Context) (view api.Server, err error) {
 	sameNumber := func(a, b api.Port) bool { return a.HostPort == b.HostPort }
 	for {
@@ -73,7 +73,8 @@ func (s *server) awaitNode(ctx context.Context) (view api.Server, err error) {
 func (s *server) next(ctx context.Context, after string, wait time.Duration) (view api.Server, refusal error) {
 	err := s.retry(ctx, "read a server", func() (err error) {
 		view, err = s.Client.Server(ctx, s.Set, s.name, client.Watch(after, wait))
-		if after = ""; errors.Is(err, api.ErrNotFound) {
+		after = ""
+		if errors.Is(err, api.ErrNotFound) {
 			refusal, err = err, nil
 		}
 		return err
@@ -81,8 +82,9 @@ func (s *server) next(ctx context.Context, after string, wait time.Duration) (vi
 	return view, errors.Join(refusal, err)
 }
 
-// awaitUnbound fails if another process keeps one of the ports, whose socket
-// would pass for the server's. It outlasts a server that has lost its lease.
+// awaitUnbound fails if another process keeps one of the ports bound, because that socket would
+// make the server look ready. It waits long enough for a previous holder that lost its lease to
+// be killed.
 func (s *server) awaitUnbound(ctx context.Context, ports []api.Port) error {
 	ctx, cancel := context.WithTimeout(ctx, lostGrace+killMargin)
 	defer cancel()
@@ -93,7 +95,7 @@ func (s *server) awaitUnbound(ctx context.Context, ports []api.Port) error {
 		if taken < 0 {
 			return nil
 		}
-		if !retry.Sleep(ctx, slowestLook) {
+		if !retry.Sleep(ctx, longestPoll) {
 			return fmt.Errorf("another process has port %d/%s", ports[taken].HostPort, ports[taken].Protocol)
 		}
 	}
@@ -113,7 +115,7 @@ func (s *server) start(lease api.Lease) error {
 	}
 	defer log.Close()
 	own := []string{"PORTD_SET=" + s.Set, "PORTD_SERVER=" + s.name, "PORTD_ADDR=" + strings.Join(s.Addrs, ",")}
-	return s.state.keeper(s.name).Start(launch.Command{
+	return s.state.supervisorDir(s.name).Start(launch.Command{
 		Args: launch.Expand(s.Command, lease.Ports),
 		Env:  slices.Concat(os.Environ(), launch.Environment(lease.Ports), own),
 	}, log)

@@ -17,18 +17,19 @@ import (
 	"github.com/portd/portd/internal/node/supervisor"
 )
 
-// state is the part of a state directory that is one agent's, NODE/SET:
+// state is one agent's part of a state directory, NODE/SET:
 //
-//	lock            held by the agent
-//	cluster         the id of the cluster that knows its servers
-//	servers/NAME/   a record and a keeper's files, from before the start until the lease is freed
-//	logs/NAME       a server's output
+//	lock           held by the agent
+//	cluster        the id of the cluster that knows its servers
+//	servers/NAME/  a record and a supervisor's files, from before the start until the lease is freed
+//	logs/NAME      a server's output
 type state struct{ nodeDir, set string }
 
 // keptLogs is how many logs stay of servers that have ended.
 const keptLogs = 20
 
-// record is what a cluster that has forgotten a server must be told.
+// record is what the agent stores about a server, so that it can report the server to a
+// restored cluster.
 type record struct {
 	Lease api.Lease `json:"lease"`
 	// State is Starting, or the last state in which the server was serving, or Shutdown once it is being stopped.
@@ -64,9 +65,11 @@ func (s state) dir(below ...string) string {
 // of returns the state of another set's agent on the node, to be read.
 func (s state) of(set string) state { return state{s.nodeDir, set} }
 
-func (s state) keeper(name string) supervisor.Dir { return supervisor.Dir(s.dir("servers", name)) }
-func (s state) recordPath(name string) string     { return s.dir("servers", name, "record.json") }
-func (s state) logPath(name string) string        { return s.dir("logs", name) }
+func (s state) supervisorDir(name string) supervisor.Dir {
+	return supervisor.Dir(s.dir("servers", name))
+}
+func (s state) recordPath(name string) string { return s.dir("servers", name, "record.json") }
+func (s state) logPath(name string) string    { return s.dir("logs", name) }
 
 // has reports whether a process was started for a server, or was about to be.
 func (s state) has(name string) bool { return exists(s.dir("servers", name)) }
@@ -104,7 +107,7 @@ func (s state) running() (map[string]record, error) {
 	names, err := s.servers()
 	records := map[string]record{}
 	for _, name := range names {
-		if r, err := s.record(name); err == nil && r.Lease.ID != "" && s.keeper(name).Running() {
+		if r, err := s.record(name); err == nil && r.Lease.ID != "" && s.supervisorDir(name).Running() {
 			records[name] = r
 		}
 	}
@@ -118,7 +121,7 @@ func (s state) forget(name string) error {
 	if err := os.RemoveAll(s.dir("servers", name)); err != nil {
 		return err
 	}
-	// What fails from here on, as when two servers end at once, the next one makes up for.
+	// Errors from here on, as when two servers end at once, are ignored: the next call prunes the logs.
 	logs, _ := os.ReadDir(s.dir("logs"))
 	var ended []os.FileInfo
 	for _, log := range logs {
@@ -133,7 +136,7 @@ func (s state) forget(name string) error {
 	return nil
 }
 
-// cluster returns "" at first.
+// cluster returns the stored id of the cluster, or "" if there is none yet.
 func (s state) cluster() (string, error) {
 	id, err := os.ReadFile(s.dir("cluster"))
 	if errors.Is(err, os.ErrNotExist) {

@@ -48,7 +48,7 @@ func TestAServersDirectoryHasOneNameThroughALink(t *testing.T) {
 		s, unlock, err := openState(path, "n1", "lobby")
 		portdtest.NoError(t, err)
 		portdtest.NoError(t, unlock())
-		return string(s.keeper("lobby-1"))
+		return string(s.supervisorDir("lobby-1"))
 	}
 	portdtest.Equal(t, "the name", nameThrough(link), nameThrough(root))
 }

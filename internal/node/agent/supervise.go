@@ -15,7 +15,7 @@ import (
 func (s *server) supervise(ctx context.Context) api.ServerState {
 	var process *supervisor.Process
 	if err := s.retry(ctx, "find a server's process", func() (err error) {
-		process, err = s.state.keeper(s.name).Open()
+		process, err = s.state.supervisorDir(s.name).Open()
 		return err
 	}); err != nil {
 		return ""
@@ -32,15 +32,15 @@ func (s *server) supervise(ctx context.Context) api.ServerState {
 	helpers.Go(func() { s.writeRecords(running) })
 	defer helpers.Wait()
 	defer stopHelpers()
-	if young := lasting - time.Since(stored.StartedAt); young > 0 {
-		defer time.AfterFunc(young, s.pace.lasted).Stop()
+	if untilStable := stableAfter - time.Since(stored.StartedAt); untilStable > 0 {
+		defer time.AfterFunc(untilStable, s.crashBackoff.reset).Stop()
 	}
 
 	exits := make(chan exit, 1)
 	go s.awaitExit(ctx, process, exits)
 	select {
 	case e := <-exits:
-		return s.judge(e, stored.StartedAt)
+		return s.stateAfter(e, stored.StartedAt)
 	case <-s.wanted.Done():
 	}
 	if ctx.Err() != nil {
@@ -53,7 +53,7 @@ func (s *server) supervise(ctx context.Context) api.ServerState {
 	}
 	stop(grace)
 	if !s.lost() {
-		// The grace lasts only as long as the lease, as its ports may then go to another.
+		// The grace ends early if the lease does, as the ports may then be granted to someone else.
 		defer context.AfterFunc(s.leased, func() { stop(0) })()
 	}
 	select {
@@ -85,7 +85,8 @@ func (s *server) awaitExit(ctx context.Context, process *supervisor.Process, exi
 	})
 }
 
-func (s *server) judge(e exit, startedAt time.Time) api.ServerState {
+// stateAfter logs how a process ended, and returns the state to report.
+func (s *server) stateAfter(e exit, startedAt time.Time) api.ServerState {
 	switch {
 	case e.missing:
 		s.log.Warn("its process is missing")
@@ -101,7 +102,7 @@ func (s *server) judge(e exit, startedAt time.Time) api.ServerState {
 }
 
 func (s *server) failed(startedAt time.Time) {
-	if delay := s.pace.failed(startedAt, time.Now()); delay > 0 {
+	if delay := s.crashBackoff.failed(startedAt, time.Now()); delay > 0 {
 		s.Log.Warn("delaying the next start", "delay", delay)
 	}
 }

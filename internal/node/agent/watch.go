@@ -36,19 +36,22 @@ func (s *server) watch(ctx context.Context, stored record) {
 		if err != nil {
 			return
 		}
-		// Either its match is over, or this is a backup from before the claim.
+		// The server was Allocated, and no longer is. Either it was handed back, or this is a
+		// cluster restored from a backup that predates the claim.
 		if stored.State == api.ServerAllocated && (view.State == api.ServerReady || view.State == api.ServerReserved) {
 			if s.retry(ctx, "identify the cluster", func() error { return s.join(ctx) }) != nil {
 				return
 			}
-			if version = ""; joins != s.joins.Load() {
+			version = ""
+			if joins != s.joins.Load() {
 				continue
 			}
 		}
 		version = view.Version
 
 		// A refused report means a newer version, which is read next.
-		switch starting := view.State == api.ServerStarting; {
+		starting := view.State == api.ServerStarting
+		switch {
 		case starting && stored.State == api.ServerAllocated:
 			_ = s.report(ctx, api.ServerChange{State: api.ServerAllocated})
 		case starting && (stored.State.Serving() || !s.SelfReady && s.awaitBound(ctx, view.Ports) == nil):
@@ -70,12 +73,12 @@ func (s *server) awaitBound(ctx context.Context, ports []api.Port) error {
 	if len(ports) > 1 && len(api.Unresolve(ports[:2])) == 1 {
 		first = ports[:2]
 	}
-	for pause := quickestLook; ; pause = min(pause+pause/4, slowestLook) {
+	for pause := shortestPoll; ; pause = min(pause+pause/4, longestPoll) {
 		if !retry.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 		if sockets, err := s.sockets.read(); err != nil {
-			s.complain("read the socket table", err)
+			s.warn("read the socket table", err)
 		} else if slices.ContainsFunc(first, sockets.bind) {
 			return nil
 		}

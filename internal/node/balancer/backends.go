@@ -7,12 +7,12 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// backends stands for those of a service. They are derived again for each call,
-// as a thousand services on a thousand nodes have a million.
+// backends has the inputs from which a service's backends are derived. They are derived again
+// for each call rather than stored, as a thousand services on a thousand nodes have a million.
 type backends struct {
 	nodes   *listing[api.Standing]
 	servers *listing[api.Server]
-	// digest tells them from others.
+	// digest is a hash of the derived backends, to detect a change.
 	digest uint64
 }
 
@@ -37,16 +37,16 @@ func digestOf(list []api.Backend) uint64 {
 	return hash.Sum64()
 }
 
-// deriver follows the backends of one name.
+// deriver tracks the backends of one service.
 type deriver struct {
 	service *api.Service
-	// changedAt is when the service was first seen as it is.
+	// changedAt is when the service's present spec was first seen.
 	changedAt time.Time
 	last      *backends
 }
 
-// derive returns nil until the nodes and servers have been read after the
-// service was. Whoever adds a node and then a service finds it in the first ensure.
+// derive returns nil until the nodes and servers have been read later than the service was. So
+// a node that was added before a service is always in that service's first ensure.
 func (d *deriver) derive(service *api.Service, nodes *feed[api.Standing], servers *feed[api.Server]) *backends {
 	if d.service == nil || !sameSpec(d.service, service) || d.service.Set != service.Set {
 		d.changedAt, d.last = time.Now(), nil
@@ -61,7 +61,7 @@ func (d *deriver) derive(service *api.Service, nodes *feed[api.Standing], server
 	if next.nodes == nil || next.servers == nil {
 		return nil
 	}
-	if d.last == nil || !d.last.nodes.changed.Equal(next.nodes.changed) || !d.last.servers.changed.Equal(next.servers.changed) {
+	if d.last == nil || !d.last.nodes.unchangedSince.Equal(next.nodes.unchangedSince) || !d.last.servers.unchangedSince.Equal(next.servers.unchangedSince) {
 		next.digest = digestOf(next.of(service))
 		d.last = next
 	}

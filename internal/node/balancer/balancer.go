@@ -1,10 +1,11 @@
-// Package balancer keeps a load balancer true for each service of one class.
+// Package balancer implements portd balancer, the controller that keeps a load balancer up to
+// date for each service of one class. It runs on a user's machine, and talks to the cluster
+// through the client.
 //
-// Feeds follow the services, the nodes' standings and the servers of sets. Each
-// service has a worker, which holds them against its record of what it has done,
-// and takes the one step that [decide] names. The finalizer is set before the
-// provider makes anything and cleared after it has removed it, so a balancer can
-// be killed between any two steps.
+// Feeds watch the services, the nodes' standings and the servers of sets. Each service has a
+// worker, which compares those with its record of what it has done, and takes the one step that
+// [decide] returns. The finalizer is set before the provider creates anything, and cleared
+// after the provider has removed it, so a balancer can be killed between any two steps.
 package balancer
 
 import (
@@ -25,9 +26,8 @@ import (
 // Provider makes load balancers. It is called for several services at once, but
 // never twice at once for one name. Any call may be a repeat of an earlier one.
 type Provider interface {
-	// Ensure creates or corrects the balancer of a service, which comes with its
-	// backends. An ingress that is not nil counts even beside an error, for a
-	// balancer that works in part.
+	// Ensure creates or corrects the balancer of a service, whose status has the backends. A
+	// non-nil ingress is used even with an error, for a balancer that works in part.
 	Ensure(ctx context.Context, service api.Service) ([]api.Ingress, error)
 	// Update is called instead if only the backends have changed.
 	Update(ctx context.Context, service api.Service) error
@@ -42,7 +42,8 @@ const (
 	DefaultRetry   = 5 * time.Second
 )
 
-// reporters bounds the reports under way. They never wait for a provider's calls.
+// reporters bounds the concurrent reports to portd. It is separate from Workers, so that
+// reports never wait for the provider.
 const reporters = 32
 
 // Config describes a balancer.
@@ -51,10 +52,10 @@ type Config struct {
 	Client   *client.Client
 	Class    string
 	Provider Provider
-	// Inherited names, with their UIDs, the services that the provider is known
-	// to serve already. It loses those that are gone.
+	// Inherited has the names and UIDs of the services that the provider already serves. The
+	// balancers of those that no longer exist are deleted.
 	Inherited []api.Service
-	// Workers bounds the provider's calls under way.
+	// Workers bounds the concurrent calls of the provider.
 	Workers int
 	// Resync is how long after one ensure the next comes, even if nothing has changed.
 	Resync time.Duration
@@ -67,8 +68,8 @@ type balancer struct {
 	Config
 	calls, reports *semaphore.Weighted
 	running        sync.WaitGroup
-	// complained is when portd's failure was last logged, in Unix seconds.
-	complained atomic.Int64
+	// lastWarning is when a failed request to portd was last logged, in Unix seconds.
+	lastWarning atomic.Int64
 
 	services *feed[api.Service]
 	nodes    *feed[api.Standing]
@@ -87,8 +88,8 @@ func Run(ctx context.Context, config Config) {
 	b.nodes = newFeed("the nodes", b.Client.StandingPage, slices.Equal)
 	b.services = newFeed("the services", b.Client.ServicePage, nil)
 
-	b.running.Go(func() { b.nodes.follow(ctx, b.complain, func() { b.wake("") }) })
-	b.services.follow(ctx, b.complain, func() { b.assign(ctx) })
+	b.running.Go(func() { b.nodes.watch(ctx, b.warn, func() { b.wake("") }) })
+	b.services.watch(ctx, b.warn, func() { b.assign(ctx) })
 	b.running.Wait()
 }
 
@@ -98,7 +99,7 @@ func (b *balancer) assign(ctx context.Context) {
 	defer b.mu.Unlock()
 	if b.Inherited != nil {
 		for i := range b.Inherited {
-			b.hire(ctx, b.Inherited[i].Name, record{given: &b.Inherited[i]})
+			b.startWorker(ctx, b.Inherited[i].Name, record{given: &b.Inherited[i]})
 		}
 		b.Inherited = nil
 	}
@@ -110,7 +111,7 @@ func (b *balancer) assign(ctx context.Context) {
 				// An earlier run may have made its balancer, which a forced deletion must not leave behind.
 				known.given = new(service)
 			}
-			b.hire(ctx, service.Name, known)
+			b.startWorker(ctx, service.Name, known)
 		}
 		if service.WantsBalancer(b.Class) && service.Set != "" {
 			needed[service.Set] = true
@@ -127,21 +128,21 @@ func (b *balancer) assign(ctx context.Context) {
 			servers := newServerFeed(b.Client, set)
 			following, stop := context.WithCancel(ctx)
 			b.sets[set], servers.stop = servers, stop
-			b.running.Go(func() { servers.follow(following, b.complain, func() { b.wake(set) }) })
+			b.running.Go(func() { servers.watch(following, b.warn, func() { b.wake(set) }) })
 		}
 	}
 	for _, w := range b.workers {
-		nudge(w.woken)
+		notify(w.woken)
 	}
 }
 
-func (b *balancer) hire(ctx context.Context, name string, known record) {
+func (b *balancer) startWorker(ctx context.Context, name string, known record) {
 	w := &worker{balancer: b, name: name, record: known, woken: make(chan struct{}, 1)}
 	b.workers[name] = w
 	b.running.Go(func() { w.run(ctx) })
 }
 
-// retire reports whether a worker may end. It may not if a list has come that it has not seen.
+// retire removes a worker and returns true, unless it has been woken for a list that it has not seen.
 func (b *balancer) retire(w *worker) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -159,7 +160,7 @@ func (b *balancer) wake(set string) {
 	services := b.services.latest().items
 	for name, w := range b.workers {
 		if service := named(services, name); set == "" || service != nil && service.Set == set {
-			nudge(w.woken)
+			notify(w.woken)
 		}
 	}
 }
@@ -178,12 +179,14 @@ func (b *balancer) holds(service *api.Service) bool {
 	return slices.Contains(service.FinalizerClasses, b.Class)
 }
 
-// complaintSeconds keeps an outage from logging a line for every service and try.
-const complaintSeconds = 10
+// warningSeconds is the least time between two warnings, so that an outage does not log a line
+// for every service and try.
+const warningSeconds = 10
 
-func (b *balancer) complain(what string, err error) {
+func (b *balancer) warn(what string, err error) {
 	now := time.Now().Unix()
-	if last := b.complained.Load(); now-last >= complaintSeconds && b.complained.CompareAndSwap(last, now) {
+	last := b.lastWarning.Load()
+	if now-last >= warningSeconds && b.lastWarning.CompareAndSwap(last, now) {
 		b.Log.Warn("cannot "+what+", and will try again", "error", err)
 	}
 }
@@ -196,8 +199,8 @@ func named(services []api.Service, name string) *api.Service {
 	return nil
 }
 
-// nudge leaves a signal in a channel that has room for one.
-func nudge(signals chan<- struct{}) {
+// notify sends on a channel with a buffer of one, unless a signal is already waiting.
+func notify(signals chan<- struct{}) {
 	select {
 	case signals <- struct{}{}:
 	default:

@@ -26,19 +26,21 @@ func (w *worker) call(ctx context.Context, call step, f facts) {
 	default:
 		err = w.remove(ctx, f)
 	}
-	if w.failures = 0; err == nil || ctx.Err() != nil {
+	w.failures = 0
+	if err == nil || ctx.Err() != nil {
 		return
 	}
 	pause := backOff(earlier+1, w.Retry, longestRetry)
 	w.failures, w.failed, w.retryAt = earlier+1, call, time.Now().Add(pause)
 	w.Log.Warn("cannot "+string(call)+" the balancer", "service", w.name, "retry", pause, "error", err)
 	if f.wanted || f.held {
-		w.owe(f).Event = failureEvent(call, err)
+		w.pendingReport(f).Event = failureEvent(call, err)
 	}
 }
 
-// give records that the provider gets the service, and returns it with its backends.
-func (w *worker) give(f facts) api.Service {
+// prepareCall records which service and backends the provider is given, and returns the service
+// with its backends.
+func (w *worker) prepareCall(f facts) api.Service {
 	w.given, w.digest, w.removed = f.service, f.backends.digest, ""
 	service := *f.service
 	service.Status = api.ServiceStatus{Ingress: f.ingress, Backends: f.backends.of(f.service)}
@@ -50,43 +52,46 @@ func (w *worker) give(f facts) api.Service {
 }
 
 func (w *worker) ensure(ctx context.Context, f facts) error {
-	// A resync that changes nothing is not reported, and nor is the first ensure after a restart.
-	news := w.announce || w.failures > 0
+	// Only a change is reported as an event: not a resync that changes nothing, nor the first
+	// ensure after a restart.
+	changed := w.announce || w.failures > 0
 	if w.ensured {
-		news = news || !sameSpec(w.given, f.service) || w.digest != f.backends.digest
+		changed = changed || !sameSpec(w.given, f.service) || w.digest != f.backends.digest
 	} else {
-		news = news || !lastWentWell(f.service)
+		changed = changed || !lastWentWell(f.service)
 	}
 
-	ingress, err := w.Provider.Ensure(ctx, w.give(f))
+	ingress, err := w.Provider.Ensure(ctx, w.prepareCall(f))
 	checked := api.ServiceReport{UID: f.service.UID, Ingress: append([]api.Ingress{}, ingress...)}
 	if invalid := checked.Normalize(); invalid != nil {
 		err = fmt.Errorf("the provider's %s", api.AsError(invalid).Message)
 	} else if err == nil || ingress != nil {
 		w.ingress = checked.Ingress
-		// What is shown may be another class's, or that of a report whose outcome is unknown.
-		if !slices.Equal(w.ingress, f.ingress) || w.announce && len(w.ingress) > 0 && err == nil || w.owed.Ingress != nil {
-			w.owe(f).Ingress, news = w.ingress, true
+		// Report the ingress even if it looks unchanged, when what portd shows may be another
+		// class's or that of a report whose outcome is unknown.
+		if !slices.Equal(w.ingress, f.ingress) || w.announce && len(w.ingress) > 0 && err == nil || w.pending.Ingress != nil {
+			w.pendingReport(f).Ingress, changed = w.ingress, true
 		}
 	}
-	if w.ensured = err == nil; err != nil {
+	w.ensured = err == nil
+	if err != nil {
 		return err
 	}
 	w.resyncAt, w.announce = time.Now().Add(w.Resync), false
-	if news {
+	if changed {
 		w.Log.Info("ensured the balancer", "service", w.name)
-		w.owe(f).Event = &ensuredEvent
+		w.pendingReport(f).Event = &ensuredEvent
 	}
 	return nil
 }
 
 func (w *worker) update(ctx context.Context, f facts) error {
-	service := w.give(f)
+	service := w.prepareCall(f)
 	if err := w.Provider.Update(ctx, service); err != nil {
 		return err
 	}
 	w.Log.Info("updated the balancer", "service", w.name, "backends", len(service.Status.Backends))
-	w.owe(f).Event = &updatedEvent
+	w.pendingReport(f).Event = &updatedEvent
 	return nil
 }
 
@@ -94,7 +99,7 @@ func (w *worker) remove(ctx context.Context, f facts) error {
 	if !w.orphaned(f) {
 		w.given = f.service
 	}
-	w.ensured, w.ingress, w.owed, w.announce = false, nil, api.ServiceReport{}, true
+	w.ensured, w.ingress, w.pending, w.announce = false, nil, api.ServiceReport{}, true
 	if err := w.Provider.Delete(ctx, *w.given); err != nil {
 		return err
 	}

@@ -13,26 +13,26 @@ import (
 type step string
 
 const (
-	rest step = "rest"
+	idle step = "idle"
 
 	ensure step = "ensure"
 	update step = "update"
 	remove step = "delete"
 
-	// hold sets the finalizer, and release clears it.
-	hold    step = "hold"
-	release step = "release"
-	// tell reports an ingress or an event.
-	tell step = "tell"
+	addFinalizer    step = "add finalizer"
+	removeFinalizer step = "remove finalizer"
+	// reportStatus reports an ingress or an event.
+	reportStatus step = "report status"
 )
 
 func (s step) callsProvider() bool { return s == ensure || s == update || s == remove }
 
-// facts are what portd says of one name.
+// facts is what portd currently says about one service name.
 type facts struct {
 	// service is nil if there is none.
 	service *api.Service
-	// wanted says that it wants a balancer of this class, and held that the class has its finalizer.
+	// wanted says that the service wants a balancer of this class. held says that it has this
+	// class's finalizer.
 	wanted, held bool
 	ingress      []api.Ingress
 	// backends is nil until they are known.
@@ -51,18 +51,18 @@ type record struct {
 	// removed is the UID of a service whose balancer has gone, and whose finalizer has not.
 	removed string
 
-	// failures counts those in a row of the step failed.
+	// failures counts how many times in a row the step in failed has failed.
 	failures int
 	failed   step
 	retryAt  time.Time
 
-	// owed is what portd has yet to be told. No report is sent before reportAt.
-	owed     api.ServiceReport
+	// pending is the report that has yet to be sent. No report is sent before reportAt.
+	pending  api.ServiceReport
 	reportAt time.Time
 }
 
-// decide returns the step to take now. With rest comes the time to decide again
-// if the facts stay as they are, or zero for never.
+// decide returns the step to take now. With idle, it also returns when to decide again if the
+// facts do not change, or zero for never.
 func decide(r *record, f facts, now time.Time) (step, time.Time) {
 	var due time.Time
 	reached := func(at time.Time) bool {
@@ -71,40 +71,41 @@ func decide(r *record, f facts, now time.Time) (step, time.Time) {
 		}
 		return !at.After(now)
 	}
-	if report := nextReport(r, f); report != rest && reached(r.reportAt) {
+	if report := nextReport(r, f); report != idle && reached(r.reportAt) {
 		return report, time.Time{}
 	}
 	call := nextCall(r, f)
 	if f.wanted && f.held && f.backends != nil && r.ensured && call != remove && reached(r.resyncAt) {
 		call = ensure
 	}
-	// Only the very call that failed waits. Another may be the cure.
+	// Back off only from a repeat of the call that failed. A different call may fix the failure.
 	if r.repeats(call, f) && (call == remove || r.digest == f.backends.digest) && !reached(r.retryAt) {
-		call = rest
+		call = idle
 	}
-	if call != rest {
+	if call != idle {
 		return call, time.Time{}
 	}
-	return rest, due
+	return idle, due
 }
 
 func nextReport(r *record, f facts) step {
 	switch {
 	case f.service == nil:
-		return rest
+		return idle
 	case !f.wanted && f.held && r.removed == f.service.UID:
-		return release
-	case r.owed.UID == f.service.UID:
-		return tell
+		return removeFinalizer
+	case r.pending.UID == f.service.UID:
+		return reportStatus
 	case r.orphaned(f) || !f.wanted:
-		return rest
+		return idle
 	case !f.held:
-		return hold
-	// An ingress that is merely another is left until the next ensure, or two balancers would fight over it.
+		return addFinalizer
+		// Only a missing ingress is reported at once. A different one is left until the next
+		// ensure, or two balancers would keep overwriting each other.
 	case len(f.ingress) == 0 && len(r.ingress) > 0:
-		return tell
+		return reportStatus
 	default:
-		return rest
+		return idle
 	}
 }
 
@@ -113,17 +114,17 @@ func nextCall(r *record, f facts) step {
 	case r.orphaned(f), !f.wanted && (r.given != nil || f.held && r.removed != f.service.UID):
 		return remove
 	case !f.wanted || !f.held || f.backends == nil:
-		return rest
+		return idle
 	case !r.ensured || !sameSpec(r.given, f.service):
 		return ensure
 	case r.digest != f.backends.digest || r.failures > 0:
 		return update
 	default:
-		return rest
+		return idle
 	}
 }
 
-// orphaned reports whether the provider has a balancer for a service that is no more.
+// orphaned reports whether the provider has a balancer for a service that no longer exists.
 func (r *record) orphaned(f facts) bool {
 	return r.given != nil && (f.service == nil || f.service.UID != r.given.UID)
 }

@@ -12,42 +12,44 @@ import (
 	"github.com/portd/portd/internal/retry"
 )
 
-// A feed pauses between reads, and longer after a longer list, as a busy one would wake it without end.
+// A feed pauses between reads, and longer after a longer list, so that a list which changes
+// constantly is not read constantly.
 const (
 	leastPause   = 25 * time.Millisecond
 	pausePerItem = 200 * time.Microsecond
 	longestPause = time.Second
 )
 
-// listing is all pages of a list. Nothing in it ever changes.
+// listing is all pages of a list. It is immutable.
 type listing[T any] struct {
 	items []T
-	// asked is when its read began. It shows every write that was answered by then.
-	asked time.Time
-	// changed is the asked of the first listing with these items.
-	changed time.Time
+	// readAt is when the read began. The listing shows every write that was answered by then.
+	readAt time.Time
+	// unchangedSince is when a read first returned these items.
+	unchangedSince time.Time
 }
 
 type pageReader[T any] func(context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
 
-// feed follows one list.
+// feed watches one list, and keeps its latest listing.
 type feed[T any] struct {
 	what string
 	page pageReader[T]
-	// same, if set, tells a listing that brings no news.
+	// same, if set, reports whether two listings are equivalent.
 	same    func(a, b []T) bool
 	current atomic.Pointer[listing[T]]
-	hurried chan struct{}
+	refresh chan struct{}
 	stop    context.CancelFunc
 }
 
 func newFeed[T any](what string, page pageReader[T], same func(a, b []T) bool) *feed[T] {
-	f := &feed[T]{what: what, page: page, same: same, hurried: make(chan struct{}, 1)}
+	f := &feed[T]{what: what, page: page, same: same, refresh: make(chan struct{}, 1)}
 	f.current.Store(&listing[T]{})
 	return f
 }
 
-// newServerFeed keeps only what backends are derived from, so that a claim is no news.
+// newServerFeed keeps only the fields that backends are derived from, so that a claim does not
+// count as a change.
 func newServerFeed(c *client.Client, set string) *feed[api.Server] {
 	return newFeed("the servers of "+set, func(ctx context.Context, page api.Page, options ...client.ReadOption) (api.List[api.Server], error) {
 		list, err := c.ServerPage(ctx, set, api.ServerFilter{}, page, options...)
@@ -55,7 +57,8 @@ func newServerFeed(c *client.Client, set string) *feed[api.Server] {
 			return api.List[api.Server]{}, nil
 		}
 		for i, s := range list.Items {
-			if list.Items[i] = (api.Server{}); s.State.Serving() {
+			list.Items[i] = api.Server{}
+			if s.State.Serving() {
 				list.Items[i] = api.Server{Name: s.Name, Set: s.Set, State: api.ServerReady, Node: s.Node, Ports: s.Ports}
 			}
 		}
@@ -69,28 +72,28 @@ func newServerFeed(c *client.Client, set string) *feed[api.Server] {
 
 func (f *feed[T]) latest() *listing[T] { return f.current.Load() }
 
-// since returns the latest listing if it was asked for at that time or later.
-// Otherwise it returns nil, and has the list read again.
+// since returns the latest listing if its read began at that time or later. Otherwise it
+// returns nil, and makes the feed read the list again.
 func (f *feed[T]) since(at time.Time) *listing[T] {
-	if latest := f.latest(); !latest.asked.Before(at) {
+	if latest := f.latest(); !latest.readAt.Before(at) {
 		return latest
 	}
-	nudge(f.hurried)
+	notify(f.refresh)
 	return nil
 }
 
-// follow calls arrived after each new listing, until the context ends.
-func (f *feed[T]) follow(ctx context.Context, complain func(what string, err error), arrived func()) {
+// watch calls arrived after each new listing, until the context ends.
+func (f *feed[T]) watch(ctx context.Context, warn func(what string, err error), arrived func()) {
 	for version := ""; ctx.Err() == nil; {
-		next := &listing[T]{asked: time.Now()}
+		next := &listing[T]{readAt: time.Now()}
 		var err error
 		next.items, version, err = f.read(ctx, version)
 		pause := longestPause
 		switch {
-		case errors.Is(err, errHurried) || ctx.Err() != nil:
+		case errors.Is(err, errRefresh) || ctx.Err() != nil:
 			continue
 		case err != nil:
-			complain("read "+f.what, err)
+			warn("read "+f.what, err)
 		default:
 			f.store(next)
 			arrived()
@@ -104,9 +107,9 @@ func (f *feed[T]) follow(ctx context.Context, complain func(what string, err err
 }
 
 func (f *feed[T]) store(next *listing[T]) {
-	next.changed = next.asked
-	if last := f.latest(); f.same != nil && !last.asked.IsZero() && f.same(last.items, next.items) {
-		next.items, next.changed = last.items, last.changed
+	next.unchangedSince = next.readAt
+	if last := f.latest(); f.same != nil && !last.readAt.IsZero() && f.same(last.items, next.items) {
+		next.items, next.unchangedSince = last.items, last.unchangedSince
 	}
 	f.current.Store(next)
 }
@@ -116,30 +119,31 @@ func (f *feed[T]) store(next *listing[T]) {
 func (f *feed[T]) read(ctx context.Context, after string) (items []T, version string, _ error) {
 	list, err := f.firstPage(ctx, after)
 	for version = list.Version; err == nil; list, err = f.page(ctx, api.Page{Limit: api.MaxLimit, Cursor: list.Next}) {
-		if items = append(items, list.Items...); list.Next == "" {
+		items = append(items, list.Items...)
+		if list.Next == "" {
 			return items, version, nil
 		}
 	}
 	return nil, "", err
 }
 
-var errHurried = errors.New("the list is wanted now")
+var errRefresh = errors.New("the list is wanted now")
 
 func (f *feed[T]) firstPage(ctx context.Context, after string) (api.List[T], error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	select {
-	case <-f.hurried:
+	case <-f.refresh:
 		after = ""
 	default:
 	}
 	if after != "" {
 		go func() {
 			select {
-			case <-f.hurried:
-				cancel(errHurried)
+			case <-f.refresh:
+				cancel(errRefresh)
 				// The watch may have ended by itself, so the next read must know too.
-				nudge(f.hurried)
+				notify(f.refresh)
 			case <-ctx.Done():
 			}
 		}()

@@ -33,15 +33,15 @@ func TestAHurriedFeedLeavesItsWatch(t *testing.T) {
 			}
 			return api.List[int]{Items: []int{1}, Version: "v1"}, ctx.Err()
 		}, slices.Equal)
-		go f.follow(t.Context(), func(_ string, err error) { t.Error(err) }, func() {})
+		go f.watch(t.Context(), func(_ string, err error) { t.Error(err) }, func() {})
 		time.Sleep(time.Second)
 		first, now := f.latest(), time.Now()
 		if f.since(now) != nil {
 			t.Fatal("an old listing passed for a new one")
 		}
 		synctest.Wait()
-		if next := f.since(now); next == nil || !next.changed.Equal(first.changed) {
-			t.Errorf("got %+v, want a new listing that is unchanged since %v", next, first.changed)
+		if next := f.since(now); next == nil || !next.unchangedSince.Equal(first.unchangedSince) {
+			t.Errorf("got %+v, want a new listing that is unchanged since %v", next, first.unchangedSince)
 		}
 	})
 }

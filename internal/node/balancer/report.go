@@ -15,7 +15,8 @@ const (
 	longestReportPause = 5 * time.Second
 )
 
-// Their messages never vary, so that repeats are counted and push no warning out.
+// The messages are constant, so that portd counts repeats as one event and they do not push a
+// warning out of the service's history.
 var (
 	ensuredEvent = api.Event{Type: api.Normal, Reason: "EnsuredLoadBalancer", Message: "the balancer serves the service"}
 	updatedEvent = api.Event{Type: api.Normal, Reason: "UpdatedLoadBalancer", Message: "the balancer has the new backends"}
@@ -40,12 +41,12 @@ func lastWentWell(service *api.Service) bool {
 	return last == ensuredEvent.Reason || last == updatedEvent.Reason
 }
 
-// owe returns the report that the service is owed, for the caller to add to.
-func (w *worker) owe(f facts) *api.ServiceReport {
-	if w.owed.UID != f.service.UID {
-		w.owed = api.ServiceReport{UID: f.service.UID}
+// pendingReport returns the report that is yet to be sent for the service, for the caller to add to.
+func (w *worker) pendingReport(f facts) *api.ServiceReport {
+	if w.pending.UID != f.service.UID {
+		w.pending = api.ServiceReport{UID: f.service.UID}
 	}
-	return &w.owed
+	return &w.pending
 }
 
 // report sends one report, and records how it went.
@@ -53,32 +54,33 @@ func (w *worker) report(ctx context.Context, kind step, f facts) {
 	report := api.ServiceReport{UID: f.service.UID, Class: &w.Class}
 	left := written{uid: f.service.UID, held: f.held, ingress: f.ingress}
 	switch kind {
-	case hold:
+	case addFinalizer:
 		report.Finalizer, left.held = new(true), true
-	case release:
+	case removeFinalizer:
 		report.Finalizer, report.Ingress, report.Event, left.held = new(false), []api.Ingress{}, &deletedEvent, false
 	default:
-		owed := w.owe(f)
+		pending := w.pendingReport(f)
 		if len(f.ingress) == 0 && len(w.ingress) > 0 {
-			owed.Ingress = w.ingress
+			pending.Ingress = w.ingress
 		}
-		report.Ingress, report.Event = owed.Ingress, owed.Event
+		report.Ingress, report.Event = pending.Ingress, pending.Event
 	}
 
 	if _, err := w.Client.ReportService(ctx, w.name, report); err != nil {
 		// A service that has vanished or been replaced is no failure: the next list says so.
 		if !errors.Is(err, api.ErrNotFound) && !errors.Is(err, api.ErrConflict) && ctx.Err() == nil {
-			w.complain("report on "+w.name, err)
+			w.warn("report on "+w.name, err)
 		}
 		w.refusals++
 		w.reportAt = time.Now().Add(backOff(w.refusals, firstReportPause, longestReportPause))
 		return
 	}
-	if left.at = time.Now(); report.Ingress != nil {
+	left.at = time.Now()
+	if report.Ingress != nil {
 		left.ingress = report.Ingress
 	}
-	w.written, w.refusals, w.owed = &left, 0, api.ServiceReport{}
-	if kind != tell {
+	w.written, w.refusals, w.pending = &left, 0, api.ServiceReport{}
+	if kind != reportStatus {
 		w.removed, w.announce = "", true
 	}
 }

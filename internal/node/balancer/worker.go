@@ -7,7 +7,7 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// worker takes the steps for one name, one after another.
+// worker reconciles one service name, one step at a time.
 type worker struct {
 	*balancer
 	name  string
@@ -15,11 +15,11 @@ type worker struct {
 
 	record
 	deriver deriver
-	// written, if set, is newer than the list.
+	// written, if set, is the result of a report that the list may not show yet.
 	written *written
 	// refusals counts the reports in a row that failed.
 	refusals int
-	// announce says that the next ensure deserves an event, whatever it changes.
+	// announce says that the next ensure is reported as an event, even if it changes nothing.
 	announce bool
 }
 
@@ -33,10 +33,10 @@ type written struct {
 
 func (w *worker) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		f := w.look()
+		f := w.observe()
 		next, due := decide(&w.record, f, time.Now())
 		switch {
-		case next != rest:
+		case next != idle:
 			w.take(ctx, next)
 		case !f.wanted && !f.held && w.given == nil && w.written == nil && w.retire(w):
 			return
@@ -58,11 +58,12 @@ func (w *worker) wait(ctx context.Context, due time.Time) {
 	}
 }
 
-// look returns the latest facts. Its own reports count until a list is sure to show them.
-func (w *worker) look() (f facts) {
+// observe returns the latest facts. The worker's own last report overrides the list, until a
+// list is read that must include it.
+func (w *worker) observe() (f facts) {
 	list := w.services.latest()
 	listed := named(list.items, w.name)
-	if w.written != nil && (listed == nil || listed.UID != w.written.uid || list.asked.After(w.written.at)) {
+	if w.written != nil && (listed == nil || listed.UID != w.written.uid || list.readAt.After(w.written.at)) {
 		w.written = nil
 	}
 	if listed == nil {
@@ -81,18 +82,19 @@ func (w *worker) look() (f facts) {
 	return f
 }
 
-// take waits for its turn, and takes the step if that is still the one to take.
+// take waits for a free slot, and then takes the step if it is still the right one.
 func (w *worker) take(ctx context.Context, next step) {
-	turns := w.reports
+	slots := w.reports
 	if next.callsProvider() {
-		turns = w.calls
+		slots = w.calls
 	}
-	if turns.Acquire(ctx, 1) != nil {
+	if slots.Acquire(ctx, 1) != nil {
 		return
 	}
-	defer turns.Release(1)
-	f := w.look()
-	switch still, _ := decide(&w.record, f, time.Now()); {
+	defer slots.Release(1)
+	f := w.observe()
+	still, _ := decide(&w.record, f, time.Now())
+	switch {
 	case still != next:
 	case next.callsProvider():
 		w.call(ctx, next, f)

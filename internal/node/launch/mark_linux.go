@@ -16,16 +16,17 @@ import (
 	"github.com/portd/portd/internal/retry"
 )
 
-// A process inherits its mark in two ways, as either can be lost. One is a
-// variable, which it can clear, and which /proc hides after a file capability or
-// a change of user. The other is the soft RLIMIT_LOCKS, which Linux does not
-// enforce and shows to everyone, but which su and sudo may reset.
+// A process inherits its mark in two ways, because either can be lost. One is an environment
+// variable, which a process can clear, and which /proc hides after a file capability or a
+// change of user. The other is the soft RLIMIT_LOCKS, which Linux does not enforce and shows to
+// everyone, but which su and sudo may reset.
 const markVariable = "PORTD_TREE"
 
-// longestEndPause bounds the pause between two looks at processes that do not end.
+// longestEndPause bounds the pause between two checks of processes that do not end.
 const longestEndPause = time.Second
 
-// number is far above any limit that a person would set, and below "unlimited".
+// number encodes the mark as a resource limit: far above any that a person would set, and below
+// "unlimited".
 func (m Mark) number() uint64 {
 	sum := sha256.Sum256([]byte(m))
 	return binary.BigEndian.Uint64(sum[:])>>2 | 1<<62
@@ -33,7 +34,7 @@ func (m Mark) number() uint64 {
 
 func (m Mark) variable() string { return markVariable + "=" + strconv.FormatUint(m.number(), 10) }
 
-// apply marks a command. The limit passes through this process, and so marks it too.
+// apply marks a command. A child can only inherit the limit, so this process gets it too.
 func (m Mark) apply(command *exec.Cmd) {
 	command.Env = append(command.Environ(), m.variable())
 	var limit unix.Rlimit
@@ -62,16 +63,16 @@ func (m Mark) processes() (marked []process) {
 	return marked
 }
 
-// Running reports whether a process is on the roster or has the mark.
-func (m Mark) Running(roster Roster) bool {
-	return len(roster.processes()) > 0 || len(m.processes()) > 0
+// Running reports whether any process that is in the list or has the mark still runs.
+func (m Mark) Running(list ProcessList) bool {
+	return len(list.processes()) > 0 || len(m.processes()) > 0
 }
 
-// End ends the processes that are on the roster or have the mark, and their
-// descendants, and returns when they have gone. They get SIGTERM, and SIGKILL
-// after grace; with no grace, SIGKILL alone. It waits for one that it may not signal.
-func (m Mark) End(roster Roster, grace time.Duration) {
-	left := m.widen(roster.processes())
+// End ends the processes that are in the list or have the mark, and their descendants, and
+// returns when they have gone. They get SIGTERM, and SIGKILL after grace; with no grace, only
+// SIGKILL. If it may not signal a process, it waits for that to end.
+func (m Mark) End(list ProcessList, grace time.Duration) {
+	left := m.widen(list.processes())
 	if grace > 0 {
 		for _, p := range left {
 			p.signal(syscall.SIGTERM)
@@ -96,8 +97,9 @@ func (m Mark) End(roster Roster, grace time.Duration) {
 	}
 }
 
-// widen returns the known processes that still run, the marked ones, and the
-// descendants of both. One that is exiting may have its sockets, and no longer show its mark.
+// widen returns the known processes that still run, the marked ones, and the descendants of
+// both. Known ones are kept because an exiting process may still hold its sockets when /proc no
+// longer shows its mark.
 func (m Mark) widen(known []process) []process {
 	all := slices.DeleteFunc(known, func(p process) bool { return !p.runs() })
 	for _, p := range m.processes() {

@@ -2,9 +2,9 @@ package launch
 
 import "syscall"
 
-// DieWithParent returns the attributes of a command that a kill -9 of its parent
-// takes along, so that it is off its ports before they go to someone else. To
-// Linux the parent is the thread that forked, so that one must last.
+// DieWithParent returns attributes that make Linux kill a command when its parent dies, so that
+// it leaves its ports before they are granted again. The parent is the thread that forked, so
+// the caller must lock that thread until the command ends.
 func DieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

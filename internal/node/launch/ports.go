@@ -1,5 +1,6 @@
-// Package launch is what portd run and portd agent share: how a command is
-// told its ports, and how it and all that it starts are signalled and awaited.
+// Package launch starts commands for portd run, portd agent and the balancer's exec provider.
+// It passes a command its ports, and signals and awaits the command and all its descendants. It
+// runs on a user's machine.
 package launch
 
 import (
@@ -13,7 +14,7 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// Held returns the entries that hold a number.
+// Held returns the ports that hold a host port, which are those whose policy is not None.
 func Held(ports []api.Port) []api.Port {
 	return slices.DeleteFunc(slices.Clone(ports), func(p api.Port) bool { return p.PortPolicy == api.None })
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// process names one process for good: its id may be used again, but not with the same start time.
+// process identifies one process. Its id may be reused, but not with the same start time.
 type process struct {
 	pid       int
 	startedAt uint64
 }
 
-// hasProc reports whether /proc shows this process's namespace. The ids of another would name strangers.
+// hasProc reports whether /proc belongs to this process's PID namespace. If not, its ids would
+// name unrelated processes.
 var hasProc = sync.OnceValue(func() bool {
 	self, err := os.Readlink("/proc/self")
 	return err == nil && self == strconv.Itoa(os.Getpid())
@@ -51,9 +52,10 @@ func (p process) runs() bool {
 	return runs && now == p
 }
 
-// signal does nothing to a process that has ended, nor to one that has its id now.
+// signal does nothing if the process has ended, even if another now has its id.
 func (p process) signal(signal syscall.Signal) {
-	// The handle is a pidfd, which stays with the process that is checked after it was opened.
+	// The handle is a pidfd. It is opened before the check, so the id cannot be reused between
+	// the check and the signal.
 	handle, err := os.FindProcess(p.pid)
 	if err != nil {
 		return

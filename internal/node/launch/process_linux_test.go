@@ -62,7 +62,7 @@ func TestEndingAMarkSparesOtherProcesses(t *testing.T) {
 	portdtest.Equal(t, "the neighbour runs", neighbour.runs(), true)
 }
 
-func TestARosterNamesOnlyTheProcessThatItWasMadeOf(t *testing.T) {
+func TestAProcessListNamesOnlyTheProcessThatItWasMadeOf(t *testing.T) {
 	_, p := startSleep(t)
 	for line, want := range map[string]bool{
 		fmt.Sprintln(bootID(), p.pid, p.startedAt):       true,
@@ -70,6 +70,6 @@ func TestARosterNamesOnlyTheProcessThatItWasMadeOf(t *testing.T) {
 		fmt.Sprintln(bootID(), p.pid, p.startedAt-1):     false,
 		fmt.Sprint(bootID(), " ", p.pid):                 false,
 	} {
-		portdtest.Equal(t, line, Mark(t.TempDir()).Running(Roster(line)), want)
+		portdtest.Equal(t, line, Mark(t.TempDir()).Running(ProcessList(line)), want)
 	}
 }

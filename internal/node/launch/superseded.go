@@ -2,9 +2,9 @@ package launch
 
 import "github.com/portd/portd/api"
 
-// Superseded reports whether a holder that is in the way of a lease was granted
-// before it. Then it had ended by that grant, and only a restore has brought it
-// back. The serial alone does not tell, as a cluster that is made anew starts them over.
+// Superseded reports whether holder, which conflicts with lease, was granted before it. If so,
+// holder had ended by the time of that grant, and exists only because a backup was restored.
+// The times are compared too, because a newly created cluster starts its serials over.
 func Superseded(holder, lease api.Lease) bool {
 	return holder.Serial < lease.Serial && !holder.CreatedAt.After(lease.CreatedAt)
 }

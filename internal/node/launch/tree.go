@@ -23,8 +23,8 @@ type Tree struct {
 	// Exited delivers the command's own exit status, once.
 	Exited <-chan int
 	// Ended is closed after that, once no process is left.
-	Ended   <-chan struct{}
-	members *members
+	Ended      <-chan struct{}
+	processSet *processSet
 }
 
 // StartTree starts a command, in a process group of its own if ownGroup is set.
@@ -45,10 +45,10 @@ func StartTree(command *exec.Cmd, ownGroup bool, mark Mark) (*Tree, error) {
 			started <- err
 			return
 		}
-		tree.members = newMembers(command)
+		tree.processSet = newProcessSet(command)
 		started <- nil
 		tree.reap(command.Process.Pid, exited)
-		tree.members.awaitRest()
+		tree.processSet.awaitRest()
 		close(ended)
 	}()
 	if err := <-started; err != nil {
@@ -67,19 +67,19 @@ func (t *Tree) reap(leader int, exited chan<- int) {
 		}
 		if pid == leader {
 			leader = 0 // an orphan may get the same id
-			t.members.leaderReaped()
+			t.processSet.leaderReaped()
 			exited <- StatusOf(status)
 		}
 	}
 }
 
 // Signal sends a signal to every process.
-func (t *Tree) Signal(signal syscall.Signal) { t.members.signal(signal) }
+func (t *Tree) Signal(signal syscall.Signal) { t.processSet.signal(signal) }
 
 // Terminate sends SIGTERM, and SIGKILL after grace. It does not wait. A process
 // that has had SIGTERM gets no second one, nor does what it has started since, which may be its clean-up.
 func (t *Tree) Terminate(grace time.Duration) {
-	t.members.terminate()
+	t.processSet.terminate()
 	t.KillAfter(grace)
 }
 
@@ -101,6 +101,6 @@ func (t *Tree) KillAfter(delay time.Duration) {
 // has gone. No two trees on a machine may have the same one.
 type Mark string
 
-// Roster names processes of a tree, one a line, so that they can be found even
-// if they have lost its [Mark], as under sudo or "su -". Two can be concatenated.
-type Roster string
+// ProcessList names processes of a tree, one a line, so that they can be found even if they
+// have lost its [Mark], as under sudo or "su -". Two lists can be concatenated.
+type ProcessList string

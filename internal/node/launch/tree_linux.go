@@ -25,8 +25,8 @@ func prepare(command *exec.Cmd, mark Mark) error {
 	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
 
-// members are the processes of a tree.
-type members struct {
+// processSet are the processes of a tree.
+type processSet struct {
 	mu sync.Mutex
 	// leader is the command, until it has been reaped. It is signalled even where /proc does not show it.
 	leader           *os.Process
@@ -34,26 +34,26 @@ type members struct {
 	terminated       map[process]bool
 }
 
-func newMembers(command *exec.Cmd) *members {
-	return &members{leader: command.Process, terminated: map[process]bool{}}
+func newProcessSet(command *exec.Cmd) *processSet {
+	return &processSet{leader: command.Process, terminated: map[process]bool{}}
 }
 
-func (m *members) leaderReaped() {
+func (m *processSet) leaderReaped() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.leader = nil
 }
 
 // awaitRest has nothing to wait for, as a tree without children is empty.
-func (m *members) awaitRest() {}
+func (m *processSet) awaitRest() {}
 
-func (m *members) signal(signal syscall.Signal) {
+func (m *processSet) signal(signal syscall.Signal) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.send(signal, true, nil)
 }
 
-func (m *members) terminate() {
+func (m *processSet) terminate() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.send(syscall.SIGTERM, !m.leaderTerminated, m.terminated)
@@ -61,7 +61,7 @@ func (m *members) terminate() {
 
 // send lists the processes before it signals any, and takes parents first, so
 // that a script does not see its child end and go on to the next command.
-func (m *members) send(signal syscall.Signal, toLeader bool, except map[process]bool) {
+func (m *processSet) send(signal syscall.Signal, toLeader bool, except map[process]bool) {
 	var all []process
 	if self, _, ok := inspect(os.Getpid()); ok {
 		all = descendants([]process{self}, except)

@@ -25,36 +25,36 @@ func prepare(command *exec.Cmd, _ Mark) error {
 	return nil
 }
 
-// members are the processes of a tree.
-type members struct {
+// processSet are the processes of a tree.
+type processSet struct {
 	mu sync.Mutex
 	// target is the argument of kill for the command or its group, and 0 once that has gone.
 	target     int
 	terminated bool
 }
 
-func newMembers(command *exec.Cmd) *members {
+func newProcessSet(command *exec.Cmd) *processSet {
 	if command.SysProcAttr.Setpgid {
-		return &members{target: -command.Process.Pid}
+		return &processSet{target: -command.Process.Pid}
 	}
-	return &members{target: command.Process.Pid}
+	return &processSet{target: command.Process.Pid}
 }
 
-func (m *members) leaderReaped() {
+func (m *processSet) leaderReaped() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.target = min(m.target, 0)
 }
 
 // awaitRest waits until the group is empty. Until then its id is given to nobody else.
-func (m *members) awaitRest() {
+func (m *processSet) awaitRest() {
 	for m.signal(0) {
 		time.Sleep(killPause)
 	}
 }
 
 // signal reports whether there was a process to take it.
-func (m *members) signal(signal syscall.Signal) bool {
+func (m *processSet) signal(signal syscall.Signal) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.terminated = m.terminated || signal == syscall.SIGTERM
@@ -65,7 +65,7 @@ func (m *members) signal(signal syscall.Signal) bool {
 	return m.target != 0
 }
 
-func (m *members) terminate() {
+func (m *processSet) terminate() {
 	m.mu.Lock()
 	terminated := m.terminated
 	m.mu.Unlock()
@@ -75,13 +75,13 @@ func (m *members) terminate() {
 }
 
 // Running is false, as only Linux shows marks.
-func (Mark) Running(Roster) bool { return false }
+func (Mark) Running(ProcessList) bool { return false }
 
 // End does nothing, as only Linux shows marks.
-func (Mark) End(Roster, time.Duration) {}
+func (Mark) End(ProcessList, time.Duration) {}
 
-// RosterOf is empty, as only Linux shows a tree's processes.
-func RosterOf(*os.Process) Roster { return "" }
+// ListOf is empty, as only Linux shows a tree's processes.
+func ListOf(*os.Process) ProcessList { return "" }
 
-// Extend does nothing, as a roster is empty here.
-func (Roster) Extend(func(Roster)) (stop func()) { return func() {} }
+// Extend does nothing, as a list is empty here.
+func (ProcessList) Extend(func(ProcessList)) (stop func()) { return func() {} }

@@ -14,8 +14,8 @@ import (
 	"github.com/portd/portd/internal/node/launch"
 )
 
-// ownerLabel tells this run's lease from another under the same chosen id.
-// portd would hand out that one, and the run would end by freeing it.
+// ownerLabel marks the lease of this run when the user chose its id. Without it, an allocate
+// could return someone else's lease with that id, and this run would free it at the end.
 const ownerLabel = "portd.run"
 
 // maxPicks ends the search if busy ports come back faster than it rules them out.
@@ -46,7 +46,8 @@ func (j Job) acquire(ctx context.Context) (api.Lease, error) {
 			return lease, nil
 		}
 		taken := errors.Is(err, syscall.EADDRINUSE)
-		if freeErr := j.release(ctx, lease, taken); freeErr != nil || !taken || !port.PortPolicy.Picks() {
+		freeErr := j.release(ctx, lease, taken)
+		if freeErr != nil || !taken || !port.PortPolicy.Picks() {
 			return api.Lease{}, errors.Join(fmt.Errorf("a port does not bind: %w", err), freeErr)
 		}
 		request.Wait = api.Duration(max(time.Until(waitEnd), 0))
@@ -54,7 +55,8 @@ func (j Job) acquire(ctx context.Context) (api.Lease, error) {
 	return api.Lease{}, fmt.Errorf("other processes have the ports of %d picks", maxPicks)
 }
 
-// checkIDIsUnused comes first, since an allocate would renew another's lease and give it this job's TTL.
+// checkIDIsUnused runs before the allocate, which would renew someone else's lease with that id
+// and give it this job's TTL.
 func (j Job) checkIDIsUnused(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, j.Timeout)
 	defer cancel()
@@ -82,8 +84,8 @@ func (j Job) allocate(ctx context.Context, request api.AllocateRequest) (api.Lea
 	return lease, err
 }
 
-// firstUnbindable tries every number of each entry. SCTP is taken on trust:
-// few kernels have it loaded, and a probe would load it.
+// firstUnbindable tries to bind every port, and returns the first that fails. It skips SCTP:
+// few kernels have that module loaded, and a bind would load it.
 func firstUnbindable(ports []api.Port) (api.Port, error) {
 	for _, port := range launch.Held(ports) {
 		for number := port.HostPort; number <= port.LastPort() && port.Protocol != api.SCTP; number++ {

@@ -13,19 +13,19 @@ const (
 	// longestSilence is how long a restored lease with a long TTL must go without
 	// a renewal to count as abandoned. Two of KeepAlive's renewals fit in it.
 	longestSilence = 20 * time.Second
-	// silencePause spaces the looks at such a lease.
+	// silencePause is the pause between two reads of such a lease.
 	silencePause = 200 * time.Millisecond
 )
 
-// evict frees a lease that a restore has brought back, and fails if somebody
-// renews it. That cannot be told of one with this run's id, which it has renewed itself.
+// evict frees a lease that a restore has brought back, unless somebody is renewing it. If
+// sameID is set the check is skipped, because this run has been renewing that id itself.
 func (j Job) evict(ctx context.Context, restored api.Lease, sameID bool) error {
 	if !sameID {
 		if err := j.awaitSilence(ctx, restored); err != nil {
 			return err
 		}
 	}
-	// Busy keeps picks off the ports until the adoption.
+	// Busy keeps portd from picking the ports before this run's lease is adopted.
 	freed, err := j.Client.Free(ctx, api.FreeRequest{Node: restored.Node, ID: restored.ID, Serial: &restored.Serial, Busy: true})
 	if freed {
 		j.Log.Printf("freed the lease %s, which a restore had brought back and nobody renewed", restored.ID)
@@ -33,8 +33,8 @@ func (j Job) evict(ctx context.Context, restored api.Lease, sameID bool) error {
 	return err
 }
 
-// awaitSilence waits until a lease has missed two renewals, or has ended.
-// A restore starts its TTL afresh, so the time that is gone is that since then.
+// awaitSilence waits until a lease has missed two renewals, or has ended. A restore restarts
+// the TTL, so TTL minus ExpiresIn is the time since the restore or the last renewal.
 func (j Job) awaitSilence(ctx context.Context, lease api.Lease) error {
 	for time.Duration(lease.TTL-lease.ExpiresIn) < min(time.Duration(lease.TTL)/3*2, longestSilence) {
 		if !retry.Sleep(ctx, silencePause) {

@@ -44,9 +44,8 @@ func (j Job) hold(ctx context.Context, lease *api.Lease) error {
 	}
 }
 
-// adopt reports the lease to portd, and updates it from the answer.
-// Without UpToSerial a sync frees nothing, and without Complete it does not
-// vouch for the rest of the node.
+// adopt reports the lease to portd, and updates it from the answer. The sync affects no other
+// lease, as it sets neither UpToSerial nor Complete.
 func (j Job) adopt(ctx context.Context, lease *api.Lease) error {
 	var unlisted string
 	for {
@@ -77,7 +76,7 @@ func (j Job) adopt(ctx context.Context, lease *api.Lease) error {
 		case conflict == nil && holder.Labels[ownerLabel] != lease.Labels[ownerLabel]:
 			return fmt.Errorf("%w, under the same id", errTaken)
 		case conflict == nil:
-			// A sync adopted it, and its retry kept it.
+			// An earlier try of the sync adopted the lease, and the retry found it there.
 			*lease = holder
 			return nil
 		case conflict.Code == api.ErrIDConflict:

@@ -18,10 +18,11 @@ import (
 
 // process is a command under its supervisor.
 type process struct {
-	orders *gob.Encoder
+	requests *gob.Encoder
 	// events delivers commandExited and othersRemain, each at most once.
 	events <-chan event
-	// ended follows those once no process of the tree is left, with an error if the command did not run its course.
+	// ended follows the events once no process of the tree is left. It has an error if the
+	// command could not start, or its supervisor died.
 	ended <-chan error
 }
 
@@ -33,16 +34,16 @@ func start(args, environment []string) (process, error) {
 	events, ended := make(chan event), make(chan error)
 	p := process{gob.NewEncoder(socket), events, ended}
 	t := task{launch.Command{Args: args, Env: append(os.Environ(), environment...)}, launch.Mark(rand.Text())}
-	_ = p.orders.Encode(t) // the events show a supervisor that has died
+	_ = p.requests.Encode(t) // the events show a supervisor that has died
 	go func() {
-		roster := launch.RosterOf(supervisor.Process)
-		stopExtending := roster.Extend(func(line launch.Roster) { roster += line })
-		err := follow(gob.NewDecoder(socket), events)
+		list := launch.ListOf(supervisor.Process)
+		stopExtending := list.Extend(func(line launch.ProcessList) { list += line })
+		err := forwardEvents(gob.NewDecoder(socket), events)
 		stopExtending()
 		_ = socket.Close()
 		_ = supervisor.Wait() // ProcessState has the outcome
 		if errors.Is(err, errSupervisorLost) {
-			t.Mark.End(roster, 0)
+			t.Mark.End(list, 0)
 			err = fmt.Errorf("stopped the command: %w (%v)", err, supervisor.ProcessState)
 		}
 		ended <- err
@@ -76,11 +77,12 @@ func startSupervisor() (*exec.Cmd, *os.File, error) {
 
 var errSupervisorLost = errors.New("its supervisor has died")
 
-// follow passes on a supervisor's events, and returns at the last.
-func follow(from *gob.Decoder, events chan<- event) error {
+// forwardEvents passes on a supervisor's events, and returns at the last.
+func forwardEvents(from *gob.Decoder, events chan<- event) error {
 	for {
 		var e event
-		switch err := from.Decode(&e); {
+		err := from.Decode(&e)
+		switch {
 		case err != nil:
 			return errSupervisorLost
 		case e.Kind == notStarted:
@@ -94,14 +96,15 @@ func follow(from *gob.Decoder, events chan<- event) error {
 
 // terminate sends SIGTERM to the processes that have had none, and SIGKILL after stopGrace.
 func (p process) terminate() {
-	_ = p.orders.Encode(order{Grace: stopGrace}) // they may have just ended
+	_ = p.requests.Encode(request{Grace: stopGrace}) // they may have just ended
 }
 
-// pass leaves out what the terminal has sent the command already: many servers
-// take a second Ctrl-C as an order to skip their clean-up.
+// pass forwards a signal to the command, unless the terminal has sent it that signal already.
+// Many servers skip their clean-up at a second Ctrl-C.
 func (p process) pass(signal os.Signal) {
-	if typed := signal == syscall.SIGINT || signal == syscall.SIGQUIT; !typed || !inForeground() {
-		_ = p.orders.Encode(order{Signal: signal.(syscall.Signal)}) // likewise
+	typed := signal == syscall.SIGINT || signal == syscall.SIGQUIT
+	if !typed || !inForeground() {
+		_ = p.requests.Encode(request{Signal: signal.(syscall.Signal)}) // likewise
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package runner runs a command on ports that portd holds for it.
+// Package runner implements portd run, which runs a command on ports that portd holds for it.
+// It runs on a user's machine.
 //
 // The lease outlives the command: it is taken before the command starts, kept
 // while it runs, and freed after it and all that it started have ended.
@@ -27,7 +28,8 @@ const (
 	stopGrace = 10 * time.Second
 	// noticeDelay is how long run waits for what the command has left behind before it says so.
 	noticeDelay = time.Second
-	// freeTimeout outlasts one member that hangs. After it, the TTL frees the lease.
+	// freeTimeout is long enough to get past one member that hangs. If the free fails, the
+	// lease ends by its TTL.
 	freeTimeout = 8 * time.Second
 )
 
@@ -142,9 +144,9 @@ func (j Job) release(ctx context.Context, lease api.Lease, busy bool) error {
 // NewID returns a lease id that nobody else has.
 func NewID(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:16]) }
 
-// Withdraw follows an allocate that failed with err, and whose id is from
-// [NewID]. If the request may have been granted or may still be waiting, it
-// tries to free the id. It returns err, with how that went.
+// Withdraw cleans up after an allocate that failed with err, and whose id is from [NewID]. If
+// the request may have been granted or may still be waiting, it tries to free the id. It
+// returns err, wrapped with the result.
 func Withdraw(ctx context.Context, c *client.Client, request api.AllocateRequest, err error) error {
 	if !errors.Is(err, api.ErrOutcomeUnknown) {
 		return err

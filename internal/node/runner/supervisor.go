@@ -11,12 +11,12 @@ import (
 	"github.com/portd/portd/internal/node/launch"
 )
 
-// Between run and its command stands a supervisor, a second process of this
-// program. No process can act on its own kill -9, so each ends the command's
-// tree if the other dies. They talk over a socket: run sends a task and then
-// orders, and the supervisor sends events.
+// portd run starts its command through a supervisor, which is a second process of this program.
+// A process cannot clean up after its own kill -9, so each of the two kills the command's tree
+// if the other dies. They talk over a socket: run sends a task and then requests, and the
+// supervisor sends events.
 
-// Verb is the argument at which this program must call [Supervise].
+// Verb is the hidden subcommand that must call [Supervise].
 const Verb = "supervise"
 
 type task struct {
@@ -24,8 +24,8 @@ type task struct {
 	Mark    launch.Mark
 }
 
-// order is a signal to send, or without one, to terminate the tree with that Grace.
-type order struct {
+// request asks the supervisor to send Signal or, if that is zero, to terminate the tree with Grace.
+type request struct {
 	Signal syscall.Signal
 	Grace  time.Duration
 }
@@ -46,16 +46,16 @@ type event struct {
 	Error  string
 }
 
-// Supervise is the whole life of a supervisor, whose socket has that descriptor.
+// Supervise is the main function of a supervisor. descriptor is its socket to run.
 func Supervise(descriptor int) error {
-	// It takes orders only from run, which gets the same signals.
+	// Signals are caught and dropped: run gets the same ones, and decides what to do.
 	_, stopCatching := catchSignals()
 	defer stopCatching()
 	syscall.CloseOnExec(descriptor)
 	socket := os.NewFile(uintptr(descriptor), "the socket of run")
-	orders, events := gob.NewDecoder(socket), gob.NewEncoder(socket)
+	requests, events := gob.NewDecoder(socket), gob.NewEncoder(socket)
 	var t task
-	if err := orders.Decode(&t); err != nil {
+	if err := requests.Decode(&t); err != nil {
 		return fmt.Errorf("reading the command: %w", err)
 	}
 
@@ -68,7 +68,7 @@ func Supervise(descriptor int) error {
 	}
 	// The supervisor leaves that group, to outlive a kill -9 of all of it.
 	_, _ = syscall.Setsid() // fails only in a group's leader
-	go obey(orders, tree)
+	go serveRequests(requests, tree)
 
 	// If run has gone, there is nobody to tell.
 	_ = events.Encode(event{Kind: commandExited, Status: <-tree.Exited})
@@ -82,10 +82,11 @@ func Supervise(descriptor int) error {
 	return nil
 }
 
-func obey(orders *gob.Decoder, tree *launch.Tree) {
+func serveRequests(requests *gob.Decoder, tree *launch.Tree) {
 	for {
-		var o order
-		switch err := orders.Decode(&o); {
+		var o request
+		err := requests.Decode(&o)
+		switch {
 		case err != nil:
 			// Run has gone, and nobody renews the lease.
 			tree.KillAfter(0)

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Process is a command that has been started. It holds the keeper's lock file
-// and pipe open, and so works even if the directory is removed.
+// Process is a command that has been started. It holds the supervisor's lock file and pipe
+// open, and so works even if the directory is removed.
 type Process struct {
 	dir Dir
 	// Either is nil if it was missing.
@@ -19,7 +19,7 @@ type Process struct {
 // Open returns the directory's command, which may have ended or never have started.
 func (d Dir) Open() (*Process, error) {
 	alive, aliveErr := openIfThere(d.path(aliveFile), os.O_RDONLY)
-	// As a reader too, it neither waits for a keeper nor fails without one.
+	// Opened for reading too, the pipe neither blocks nor fails when no supervisor has it open.
 	stop, stopErr := openIfThere(d.path(stopFile), os.O_RDWR)
 	p := &Process{d, alive, stop}
 	if err := errors.Join(aliveErr, stopErr); err != nil {
@@ -44,12 +44,12 @@ func (p *Process) Close() {
 	_ = p.stop.Close()
 }
 
-// Wait returns the exit status, which is 128+N after the signal N, once the
-// command and all that it started have ended. If the keeper has left none, it
-// kills what remains. After an error other than [ErrNoStatus] they may still run.
+// Wait returns the exit status, which is 128+N after the signal N, once the command and all
+// that it started have ended. If the supervisor left no status, Wait kills what remains. After
+// an error other than [ErrNoStatus] the processes may still run.
 func (p *Process) Wait() (status int, err error) {
-	// The keeper would need twice its memory to do this itself.
-	stopExtending := p.dir.roster().Extend(p.dir.addToRoster)
+	// The descendants are listed here because that would double the memory of each supervisor.
+	stopExtending := p.dir.processList().Extend(p.dir.addToProcessList)
 	err = p.awaitUnlock(0)
 	stopExtending()
 	if err != nil {
@@ -57,7 +57,7 @@ func (p *Process) Wait() (status int, err error) {
 	}
 	status, err = p.dir.status()
 	if errors.Is(err, ErrNoStatus) {
-		p.dir.EndStrays(0)
+		p.dir.EndOrphans(0)
 	}
 	return status, err
 }
@@ -69,11 +69,11 @@ func (p *Process) awaitUnlock(flags int) error {
 	return lock(p.alive, syscall.LOCK_SH|flags)
 }
 
-// Stop has the keeper send SIGTERM, and SIGKILL after grace. It does not wait.
-// A repeat sends no second SIGTERM, and can only bring the SIGKILL forward.
+// Stop has the supervisor send SIGTERM, and SIGKILL after grace. It does not wait. A repeat
+// sends no second SIGTERM, and can only bring the SIGKILL forward.
 func (p *Process) Stop(grace time.Duration) error {
 	if p.stop == nil {
-		go p.dir.EndStrays(grace)
+		go p.dir.EndOrphans(grace)
 		return nil
 	}
 	_, err := fmt.Fprintln(p.stop, int64(grace))

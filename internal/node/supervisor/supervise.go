@@ -16,7 +16,7 @@ import (
 	"github.com/portd/portd/internal/node/launch"
 )
 
-// The descriptors that a keeper inherits.
+// The descriptors that a supervisor inherits.
 const (
 	aliveDescriptor = 3
 	stopDescriptor  = 4
@@ -25,9 +25,10 @@ const (
 // leftoverGrace is how long the processes that a command leaves behind have to end.
 const leftoverGrace = 5 * time.Second
 
-// Keep is the whole life of a keeper that [Dir.Start] has started.
-func Keep(d Dir) error {
-	// Only the stop pipe ends a keeper. The command would inherit an ignored signal, but not a caught one.
+// Supervise is the main function of a supervisor that [Dir.Start] has started.
+func Supervise(d Dir) error {
+	// Only the stop pipe ends a supervisor. Signals are caught rather than ignored, because the
+	// command would inherit an ignored one.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
 	syscall.CloseOnExec(aliveDescriptor)
 	syscall.CloseOnExec(stopDescriptor)
@@ -37,7 +38,7 @@ func Keep(d Dir) error {
 	if err != nil {
 		answer = err.Error()
 	}
-	// The starter may have gone, and the command runs all the same.
+	// The agent may have died by now. The command runs all the same.
 	_, _ = io.WriteString(os.Stdout, answer)
 	_ = os.Stdout.Close()
 	if err != nil {
@@ -45,7 +46,7 @@ func Keep(d Dir) error {
 	}
 
 	var stopping atomic.Bool
-	go obey(os.NewFile(stopDescriptor, stopFile), tree, &stopping)
+	go serveStops(os.NewFile(stopDescriptor, stopFile), tree, &stopping)
 	status := <-tree.Exited
 	// The grace of a stop holds for the whole tree, whichever process ends first.
 	if stopping.Load() {
@@ -58,19 +59,19 @@ func Keep(d Dir) error {
 }
 
 func startCommand(mark launch.Mark) (*launch.Tree, error) {
-	var order launch.Command
-	if err := gob.NewDecoder(os.Stdin).Decode(&order); err != nil {
+	var spec launch.Command
+	if err := gob.NewDecoder(os.Stdin).Decode(&spec); err != nil {
 		return nil, fmt.Errorf("reading the command: %w", err)
 	}
-	command := exec.Command(order.Args[0], order.Args[1:]...)
-	command.Env, command.Stdout, command.Stderr = order.Env, os.Stderr, os.Stderr
+	command := exec.Command(spec.Args[0], spec.Args[1:]...)
+	command.Env, command.Stdout, command.Stderr = spec.Env, os.Stderr, os.Stderr
 	return launch.StartTree(command, true, mark)
 }
 
-func obey(orders io.Reader, tree *launch.Tree, stopping *atomic.Bool) {
+func serveStops(requests io.Reader, tree *launch.Tree, stopping *atomic.Bool) {
 	for {
 		var grace time.Duration
-		if _, err := fmt.Fscanln(orders, &grace); err != nil {
+		if _, err := fmt.Fscanln(requests, &grace); err != nil {
 			return
 		}
 		stopping.Store(true)

@@ -1,17 +1,17 @@
-// Package supervisor runs a command so that it outlives its starter, and so that a
-// later process can find it, stop it and learn how it ended.
+// Package supervisor runs a command so that it outlives the agent that started it, and so that
+// a later agent can find it, stop it and learn how it ended. It runs on a user's machine.
 //
-// Only a parent learns an exit status, so each command has a small one of its
-// own: its keeper. The two sides share a directory, and no bare process id,
-// which the system could give to another process:
+// Only a parent learns an exit status, so each command has a small parent process of its own,
+// its supervisor. The agent reaches it through a directory, rather than by a process id that
+// the system could reuse:
 //
-//	alive    locked for as long as the keeper runs
-//	stop     a pipe from which the keeper reads how long the command has to end
-//	status   the exit status, written before the lock ends
-//	roster   a [launch.Roster] of the keeper, and of its descendants that [Process.Wait] has seen
+//	alive   locked for as long as the supervisor runs
+//	stop    a pipe from which the supervisor reads how long the command has to end
+//	status  the exit status, written before the lock is released
+//	roster  a [launch.ProcessList] of the supervisor, and of its descendants that [Process.Wait] has seen
 //
-// The command's processes also have a [launch.Mark], by which they are found if
-// the keeper is killed or the directory is lost.
+// The command's processes also have a [launch.Mark], by which they are found if the supervisor
+// is killed or the directory is lost.
 package supervisor
 
 import (
@@ -31,18 +31,18 @@ import (
 	"github.com/portd/portd/internal/node/launch"
 )
 
-// Verb is the argument at which this program must call [Keep].
+// Verb is the hidden subcommand that must call [Supervise].
 const Verb = "keep"
 
 // The files of a Dir.
 const (
-	aliveFile  = "alive"
-	stopFile   = "stop"
-	statusFile = "status"
-	rosterFile = "roster"
+	aliveFile       = "alive"
+	stopFile        = "stop"
+	statusFile      = "status"
+	processListFile = "roster"
 )
 
-// started is what a keeper answers in place of an error.
+// started is what a supervisor answers if the command has started. Any other answer is an error.
 const started = "started"
 
 // Dir is the directory of one run of a command.
@@ -52,28 +52,28 @@ func (d Dir) path(file string) string { return filepath.Join(string(d), file) }
 
 func (d Dir) mark() launch.Mark { return launch.Mark(d) }
 
-func (d Dir) roster() launch.Roster {
-	text, _ := os.ReadFile(d.path(rosterFile)) // without one, the mark is all there is
-	return launch.Roster(text)
+func (d Dir) processList() launch.ProcessList {
+	text, _ := os.ReadFile(d.path(processListFile)) // without one, the mark is all there is
+	return launch.ProcessList(text)
 }
 
-// addToRoster may fail, as on a full disk. The mark still finds most processes.
-func (d Dir) addToRoster(line launch.Roster) {
-	if file, err := os.OpenFile(d.path(rosterFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+// addToProcessList may fail, as on a full disk. The mark still finds most processes.
+func (d Dir) addToProcessList(line launch.ProcessList) {
+	if file, err := os.OpenFile(d.path(processListFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
 		_, _ = file.WriteString(string(line))
 		_ = file.Close()
 	}
 }
 
-// Start returns once the command runs, with its output going to log. The
-// directory must exist, and not have been started before. The command goes to
-// the keeper through a pipe, so that a list of processes shows it once.
+// Start returns once the command runs, with its output going to log. The directory must exist,
+// and not have been started before. The command is sent to the supervisor through a pipe, not
+// in its arguments, so that ps and pgrep show it only once.
 func (d Dir) Start(command launch.Command, log *os.File) error {
-	var order bytes.Buffer
-	if err := gob.NewEncoder(&order).Encode(command); err != nil {
+	var spec bytes.Buffer
+	if err := gob.NewEncoder(&spec).Encode(command); err != nil {
 		return err
 	}
-	// The keeper inherits both, so there is no moment at which it runs unseen.
+	// The supervisor inherits the lock and the pipe already open, so it never runs without them.
 	alive, err := os.OpenFile(d.path(aliveFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
@@ -92,33 +92,33 @@ func (d Dir) Start(command launch.Command, log *os.File) error {
 	if err != nil {
 		return err
 	}
-	keeper := &exec.Cmd{
+	supervisor := &exec.Cmd{
 		Path: self, Args: []string{"portd", Verb, string(d)}, Env: append(os.Environ(), "GOMAXPROCS=1"),
-		Stdin: &order, Stderr: log, ExtraFiles: []*os.File{alive, stop},
+		Stdin: &spec, Stderr: log, ExtraFiles: []*os.File{alive, stop},
 		// In a session of its own, it gets nothing that is meant for the starter's terminal or group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	return d.awaitStart(keeper)
+	return d.awaitStart(supervisor)
 }
 
-func (d Dir) awaitStart(keeper *exec.Cmd) error {
-	answers, err := keeper.StdoutPipe()
+func (d Dir) awaitStart(supervisor *exec.Cmd) error {
+	answers, err := supervisor.StdoutPipe()
 	if err != nil {
 		return err
 	}
-	if err := keeper.Start(); err != nil {
-		return fmt.Errorf("its keeper: %w", err)
+	if err := supervisor.Start(); err != nil {
+		return fmt.Errorf("its supervisor: %w", err)
 	}
-	d.addToRoster(launch.RosterOf(keeper.Process))
+	d.addToProcessList(launch.ListOf(supervisor.Process))
 	answer, err := io.ReadAll(answers)
-	go func() { _ = keeper.Wait() }() // the status that counts is in the directory
+	go func() { _ = supervisor.Wait() }() // the status that counts is in the directory
 	if err != nil || string(answer) == started {
 		return err
 	}
-	return errors.New(cmp.Or(string(answer), "its keeper ended at once"))
+	return errors.New(cmp.Or(string(answer), "its supervisor ended at once"))
 }
 
-// Running reports whether the command may still run. If that cannot be found out, it may.
+// Running reports whether the command may still run. It returns true if it cannot tell.
 func (d Dir) Running() bool {
 	p, err := d.Open()
 	if err != nil {
@@ -129,14 +129,15 @@ func (d Dir) Running() bool {
 		return true
 	}
 	_, err = d.status()
-	return err != nil && d.mark().Running(d.roster())
+	return err != nil && d.mark().Running(d.processList())
 }
 
-// EndStrays ends the processes of a command whose keeper or directory has been lost, and waits for them.
-func (d Dir) EndStrays(grace time.Duration) { d.mark().End(d.roster(), grace) }
+// EndOrphans ends the processes of a command whose supervisor or directory has been lost, and
+// waits for them.
+func (d Dir) EndOrphans(grace time.Duration) { d.mark().End(d.processList(), grace) }
 
-// ErrNoStatus says that a command is gone without a trace: it never started, its
-// keeper was killed, its directory was removed, or the machine restarted.
+// ErrNoStatus says that a command has no exit status: it never started, its supervisor was
+// killed, its directory was removed, or the machine restarted.
 var ErrNoStatus = errors.New("the process is missing")
 
 func (d Dir) status() (int, error) {

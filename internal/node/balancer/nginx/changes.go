@@ -36,7 +36,8 @@ func (p *Provider) apply(batch []change) {
 	sites := map[string]site{}
 	maps.Copy(sites, p.state.Sites)
 	for _, c := range batch {
-		if delete(sites, c.name); c.site != nil {
+		delete(sites, c.name)
+		if c.site != nil {
 			sites[c.name] = *c.site
 		}
 	}
@@ -66,8 +67,9 @@ func (p *Provider) serve(sites map[string]site) (problems map[string][]error, _ 
 		}
 	}
 	next := state{Sites: sites}
-	next.Owners, problems = share(sites, bound, func(l listener) error {
-		if err := l.probe(); !running || bound[l] == "" || !inUse(err) {
+	next.Owners, problems = assignListeners(sites, bound, func(l listener) error {
+		err := l.probe()
+		if !running || bound[l] == "" || !inUse(err) {
 			return err
 		}
 		return nil

@@ -10,11 +10,11 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// connections of each worker, beside its listeners. A client takes two.
+// connections is the limit for each worker, not counting its listeners. A client takes two.
 const connections = 16384
 
-// Its paths are relative to the directory. The master's log is kept apart from
-// that of the traffic, because it is read to learn how a reload went.
+// preamble starts the configuration. Its paths are relative to the directory. The master has a
+// log of its own, because the provider reads that to learn how a reload went.
 const preamble = `daemon off;
 pid ` + pidFile + `;
 error_log ` + masterLog + ` notice;

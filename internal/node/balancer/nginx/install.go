@@ -30,7 +30,8 @@ func findProgram(given string) (string, error) {
 func findModule(version string) (string, error) {
 	prefix, modules := "/usr/local/nginx", "modules"
 	for _, option := range strings.Fields(version) {
-		switch name, value, _ := strings.Cut(option, "="); {
+		name, value, _ := strings.Cut(option, "=")
+		switch {
 		case option == "--with-stream":
 			return "", nil
 		case name == "--prefix":

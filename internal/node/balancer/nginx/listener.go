@@ -43,8 +43,8 @@ func (l listener) overlaps(other listener) bool {
 		(a == b || a.Is4() == b.Is4() && (a.IsUnspecified() || b.IsUnspecified()))
 }
 
-// probe binds the socket for a moment. The test of a configuration overlooks a
-// port in use, and a reload fails as a whole for one.
+// probe binds the socket for a moment. It is needed because nginx -t overlooks a port that is
+// in use, and one such port fails a whole reload.
 func (l listener) probe() error {
 	family := "6"
 	if l.At.Addr().Is4() {
@@ -67,27 +67,27 @@ func (l listener) probe() error {
 
 func inUse(err error) bool { return errors.Is(err, syscall.EADDRINUSE) }
 
-// share gives each listener to one site: the one that has it, or else the first
-// by name. It returns an error for each port of a site that goes without.
-func share(sites map[string]site, before map[listener]string, probe func(listener) error) (owners map[listener]string, problems map[string][]error) {
+// assignListeners gives each listener to one site: its present owner, or else the first by
+// name. It returns an error for each port that a site does not get.
+func assignListeners(sites map[string]site, before map[listener]string, probe func(listener) error) (owners map[listener]string, problems map[string][]error) {
 	owners, problems = map[listener]string{}, map[string][]error{}
 	byNumber := map[uint16][]listener{}
 	grant := func(name string, l listener) error {
-		rivals := byNumber[l.At.Port()]
-		if i := slices.IndexFunc(rivals, l.overlaps); i >= 0 {
-			return fmt.Errorf("the service %s has it", owners[rivals[i]])
+		samePort := byNumber[l.At.Port()]
+		if i := slices.IndexFunc(samePort, l.overlaps); i >= 0 {
+			return fmt.Errorf("the service %s has it", owners[samePort[i]])
 		}
 		if err := probe(l); err != nil {
 			return err
 		}
-		owners[l], byNumber[l.At.Port()] = name, append(rivals, l)
+		owners[l], byNumber[l.At.Port()] = name, append(samePort, l)
 		return nil
 	}
 	names := slices.Sorted(maps.Keys(sites))
-	for _, incumbents := range []bool{true, false} {
+	for _, owning := range []bool{true, false} {
 		for _, name := range names {
 			for _, port := range sites[name].Ports {
-				if (before[port.Listener] == name) != incumbents {
+				if (before[port.Listener] == name) != owning {
 					continue
 				}
 				if err := grant(name, port.Listener); err != nil {

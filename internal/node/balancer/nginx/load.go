@@ -35,7 +35,7 @@ func (p *process) load(config []byte, running bool) error {
 	} else if p.loaded != nil {
 		err = errors.Join(err, replace(p.path(configFile), p.loaded))
 		if !errors.Is(err, errRefused) {
-			// It may yet take the new one.
+			// nginx did not refuse the new configuration, and may still load it.
 			p.loaded = nil
 		}
 	}
@@ -50,7 +50,7 @@ func (p *process) test(config []byte) error {
 	defer cancel()
 	output, err := p.command(ctx, candidateFile, "-t", "-q").CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		if reason := readProgress(string(output), 0, false).complaint; reason != "" {
+		if reason := readProgress(string(output), 0, false).reason; reason != "" {
 			output = []byte(reason)
 		}
 		return fmt.Errorf("%w: %s", errRefused, bytes.TrimSpace(output))
@@ -85,7 +85,7 @@ func (p *process) await(master int, reload bool) error {
 	var seen progress
 	ended := false
 	stopped := func() bool {
-		ended = !lives(master)
+		ended = !isRunning(master)
 		log, _ := os.ReadFile(p.path(masterLog)) // a log that cannot be read ends in the timeout
 		seen = readProgress(string(log), master, reload)
 		return ended || seen.failed
@@ -108,9 +108,9 @@ func (p *process) await(master int, reload bool) error {
 
 	switch {
 	case seen.failed && seen.accepted:
-		return fmt.Errorf("nginx cannot start its workers: %s", seen.complaint)
+		return fmt.Errorf("nginx cannot start its workers: %s", seen.reason)
 	case seen.failed:
-		return fmt.Errorf("%w: %s", errRefused, seen.complaint)
+		return fmt.Errorf("%w: %s", errRefused, seen.reason)
 	case ended:
 		return errors.New("nginx has ended")
 	case !inTime:

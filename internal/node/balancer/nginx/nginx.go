@@ -1,4 +1,5 @@
-// Package nginx is the provider that runs an nginx of its own.
+// Package nginx is the balancer provider that runs its own nginx. It runs inside portd
+// balancer, on a user's machine.
 //
 // A service becomes a site, which holds only numbers and parsed addresses, so no
 // user's text reaches a directive. One goroutine takes all the changes that are
@@ -22,7 +23,8 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// Workers is a good number of calls at once. They only wait, and the more do, the fewer reloads it takes.
+// Workers is the recommended number of concurrent calls. Calls only wait for a reload, so more
+// of them at once means fewer reloads.
 const Workers = 1024
 
 // The defaults of a Config.
@@ -72,7 +74,7 @@ type change struct {
 	done chan<- outcome
 }
 
-// outcome is how a site fared.
+// outcome is the result of a change for its site.
 type outcome struct {
 	// applied is false if nginx goes on as before.
 	applied bool

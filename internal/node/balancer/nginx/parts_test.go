@@ -38,7 +38,7 @@ func TestNoTextReachesADirective(t *testing.T) {
 		p.resolver.lookup = func(context.Context, string, string) ([]netip.Addr, error) { return nil, &net.DNSError{} }
 		made, _ := p.siteOf(t.Context(), service)
 		s := state{Sites: map[string]site{service.Name: made}}
-		s.Owners, _ = share(s.Sites, nil, func(listener) error { return nil })
+		s.Owners, _ = assignListeners(s.Sites, nil, func(listener) error { return nil })
 		for line := range strings.Lines(string(render("", DefaultDrain, s))) {
 			if strings.Contains(line, "evil") && !strings.HasPrefix(line, "\t# ") {
 				t.Errorf("the %s made the line %q", name, line)
@@ -58,7 +58,7 @@ func TestAListenerStaysWithItsSite(t *testing.T) {
 	} {
 		sites[name] = site{Ports: []sitePort{{Listener: on(at)}}}
 	}
-	owners, problems := share(sites, map[listener]string{on("127.0.0.1:80/TCP"): "b"}, func(listener) error { return nil })
+	owners, problems := assignListeners(sites, map[listener]string{on("127.0.0.1:80/TCP"): "b"}, func(listener) error { return nil })
 	portdtest.Equal(t, "the number of listeners", len(owners), 4)
 	portdtest.Equal(t, "the number of losers", len(problems), 2)
 	for _, loser := range []string{"a", "c"} {

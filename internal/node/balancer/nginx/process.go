@@ -37,8 +37,8 @@ const (
 	pollInterval = 10 * time.Millisecond
 )
 
-// process is the nginx of a directory, whoever started it. It leads its own
-// process group, so while the lock is held its id cannot be another's.
+// process is the nginx that runs in a directory, whoever started it. It leads its own process
+// group, so its id cannot be reused while lifeFile is locked.
 type process struct {
 	program, module, dir string
 	// loaded is the last configuration that this provider saw it take.
@@ -59,7 +59,8 @@ func newProcess(program, dir string) (p *process, err error) {
 	if p.module, err = findModule(string(version)); err != nil {
 		return nil, err
 	}
-	// Go raises its limit of open files, and passes that on only once it is set by hand.
+	// Go raises its own limit of open files, but children inherit that only after an explicit
+	// Setrlimit.
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return nil, err
@@ -101,7 +102,8 @@ func (p *process) gone() bool {
 // group returns the master's id, or 0 if nothing is left. It waits for one that is only starting.
 func (p *process) group() (pid int) {
 	poll(stopTimeout, func() bool {
-		if pid = 0; p.gone() {
+		pid = 0
+		if p.gone() {
 			return true
 		}
 		text, _ := os.ReadFile(p.path(pidFile))
@@ -113,9 +115,9 @@ func (p *process) group() (pid int) {
 	return pid
 }
 
-func (p *process) alive() bool { return lives(p.group()) }
+func (p *process) alive() bool { return isRunning(p.group()) }
 
-func lives(pid int) bool {
+func isRunning(pid int) bool {
 	if pid == 0 || syscall.Kill(pid, 0) != nil {
 		return false
 	}
@@ -165,7 +167,8 @@ func (p *process) stop() error {
 	return fmt.Errorf("the nginx in %s does not stop", p.dir)
 }
 
-// endOldestWorkers leaves the newest so many, and returns how many it ended. Without /proc it ends none.
+// endOldestWorkers ends all but the newest keep workers, and returns how many it ended. Without
+// /proc it ends none.
 func (p *process) endOldestWorkers(keep int) int {
 	master := p.group()
 	all, err := procfs.AllProcs()

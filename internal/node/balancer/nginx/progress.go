@@ -19,8 +19,9 @@ type progress struct {
 	// retired counts the old workers that take no more clients.
 	retired int
 	failed  bool
-	// complaint says why it failed, without a time or the id of the writer, so that a repeat reads the same.
-	complaint string
+	// reason says why it failed. It has no time or process id, so that a repeated failure gives
+	// the same event.
+	reason string
 }
 
 var (
@@ -40,25 +41,25 @@ func readProgress(log string, master int, reload bool) (seen progress) {
 		worker, isStart := strings.CutPrefix(message, "start worker process ")
 		switch {
 		case message == "start worker processes":
-			seen.accepted, seen.failed, seen.complaint = true, false, ""
+			seen.accepted, seen.failed, seen.reason = true, false, ""
 		case isStart:
 			seen.started = append(seen.started, worker)
 		case message == "gracefully shutting down":
 			seen.retired++
 		case level == "emerg":
 			// It tries a port that is in use five times, and then says that it gives up.
-			seen.complain(message, !strings.Contains(message, addressUsed))
+			seen.noteError(message, !strings.Contains(message, addressUsed))
 		case level == "alert" && writer == strconv.Itoa(master) && seen.accepted && !seen.isOldWorkersExit(message):
-			seen.complain(message, true)
+			seen.noteError(message, true)
 		}
 	}
 	return seen
 }
 
-// complain keeps the first message, as later ones tend to be its effects.
-func (p *progress) complain(message string, final bool) {
-	if p.complaint == "" {
-		p.complaint = message
+// noteError keeps the first message, as later ones tend to be its effects.
+func (p *progress) noteError(message string, final bool) {
+	if p.reason == "" {
+		p.reason = message
 	}
 	p.failed = p.failed || final
 }

@@ -18,9 +18,10 @@ import (
 const (
 	lookupTimeout = 5 * time.Second
 	lookupsAtOnce = 16
-	// reuseFor lets the services that one change concerns share a lookup, and ends before their retry.
+	// reuseFor is how long a lookup is cached: long enough for all the services that one change
+	// affects, and shorter than the pause before a retry.
 	reuseFor = 3 * time.Second
-	// rememberFor is how long an address stands in for a name server that does not answer.
+	// rememberFor is how long the last address is used while the name server does not answer.
 	rememberFor = 24 * time.Hour
 )
 
@@ -74,7 +75,8 @@ func (r *resolver) resolveName(ctx context.Context, name string) address {
 	defer cancel()
 	ips, err := r.lookup(ctx, "ip", name)
 	found := address{err: err, at: time.Now()}
-	if failure, ok := errors.AsType[*net.DNSError](err); err == nil {
+	failure, ok := errors.AsType[*net.DNSError](err)
+	if err == nil {
 		// The least is an IPv4 address if there is one, and the same whatever their order.
 		found.ip = plain(slices.MinFunc(ips, func(a, b netip.Addr) int { return plain(a).Compare(plain(b)) }))
 	} else if last.ip.IsValid() && (!ok || !failure.IsNotFound) {

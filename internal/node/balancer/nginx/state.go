@@ -12,8 +12,8 @@ import (
 
 const stateFile = "state.json"
 
-// state is what nginx serves. It is stored so that the next provider goes on
-// with all of it, before it has heard of each service or while portd is down.
+// state is what nginx serves. It is stored so that the next provider keeps serving all of it
+// before it has read the services, or while portd is down.
 type state struct {
 	Sites map[string]site `json:"sites"`
 	// Owners has the listeners that are open, each with the name of its site.

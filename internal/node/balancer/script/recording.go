@@ -59,7 +59,8 @@ func (r *Recording) read(class string) error {
 			return err
 		}
 		var service api.Service
-		switch err := json.Unmarshal(data, &service); {
+		err = json.Unmarshal(data, &service)
+		switch {
 		case err != nil || path != r.pathOf(service.Name):
 			return fmt.Errorf("%s is damaged, or no record of a service; remove it", path)
 		// This balancer would find such a service unwanted, and delete what the other has made.

@@ -1,4 +1,5 @@
-// Package script is the exec provider, which leaves each call to a command.
+// Package script is the balancer's exec provider, which runs a user's command for each call. It
+// runs inside portd balancer, on a user's machine.
 package script
 
 import (
@@ -20,8 +21,8 @@ import (
 
 const (
 	maxAnswerBytes = 1 << 20
-	// complaintBytes of the end of standard error go into an error.
-	complaintBytes = 2 << 10
+	// stderrBytes is how much of the end of standard error goes into an error.
+	stderrBytes = 2 << 10
 	// outputDelay ends the wait for output that a process left in the background keeps open.
 	outputDelay = time.Second
 )
@@ -71,26 +72,28 @@ func (p Provider) run(ctx context.Context, call string, service api.Service) (*t
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, p.Timeout, fmt.Errorf("the command was killed after %v", p.Timeout))
 	defer cancel()
-	stdout, stderr := &tail{limit: maxAnswerBytes}, &tail{limit: complaintBytes}
+	stdout, stderr := &tail{limit: maxAnswerBytes}, &tail{limit: stderrBytes}
 	command := exec.CommandContext(ctx, p.Command[0], slices.Concat(p.Command[1:], []string{call})...)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(append(input, '\n')), stdout, stderr
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = outputDelay
 
-	// An ensure that outlived a killed balancer could end after the next one's delete.
+	// The command dies with the balancer. Otherwise an ensure could finish after the next
+	// balancer's delete.
 	command.SysProcAttr = launch.DieWithParent()
 	command.SysProcAttr.Setpgid = true
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	switch err = command.Run(); {
+	err = command.Run()
+	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return stdout, nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	}
-	if complaint := bytes.TrimSpace(stderr.bytes); len(complaint) > 0 {
-		err = fmt.Errorf("%w: %s", err, complaint)
+	if message := bytes.TrimSpace(stderr.bytes); len(message) > 0 {
+		err = fmt.Errorf("%w: %s", err, message)
 	}
 	return nil, err
 }
@@ -103,7 +106,8 @@ type tail struct {
 }
 
 func (t *tail) Write(data []byte) (int, error) {
-	if t.bytes = append(t.bytes, data...); len(t.bytes) > t.limit {
+	t.bytes = append(t.bytes, data...)
+	if len(t.bytes) > t.limit {
 		t.bytes, t.cut = t.bytes[len(t.bytes)-t.limit:], true
 	}
 	return len(data), nil

@@ -8,29 +8,30 @@ import (
 	"time"
 )
 
-// shortestListPause is the pause between the first looks at a tree.
+// shortestListPause is the pause between the first scans of a tree.
 const shortestListPause = 20 * time.Millisecond
 
 // bootID tells a process from one of an earlier boot with the same id and start time.
 var bootID = sync.OnceValue(func() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it no roster names a process
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no list matches a process
 	return strings.TrimSpace(string(id))
 })
 
-// RosterOf names a child of this process that has not been waited for, and whose id is therefore still its own.
-func RosterOf(child *os.Process) Roster {
+// ListOf returns a list of one child of this process. The child must not have been waited for,
+// so that its id cannot have been reused.
+func ListOf(child *os.Process) ProcessList {
 	if p, _, runs := inspect(child.Pid); runs {
 		return p.line()
 	}
 	return ""
 }
 
-func (p process) line() Roster { return Roster(fmt.Sprintln(bootID(), p.pid, p.startedAt)) }
+func (p process) line() ProcessList { return ProcessList(fmt.Sprintln(bootID(), p.pid, p.startedAt)) }
 
-// Extend passes each new descendant of the roster's processes to add, until stop
-// is called. It looks ever more rarely, as a command that changes its user does
-// so early. Add is not called after stop has returned.
-func (r Roster) Extend(add func(Roster)) (stop func()) {
+// Extend passes each new descendant of the listed processes to add, until stop is called. It
+// scans less and less often, because a command that changes its user does so early. add is not
+// called after stop has returned.
+func (r ProcessList) Extend(add func(ProcessList)) (stop func()) {
 	stopped := make(chan struct{})
 	var looking sync.WaitGroup
 	looking.Go(func() {
@@ -55,8 +56,9 @@ func (r Roster) Extend(add func(Roster)) (stop func()) {
 	}
 }
 
-// processes returns those of the roster that still run. It skips a line that a full disk has cut short.
-func (r Roster) processes() (running []process) {
+// processes returns the listed processes that still run. It skips a line that a full disk has
+// cut short.
+func (r ProcessList) processes() (running []process) {
 	for line := range strings.Lines(string(r)) {
 		var boot string
 		var p process

@@ -12,18 +12,19 @@ import (
 // leasesByServer are the leases that the set has on the node.
 type leasesByServer map[string]api.Lease
 
-// roster has a goroutine for each server that has a lease or a directory.
-type roster struct {
+// serverManager runs a goroutine for each server that has a lease or a directory.
+type serverManager struct {
 	*agent
 	servers  map[string]*server
 	finished chan *server
 	running  sync.WaitGroup
 }
 
-// run begins with the servers that an earlier agent has left.
-func (r *roster) run(ctx context.Context, inherited []string) {
+// run manages the servers until ctx ends. inherited names those that an earlier agent left in
+// the state directory.
+func (r *serverManager) run(ctx context.Context, inherited []string) {
 	lists := make(chan leasesByServer)
-	r.running.Go(func() { r.follow(ctx, lists) })
+	r.running.Go(func() { r.watchLeases(ctx, lists) })
 	var leases leasesByServer
 	for {
 		select {
@@ -50,7 +51,7 @@ func (r *roster) run(ctx context.Context, inherited []string) {
 	}
 }
 
-func (r *roster) add(ctx context.Context, name string, leases leasesByServer) {
+func (r *serverManager) add(ctx context.Context, name string, leases leasesByServer) {
 	if r.servers[name] != nil {
 		return
 	}
@@ -58,7 +59,7 @@ func (r *roster) add(ctx context.Context, name string, leases leasesByServer) {
 	s.update(leases)
 	r.servers[name] = s
 	r.running.Go(func() {
-		s.tend(ctx)
+		s.run(ctx)
 		select {
 		case r.finished <- s:
 		case <-ctx.Done():
@@ -66,13 +67,13 @@ func (r *roster) add(ctx context.Context, name string, leases leasesByServer) {
 	})
 }
 
-// follow sends the set's leases on the node after every change to the node's.
-func (a *agent) follow(ctx context.Context, lists chan<- leasesByServer) {
+// watchLeases sends the set's leases on the node, whenever any lease on the node changes.
+func (a *agent) watchLeases(ctx context.Context, lists chan<- leasesByServer) {
 	var version string
 	var leases leasesByServer
 	for {
 		err := a.retry(ctx, "read the node's leases", func() error {
-			// After a failure another cluster may answer, whose versions are its own.
+			// After a failure a different cluster may answer, whose versions are unrelated.
 			after := version
 			version = ""
 			for {
@@ -84,7 +85,8 @@ func (a *agent) follow(ctx context.Context, lists chan<- leasesByServer) {
 				if err != nil {
 					return err
 				}
-				if after = ""; joins == a.joins.Load() {
+				after = ""
+				if joins == a.joins.Load() {
 					leases, version = latest, latestVersion
 					return nil
 				}
@@ -100,15 +102,16 @@ func (a *agent) follow(ctx context.Context, lists chan<- leasesByServer) {
 	}
 }
 
-// losesProcess reports whether a running process has just lost its lease. That
-// stops it, unless the cluster is another one, which never knew of it.
+// losesProcess reports whether a running process has just lost its lease. The caller must then
+// check that the cluster is still the same, as a restored one may never have known of the
+// lease.
 func (a *agent) losesProcess(before, after leasesByServer) bool {
 	for name := range before {
 		if _, held := after[name]; !held && a.records.has(name) {
 			return true
 		}
 	}
-	return before == nil // the first list follows those of an earlier agent
+	return before == nil // the first list may lack the leases of an earlier agent's processes
 }
 
 // readLeases waits for a version other than after, unless that is empty.

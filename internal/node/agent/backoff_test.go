@@ -8,7 +8,7 @@ import (
 )
 
 func TestDelaysDoubleUntilAProcessLasts(t *testing.T) {
-	var p pace
+	var p crashBackoff
 	now := time.Now()
 	crashTogether := func(processes int, after time.Duration) time.Duration {
 		startedAt := now
@@ -26,6 +26,6 @@ func TestDelaysDoubleUntilAProcessLasts(t *testing.T) {
 	}
 	portdtest.Equal(t, "the delays", seconds, []time.Duration{1, 2, 4, 8, 16, 32, 60, 60})
 	portdtest.Equal(t, "the delay after a late failure", crashTogether(1, 11*time.Second), 0)
-	p.lasted()
+	p.reset()
 	portdtest.Equal(t, "the delay after one has lasted", crashTogether(1, 10*time.Second), 1)
 }
