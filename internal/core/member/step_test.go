@@ -86,12 +86,12 @@ func TestNextStep(t *testing.T) {
 		"the preferred leader gets the lead": {scene{voters: "abc", wanted: "bac"}, step{transferLeadership, "b"}},
 		"but only once it is steady":         {scene{voters: "abc", wanted: "bac", unsteady: "b"}, step{stay, ""}},
 
-		"a leader that lacks a link hands over":  {scene{voters: "abc", wanted: "abc", cutOff: "ab"}, step{transferLeadership, "c"}},
-		"but not to one that lags":               {scene{voters: "abc", wanted: "abc", cutOff: "ab", behind: "c"}, step{stay, ""}},
-		"nor to one without a vote":              {scene{voters: "ab", nonVoters: "c", wanted: "abc", cutOff: "ab"}, step{promote, "c"}},
-		"nor to one that no voter can elect":     {scene{voters: "abc", wanted: "cab", cutOff: "ab", apart: "c"}, step{stay, ""}},
-		"and does not get the lead back":         {scene{voters: "cab", wanted: "abc", cutOff: "ab"}, step{stay, ""}},
-		"one that missed a poll may be needed": {scene{voters: "abc", wanted: "ab", dead: "bc", leaving: "c"}, step{stay, ""}},
+		"a leader that lacks a link hands over": {scene{voters: "abc", wanted: "abc", cutOff: "ab"}, step{transferLeadership, "c"}},
+		"but not to one that lags":              {scene{voters: "abc", wanted: "abc", cutOff: "ab", behind: "c"}, step{stay, ""}},
+		"nor to one without a vote":             {scene{voters: "ab", nonVoters: "c", wanted: "abc", cutOff: "ab"}, step{promote, "c"}},
+		"nor to one that no voter can elect":    {scene{voters: "abc", wanted: "cab", cutOff: "ab", apart: "c"}, step{stay, ""}},
+		"and does not get the lead back":        {scene{voters: "cab", wanted: "abc", cutOff: "ab"}, step{stay, ""}},
+		"one that missed a poll may be needed":  {scene{voters: "abc", wanted: "ab", dead: "bc", leaving: "c"}, step{stay, ""}},
 	} {
 		if got := test.state().nextStep(); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)

@@ -15,7 +15,7 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Config is what a member's Autoscalers are made of.
+// Config has the dependencies of [Autoscalers].
 type Config struct {
 	Cluster *cluster.Cluster
 	Sets    *serverset.Sets
@@ -28,8 +28,8 @@ type Config struct {
 type Autoscalers struct {
 	cluster *cluster.Cluster
 	store   *object.Store[record]
-	poke    cluster.Task[string, struct{}]
-	crews   []*crew // one for each shard
+	trigger cluster.Task[string, struct{}]
+	shards  []*shardWorkers // one for each shard
 	metrics *metrics
 }
 
@@ -37,17 +37,17 @@ type Autoscalers struct {
 func New(config Config) *Autoscalers {
 	c := config.Cluster
 	a := &Autoscalers{cluster: c, store: object.NewShardedStore(c, kind), metrics: newMetrics()}
-	around := &surroundings{
+	deps := &dependencies{
 		sets: config.Sets, read: a.store.Get, write: a.write, metrics: a.metrics, log: config.Log,
 		ask: webhooks{allowed: config.WebhookAllow, timeout: webhookTimeout}.ask,
 	}
 	for _, group := range c.Shards() {
-		a.crews = append(a.crews, newCrew(c, group, around))
+		a.shards = append(a.shards, newShardWorkers(c, group, deps))
 	}
-	a.poke = cluster.NewTask(c, "autoscaler.poke", func(_ context.Context, replica *shard.Shard, name string) (struct{}, error) {
+	a.trigger = cluster.NewTask(c, "autoscaler.poke", func(_ context.Context, replica *shard.Shard, name string) (struct{}, error) {
 		_, err := replica.Term()
 		if err == nil {
-			a.crews[c.ShardOf(name)].poke(name)
+			a.shards[c.ShardOf(name)].trigger(name)
 		}
 		return struct{}{}, err
 	})
@@ -56,11 +56,11 @@ func New(config Config) *Autoscalers {
 
 // Run runs the autoscalers of the shards that this member leads, until ctx ends.
 func (a *Autoscalers) Run(ctx context.Context) error {
-	var crews errgroup.Group
-	for _, crew := range a.crews {
-		crews.Go(func() error { return crew.run(ctx) })
+	var running errgroup.Group
+	for _, workers := range a.shards {
+		running.Go(func() error { return workers.run(ctx) })
 	}
-	return crews.Wait()
+	return running.Wait()
 }
 
 func (a *Autoscalers) write(ctx context.Context, write raftfsm.Write) (bool, error) {
@@ -136,7 +136,7 @@ func (a *Autoscalers) update(ctx context.Context, name string, want func(object.
 		return present.Value.replaced(wanted), nil
 	})
 	if err == nil && stored.Version == before {
-		_, err = a.poke.Run(ctx, a.store.GroupOf(name), name)
+		_, err = a.trigger.Run(ctx, a.store.GroupOf(name), name)
 	}
 	return show(stored), err
 }

@@ -9,18 +9,19 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// stock is a counter or a list over a whole set, under a policy.
-type stock struct {
+// capacityState is the total of a counter or a list over a whole set, with the policy that
+// applies to it.
+type capacityState struct {
 	*api.CapacityPolicy
 	replicas int
-	// fresh is what a new server has.
+	// fresh is the value that a new server starts with.
 	fresh      api.Counter
 	total      api.Counter
 	allocated  int64
 	candidates []api.Counter
 }
 
-func (s situation) decideCapacity(of api.PriorityType, policy *api.CapacityPolicy) (result, error) {
+func (s policyInput) decideCapacity(of api.PriorityType, policy *api.CapacityPolicy) (result, error) {
 	what := fmt.Sprintf("%s %q", strings.ToLower(string(of)), policy.Key)
 	fresh, known := freshValue(s.set.Template, of, policy.Key)
 	if !known {
@@ -30,7 +31,7 @@ func (s situation) decideCapacity(of api.PriorityType, policy *api.CapacityPolic
 	if of == api.ByList {
 		total = s.set.Status.Lists[policy.Key]
 	}
-	r, possible := stock{
+	r, possible := capacityState{
 		CapacityPolicy: policy, replicas: s.set.Status.Replicas, fresh: fresh,
 		total: api.Counter{Count: total.Count, Capacity: total.Capacity}, allocated: total.AllocatedCount,
 		candidates: s.candidates[api.Priority{Type: of, Key: policy.Key}],
@@ -54,11 +55,12 @@ func freshValue(template *api.Template, of api.PriorityType, key string) (_ api.
 	return api.Counter{}, false
 }
 
-func (s stock) minimum() bound { return bound{"minCapacity", s.MinCapacity} }
-func (s stock) maximum() bound { return bound{"maxCapacity", s.MaxCapacity} }
+func (s capacityState) minimum() bound { return bound{"minCapacity", s.MinCapacity} }
+func (s capacityState) maximum() bound { return bound{"maxCapacity", s.MaxCapacity} }
 
-// decide fails if the set needs something that a new server does not bring.
-func (s stock) decide() (_ result, possible bool) {
+// decide returns the replicas that the policy asks for. possible is false if the set needs more
+// capacity and a new server adds none.
+func (s capacityState) decide() (_ result, possible bool) {
 	buffer, free := bufferFor(s.BufferSize, s.allocated), s.total.Available()
 	switch {
 	case s.BufferSize.Percent && s.allocated == 0 && s.fresh.Capacity >= s.MinCapacity:
@@ -89,7 +91,7 @@ func (s stock) decide() (_ result, possible bool) {
 	}
 }
 
-func (s stock) add(servers int64, limit bound) result {
+func (s capacityState) add(servers int64, limit bound) result {
 	if servers > int64(api.MaxReplicas-s.replicas) {
 		return result{replicas: api.MaxReplicas, limit: bound{"the size limit of a set", api.MaxReplicas}}
 	}
@@ -98,7 +100,7 @@ func (s stock) add(servers int64, limit bound) result {
 
 // shrinkToMaximum stops at the minimum if no number of servers lies within both
 // bounds, since the next run would add back whatever it took below that.
-func (s stock) shrinkToMaximum() result {
+func (s capacityState) shrinkToMaximum() result {
 	replicas, capacity := s.replicas, s.total.Capacity
 	for _, server := range s.candidates {
 		if capacity <= s.MaxCapacity {
@@ -110,7 +112,8 @@ func (s stock) shrinkToMaximum() result {
 		replicas, capacity = replicas-1, capacity-server.Capacity
 	}
 	if capacity > s.MaxCapacity {
-		// The rest are protected, and end in no known order, so each counts as their mean.
+		// The remaining servers are protected and end in no known order, so each counts as
+		// having their mean capacity.
 		fitting, _ := serversIn(s.MaxCapacity, replicas, capacity)
 		needed, exact := serversIn(s.MinCapacity, replicas, capacity)
 		if !exact {
@@ -132,7 +135,7 @@ func serversIn(amount int64, servers int, total int64) (_ int, exact bool) {
 	return int(quotient.Int64()), remainder.Sign() == 0
 }
 
-func (s stock) shrinkToBuffer(buffer int64) result {
+func (s capacityState) shrinkToBuffer(buffer int64) result {
 	r, free, capacity := result{replicas: s.replicas}, s.total.Available(), s.total.Capacity
 	for _, server := range s.candidates {
 		free, capacity = free-server.Available(), capacity-server.Capacity

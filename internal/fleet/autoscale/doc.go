@@ -1,7 +1,8 @@
-// Package autoscale keeps autoscalers, and runs them.
+// Package autoscale stores autoscalers, and runs them. Reads and writes work through any
+// member. Each autoscaler runs at the leader of its set's shard.
 //
-// An autoscaler is a record on the shard of its set. That shard's leader has a
-// worker for each, which takes a census of the set, lets the policy decide, and
-// writes what has changed. The set is scaled on condition of the record as the
-// run read it, so a late answer to a policy that has been replaced changes nothing.
+// An autoscaler is a record on that shard. The leader has a worker for each, which reads the
+// state of the set, lets the policy decide, and writes what has changed. The set is scaled only
+// if the autoscaler's record is still as the run read it, so a late answer to a policy that has
+// been replaced changes nothing.
 package autoscale

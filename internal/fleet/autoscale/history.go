@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// history has the results that may yet be the largest of a period: each is
-// later and smaller than the one before it.
+// history holds the results that can still be the largest within scaleDownDelay. Each is later
+// and smaller than the one before it.
 type history []pastResult
 
 type pastResult struct {

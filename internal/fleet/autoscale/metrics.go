@@ -63,7 +63,8 @@ func (a *Autoscalers) Collect(out chan<- prometheus.Metric) {
 	for group, view := range a.cluster.LedShards() {
 		var able, limited, unable float64
 		for stored := range kind.All(view) {
-			switch status := stored.Value.Autoscaler.Status; {
+			status := stored.Value.Autoscaler.Status
+			switch {
 			case status.ScalingLimited:
 				limited++
 			case status.AbleToScale:

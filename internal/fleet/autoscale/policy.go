@@ -12,13 +12,13 @@ import (
 	"github.com/portd/portd/internal/fleet/autoscale/schedule"
 )
 
-// errInactive is no failure: the policy has nothing to say at this time.
+// errInactive says that no schedule of the policy applies now. It is not a failure.
 var errInactive = errors.New("no schedule is active")
 
 // result is what a policy decided.
 type result struct {
 	replicas int
-	// keep says that replicas is the set's own, and must stand whatever earlier results were.
+	// keep says that the policy wants the set left as it is, whatever earlier results were.
 	keep bool
 	// limit is the bound that applied, if any.
 	limit bound
@@ -34,8 +34,8 @@ type bound struct {
 
 func (b bound) applied() bool { return b != bound{} }
 
-// situation is all that a policy decides from.
-type situation struct {
+// policyInput is all that a policy decides from.
+type policyInput struct {
 	set api.Set
 	// candidates has, for each of the policy's keys, the values of the set's
 	// unprotected servers in scale-down order.
@@ -45,9 +45,9 @@ type situation struct {
 	ask func(context.Context, *api.WebhookPolicy, api.Set) (result, error)
 }
 
-// decide applies a normalized policy. Its errors have the same text for as long
-// as their cause lasts, so that a repeat is known as one.
-func (s situation) decide(ctx context.Context, policy *api.Policy) (r result, err error) {
+// decide applies a normalized policy. Its errors keep the same text for as long as their cause
+// lasts, so that a repeat does not add an event.
+func (s policyInput) decide(ctx context.Context, policy *api.Policy) (r result, err error) {
 	switch policy.Type {
 	case api.PolicyBuffer:
 		r = decideBuffer(policy.Buffer, s.set.Status.AllocatedReplicas)
@@ -71,7 +71,7 @@ func (s situation) decide(ctx context.Context, policy *api.Policy) (r result, er
 	return r, err
 }
 
-func (s situation) decideChain(ctx context.Context, chain []api.ChainEntry) (result, error) {
+func (s policyInput) decideChain(ctx context.Context, chain []api.ChainEntry) (result, error) {
 	var failures []string
 	for _, entry := range chain {
 		r, err := s.decide(ctx, &entry.Policy)
@@ -91,7 +91,8 @@ func (s situation) decideChain(ctx context.Context, chain []api.ChainEntry) (res
 
 func decideBuffer(policy *api.BufferPolicy, allocated int) result {
 	wanted := int64(allocated) + bufferFor(policy.BufferSize, int64(allocated))
-	switch least, most := int64(policy.MinReplicas), int64(policy.MaxReplicas); {
+	least, most := int64(policy.MinReplicas), int64(policy.MaxReplicas)
+	switch {
 	case wanted < least:
 		return result{replicas: policy.MinReplicas, limit: bound{"minReplicas", least}}
 	case wanted > most:

@@ -51,7 +51,7 @@ func chain(policies ...api.Policy) api.Policy {
 }
 
 // decided returns the decision of a valid policy as "12", "12 maxReplicas=12" or the error's text.
-func decided(t *testing.T, s situation, policy api.Policy) (summary, applied string) {
+func decided(t *testing.T, s policyInput, policy api.Policy) (summary, applied string) {
 	t.Helper()
 	portdtest.NoError(t, (&api.Autoscaler{Name: "lobby", Policy: policy}).Normalize())
 	switch r, err := s.decide(t.Context(), &policy); {
@@ -82,7 +82,7 @@ func TestBuffer(t *testing.T) {
 		{api.MaxReplicas, 0, buffer(percent(99), 1, api.MaxReplicas), "2147483647 maxReplicas=2147483647"},
 	} {
 		status := api.SetStatus{Replicas: test.allocated + test.reserved, AllocatedReplicas: test.allocated, ReservedReplicas: test.reserved}
-		got, applied := decided(t, situation{set: api.Set{Status: status}}, test.policy)
+		got, applied := decided(t, policyInput{set: api.Set{Status: status}}, test.policy)
 		portdtest.Equal(t, fmt.Sprintf("%d allocated under %+v", test.allocated, *test.policy.Buffer), got+" by "+applied, test.want+" by Buffer")
 	}
 }
@@ -92,7 +92,7 @@ func of(count, capacity int64) api.Counter { return api.Counter{Count: count, Ca
 func times(n int, server api.Counter) []api.Counter { return slices.Repeat([]api.Counter{server}, n) }
 
 // stocked returns a set whose counter, or list, "rooms" has the given values.
-func stocked(kind api.PriorityType, replicas int, fresh, total api.Counter, allocated int64, candidates []api.Counter) situation {
+func stocked(kind api.PriorityType, replicas int, fresh, total api.Counter, allocated int64, candidates []api.Counter) policyInput {
 	set := api.Set{Template: &api.Template{}, Status: api.SetStatus{Replicas: replicas}}
 	totals := map[string]api.Total{"rooms": {Count: total.Count, Capacity: total.Capacity, AllocatedCount: allocated}}
 	if kind == api.ByList {
@@ -102,7 +102,7 @@ func stocked(kind api.PriorityType, replicas int, fresh, total api.Counter, allo
 		set.Template.Counters = map[string]api.TemplateCounter{"rooms": {Count: fresh.Count, Capacity: &fresh.Capacity}}
 		set.Status.Counters = totals
 	}
-	return situation{set: set, candidates: map[api.Priority][]api.Counter{{Type: kind, Key: "rooms"}: candidates}}
+	return policyInput{set: set, candidates: map[api.Priority][]api.Counter{{Type: kind, Key: "rooms"}: candidates}}
 }
 
 func TestCounterAndList(t *testing.T) {
@@ -212,7 +212,7 @@ func TestSchedulesAndChains(t *testing.T) {
 		"a scheduled chain":    {evenings(chain(broken, small)), summer, "2", "Schedule", 1},
 	} {
 		calls := 0
-		got, applied := decided(t, situation{now: test.now, ask: func(context.Context, *api.WebhookPolicy, api.Set) (result, error) {
+		got, applied := decided(t, policyInput{now: test.now, ask: func(context.Context, *api.WebhookPolicy, api.Set) (result, error) {
 			calls++
 			return result{}, errors.New("broken")
 		}}, test.policy)

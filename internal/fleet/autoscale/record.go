@@ -29,19 +29,19 @@ const maxMessageRunes = 1000
 type record struct {
 	// Autoscaler is normalized, and has all read-only fields but its version.
 	Autoscaler api.Autoscaler `json:"autoscaler"`
-	// Generation counts changes by users, and so tells them from those of a run.
+	// Generation counts the changes by users, to tell them from the writes of a run.
 	Generation int `json:"generation"`
-	// Warning is the message of the warning that still holds. To meet it again is no event.
+	// Warning is the message of the warning that still applies. Repeating it adds no event.
 	Warning string `json:"warning,omitzero"`
 }
 
-// edition names one state of what a user wrote.
-type edition struct {
+// revision identifies one version of an autoscaler's spec.
+type revision struct {
 	uid        string
 	generation int
 }
 
-func (r record) edition() edition { return edition{r.Autoscaler.UID, r.Generation} }
+func (r record) revision() revision { return revision{r.Autoscaler.UID, r.Generation} }
 
 func show(stored object.Stored[record]) api.Autoscaler {
 	shown := stored.Value.Autoscaler
@@ -51,7 +51,8 @@ func show(stored object.Stored[record]) api.Autoscaler {
 
 // replaced returns the record, which may be a zero one, after a PUT of a normalized request.
 func (r record) replaced(wanted api.Autoscaler) record {
-	if wanted.UID = r.Autoscaler.UID; wanted.UID == "" {
+	wanted.UID = r.Autoscaler.UID
+	if wanted.UID == "" {
 		wanted.UID = object.NewUID()
 	}
 	wanted.Status, wanted.Events = r.Autoscaler.Status, r.Autoscaler.Events
@@ -74,7 +75,8 @@ func (r record) decided(set api.Set, decision result, now time.Time) record {
 		status.LastScaleTime = now.UTC().Truncate(time.Second)
 		r = r.noted(api.Normal, reasonScaled, fmt.Sprintf("scaled the set from %d to %d replicas", *set.Replicas, decision.replicas), now)
 	}
-	if r.Autoscaler.Status = status; !status.ScalingLimited {
+	r.Autoscaler.Status = status
+	if !status.ScalingLimited {
 		r.Warning = ""
 		return r
 	}
@@ -89,7 +91,8 @@ func (r record) unable(reason, message string, now time.Time) record {
 func (r record) warned(reason, message string, now time.Time) record {
 	// Through runes, so that invalid UTF-8 is replaced here as storing it would.
 	runes := []rune(message)
-	if message = string(runes[:min(len(runes), maxMessageRunes)]); message == r.Warning {
+	message = string(runes[:min(len(runes), maxMessageRunes)])
+	if message == r.Warning {
 		return r
 	}
 	r.Warning = message

@@ -16,14 +16,14 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// rig is a crew on a bare state machine and a simulated clock, which starts at
+// rig is a shardWorkers on a bare state machine and a simulated clock, which starts at
 // midnight UTC on 2000-01-01. It has one set, lobby, whose writes can be made to fail.
 type rig struct {
-	t       *testing.T
-	crew    *crew
-	workers map[string]*worker
-	endTerm context.CancelFunc
-	term    context.Context
+	t            *testing.T
+	shardWorkers *shardWorkers
+	workers      map[string]*worker
+	endTerm      context.CancelFunc
+	term         context.Context
 	// afterScale comes between the write of the set and that of the status.
 	afterScale func()
 
@@ -42,7 +42,7 @@ type rig struct {
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, set: &api.Set{Name: "lobby", UID: "first", Replicas: new(3), Status: api.SetStatus{Replicas: 3, AllocatedReplicas: 2}}}
-		r.crew = &crew{surroundings: &surroundings{
+		r.shardWorkers = &shardWorkers{dependencies: &dependencies{
 			sets: r, read: r.read, write: r.write, ask: r.ask, metrics: newMetrics(), log: slog.New(slog.DiscardHandler),
 		}}
 		r.term, r.endTerm = context.WithCancel(t.Context())
@@ -109,7 +109,7 @@ func (r *rig) ask(ctx context.Context, _ *api.WebhookPolicy, _ api.Set) (answer 
 
 func (r *rig) stored() object.Stored[record] { return kind.Get(r.fsm.View(), "lobby") }
 
-// store is a PUT that the crew has not heard of yet.
+// store is a PUT that the workers have not heard of yet.
 func (r *rig) store(policy api.Policy, scaleDownDelay time.Duration) {
 	wanted := api.Autoscaler{Name: "lobby", Policy: policy, ScaleDownDelay: api.Duration(scaleDownDelay)}
 	portdtest.NoError(r.t, wanted.Normalize())
@@ -128,10 +128,10 @@ func (r *rig) remove() {
 	r.pass(0)
 }
 
-// pass shows the crew the present state, lets time pass, and shows it again.
+// pass shows the workers the present state, lets time pass, and shows it again.
 func (r *rig) pass(d time.Duration) {
 	for _, d := range []time.Duration{d, 0} {
-		r.workers = r.crew.muster(r.term, r.fsm.View(), r.workers)
+		r.workers = r.shardWorkers.syncWorkers(r.term, r.fsm.View(), r.workers)
 		time.Sleep(d)
 		synctest.Wait()
 	}

@@ -22,7 +22,7 @@ const (
 	longestBackOff = 30 * time.Second
 )
 
-var errOvertaken = errors.New("the autoscaler was written during its run")
+var errConflict = errors.New("the autoscaler was written during its run")
 
 // sets is what an autoscaler needs of [serverset.Sets].
 type sets interface {
@@ -30,8 +30,8 @@ type sets interface {
 	Scale(context.Context, serverset.ScaleRequest) error
 }
 
-// surroundings is what all scalers work with.
-type surroundings struct {
+// dependencies is what all scalers share.
+type dependencies struct {
 	sets sets
 	read func(ctx context.Context, name string) (object.Stored[record], error)
 	// write reports whether the write's condition held.
@@ -43,19 +43,19 @@ type surroundings struct {
 
 // scaler runs one autoscaler, and remembers its results for scaleDownDelay.
 type scaler struct {
-	*surroundings
+	*dependencies
 	history history
 	// setUID is that of the set which history is about.
 	setUID string
 }
 
-// keepRunning runs one edition of an autoscaler now, at each interval and when poked, until ctx ends.
-func (s *scaler) keepRunning(ctx context.Context, written record, poked <-chan struct{}) {
+// loop runs one revision of an autoscaler now, at each interval and when triggered, until ctx ends.
+func (s *scaler) loop(ctx context.Context, written record, triggered <-chan struct{}) {
 	interval := time.Duration(*written.Autoscaler.Sync.FixedInterval.Seconds) * time.Second
 	pauses := retry.NewBackoff(firstBackOff, longestBackOff).WithJitter(0.2)
 	for ctx.Err() == nil {
 		began, pause := time.Now(), interval
-		outcome, err := s.run(ctx, written.Autoscaler.Name, written.edition())
+		outcome, err := s.run(ctx, written.Autoscaler.Name, written.revision())
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return
@@ -68,36 +68,36 @@ func (s *scaler) keepRunning(ctx context.Context, written record, poked <-chan s
 		s.metrics.observe(outcome, time.Since(began))
 		select {
 		case <-ctx.Done():
-		case <-poked:
+		case <-triggered:
 		case <-time.After(pause):
 		}
 	}
 }
 
 // run fails if it should be repeated before the next interval.
-func (s *scaler) run(ctx context.Context, name string, own edition) (outcome, error) {
+func (s *scaler) run(ctx context.Context, name string, own revision) (outcome, error) {
 	reading, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	stored, err := s.read(reading, name)
 	if err != nil {
 		return "", err
 	}
-	if stored.Value.edition() != own {
+	if stored.Value.revision() != own {
 		return outcomeIdle, nil // it is about to be stopped
 	}
 	autoscaler := &stored.Value.Autoscaler
-	facts, err := s.survey(reading, autoscaler)
+	input, err := s.readInput(reading, autoscaler)
 	switch {
 	case errors.Is(err, api.ErrNotFound):
 		return outcomeNoSet, s.save(ctx, stored, stored.Value.unable(reasonNoSet, fmt.Sprintf("there is no set %q", name), time.Now()))
 	case err != nil:
 		return "", err
-	case facts.set.Deleting:
+	case input.set.Deleting:
 		return outcomeIdle, nil
 	}
 
-	s.recall(autoscaler.Status, facts)
-	decision, err := facts.decide(ctx, &autoscaler.Policy)
+	s.resetHistory(autoscaler.Status, input)
+	decision, err := input.decide(ctx, &autoscaler.Policy)
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err() // a webhook that was cut off has not failed
@@ -110,31 +110,32 @@ func (s *scaler) run(ctx context.Context, name string, own edition) (outcome, er
 	if largest > decision.replicas && !decision.keep {
 		decision = result{replicas: largest, policy: decision.policy}
 	}
-	return s.apply(ctx, stored, facts.set, decision)
+	return s.apply(ctx, stored, input.set, decision)
 }
 
-func (s *scaler) survey(ctx context.Context, autoscaler *api.Autoscaler) (situation, error) {
+func (s *scaler) readInput(ctx context.Context, autoscaler *api.Autoscaler) (policyInput, error) {
 	keys := appendKeys(nil, &autoscaler.Policy)
 	census, err := s.sets.Census(ctx, serverset.CensusRequest{Set: autoscaler.Name, Keys: keys})
-	facts := situation{set: census.Set, candidates: map[api.Priority][]api.Counter{}, now: time.Now(), ask: s.ask}
+	input := policyInput{set: census.Set, candidates: map[api.Priority][]api.Counter{}, now: time.Now(), ask: s.ask}
 	for i, values := range census.Candidates {
-		facts.candidates[keys[i]] = values
+		input.candidates[keys[i]] = values
 	}
-	return facts, err
+	return input, err
 }
 
-// recall makes history that of the present set. A new leader does not know
-// when its predecessor had which result, and takes the last as one of just now.
-func (s *scaler) recall(stored api.AutoscalerStatus, facts situation) {
+// resetHistory makes the history that of the present set. A new leader does not know when its
+// predecessor had which result, so it treats the last stored result as one from just now.
+func (s *scaler) resetHistory(stored api.AutoscalerStatus, input policyInput) {
 	switch {
-	case s.setUID == facts.set.UID:
+	case s.setUID == input.set.UID:
 	case s.setUID != "":
 		s.history = nil
 	case stored.AbleToScale || !stored.LastScaleTime.IsZero():
-		// The set has that result even if a failure cleared it from the status, or a crash kept it out.
-		s.history = history{{max(stored.DesiredReplicas, *facts.set.Replicas), facts.now}}
+		// The set's replicas show the last result even if a failure cleared it from the status,
+		// or a crash kept it from being stored.
+		s.history = history{{max(stored.DesiredReplicas, *input.set.Replicas), input.now}}
 	}
-	s.setUID = facts.set.UID
+	s.setUID = input.set.UID
 }
 
 func (s *scaler) apply(ctx context.Context, stored object.Stored[record], set api.Set, decision result) (outcome, error) {
@@ -143,7 +144,8 @@ func (s *scaler) apply(ctx context.Context, stored object.Stored[record], set ap
 	}
 	writing, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	switch err := s.sets.Scale(writing, serverset.ScaleRequest{Set: set.Name, UID: set.UID, Replicas: decision.replicas, Guard: kind.Check(stored)}); {
+	err := s.sets.Scale(writing, serverset.ScaleRequest{Set: set.Name, UID: set.UID, Replicas: decision.replicas, Guard: kind.Check(stored)})
+	switch {
 	case err == nil:
 		return outcomeScaled, s.saveScaling(ctx, stored, set, decision)
 	case ctx.Err() != nil:
@@ -154,14 +156,14 @@ func (s *scaler) apply(ctx context.Context, stored object.Stored[record], set ap
 	}
 }
 
-// saveScaling goes on even if the autoscaler is written or the lead moves
-// meanwhile, since no later run could tell that the set was scaled.
+// saveScaling records that the set was scaled. It goes on even if the autoscaler is changed or
+// leadership moves meanwhile, because no later run could tell that it happened.
 func (s *scaler) saveScaling(ctx context.Context, stored object.Stored[record], set api.Set, decision result) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
 	for uid := stored.Value.Autoscaler.UID; stored.Value.Autoscaler.UID == uid; {
 		err := s.save(ctx, stored, stored.Value.decided(set, decision, time.Now()))
-		if !errors.Is(err, errOvertaken) {
+		if !errors.Is(err, errConflict) {
 			return err
 		}
 		if stored, err = s.read(ctx, stored.Name); err != nil {
@@ -183,7 +185,7 @@ func (s *scaler) save(ctx context.Context, stored object.Stored[record], changed
 	defer cancel()
 	written, err := s.write(ctx, write)
 	if err == nil && !written {
-		return errOvertaken
+		return errConflict
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func TestRunsWhenWrittenAndAtEachInterval(t *testing.T) {
 		r.wantSettled()
 
 		r.with(func() { r.set.Status.AllocatedReplicas = 1 })
-		r.workers["lobby"].poke()
+		r.workers["lobby"].trigger()
 		r.pass(0)
 		r.wantReplicas(6)
 

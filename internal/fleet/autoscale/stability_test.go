@@ -39,7 +39,7 @@ func randomModel(random *rand.Rand, uniform bool) model {
 
 // run applies the policy, and resizes the set as its controller would.
 func (m *model) run(t *testing.T, random *rand.Rand) (_ result, resized bool) {
-	s := stock{CapacityPolicy: &m.policy, fresh: m.fresh, candidates: m.candidates}
+	s := capacityState{CapacityPolicy: &m.policy, fresh: m.fresh, candidates: m.candidates}
 	for i, server := range slices.Concat(m.protected, m.candidates) {
 		s.replicas++
 		s.total = of(s.total.Count+server.Count, s.total.Capacity+server.Capacity)

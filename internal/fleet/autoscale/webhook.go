@@ -25,8 +25,8 @@ const (
 	maxAnswerBytes = 1 << 20
 )
 
-// webhooks calls users' services. It keeps nothing between calls, not even a
-// connection: they are seconds apart, and each may trust other authorities.
+// webhooks calls users' services. It reuses no connections: calls are seconds apart, and each
+// may trust different certificate authorities.
 type webhooks struct {
 	// allowed are the HOST:PORT addresses that may be called.
 	allowed []string
@@ -70,15 +70,16 @@ func (w webhooks) post(ctx context.Context, hook *api.WebhookPolicy, review api.
 
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("the webhook cannot be called: %w", lastingCause(errors.Unwrap(err)))
+		return nil, fmt.Errorf("the webhook cannot be called: %w", stableCause(errors.Unwrap(err)))
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return nil, badStatus(response.StatusCode)
 	}
-	switch answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1)); {
+	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
+	switch {
 	case err != nil:
-		return nil, fmt.Errorf("the webhook's answer broke off: %w", lastingCause(err))
+		return nil, fmt.Errorf("the webhook's answer broke off: %w", stableCause(err))
 	case len(answer) > maxAnswerBytes:
 		return nil, fmt.Errorf("the webhook's answer is over %d MiB", maxAnswerBytes>>20)
 	default:
@@ -86,7 +87,7 @@ func (w webhooks) post(ctx context.Context, hook *api.WebhookPolicy, review api.
 	}
 }
 
-// dial checks the very address that it connects to, however a URL spelled it.
+// dial checks the address that it really connects to, however the URL spelled it.
 func (w webhooks) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if !slices.ContainsFunc(w.allowed, func(allowed string) bool { return sameAddress(allowed, address) }) {
 		return nil, fmt.Errorf("%s is not allowed; add it to --webhook-allow on every member", address)
@@ -101,8 +102,9 @@ func sameAddress(a, b string) bool {
 	return errA == nil && errB == nil && parsedA == parsedB || strings.EqualFold(a, b)
 }
 
-// lastingCause leaves out what differs from call to call: local ports, and the time.
-func lastingCause(err error) error {
+// stableCause strips an error of what differs from call to call, such as local ports and the
+// time, so that a repeat does not add an event.
+func stableCause(err error) error {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Errorf("the name %s does not resolve", lookup.Name)
 	}
@@ -123,14 +125,16 @@ func badStatus(status int) error {
 }
 
 func readAnswer(answer []byte, uid string, replicas int) (result, error) {
-	// Not a WebhookReview: whatever a hook echoes of the request must not fail it.
+	// This is not an api.WebhookReview, so that a request which the hook echoes cannot fail the
+	// decoding.
 	var review struct {
 		Response *api.WebhookResponse `json:"response"`
 	}
 	if err := json.Unmarshal(answer, &review); err != nil {
 		return result{}, fmt.Errorf("the webhook's answer is not the JSON of a review: %w", err)
 	}
-	switch response := review.Response; {
+	response := review.Response
+	switch {
 	case response == nil || response.Scale == nil:
 		return result{}, errors.New("the webhook's answer has no response.scale")
 	case response.UID != "" && response.UID != uid:

@@ -187,7 +187,7 @@ func TestWebhookOverTLS(t *testing.T) {
 	portdtest.Fails(t, err, nil, "certificate")
 
 	_, err = server.Certificate().Verify(x509.VerifyOptions{CurrentTime: server.Certificate().NotAfter.Add(time.Hour)})
-	portdtest.Equal(t, "an expired certificate", lastingCause(err).Error(), "its certificate has expired, or is not valid yet")
+	portdtest.Equal(t, "an expired certificate", stableCause(err).Error(), "its certificate has expired, or is not valid yet")
 }
 
 func TestOnlyAllowedAddressesAreCalled(t *testing.T) {

@@ -30,7 +30,8 @@ type APIHosts struct {
 func ParseAPIHosts(hosts []string) (parsed APIHosts, _ error) {
 	for _, host := range slices.Concat(hosts, []string{"localhost", "127.0.0.1", "::1"}) {
 		name := strings.TrimSuffix(strings.ToLower(host), ".")
-		switch address, err := netip.ParseAddr(strings.Trim(host, "[]")); {
+		address, err := netip.ParseAddr(strings.Trim(host, "[]"))
+		switch {
 		case err == nil && address.IsUnspecified():
 			return parsed, fmt.Errorf("%s is no address that a client can use; give those under which clients reach the members", host)
 		case err == nil && !slices.Contains(parsed.addresses, address):

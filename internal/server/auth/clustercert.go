@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// clusterName stands for every member: one certificate says "of this cluster",
-// and the greeting that follows says which.
+// clusterName is the name in every member's certificate. The certificate proves only that a
+// peer belongs to the cluster; the peer's hello says which member it is.
 const clusterName = "portd-cluster"
 
 // NewClusterCert returns the PEM that the members of a cluster share: a
@@ -29,8 +29,8 @@ func NewClusterCert() ([]byte, error) {
 	return slices.Concat(certificate, key), err
 }
 
-// parseClusterCert shows the file's first certificate, and trusts all that it
-// has. With two in the file, a cluster can change from one to the other while it runs.
+// parseClusterCert presents the file's first certificate, and trusts all that the file has.
+// With two in the file, a cluster can rotate from one to the other while it runs.
 func parseClusterCert(content []byte) (*tls.Config, error) {
 	own, err := tls.X509KeyPair(content, content)
 	if err == nil {

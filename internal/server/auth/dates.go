@@ -21,7 +21,8 @@ func checkDates(pair *tls.Certificate, now time.Time) error {
 		if err != nil || !bytes.Equal(issuer.RawSubject, pair.Leaf.RawIssuer) {
 			continue
 		}
-		if problem = checkPeriod("the certificate of its issuer", issuer, now); problem == nil {
+		problem = checkPeriod("the certificate of its issuer", issuer, now)
+		if problem == nil {
 			break
 		}
 	}

@@ -19,7 +19,7 @@ type Files struct {
 	Tokens, TLSCert, TLSKey, ClusterCert string
 }
 
-// Secrets is what a member's Files last held that was good. It is safe for concurrent use.
+// Secrets holds the last valid content of a member's Files. It is safe for concurrent use.
 type Secrets struct {
 	files   Files
 	log     *slog.Logger
@@ -28,7 +28,7 @@ type Secrets struct {
 	cluster atomic.Pointer[tls.Config]
 }
 
-// Load reads the files. What is unwise but works goes to the log.
+// Load reads the files. It logs a warning for what is unsafe but works, such as a short token.
 func Load(files Files, log *slog.Logger) (*Secrets, error) {
 	s := &Secrets{files: files, log: log}
 	return s, s.Reload()

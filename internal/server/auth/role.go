@@ -1,6 +1,6 @@
-// Package auth says who may do what: tokens with their roles, and the
-// certificates of the API and of the peer port. All of it can be read again
-// while it is in use, and no error of it quotes a secret.
+// Package auth holds a member's tokens and their roles, and the certificates of the API and of
+// the peer port. It runs in every member, and in portd keygen, which creates certificates.
+// Everything can be reloaded while it is in use, and no error quotes a secret.
 package auth
 
 import (

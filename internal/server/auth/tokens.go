@@ -10,8 +10,8 @@ import (
 	"unicode"
 )
 
-// Tokens are the lines of a token file. They are kept by their hashes, so the
-// time of a lookup tells nothing of any.
+// Tokens are the lines of a token file. They are keyed by hash, so that the time of a lookup
+// reveals nothing about any token.
 type Tokens map[[sha256.Size]byte]*Bearer
 
 // Find returns the holder of a token, or nil.
@@ -81,7 +81,8 @@ func parseLine(words []string) (*Bearer, error) {
 	if len(words) == 3 {
 		bearer.Nodes = strings.ToLower(words[2])
 	}
-	switch _, globErr := path.Match(bearer.Nodes, ""); {
+	_, globErr := path.Match(bearer.Nodes, "")
+	switch {
 	case !slices.Contains(tokenRoles, bearer.Role):
 		return nil, fmt.Errorf("the second word must be a role, one of %v", tokenRoles)
 	case bearer.Nodes != "" && bearer.Role != Agent:

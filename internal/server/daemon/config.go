@@ -105,7 +105,8 @@ func checkDialable(flag string, addresses ...string) error {
 		if address == "" {
 			continue
 		}
-		switch host, port, err := splitAddress(flag, address); {
+		host, port, err := splitAddress(flag, address)
+		switch {
 		case err != nil:
 			return err
 		case isWildcard(host) || port == 0:

@@ -1,5 +1,5 @@
-// Package daemon wires the parts of a member together, and starts and stops
-// them in order.
+// Package daemon is a member's process: it wires the parts together, and starts and stops them
+// in order. It runs in portd serve.
 package daemon
 
 import (
@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// drainTimeout outlasts every ordinary request. What is left after it is a
-	// client that stalls, or a long wait, and that is cut off.
+	// drainTimeout is longer than any ordinary request takes. What remains after it is a
+	// stalled client or a long wait, and is cut off.
 	drainTimeout = 5 * time.Second
-	// stopTimeout bounds the whole of stopping, which a hung disk would not.
+	// stopTimeout bounds the whole shutdown, which a hung disk could otherwise block for ever.
 	stopTimeout = 20 * time.Second
 )
 
@@ -50,7 +50,7 @@ func Open(config Config) (*Daemon, error) {
 	}
 	err := cmp.Or(d.api.resolve(), d.peers.resolve())
 	if err == nil && !config.Insecure {
-		err = d.checkGuards()
+		err = d.checkSecrets()
 	}
 	if err != nil {
 		return nil, err
@@ -111,8 +111,8 @@ func (d *Daemon) Reload() {
 // Addr returns the address that the API listens on.
 func (d *Daemon) Addr() string { return d.api.listener.Addr().String() }
 
-// Run serves until ctx ends or the member cannot go on. Then it hands over what
-// it leads, finishes what is in flight, and lets go of everything.
+// Run serves until ctx ends or the member fails. Then it transfers its leaderships, finishes
+// the requests in flight, and releases its directory and addresses.
 func (d *Daemon) Run(parent context.Context) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
@@ -147,7 +147,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	server := httpapi.New(httpapi.Config{
-		Registry: metrics, Obstacle: bootstrapper.WaitReason, Secrets: d.secrets, Log: log,
+		Registry: metrics, NotReady: bootstrapper.WaitReason, Secrets: d.secrets, Log: log,
 		Loopback: d.api.isLoopback(), Advertised: []string{d.api.advertise, d.peers.advertise, d.api.listen},
 	})
 	serve := sync.OnceFunc(func() {
@@ -166,8 +166,9 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	}
 
 	if d.dir.Empty() {
-		// To wait for others may take long, and /readyz should say why. Otherwise
-		// early requests do better to wait in the socket's backlog.
+		// Waiting for other members may take long, so serve now and let /readyz say why. A
+		// member that starts alone is ready soon, and early requests can wait in the socket's
+		// backlog.
 		if len(d.config.Join) > 0 {
 			serve()
 		}

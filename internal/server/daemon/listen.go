@@ -25,8 +25,9 @@ func (e *endpoint) resolve() (err error) {
 	return nil
 }
 
-// checkGuards refuses to listen beyond loopback without the secrets that guard each port, and names all that are missing.
-func (d *Daemon) checkGuards() (err error) {
+// checkSecrets refuses to listen beyond loopback without the secrets that protect each port,
+// and names all that are missing.
+func (d *Daemon) checkSecrets() (err error) {
 	const open = "%s %s is beyond loopback, where anybody who can reach it could take or free any port; " +
 		"%s, or set %[1]s to an address on 127.0.0.1, or pass --insecure on a network that you trust"
 	secrets := d.config.Secrets

@@ -15,12 +15,12 @@ const (
 	leastGCPercent, mostGCPercent = 100, 400
 )
 
-// TuneRuntime suits Go's runtime to a member, as far as GOMAXPROCS and GOGC do
-// not say otherwise. It is for a process that does nothing else.
+// TuneRuntime tunes Go's runtime for a member, unless GOMAXPROCS and GOGC are set. It affects
+// the whole process.
 func TuneRuntime() {
 	if os.Getenv("GOMAXPROCS") == "" {
-		// A thread that waits for a sync keeps its share of GOMAXPROCS for a while,
-		// and under load one nearly always does. A core would stand idle.
+		// A thread that blocks in fsync keeps its place in GOMAXPROCS for a while, and under
+		// load one nearly always does. One extra keeps every core busy.
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	if os.Getenv("GOGC") == "" {
@@ -28,7 +28,7 @@ func TuneRuntime() {
 	}
 }
 
-// paceCollector calls itself again after each collection.
+// paceCollector sets GOGC from the size of the live heap, and runs again after each collection.
 func paceCollector() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)

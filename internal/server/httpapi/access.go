@@ -14,17 +14,17 @@ import (
 	"github.com/portd/portd/internal/server/auth"
 )
 
-// gate decides whether a request may reach its route.
-type gate struct {
+// accessControl decides whether a request may reach its route.
+type accessControl struct {
 	secrets *auth.Secrets
-	// hosts, unless it is nil, are the only names besides loopback's that a request may be for.
+	// hosts, unless it is nil, lists the Host headers that are accepted besides loopback names.
 	hosts []string
 }
 
 // bearerKey holds the request's bearer, if that is limited to some nodes.
 type bearerKey struct{}
 
-func (g *gate) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
+func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
 	if !c.IsGet() && !c.IsHead() && isCrossOrigin(&c.Request.Header) {
 		return api.Errorf(api.ErrForbidden, "a page of another origin may not change anything; send the request from a program, not a browser")
 	}
@@ -46,7 +46,7 @@ func (g *gate) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
 }
 
 // identify returns neither a bearer nor an error if the member has no tokens.
-func (g *gate) identify(header *fasthttp.RequestHeader) (*auth.Bearer, error) {
+func (g *accessControl) identify(header *fasthttp.RequestHeader) (*auth.Bearer, error) {
 	tokens := g.secrets.Tokens()
 	if tokens == nil {
 		return nil, nil
@@ -61,7 +61,8 @@ func (g *gate) identify(header *fasthttp.RequestHeader) (*auth.Bearer, error) {
 	return nil, api.Errorf(api.ErrUnauthenticated, "this member does not know the token; check it against the member's --token-file")
 }
 
-// isCrossOrigin goes by headers that a browser sets and a page cannot.
+// isCrossOrigin detects a request from a page of another origin, by headers that a browser sets
+// and a page cannot forge.
 func isCrossOrigin(header *fasthttp.RequestHeader) bool {
 	switch site := header.Peek("Sec-Fetch-Site"); string(site) {
 	case "same-origin": // even if a proxy has rewritten Host
@@ -75,9 +76,9 @@ func isCrossOrigin(header *fasthttp.RequestHeader) bool {
 	}
 }
 
-// checkHost keeps out a page whose own name has been pointed at loopback, which
-// makes its requests same-origin.
-func (g *gate) checkHost(header []byte) error {
+// checkHost guards against DNS rebinding, in which a page's own host name is pointed at
+// loopback so that its requests count as same-origin.
+func (g *accessControl) checkHost(header []byte) error {
 	if g.hosts == nil || len(header) == 0 || bytes.HasPrefix(header, []byte("127.0.0.1:")) {
 		return nil
 	}

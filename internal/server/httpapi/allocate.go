@@ -9,9 +9,9 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// hot makes the handler of a route that sets portd's throughput. readPlain
-// reads most bodies, and returns nil for those that need [decode].
-func hot[R, A any](readPlain func([]byte) *R, call func(context.Context, *fasthttp.RequestCtx, *R) (A, error), write func([]byte, A) []byte) handler {
+// fastPath makes the handler of a route that is critical to throughput. readPlain parses common
+// bodies without reflection, and returns nil for those that need [decode].
+func fastPath[R, A any](readPlain func([]byte) *R, call func(context.Context, *fasthttp.RequestCtx, *R) (A, error), write func([]byte, A) []byte) handler {
 	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
 		request := readPlain(c.PostBody())
 		if request == nil {

@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// tokenGrace is how long a new connection has to show a token before it may be closed for another.
+// tokenGrace is how long a new connection has to show a token before it may be closed to make room.
 const tokenGrace = time.Second
 
-// anonymous has the connections that have shown no good token. At the limit on
-// connections, they are closed to make room. It is empty on a member without tokens.
+// anonymous tracks the connections that have shown no valid token. When the member is at its
+// limit of connections, they are closed to make room. It is empty on a member without tokens.
 type anonymous struct {
 	mu sync.Mutex
 	// Both lists hold *socket, oldest first. Those in answered have had an answer without a token.
@@ -30,7 +30,7 @@ func (a *anonymous) add(s *socket) {
 	s.entry = anonymousEntry{&a.unanswered, a.unanswered.PushBack(s), time.Now()}
 }
 
-// noteAnswer ends a connection's time of grace.
+// noteAnswer records that a connection was answered without a token, which ends its tokenGrace.
 func (a *anonymous) noteAnswer(s *socket) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

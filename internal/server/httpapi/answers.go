@@ -9,14 +9,15 @@ import (
 )
 
 const (
-	// Answers over smallAnswer share answerBudget until the kernel has taken them.
+	// Answers larger than smallAnswer count against answerBudget until they have been written
+	// to the socket.
 	smallAnswer  = 64 << 10
 	answerBudget = 64 << 20
 	// maxCharge is the most that one answer counts for, so that a large backup leaves room for others.
 	maxCharge = answerBudget / 4
-	// A client that has not taken a chunk for readerPatience has stopped reading.
-	answerChunk    = 256 << 10
-	readerPatience = time.Second
+	// A client that has not accepted a chunk for readerTimeout counts as stalled.
+	answerChunk   = 256 << 10
+	readerTimeout = time.Second
 )
 
 // answers bounds the memory of large answers that wait for their clients to read them.
@@ -32,9 +33,9 @@ type answer struct {
 	charge int
 	// abort ends the connection, which frees the answer's memory.
 	abort func()
-	// moved is when the client last took a chunk.
-	moved   time.Time
-	element *list.Element // nil once it no longer counts
+	// progressAt is when the client last accepted a chunk.
+	progressAt time.Time
+	element    *list.Element // nil once it no longer counts
 }
 
 // room returns what is left of the budget.
@@ -56,15 +57,15 @@ func (all *answers) admit(now time.Time, size int, abort func()) (*answer, error
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.dropStalled(now)
-	// Going by the bytes before it, a large answer has the same chance as a smaller one.
+	// The check ignores this answer's size, so that large answers are not starved by small ones.
 	if all.held >= answerBudget {
 		return nil, api.Errorf(api.ErrOverloaded, "this member has all the large answers that it can hold; try again after a pause, or ask for less")
 	}
 	return all.add(now, size, abort), nil
 }
 
-// force is admit for an answer that cannot be refused, as its write has been applied.
-// Past twice the budget, it takes the place of those that have waited longest.
+// force is like admit for an answer that cannot be refused, because its write has been applied.
+// Past twice the budget, it aborts the answers that have waited longest.
 func (all *answers) force(now time.Time, size int, abort func()) *answer {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -78,7 +79,7 @@ func (all *answers) progress(now time.Time, a *answer) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if a.element != nil {
-		a.moved = now
+		a.progressAt = now
 		all.sending.MoveToBack(a.element)
 	}
 }
@@ -90,7 +91,7 @@ func (all *answers) release(a *answer) {
 }
 
 func (all *answers) add(now time.Time, size int, abort func()) *answer {
-	a := &answer{charge: min(size, maxCharge), abort: abort, moved: now}
+	a := &answer{charge: min(size, maxCharge), abort: abort, progressAt: now}
 	a.element = all.sending.PushBack(a)
 	all.held += a.charge
 	return a
@@ -105,13 +106,14 @@ func (all *answers) remove(a *answer) {
 }
 
 // dropStalled leaves at most half of the budget to clients that have stopped reading.
-func (all *answers) dropStalled(now time.Time) { all.drop(answerBudget/2, now.Add(-readerPatience)) }
+func (all *answers) dropStalled(now time.Time) { all.drop(answerBudget/2, now.Add(-readerTimeout)) }
 
-// drop aborts answers that have not moved after a time, until no more than keep bytes are held.
-func (all *answers) drop(keep int, unmovedAfter time.Time) {
+// drop aborts answers that have made no progress since a time, oldest first, until at most keep
+// bytes are held.
+func (all *answers) drop(keep int, since time.Time) {
 	for all.held > keep {
 		oldest := all.sending.Front().Value.(*answer)
-		if oldest.moved.After(unmovedAfter) {
+		if oldest.progressAt.After(since) {
 			return
 		}
 		all.remove(oldest)

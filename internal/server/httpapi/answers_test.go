@@ -16,9 +16,9 @@ func TestAFullBudgetRefusesReadsUntilClientsHaveStoppedReading(t *testing.T) {
 	for i := range answerBudget / maxCharge {
 		admitted = append(admitted, portdtest.Must(all.admit(now, 10*answerBudget, func() { aborted = append(aborted, i) }))(t))
 	}
-	portdtest.Fails(t, portdtest.ErrorOf(all.admit(now.Add(readerPatience/2), 1, nil)), api.ErrOverloaded)
+	portdtest.Fails(t, portdtest.ErrorOf(all.admit(now.Add(readerTimeout/2), 1, nil)), api.ErrOverloaded)
 
-	now = now.Add(2 * readerPatience)
+	now = now.Add(2 * readerTimeout)
 	all.progress(now, admitted[0])
 	portdtest.Equal(t, "the room", all.room(now), answerBudget/2)
 	portdtest.Equal(t, "the aborted", aborted, []int{1, 2})

@@ -11,8 +11,8 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// Bodies over smallBody have at most maxLargeBodies between them, from their
-// headers until their answers.
+// Bodies larger than smallBody share a budget of maxLargeBodies. Each counts from the arrival
+// of its headers until it is answered.
 const (
 	smallBody      = 64 << 10
 	maxLargeBodies = 256 << 20
@@ -21,20 +21,20 @@ const (
 // An idle connection would otherwise keep the buffers of its largest request and answer.
 func init() { fasthttp.SetBodySizePoolLimit(smallBody, smallBody) }
 
-// bodies bounds the memory of large requests. It goes by their headers, as
-// fasthttp allocates all that those announce before a byte of it arrives.
+// bodies bounds the memory of large requests. It reserves by the length in the headers, because
+// fasthttp allocates that much before the body arrives.
 type bodies struct {
-	gate *gate
-	room *semaphore.Weighted
+	access *accessControl
+	room   *semaphore.Weighted
 	// expected has a *body for each *fasthttp.RequestHeader whose body is being read.
 	expected sync.Map
 }
 
-// body is the room that one request has.
+// body is one request's reservation.
 type body struct {
 	room *semaphore.Weighted
 	held atomic.Int64
-	// refusal is why it has none, and so may only be small.
+	// refusal is why the request got no reservation, and so is limited to smallBody.
 	refusal error
 	expiry  *time.Timer
 }
@@ -50,10 +50,14 @@ func (all *bodies) expect(header *fasthttp.RequestHeader) (config fasthttp.Reque
 		return config
 	}
 	b := &body{room: all.room}
-	if _, b.refusal = all.gate.identify(header); b.refusal == nil && all.room.TryAcquire(size) {
-		b.held.Store(size)
-	} else if config.MaxRequestBodySize = smallBody; b.refusal == nil {
+	_, b.refusal = all.access.identify(header)
+	if b.refusal == nil && !all.room.TryAcquire(size) {
 		b.refusal = api.Errorf(api.ErrOverloaded, "this member has all the large requests that it can hold; nothing was changed, so try again after a pause")
+	}
+	if b.refusal == nil {
+		b.held.Store(size)
+	} else {
+		config.MaxRequestBodySize = smallBody
 	}
 	// fasthttp may drop a connection without calling either handler.
 	b.expiry = time.AfterFunc(2*transferTimeout, func() {
@@ -64,8 +68,8 @@ func (all *bodies) expect(header *fasthttp.RequestHeader) (config fasthttp.Reque
 	return config
 }
 
-// arrived returns the room of a request that has been read or has failed, or nil
-// for a small one. The caller must give it back.
+// arrived returns the reservation of a request that has been read or has failed, or nil for a
+// small request. The caller must release it with keep(0).
 func (all *bodies) arrived(c *fasthttp.RequestCtx) *body {
 	found, large := all.expected.LoadAndDelete(&c.Request.Header)
 	if !large {
@@ -77,7 +81,7 @@ func (all *bodies) arrived(c *fasthttp.RequestCtx) *body {
 	return b
 }
 
-// keep gives back all but size bytes.
+// keep shrinks the reservation to size bytes.
 func (b *body) keep(size int) {
 	held := b.held.Swap(0)
 	kept := min(held, int64(size))

@@ -7,7 +7,7 @@ import (
 )
 
 func (h handlers) snapshot(ctx context.Context, c *fasthttp.RequestCtx) error {
-	return inTurn(ctx, c, h.reads.snapshots, func(ctx context.Context) error {
+	return withSlot(ctx, c, h.reads.snapshots, func(ctx context.Context) error {
 		file, err := h.Backups.Save(ctx)
 		if err == nil {
 			c.SetContentType("application/octet-stream")

@@ -29,8 +29,8 @@ func mapOf[M ~map[string]V, V any](limit int) *json.Unmarshalers {
 // keyed decodes a map of counters or lists.
 func keyed[V any]() *json.Unmarshalers { return mapOf[map[string]V](api.MaxKeys) }
 
-// decodeDuration keeps a TTL of "0s" from passing for an absent one, which
-// would last for ever. Validation refuses it as it does a negative one.
+// decodeDuration decodes a TTL of "0s" as negative, so that validation refuses it. As zero it
+// would look absent, and the lease would never expire.
 func decodeDuration(in *jsontext.Decoder, d *api.Duration) error {
 	if in.PeekKind() != '"' {
 		return errors.ErrUnsupported
@@ -50,11 +50,12 @@ func decodeDuration(in *jsontext.Decoder, d *api.Duration) error {
 
 var nullKeepsPreset = jsonv1.MergeWithLegacySemantics(true)
 
-// decodePorts leaves room for an answer sent back, in which a TCPUDP entry is two.
+// decodePorts allows twice the limit, because a client may send back a lease, in which a TCPUDP
+// port is two entries.
 func decodePorts(in *jsontext.Decoder, ports *[]api.Port) error {
 	return decodeList(in, ports, 2*api.MaxPorts, func(p *api.Port) error {
-		// In Go a zero count or align is an absent one, but written out in JSON
-		// it is a mistake. Validation refuses it as it does a negative one.
+		// In Go a zero count or align means absent, but an explicit zero in JSON is a mistake.
+		// It is decoded as negative, so that validation refuses it.
 		p.Count, p.Align = 1, 1
 		err := json.UnmarshalDecode(in, p, nullKeepsPreset)
 		if p.Count == 0 {
@@ -121,7 +122,7 @@ func decodeMembers(in *jsontext.Decoder, end jsontext.Kind, decodeMember func() 
 	return err
 }
 
-// refuseNull keeps a null element from passing for a zero T.
+// refuseNull rejects a null element, which would otherwise decode as a zero T.
 func refuseNull[T any](in *jsontext.Decoder) error {
 	if in.PeekKind() != 'n' {
 		return nil

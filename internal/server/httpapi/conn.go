@@ -16,13 +16,13 @@ import (
 type conn struct {
 	net.Conn
 	socket *socket
-	head   head
+	head   headScanner
 	// anonymous is set until the client shows a good token, if the member has tokens.
 	anonymous bool
 	// answer is set while a large one is being sent.
 	answer *answer
 
-	// withCaller is shared, with this connection as its caller.
+	// withCaller caches the context shared, with this connection set as its caller.
 	shared, withCaller context.Context
 }
 
@@ -36,7 +36,7 @@ func noteState(client net.Conn, state fasthttp.ConnState) {
 		// A pipelined request began in an earlier read, so it is not known where its headers end.
 		c.head.ended = c.head.ended || !c.head.begun
 	case fasthttp.StateIdle:
-		c.head = head{}
+		c.head = headScanner{}
 		c.releaseAnswer()
 		if c.anonymous {
 			c.socket.listener.anonymous.noteAnswer(c.socket)
@@ -80,8 +80,8 @@ func (c *conn) Write(p []byte) (written int, _ error) {
 	return written, nil
 }
 
-// countAnswer counts the request's answer against the budget, if it is large
-// and has not been counted. It fails only if the answer is refusable.
+// countAnswer counts the request's answer against the budget, if it is large and has not been
+// counted. It can fail only if refusable is set.
 func (c *conn) countAnswer(request *fasthttp.RequestCtx, refusable bool) (err error) {
 	if c.answer != nil || request.IsBodyStream() || len(request.Response.Body()) <= smallAnswer {
 		return nil

@@ -10,13 +10,14 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// hangUpPeriod is how often a long read looks whether its client is still there.
+// hangUpPeriod is how often a long read checks whether its client is still connected.
 const hangUpPeriod = 50 * time.Millisecond
 
 // longAgo is a deadline that ends a read at once.
 var longAgo = time.Unix(1, 0)
 
-// GaveUp reports whether the client has left a request that may have been delayed.
+// GaveUp implements [cluster.Caller]. It checks the socket only if the request may have been
+// delayed, because the check is a system call.
 func (c *conn) GaveUp(retry bool) bool {
 	return (retry || c.mayBeLate(time.Now())) && c.socket.hungUp()
 }
@@ -26,8 +27,8 @@ func (c *conn) mayBeLate(now time.Time) bool {
 	return c.socket.listener.stalls.recent(now) || now.Before(c.socket.lateUntil)
 }
 
-// abandoned is GaveUp for the goroutine that reads the connection, which can also
-// see a goodbye that TLS has read ahead. After true, the connection must be closed.
+// abandoned is like GaveUp, for the goroutine that reads the connection. That one can also see
+// a close_notify that TLS has already buffered. After true, the connection must be closed.
 func (c *conn) abandoned(now time.Time) bool {
 	if !c.mayBeLate(now) {
 		return false
@@ -54,8 +55,8 @@ func (s *socket) hungUp() bool {
 	return left
 }
 
-// showsHangUp reads nothing, as any byte belongs to the client's next request.
-// But TLS says goodbye with a message, so there any byte counts as that.
+// showsHangUp checks for a hang-up without reading, as any input belongs to the client's next
+// request. TLS closes with a message, so on a TLS connection any input counts as a hang-up.
 func (s *socket) showsHangUp(fd uintptr) bool {
 	closed, unread := probe(int(fd))
 	return closed || unread && s.encrypted()
@@ -103,9 +104,9 @@ func (s *socket) whileConnected(ctx context.Context, read func(context.Context) 
 	return err
 }
 
-// onHangUp calls gone if the client closes its connection before stop is called.
-// fasthttp would not notice until the handler returned, and a waiter that nobody
-// listens to would still be granted its ports.
+// onHangUp calls gone if the client closes its connection before stop is called. fasthttp would
+// not notice until the handler returned, so a waiting allocate would be granted ports that
+// nobody hears of.
 func (s *socket) onHangUp(gone func()) (stop func()) {
 	raw, err := s.SyscallConn()
 	if err != nil || s.SetReadDeadline(time.Time{}) != nil {

@@ -7,9 +7,9 @@ import (
 
 var errBareLF = errors.New("the headers end in a bare LF")
 
-// head finds the empty line that ends a request's headers. fasthttp takes only
-// CR LF CR LF for that, and after any other would wait for more until its timeout.
-type head struct {
+// headScanner finds the empty line that ends a request's headers, to detect a bare LF there.
+// fasthttp accepts only CR LF CR LF, and would otherwise wait for more input until its timeout.
+type headScanner struct {
 	// begun says that some of the request has been read, and ended that its headers have.
 	begun, ended bool
 	// bareLF says that they did not end in CR LF CR LF.
@@ -23,7 +23,7 @@ type head struct {
 }
 
 // scan takes the next bytes of the request.
-func (h *head) scan(input []byte) {
+func (h *headScanner) scan(input []byte) {
 	h.begun = true
 	for !h.ended && len(input) > 0 {
 		text, rest, complete := bytes.Cut(input, []byte("\n"))
@@ -38,7 +38,7 @@ func (h *head) scan(input []byte) {
 	}
 }
 
-func (h *head) endLine() {
+func (h *headScanner) endLine() {
 	hasCR := h.last == '\r'
 	empty := h.length == 0 || h.length == 1 && hasCR
 	h.length, h.last = 0, 0

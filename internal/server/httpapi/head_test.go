@@ -17,7 +17,7 @@ func TestTheEndOfTheHeadersIsFoundWhereverAReadEnds(t *testing.T) {
 		"PUT / HTTP/1.1\r\nHost: a\n\r\n{}":         true,
 	} {
 		for at := range len(request) {
-			var h head
+			var h headScanner
 			h.scan([]byte(request[:at]))
 			h.scan([]byte(request[at:]))
 			portdtest.Equal(t, fmt.Sprintf("%q, cut at %d", request, at), []bool{h.ended, h.bareLF}, []bool{true, bareLF})

@@ -12,6 +12,6 @@ type health struct {
 
 func live(context.Context, *fasthttp.RequestCtx) (health, error) { return health{OK: true}, nil }
 
-func readiness(obstacle func(context.Context) error) func(context.Context) (health, error) {
-	return func(ctx context.Context) (health, error) { return health{OK: true}, obstacle(ctx) }
+func readiness(ready func(context.Context) error) func(context.Context) (health, error) {
+	return func(ctx context.Context) (health, error) { return health{OK: true}, ready(ctx) }
 }

@@ -36,7 +36,8 @@ func leaseFilterOf(query *fasthttp.Args) (filter api.LeaseFilter, err error) {
 		case "label":
 			filter.Labels, err = addLabel(filter.Labels, value)
 		case "id":
-			if filter.ID = value; value == "" {
+			filter.ID = value
+			if value == "" {
 				err = api.Invalidf("id", "is empty; leave it out to list every id")
 			}
 		}

@@ -30,7 +30,7 @@ func descriptors() int64 {
 	return int64(min(files.Cur, math.MaxInt32))
 }
 
-// listener bounds connections, and mends how fasthttp accepts and ends them.
+// listener bounds the number of connections, and works around how fasthttp accepts and closes them.
 type listener struct {
 	net.Listener
 	tls     *tls.Config // or nil
@@ -43,10 +43,11 @@ type listener struct {
 	slots   chan struct{}
 	closed  chan struct{}
 	closing sync.Once
-	// silent has, as keys, the connections that have sent nothing yet, such as
-	// the spares of a client's pool. A shutdown would wait 5 s for them.
+	// silent has, as keys, the connections that have sent nothing yet, such as the spares of a
+	// client's pool. Close ends them, or a shutdown would wait 5 s for them.
 	silent sync.Map
-	// lateUntil is shortly after Accept last had to wait for a slot. Only Accept uses it.
+	// lateUntil is backlogDrain after Accept last had to wait for a slot. Requests that arrive
+	// before then may have waited in the backlog. Only Accept uses it.
 	lateUntil time.Time
 }
 
@@ -105,7 +106,8 @@ func (l *listener) takeSlot() bool {
 	}
 }
 
-// makeRoom is called for as long as clients have to wait.
+// makeRoom closes an anonymous connection, if there is one. It is called repeatedly while
+// clients wait for a slot.
 func (l *listener) makeRoom() {
 	l.lateUntil = time.Now().Add(backlogDrain)
 	l.anonymous.closeOne()

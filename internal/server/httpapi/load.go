@@ -8,23 +8,23 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// A write weighs its body and requestWeight. maxLoad lets in some 30,000 plain
-// ones at once, or 200 full batches: a second or two of work.
+// A write's weight is the size of its body plus requestWeight. maxLoad admits about 30,000
+// plain writes at once, or 200 full batches, which is a second or two of work.
 const (
 	maxLoad       = 16 << 20
 	requestWeight = 448
 )
 
-// load is the writes that a member is working on. To refuse one more before it
-// is decoded costs next to nothing, which keeps the cores free for those that
-// were let in, for renewals, and for Raft.
+// load is admission control for writes: the total weight of those in progress. Refusing a write
+// before it is decoded costs almost nothing, which keeps the cores free for admitted writes,
+// renewals and Raft.
 type load struct{ weight atomic.Int64 }
 
 func weightOf(c *fasthttp.RequestCtx) int64 { return requestWeight + int64(len(c.PostBody())) }
 
 // enter admits a write. If it does, the caller must call leave.
 func (l *load) enter(c *fasthttp.RequestCtx) error {
-	// Going by the weight before it, a large request has the same chance as a small one.
+	// The check ignores this request's weight, so that large requests are not starved by small ones.
 	if weight := weightOf(c); l.weight.Add(weight)-weight >= maxLoad {
 		l.leave(c)
 		return api.Errorf(api.ErrOverloaded, "this member has all the writes that it can work on; nothing was changed, so try again after a pause")

@@ -33,7 +33,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return m
 }
 
-// opMetrics has an operation's series looked up ahead, as a lookup hashes and locks.
+// opMetrics holds an operation's series, looked up in advance because a lookup hashes and locks.
 type opMetrics struct {
 	ok       prometheus.Counter
 	failed   *prometheus.CounterVec

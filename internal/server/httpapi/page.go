@@ -24,13 +24,13 @@ func pageFile(ctx context.Context, c *fasthttp.RequestCtx) error {
 	return nil
 }
 
-// surveyedNodes is the default limit of GET /v1/usage.
-const surveyedNodes = 20
+// defaultUsageNodes is the default limit of GET /v1/usage.
+const defaultUsageNodes = 20
 
 func (h handlers) getUsage(ctx context.Context, c *fasthttp.RequestCtx) (api.Usage, error) {
 	page, err := pageOf(c.QueryArgs())
 	if err != nil {
 		return api.Usage{}, err
 	}
-	return h.Nodes.Usage(ctx, strings.ToLower(printablePrefix(c.QueryArgs().Peek("contains"))), cmp.Or(page.Limit, surveyedNodes))
+	return h.Nodes.Usage(ctx, strings.ToLower(printablePrefix(c.QueryArgs().Peek("contains"))), cmp.Or(page.Limit, defaultUsageNodes))
 }

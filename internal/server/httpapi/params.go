@@ -45,7 +45,8 @@ func pageOf(query *fasthttp.Args) (api.Page, error) {
 	page := api.Page{Cursor: string(query.Peek("cursor"))}
 	if query.Has("limit") {
 		var err error
-		if page.Limit, err = strconv.Atoi(string(query.Peek("limit"))); err != nil || page.Limit < 1 {
+		page.Limit, err = strconv.Atoi(string(query.Peek("limit")))
+		if err != nil || page.Limit < 1 {
 			return page, api.Invalidf("limit", "must be a whole number, 1 or more")
 		}
 	}
@@ -82,7 +83,8 @@ func parsePort(text string) (uint16, error) {
 	return port, nil
 }
 
-// printablePrefix makes a client's bytes fit to be quoted back.
+// printablePrefix shortens a client's bytes and makes them valid UTF-8, so that an error can
+// quote them.
 func printablePrefix[S ~string | ~[]byte](text S) string {
 	return strings.ToValidUTF8(string(text[:min(len(text), api.MaxNameBytes)]), "?")
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 )
 
-// adapt makes a handler of one of the standard library's.
+// adapt converts a net/http handler.
 func adapt(standard http.Handler) handler {
 	serve := fasthttpadaptor.NewFastHTTPHandler(standard)
 	return func(_ context.Context, c *fasthttp.RequestCtx) error {

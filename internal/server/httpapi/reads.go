@@ -13,22 +13,23 @@ import (
 )
 
 const (
-	// smallPage is what a list may gather without a turn. It makes a small answer.
+	// smallPage is the bytes that a list may gather without a slot. Such a page is never a
+	// large answer.
 	smallPage = smallAnswer / 2
-	// pageTurns bounds the larger pages that are gathered at once, and maxPagesWaiting those that
-	// wait for a turn, each of which keeps a small page.
-	pageTurns       = 4
+	// pageSlots bounds the larger pages that are gathered at once. maxPagesWaiting bounds the
+	// requests that wait for a slot, each of which holds a small page meanwhile.
+	pageSlots       = 4
 	maxPagesWaiting = 512
-	// scanTurns bounds the reads that look at every node and have no pages.
-	scanTurns = 8
-	// snapshotTurns is one, as a snapshot takes several times the memory of the whole state.
-	snapshotTurns = 1
-	// fewNodes is the most that a fit may name without a turn.
+	// scanSlots bounds the concurrent reads that look at every node and have no pages.
+	scanSlots = 8
+	// snapshotSlots is one, as a snapshot takes several times the memory of the whole state.
+	snapshotSlots = 1
+	// fewNodes is the most nodes that a fit may name without taking a slot.
 	fewNodes = 256
 )
 
-// reads bounds the memory of large answers while they are gathered. Each kind
-// has its own turns, so that a crowd of one does not hold up the others.
+// reads bounds the memory of large answers while they are gathered. Each kind of read has its
+// own slots, so that many of one kind do not delay the others.
 type reads struct {
 	answers                               *answers
 	pages, pagesWaiting, scans, snapshots *semaphore.Weighted
@@ -36,33 +37,35 @@ type reads struct {
 
 func newReads(answers *answers) *reads {
 	return &reads{
-		answers: answers, scans: semaphore.NewWeighted(scanTurns), snapshots: semaphore.NewWeighted(snapshotTurns),
-		pages: semaphore.NewWeighted(pageTurns), pagesWaiting: semaphore.NewWeighted(maxPagesWaiting),
+		answers: answers, scans: semaphore.NewWeighted(scanSlots), snapshots: semaphore.NewWeighted(snapshotSlots),
+		pages: semaphore.NewWeighted(pageSlots), pagesWaiting: semaphore.NewWeighted(maxPagesWaiting),
 	}
 }
 
-// inTurn calls read once it has one of turns. It waits for at most half of the time that ctx has left.
-func inTurn(ctx context.Context, c *fasthttp.RequestCtx, turns *semaphore.Weighted, read func(context.Context) error) error {
+// withSlot calls read while it holds one of slots. It waits for at most half of the time that
+// ctx has left.
+func withSlot(ctx context.Context, c *fasthttp.RequestCtx, slots *semaphore.Weighted, read func(context.Context) error) error {
 	return connOf(c).socket.whileConnected(ctx, func(ctx context.Context) error {
 		deadline, _ := ctx.Deadline()
 		waiting, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
-		if turns.Acquire(waiting, 1) != nil {
+		if slots.Acquire(waiting, 1) != nil {
 			return api.Errorf(api.ErrOverloaded, "this member has all the large reads that it can work on; try again after a pause")
 		}
-		defer turns.Release(1)
+		defer slots.Release(1)
 		return read(ctx)
 	})
 }
 
-// scanning guards a handler that looks at every node.
+// scanning runs a handler that looks at every node under a scan slot.
 func (h handlers) scanning(handle handler) handler {
 	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
-		return inTurn(ctx, c, h.reads.scans, func(ctx context.Context) error { return handle(ctx, c) })
+		return withSlot(ctx, c, h.reads.scans, func(ctx context.Context) error { return handle(ctx, c) })
 	}
 }
 
-// untilHangUp guards a read that takes long, but little memory.
+// untilHangUp cancels a read when its client disconnects. It is for reads that take long, but
+// little memory.
 func untilHangUp(handle handler) handler {
 	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return connOf(c).socket.whileConnected(ctx, func(ctx context.Context) error { return handle(ctx, c) })
@@ -120,7 +123,7 @@ func writeLargePage[T any](ctx context.Context, r *reads, c *fasthttp.RequestCtx
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), workTimeout)
 		defer cancel()
 	}
-	return inTurn(ctx, c, r.pages, func(ctx context.Context) error {
+	return withSlot(ctx, c, r.pages, func(ctx context.Context) error {
 		bytes := r.answers.room(time.Now()) / (answerBudget / cluster.MaxPageBytes)
 		if bytes <= smallPage {
 			return errNoRoom

@@ -21,7 +21,8 @@ func (s *Server) refuseUnreadable(c *fasthttp.RequestCtx, err error) {
 		large.keep(0)
 	}
 	if os.IsTimeout(err) && len(c.Request.Header.Host()) == 0 {
-		// It has asked nothing. A pool would take a refusal for the answer to its next request.
+		// The client has sent no request, so it gets no answer: a connection pool would take
+		// that for the answer to its next request.
 		_ = socket.CloseWrite() // the write that follows fails, and ends the connection
 		return
 	}

@@ -22,7 +22,8 @@ type route struct {
 	op string
 	// needs is the role that a token must have. A route without one is for admins alone.
 	needs auth.Role
-	// urgent lets a request in under any load, as it keeps something alive or shows that load.
+	// urgent exempts the route from admission control, because it keeps leases or nodes alive,
+	// or reports the load.
 	urgent bool
 	// params are the query parameters that the route takes. Any other is
 	// refused, unless anyParams: a misspelt filter must not widen an answer.
@@ -35,7 +36,7 @@ type route struct {
 
 const get, post, put, patch, del = "GET", "POST", "PUT", "PATCH", "DELETE"
 
-// handlers are the routes' way to the features.
+// handlers has what the routes' handlers use.
 type handlers struct {
 	Features
 	waiters, watches *waits
@@ -67,10 +68,10 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 
-		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: hot(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
-		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: hot(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
+		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: fastPath(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
+		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: fastPath(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
 		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)},
-		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: hot(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
+		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
 		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
@@ -87,11 +88,11 @@ func (h handlers) routes() []route {
 }
 
 // processRoutes are served even while the member has no cluster.
-func processRoutes(registry prometheus.Gatherer, obstacle func(context.Context) error) []route {
+func processRoutes(registry prometheus.Gatherer, ready func(context.Context) error) []route {
 	return []route{
 		{method: get, path: "/", op: "page", needs: auth.Anybody, anyParams: true, handle: pageFile},
 		{method: get, path: "/ui/{file}", op: "page_file", needs: auth.Anybody, anyParams: true, handle: pageFile},
-		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(obstacle))},
+		{method: get, path: "/readyz", op: "readyz", needs: auth.Anybody, anyParams: true, handle: plain(readiness(ready))},
 		{method: get, path: "/livez", op: "livez", needs: auth.Anybody, anyParams: true, handle: answering(live)},
 		{method: get, path: "/metrics", op: "metrics", needs: auth.Read, urgent: true, anyParams: true, handle: scrape(registry)},
 		{method: get, path: "/openapi.json", op: "openapi", needs: auth.Read, handle: openAPI},
@@ -181,7 +182,8 @@ func withName[A any](call func(context.Context, string) (A, error)) handler {
 	})
 }
 
-// withoutSettings refuses a body with any field, which must not seem to have been heeded.
+// withoutSettings is for routes that take no body. It refuses a body with any field, so that
+// the client does not think that the field had an effect.
 func withoutSettings(handle handler) handler {
 	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
 		if len(trimBody(c.PostBody())) > 0 {

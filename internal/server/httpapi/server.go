@@ -1,5 +1,6 @@
-// Package httpapi serves portd's API with fasthttp. A handler decodes a
-// request, calls one feature and encodes its answer; it holds no rules.
+// Package httpapi serves portd's HTTP API with fasthttp. It runs in every member. A handler
+// decodes a request, calls one feature and encodes its answer; the rules live in the features.
+// The package also bounds the connections, memory and work that clients can use.
 package httpapi
 
 import (
@@ -60,7 +61,7 @@ type Server struct {
 	mux       atomic.Pointer[router.Router]
 	log       *slog.Logger
 	registry  *prometheus.Registry
-	gate      gate
+	access    accessControl
 	load      load
 	bodies    bodies
 	answers   answers
@@ -69,15 +70,15 @@ type Server struct {
 	stalls    *stalls
 }
 
-// Config is what a Server is made of.
+// Config has the dependencies and settings of a Server.
 type Config struct {
-	// Registry is shown at /metrics, and gets the server's own.
+	// Registry is served at /metrics. The server adds its own metrics to it.
 	Registry *prometheus.Registry
-	// Obstacle is the answer, until [Server.Attach], to all that needs a cluster.
-	Obstacle func() error
+	// NotReady returns the error for every request that needs a cluster, until [Server.Attach].
+	NotReady func() error
 	Secrets  *auth.Secrets
-	// Loopback says that the API listens there alone, and Advertised has the
-	// addresses under which it may be asked for all the same.
+	// Loopback says that the API listens only on loopback. Advertised has the other addresses
+	// that a Host header may then name.
 	Loopback   bool
 	Advertised []string
 	Log        *slog.Logger
@@ -86,16 +87,16 @@ type Config struct {
 // New returns a server that has no features yet.
 func New(config Config) *Server {
 	log := config.Log
-	s := &Server{log: log, registry: config.Registry, metrics: newMetrics(config.Registry), gate: gate{secrets: config.Secrets}}
+	s := &Server{log: log, registry: config.Registry, metrics: newMetrics(config.Registry), access: accessControl{secrets: config.Secrets}}
 	s.stalls = newStalls(time.Now())
-	s.bodies.gate, s.bodies.room = &s.gate, semaphore.NewWeighted(maxLargeBodies)
+	s.bodies.access, s.bodies.room = &s.access, semaphore.NewWeighted(maxLargeBodies)
 	if config.Loopback {
-		s.gate.hosts = []string{}
+		s.access.hosts = []string{}
 		for _, address := range config.Advertised {
-			s.gate.hosts = append(s.gate.hosts, hostOf(address))
+			s.access.hosts = append(s.access.hosts, hostOf(address))
 		}
 	}
-	s.route(nil, func(context.Context) error { return config.Obstacle() }, func(context.Context, *fasthttp.RequestCtx) error { return config.Obstacle() })
+	s.route(nil, func(context.Context) error { return config.NotReady() }, func(context.Context, *fasthttp.RequestCtx) error { return config.NotReady() })
 	s.http = &fasthttp.Server{
 		Handler:                      s.dispatch,
 		HeaderReceived:               s.bodies.expect,
@@ -135,12 +136,12 @@ func (s *Server) Attach(features Features) {
 	s.route(h.routes(), features.Ready, notFound)
 }
 
-func (s *Server) route(served []route, obstacle func(context.Context) error, otherwise handler) {
+func (s *Server) route(served []route, ready func(context.Context) error, otherwise handler) {
 	mux := router.New()
 	mux.RedirectTrailingSlash, mux.RedirectFixedPath, mux.HandleOPTIONS = false, false, false
 	mux.NotFound = s.serve(route{op: "unknown", needs: auth.Read, anyParams: true, handle: otherwise})
 	mux.MethodNotAllowed = s.serve(route{op: "unknown", needs: auth.Read, anyParams: true, handle: methodNotAllowed})
-	for _, r := range slices.Concat(served, processRoutes(s.registry, obstacle)) {
+	for _, r := range slices.Concat(served, processRoutes(s.registry, ready)) {
 		handler := s.serve(r)
 		mux.Handle(r.method, r.path, handler)
 		if r.method == fasthttp.MethodGet {
@@ -156,7 +157,7 @@ func (s *Server) Serve(accepting net.Listener) error {
 	stop := make(chan struct{})
 	defer close(stop)
 	go s.stalls.watch(stop)
-	return s.http.Serve(newListener(accepting, s.gate.secrets, s.stalls, &s.answers))
+	return s.http.Serve(newListener(accepting, s.access.secrets, s.stalls, &s.answers))
 }
 
 // Shutdown stops listening, and waits for the requests in flight until ctx ends.
@@ -183,7 +184,7 @@ func (s *Server) handle(start time.Time, r *route, c *fasthttp.RequestCtx) (err 
 			err = api.Errorf(api.ErrInternal, "portd has a bug; its log has the details")
 		}
 	}()
-	if err := s.gate.admit(c, cmp.Or(r.needs, auth.Admin)); err != nil {
+	if err := s.access.admit(c, cmp.Or(r.needs, auth.Admin)); err != nil {
 		return err
 	}
 	if err := r.checkParams(c.QueryArgs()); err != nil {

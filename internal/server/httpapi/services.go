@@ -8,7 +8,8 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// getService reads before it watches, as the service says which servers to watch too.
+// getService reads the service before it watches, because the service names the set whose
+// servers must be watched too.
 func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.Service, error) {
 	name, err := pathName(c)
 	if err != nil {
@@ -19,7 +20,7 @@ func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.S
 		return api.Service{}, err
 	}
 	read := func(ctx context.Context) (service api.Service, _ error) {
-		err := inTurn(ctx, c, h.reads.scans, func(ctx context.Context) (err error) {
+		err := withSlot(ctx, c, h.reads.scans, func(ctx context.Context) (err error) {
 			service, err = h.Services.Get(ctx, name)
 			return err
 		})

@@ -22,8 +22,8 @@ const plainRefusal = "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json
 type socket struct {
 	*net.TCPConn
 	listener *listener
-	// lateUntil is set if it waited in the backlog for a slot. Until then, a request
-	// may be one that was sent during that wait.
+	// lateUntil is set if the connection waited in the backlog for a slot. Until that time, a
+	// request may be one that was sent during the wait.
 	lateUntil      time.Time
 	spoke          bool // only the reading goroutine uses it
 	linger, closed atomic.Bool
@@ -38,7 +38,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.TCPConn.Read(p)
 	if !s.spoke {
 		s.spoke = true
-		if s.listener.silent.Delete(s); s.encrypted() && n > 0 && p[0] != tlsHandshake {
+		s.listener.silent.Delete(s)
+		if s.encrypted() && n > 0 && p[0] != tlsHandshake {
 			s.linger.Store(true)
 			_, err = io.WriteString(s.TCPConn, plainRefusal)
 			return 0, errors.Join(io.EOF, err)
@@ -54,8 +55,8 @@ func (s *socket) abort() {
 	_ = s.TCPConn.Close()
 }
 
-// Close reads to the end first, if linger is set. To close a socket with unread
-// input resets it, and a client that is still sending would lose its refusal.
+// Close first discards the remaining input, if linger is set. Closing a socket with unread
+// input resets it, and a client that is still sending would lose the error response.
 func (s *socket) Close() error {
 	s.listener.silent.Delete(s)
 	if s.linger.Swap(false) && s.CloseWrite() == nil && s.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {

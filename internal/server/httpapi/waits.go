@@ -61,8 +61,8 @@ func watchOf(query *fasthttp.Args) (api.Watch, error) {
 	return watch, nil
 }
 
-// watched returns what read does: at once, or if the request gives after, when
-// its version is another or the wait has ended.
+// watched returns the result of read. If the request has the parameter after, it first waits
+// until the version differs from that, or the wait ends.
 func watched[A any](ctx context.Context, h handlers, c *fasthttp.RequestCtx, subject cluster.Subject,
 	read func(context.Context) (A, error), version func(A) string,
 ) (answer A, _ error) {
@@ -73,12 +73,12 @@ func watched[A any](ctx context.Context, h handlers, c *fasthttp.RequestCtx, sub
 	if watch.After == "" || watch.Wait == 0 {
 		return read(ctx)
 	}
-	patience, leave, err := h.watches.enter(ctx, c, time.Duration(watch.Wait))
+	waiting, leave, err := h.watches.enter(ctx, c, time.Duration(watch.Wait))
 	if err != nil {
 		return answer, err
 	}
 	defer leave()
-	return cluster.Watch(context.WithoutCancel(ctx), patience, h.Cluster, subject, workTimeout, func(ctx context.Context) (A, bool, error) {
+	return cluster.Watch(context.WithoutCancel(ctx), waiting, h.Cluster, subject, workTimeout, func(ctx context.Context) (A, bool, error) {
 		answer, err := read(ctx)
 		return answer, version(answer) != watch.After, err
 	})

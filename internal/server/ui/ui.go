@@ -1,4 +1,5 @@
-// Package ui holds the web page. It has no build step, and fetches nothing but portd's API.
+// Package ui embeds the web page, which every member serves and which runs in the user's
+// browser. The page has no build step, and fetches nothing but portd's API.
 package ui
 
 import (
@@ -12,7 +13,8 @@ var files embed.FS
 // Index is the name of the page itself.
 const Index = "index.html"
 
-// Policy lets the page run its own files, and nothing that a user's text might hold.
+// Policy is the page's Content-Security-Policy. It allows only the page's own files, so text
+// from users cannot run as script.
 const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 

@@ -24,7 +24,8 @@ func AppendLease(dst []byte, lease api.Lease) []byte {
 	for i := range lease.Ports {
 		dst = appendPort(separate(dst), &lease.Ports[i])
 	}
-	if dst = append(dst, ']'); len(lease.Labels) > 0 {
+	dst = append(dst, ']')
+	if len(lease.Labels) > 0 {
 		dst = append(field(dst, "labels"), '{')
 		for _, key := range slices.Sorted(maps.Keys(lease.Labels)) {
 			dst = appendQuoted(append(appendQuoted(separate(dst), key), ':'), lease.Labels[key])
@@ -61,7 +62,8 @@ func AppendFreed(dst []byte, answer api.FreeResponse) []byte {
 func AppendResults(dst []byte, answer api.BatchResponse) []byte {
 	dst = append(dst, `{"results":[`...)
 	for _, result := range answer.Results {
-		if dst = append(separate(dst), '{'); result.Lease != nil {
+		dst = append(separate(dst), '{')
+		if result.Lease != nil {
 			dst = AppendLease(field(dst, "lease"), *result.Lease)
 		}
 		if result.Freed != nil {

@@ -1,10 +1,10 @@
-// Package leasejson reads and writes the JSON of allocate, free and batch without
-// reflection, which would take a third of the time of a batch.
+// Package leasejson reads and writes the JSON of allocate, free and batch without reflection,
+// which would take a third of the time of a batch. It runs in every member, under package
+// httpapi.
 //
-// It writes what the general encoder would. It reads only plainly written
-// requests, and judges none: whatever has an escape, a null, an unknown or
-// repeated field or anything else out of the way is left to the general decoder.
-// Fuzz tests in package httpapi hold both to that.
+// It writes exactly what the general encoder would. It reads only plain requests, and reports
+// no errors: a body with an escape, a null, an unknown or repeated field, or anything else
+// unusual is left to the general decoder. Fuzz tests in package httpapi check both claims.
 package leasejson
 
 import (
@@ -37,7 +37,8 @@ func (r *reader) done() bool {
 
 // take reads a byte if it comes next.
 func (r *reader) take(b byte) bool {
-	if r.skipSpace(); r.rest == "" || r.rest[0] != b {
+	r.skipSpace()
+	if r.rest == "" || r.rest[0] != b {
 		return false
 	}
 	r.rest = r.rest[1:]
@@ -68,14 +69,15 @@ func (r *reader) has(i int, brackets string, limit int) bool {
 	return !r.gaveUp
 }
 
-// maxFields is those of an [api.Port].
+// maxFields is the number of fields of an [api.Port], the largest object.
 const maxFields = 9
 
 // fields yields the names in an object. The loop must read each one's value, or give up.
 func (r *reader) fields(yield func(name string) bool) {
 	var names [maxFields]string
 	for i := 0; r.has(i, "{}", maxFields); i++ {
-		if names[i] = r.name(); slices.Contains(names[:i], names[i]) || !yield(names[i]) {
+		names[i] = r.name()
+		if slices.Contains(names[:i], names[i]) || !yield(names[i]) {
 			r.giveUp()
 			return
 		}

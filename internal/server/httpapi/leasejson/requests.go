@@ -91,7 +91,8 @@ func (r *reader) labels() api.Labels {
 	labels := api.Labels{}
 	for i := 0; r.has(i, "{}", api.MaxLabels); i++ {
 		key := r.name()
-		if labels[key] = r.text(); len(labels) == i { // a repeated key
+		labels[key] = r.text()
+		if len(labels) == i { // a repeated key
 			r.giveUp()
 		}
 	}
