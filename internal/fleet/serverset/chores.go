@@ -13,28 +13,28 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// These are the jobs that a keeper does for the supplier.
+// These are the jobs that a controller does for the supplier.
 
-// errand is a list of items from a supplier. A keeper refuses it once a later
+// errand is a list of items from a supplier. A controller refuses it once a later
 // supplier has fenced the shard, so that one sees all that will ever come of it.
 type errand[Item any] struct {
 	Guard raftfsm.Write `json:"guard"`
 	Items []Item        `json:"items"`
 }
 
-// newErrand returns the task that has a keeper do each item, over as many rounds
-// as that takes. If the round fills, do may leave an item unfinished.
-func newErrand[Item, A any](all *keepers, name string, do func(*keeper, Item) (answer A, finished bool)) cluster.Task[errand[Item], []A] {
+// newErrand returns the task that has a controller do each item, over as many batches
+// as that takes. If the batch fills, do may leave an item unfinished.
+func newErrand[Item, A any](all *controllers, name string, do func(*controller, Item) (answer A, finished bool)) cluster.Task[errand[Item], []A] {
 	return cluster.NewTask(all.cluster, name, func(ctx context.Context, replica *shard.Shard, e errand[Item]) ([]A, error) {
 		var answers []A
 		var begun atomic.Bool
-		err := all.submit(ctx, replica, func(k *keeper) bool {
+		err := all.submit(ctx, replica, func(c *controller) bool {
 			begun.Store(true)
-			for len(answers) < len(e.Items) && k.holds(e.Guard) {
-				if k.full() {
+			for len(answers) < len(e.Items) && c.holds(e.Guard) {
+				if c.full() {
 					return false
 				}
-				if answer, finished := do(k, e.Items[len(answers)]); finished {
+				if answer, finished := do(c, e.Items[len(answers)]); finished {
 					answers = append(answers, answer)
 				}
 			}
@@ -42,7 +42,7 @@ func newErrand[Item, A any](all *keepers, name string, do func(*keeper, Item) (a
 		})
 		switch {
 		case err != nil && begun.Load():
-			return nil, shard.ErrOutcomeUnknown // an earlier round may have done a part
+			return nil, shard.ErrOutcomeUnknown // an earlier batch may have done a part
 		case err != nil:
 			return nil, err
 		case len(answers) < len(e.Items):
@@ -52,7 +52,7 @@ func newErrand[Item, A any](all *keepers, name string, do func(*keeper, Item) (a
 	})
 }
 
-// chores are what a keeper needs done.
+// chores are what a controller needs done.
 type chores struct {
 	Wants []want `json:"wants,omitempty"`
 	// Stops are handed out once. A supplier that may have lost them starts over, and takes stock.
@@ -69,23 +69,23 @@ type want struct {
 	Labels   api.Labels     `json:"labels,omitempty"`
 }
 
-func (k *keeper) listChores(struct{}) (c chores, finished bool) {
-	for _, p := range k.pools {
-		for _, name := range p.unannounced.appendSome(nil, placement.MendBatch-len(c.Stops)) {
-			c.Stops = append(c.Stops, p.servers[name].stopping(&p.Set))
+func (c *controller) listChores(struct{}) (todo chores, finished bool) {
+	for _, p := range c.sets {
+		for _, name := range p.unannounced.appendSome(nil, placement.MendBatch-len(todo.Stops)) {
+			todo.Stops = append(todo.Stops, p.servers[name].stopping(&p.Set))
 			delete(p.unannounced, name)
 		}
-		k.hasChores = k.hasChores || len(p.unannounced) > 0
-		c.Unsynced = slices.AppendSeq(c.Unsynced, maps.Keys(p.unsynced))
+		c.hasChores = c.hasChores || len(p.unannounced) > 0
+		todo.Unsynced = slices.AppendSeq(todo.Unsynced, maps.Keys(p.unsynced))
 
 		if pending, overflows := len(p.unplaced)+len(p.virtual), len(p.unplaced) > 0; pending > 0 && !p.Deleting {
-			c.Wants = append(c.Wants, want{Unplaced: len(p.unplaced), Labels: p.Template.Labels, Demand: raftfsm.Demand{
+			todo.Wants = append(todo.Wants, want{Unplaced: len(p.unplaced), Labels: p.Template.Labels, Demand: raftfsm.Demand{
 				Set: p.Name, Ports: p.Template.Ports, Selector: p.NodeSelector, Scheduling: p.Scheduling,
 				Count: min(pending, grantBatch), Explain: overflows, Overflow: overflows,
 			}})
 		}
 	}
-	return c, true
+	return todo, true
 }
 
 // vacancy is what the supplier has found for a want.
@@ -100,25 +100,25 @@ type vacancy struct {
 const failedPlacement = "FailedPlacement"
 
 // nominate returns the names of the servers that are to fill a vacancy.
-func (k *keeper) nominate(v vacancy) (servers []string, finished bool) {
-	p := k.pools[v.Set]
+func (c *controller) nominate(v vacancy) (servers []string, finished bool) {
+	p := c.sets[v.Set]
 	if p == nil {
 		return nil, true
 	}
 	if v.Refusal != "" && !slices.ContainsFunc(p.Events, func(e api.Event) bool { return e.Message == v.Refusal }) {
-		k.note(p, api.Warning, failedPlacement, v.Refusal)
+		c.note(p, api.Warning, failedPlacement, v.Refusal)
 	}
 	if servers = p.unplaced.appendSome(nil, v.Count); !v.Virtual {
-		servers = k.replaceFromBackup(p, p.virtual.appendSome(servers, v.Count))
+		servers = c.replaceFromBackup(p, p.virtual.appendSome(servers, v.Count))
 	}
 	return servers, true
 }
 
 // bind gives a server its lease, and returns the lease that is then to be freed,
 // if any: the server's virtual one, or this one if it is no longer wanted.
-func (k *keeper) bind(owned raftfsm.Owned) (spare placement.LeaseRef, finished bool) {
+func (c *controller) bind(owned raftfsm.Owned) (spare placement.LeaseRef, finished bool) {
 	ref, lease := serverOf(owned.Lease.ID), placement.RefOf(owned.Lease)
-	p, s := k.find(ref)
+	p, s := c.find(ref)
 	if owned.Restored && p != nil && s == nil {
 		s = new(newServer(&p.Set, ref.Server, owned.Lease.CreatedAt))
 	}
@@ -137,38 +137,38 @@ func (k *keeper) bind(owned raftfsm.Owned) (spare placement.LeaseRef, finished b
 	if owned.Lease.Stopping {
 		next.State = api.ServerShutdown
 	}
-	k.save(p, next)
+	c.save(p, next)
 	return s.Lease, true
 }
 
 // drop removes the server of a lease that has ended. With the zero serial it
 // removes one that is Pending, whose lease could not be granted.
-func (k *keeper) drop(lease placement.LeaseRef) (none struct{}, finished bool) {
-	switch p, s := k.find(serverOf(lease.ID)); {
+func (c *controller) drop(lease placement.LeaseRef) (none struct{}, finished bool) {
+	switch p, s := c.find(serverOf(lease.ID)); {
 	case s == nil:
 	case s.Lease == lease:
-		k.remove(p, s)
+		c.remove(p, s)
 	case lease.Serial == 0 && s.State == api.ServerPending:
-		k.shutDown(p, *s)
+		c.shutDown(p, *s)
 	}
 	return none, true
 }
 
 // learn tells the servers on a node how it stands.
-func (k *keeper) learn(node api.Standing) (none struct{}, finished bool) {
+func (c *controller) learn(node api.Standing) (none struct{}, finished bool) {
 	stranded := !node.Ready || node.Draining
-	for _, p := range k.pools {
+	for _, p := range c.sets {
 		h := p.hosts.byNode[node.Node]
 		if h == nil {
 			continue
 		}
 		for _, name := range h.servers.appendSome(nil, len(h.servers)) {
 			if next := *p.servers[name]; next.Stranded != stranded || next.Address != node.Address {
-				if k.full() {
+				if c.full() {
 					return none, false
 				}
 				next.Stranded, next.Address = stranded, node.Address
-				k.save(p, next)
+				c.save(p, next)
 			}
 		}
 	}
@@ -176,8 +176,8 @@ func (k *keeper) learn(node api.Standing) (none struct{}, finished bool) {
 }
 
 // takeStock returns the leases that servers have, and has every stop handed out again.
-func (k *keeper) takeStock(struct{}) (leases []placement.LeaseRef, finished bool) {
-	for _, p := range k.pools {
+func (c *controller) takeStock(struct{}) (leases []placement.LeaseRef, finished bool) {
+	for _, p := range c.sets {
 		for _, s := range p.servers {
 			if s.hasLease() {
 				leases = append(leases, s.Lease)

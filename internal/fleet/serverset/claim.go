@@ -69,8 +69,8 @@ func (s *Sets) claimOnce(ctx context.Context, replica *shard.Shard, request *api
 	return claimed.(*api.Server), err
 }
 
-func (k *keeper) claim(request claimRequest) (*api.Server, error) {
-	p, id, selectors := k.pools[request.Set], request.Claim.ID, request.Claim.Selectors
+func (c *controller) claim(request claimRequest) (*api.Server, error) {
+	p, id, selectors := c.sets[request.Set], request.Claim.ID, request.Claim.Selectors
 	if p == nil {
 		return nil, nil
 	}
@@ -85,7 +85,7 @@ func (k *keeper) claim(request claimRequest) (*api.Server, error) {
 	}
 	for i := range selectors {
 		if s := p.hosts.choose(&selectors[i]); s != nil {
-			return k.take(p, s, request.Claim)
+			return c.take(p, s, request.Claim)
 		}
 	}
 	if len(p.unsynced) > 0 {
@@ -94,39 +94,39 @@ func (k *keeper) claim(request claimRequest) (*api.Server, error) {
 	return nil, nil
 }
 
-func (k *keeper) take(p *pool, s *server, request *api.ClaimRequest) (*api.Server, error) {
+func (c *controller) take(p *setState, s *server, request *api.ClaimRequest) (*api.Server, error) {
 	next, err := p.edited(s, request.Change())
 	if err != nil {
 		return nil, err
 	}
 	// Even one that was Allocated gets a new version, so that a report sent before cannot undo this claim.
 	next.State = api.ServerAllocated
-	if s = k.saveWithAlarm(p, next, nil); request.ID != "" {
-		c := claim{Server: s.Name, AllocatedAt: s.AllocatedAt}
-		p.remember(request.ID, c)
-		k.write(claimKind.Put(object.Stored[claim]{Name: within(p.Name, request.ID), Value: c}))
+	if s = c.saveWithAlarm(p, next, nil); request.ID != "" {
+		made := claim{Server: s.Name, AllocatedAt: s.AllocatedAt}
+		p.remember(request.ID, made)
+		c.write(claimKind.Put(object.Stored[claim]{Name: within(p.Name, request.ID), Value: made}))
 	}
 	return &s.Server, nil
 }
 
-func (p *pool) remember(id string, c claim) {
+func (p *setState) remember(id string, c claim) {
 	p.claims[id], p.claimIDs[c.Server] = c, append(p.claimIDs[c.Server], id)
 }
 
-// lapseClaims forgets the claims of a server. Their records go as rounds have room.
-func (k *keeper) lapseClaims(p *pool, server string) {
+// lapseClaims forgets the claims of a server. Their records go as batches have room.
+func (c *controller) lapseClaims(p *setState, server string) {
 	for _, id := range p.claimIDs[server] {
 		delete(p.claims, id)
-		k.lapsedClaims = append(k.lapsedClaims, within(p.Name, id))
+		c.lapsedClaims = append(c.lapsedClaims, within(p.Name, id))
 	}
 	delete(p.claimIDs, server)
 }
 
-func (k *keeper) dropLapsedClaims() {
-	for ; len(k.lapsedClaims) > 0 && !k.full(); k.lapsedClaims = k.lapsedClaims[1:] {
-		set, id, _ := strings.Cut(k.lapsedClaims[0], "/")
-		if p := k.pools[set]; p == nil || p.claims[id] == (claim{}) { // else the id has been used again
-			k.write(claimKind.Remove(object.Stored[claim]{Name: k.lapsedClaims[0]}))
+func (c *controller) dropLapsedClaims() {
+	for ; len(c.lapsedClaims) > 0 && !c.full(); c.lapsedClaims = c.lapsedClaims[1:] {
+		set, id, _ := strings.Cut(c.lapsedClaims[0], "/")
+		if p := c.sets[set]; p == nil || p.claims[id] == (claim{}) { // else the id has been used again
+			c.write(claimKind.Remove(object.Stored[claim]{Name: c.lapsedClaims[0]}))
 		}
 	}
 }

@@ -18,20 +18,20 @@ import (
 
 var epoch = time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
 
-// rig is a keeper of one set, whose rounds go straight to a state machine.
+// rig is a controller of one set, whose batches go straight to a state machine.
 type rig struct {
-	*keeper
+	*controller
 	t   *testing.T
-	set *pool
+	set *setState
 	log raftfsm.FSM
 	// added counts the servers that add has made.
 	added int
 }
 
-func newKeeper() *keeper {
-	k := &keeper{fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}, pools: map[string]*pool{}, unsettled: map[*pool]struct{}{}}
-	k.beginRound()
-	return k
+func newController() *controller {
+	c := &controller{fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}, sets: map[string]*setState{}, needPass: map[*setState]struct{}{}}
+	c.beginBatch()
+	return c
 }
 
 // parse returns a request, given as JSON, in its normal form.
@@ -50,8 +50,8 @@ func parse[R any, P interface {
 func newRig(t *testing.T, fields string) *rig {
 	t.Helper()
 	set := parse[api.Set](t, `{"name":"lobby","replicas":0,"template":{},`+fields+`}`)
-	r := &rig{keeper: newKeeper(), t: t, set: newPool(setRecord{Set: *set})}
-	r.pools[set.Name] = r.set
+	r := &rig{controller: newController(), t: t, set: newSetState(setRecord{Set: *set})}
+	r.sets[set.Name] = r.set
 	r.revise(r.set)
 	return r
 }
@@ -127,24 +127,24 @@ func (r *rig) onePass() (added int, stopped []string) {
 	return added, stopped
 }
 
-// flush ends the round, and returns how many records it wrote.
+// flush ends the batch, and returns how many records it wrote.
 func (r *rig) flush() int {
 	r.t.Helper()
 	r.dropLapsedClaims()
-	txn := r.endRound()
+	txn := r.endBatch()
 	if result := r.log.Execute(epoch, txn)[0]; !result.Changed {
-		r.t.Fatalf("the round failed: %v", result.Err())
+		r.t.Fatalf("the batch failed: %v", result.Err())
 	}
 	return len(txn) - 1
 }
 
-// failOver replaces the keeper by one that has only the log.
+// failOver replaces the controller by one that has only the log.
 func (r *rig) failOver() {
 	r.t.Helper()
 	r.flush()
-	r.keeper = newKeeper()
+	r.controller = newController()
 	r.load(r.log.View())
-	r.set = r.pools["lobby"]
+	r.set = r.sets["lobby"]
 }
 
 // tryClaim takes the fields of a claim, as JSON without the braces.

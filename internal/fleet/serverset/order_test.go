@@ -59,8 +59,8 @@ func TestClaimOrder(t *testing.T) {
 	}
 }
 
-// naiveChoice looks at every server, and shares no ordering with the keeper.
-func naiveChoice(p *pool, selector *api.Selector) (name string) {
+// naiveChoice looks at every server, and shares no ordering with the controller.
+func naiveChoice(p *setState, selector *api.Selector) (name string) {
 	onNode := func(node string, state api.ServerState) (count int64) {
 		for _, s := range p.servers {
 			if s.Node == node && s.State == state && !s.Stranded {

@@ -14,24 +14,24 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// passAll gives each set that has changed one pass, as far as the round has room.
+// passAll gives each set that has changed one pass, as far as the batch has room.
 // A pass that does anything changes its set, so another follows. One that the
 // limits hold back entirely can gain nothing before the next change.
-func (k *keeper) passAll() {
-	for _, p := range slices.Collect(maps.Keys(k.unsettled)) {
-		if k.full() {
+func (c *controller) passAll() {
+	for _, p := range slices.Collect(maps.Keys(c.needPass)) {
+		if c.full() {
 			return
 		}
-		delete(k.unsettled, p)
-		k.pass(p)
+		delete(c.needPass, p)
+		c.pass(p)
 	}
 }
 
-func (k *keeper) pass(p *pool) {
+func (c *controller) pass(p *setState) {
 	if p.Deleting && len(p.servers) == 0 {
-		delete(k.pools, p.Name)
-		delete(k.changed, p)
-		k.write(setKind.Remove(object.Stored[setRecord]{Name: p.Name}))
+		delete(c.sets, p.Name)
+		delete(c.changed, p)
+		c.write(setKind.Remove(object.Stored[setRecord]{Name: p.Name}))
 		return
 	}
 	d := plan(p.count, p.wanted(), p.Limits)
@@ -40,22 +40,22 @@ func (k *keeper) pass(p *pool) {
 	}
 
 	stopped, added := 0, 0
-	for _, s := range k.victims(p, d) {
-		if !k.full() {
-			k.shutDown(p, *s)
+	for _, s := range c.victims(p, d) {
+		if !c.full() {
+			c.shutDown(p, *s)
 			stopped++
 		}
 	}
-	for now := time.Now(); added < d.add && !k.full(); added++ {
+	for now := time.Now(); added < d.add && !c.full(); added++ {
 		s := newServer(&p.Set, newServerName(p.Name), now)
-		s.Restore = k.restore
-		k.save(p, s)
+		s.Restore = c.restore
+		c.save(p, s)
 	}
 	if stopped > 0 {
-		k.note(p, api.Normal, "SuccessfulDelete", "stopped "+countServers(stopped))
+		c.note(p, api.Normal, "SuccessfulDelete", "stopped "+countServers(stopped))
 	}
 	if added > 0 {
-		k.note(p, api.Normal, "SuccessfulCreate", "created "+countServers(added))
+		c.note(p, api.Normal, "SuccessfulCreate", "created "+countServers(added))
 	}
 }
 
@@ -68,7 +68,7 @@ func countServers(n int) string {
 
 // victims returns the servers that a decision stops. It puts off the candidates
 // while it does not know their order.
-func (k *keeper) victims(p *pool, d decision) (victims []*server) {
+func (c *controller) victims(p *setState, d decision) (victims []*server) {
 	for _, name := range p.doomed.appendSome(nil, d.stopDoomed) {
 		victims = append(victims, p.servers[name])
 	}
@@ -76,7 +76,7 @@ func (k *keeper) victims(p *pool, d decision) (victims []*server) {
 		return victims
 	}
 	if p.needsLoads() && d.stopCandidates < p.count.candidates() && !p.hasLoads() {
-		k.fetchLoads(p)
+		c.fetchLoads(p)
 		return victims
 	}
 	candidates := p.withRole(inFlight, ready)
@@ -84,9 +84,9 @@ func (k *keeper) victims(p *pool, d decision) (victims []*server) {
 	return append(victims, candidates[:d.stopCandidates]...)
 }
 
-func (p *pool) needsLoads() bool { return p.Scheduling == api.Packed && len(p.hosts.byNode) > 1 }
+func (p *setState) needsLoads() bool { return p.Scheduling == api.Packed && len(p.hosts.byNode) > 1 }
 
-func (p *pool) hasLoads() bool {
+func (p *setState) hasLoads() bool {
 	for node := range p.hosts.byNode {
 		if _, known := p.loads[node]; !known {
 			return false
@@ -95,24 +95,24 @@ func (p *pool) hasLoads() bool {
 	return true
 }
 
-func (p *pool) nodes() []string { return slices.Collect(maps.Keys(p.hosts.byNode)) }
+func (p *setState) nodes() []string { return slices.Collect(maps.Keys(p.hosts.byNode)) }
 
-// fetchLoads asks the other shards beside the rounds, so that no claim waits for them.
-func (k *keeper) fetchLoads(p *pool) {
+// fetchLoads asks the other shards beside the batches, so that no claim waits for them.
+func (c *controller) fetchLoads(p *setState) {
 	if p.counting {
 		return
 	}
 	p.counting = true
 	go func(name string, nodes []string) {
-		for ; k.lifetime.Err() == nil; time.Sleep(overloadPause) {
-			loads, err := k.loadsOf(k.lifetime, nodes)
-			deliver := func(present *keeper) bool {
-				if present.pools[name] == p {
-					p.loads, p.counting, present.unsettled[p] = loads, false, struct{}{}
+		for ; c.lifetime.Err() == nil; time.Sleep(overloadPause) {
+			loads, err := c.loadsOf(c.lifetime, nodes)
+			deliver := func(present *controller) bool {
+				if present.sets[name] == p {
+					p.loads, p.counting, present.needPass[p] = loads, false, struct{}{}
 				}
 				return true
 			}
-			if err == nil && k.submit(k.lifetime, k.replica, deliver) == nil {
+			if err == nil && c.submit(c.lifetime, c.replica, deliver) == nil {
 				return
 			}
 		}
@@ -127,7 +127,7 @@ func countLeases(view *raftfsm.View, nodes []string) []int {
 	return counts
 }
 
-func (all *keepers) loadsOf(ctx context.Context, nodes []string) (nodeLoads, error) {
+func (all *controllers) loadsOf(ctx context.Context, nodes []string) (nodeLoads, error) {
 	ctx, cancel := context.WithTimeout(ctx, placement.StepTimeout)
 	defer cancel()
 	counts, err := cluster.Scatter(ctx, nodes, all.cluster.ShardOf, all.loads.Ask)

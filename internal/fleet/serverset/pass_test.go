@@ -95,12 +95,12 @@ func TestADeletedSetGoesWithItsLastServer(t *testing.T) {
 
 	for _, s := range r.set.withRole(ignored, ready) {
 		r.pass(r.set)
-		portdtest.Equal(t, "sets while a server is left", len(r.pools), 1)
+		portdtest.Equal(t, "sets while a server is left", len(r.sets), 1)
 		r.drop(s.Lease)
 	}
 	r.pass(r.set)
 	r.failOver()
-	portdtest.Equal(t, "sets", len(r.pools), 0)
+	portdtest.Equal(t, "sets", len(r.sets), 0)
 }
 
 func TestServerNamesAreNames(t *testing.T) {

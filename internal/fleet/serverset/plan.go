@@ -40,10 +40,10 @@ func roleOf(s *server, set *setRecord) role {
 	}
 }
 
-// headcount counts a set's servers by role.
-type headcount [roles]int
+// roleCounts counts a set's servers by role.
+type roleCounts [roles]int
 
-func (h headcount) candidates() int { return h[inFlight] + h[ready] }
+func (h roleCounts) candidates() int { return h[inFlight] + h[ready] }
 
 // decision is what one pass does to a set.
 type decision struct {
@@ -52,7 +52,7 @@ type decision struct {
 	partial bool
 }
 
-func plan(count headcount, replicas int, limits api.SetLimits) (d decision) {
+func plan(count roleCounts, replicas int, limits api.SetLimits) (d decision) {
 	up := count[protected] + count.candidates()
 	need := max(0, replicas-up)
 	d.add = max(0, min(need, limits.MaxCreate, limits.MaxInFlight-count[inFlight]))

@@ -48,7 +48,7 @@ func (r *setRecord) wanted() int {
 	return *r.Replicas
 }
 
-// server is what is stored of a server. The keeper replaces it whole and never
+// server is what is stored of a server. The controller replaces it whole and never
 // changes it, so others may read one that they were handed.
 type server struct {
 	api.Server

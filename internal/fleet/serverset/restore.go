@@ -18,19 +18,19 @@ import (
 // match. Such a server is unsynced: it is neither claimed, stopped nor replaced
 // until its node has had a complete sync. An agent reports its matches before that.
 //
-// A keeper knows these servers from its own shard, before its first round: the
+// A controller knows these servers from its own shard, before its first batch: the
 // fence record names the restore, and they lack that name. The supplier follows
-// their nodes, and tells the keepers of each that has synced.
+// their nodes, and tells the controllers of each that has synced.
 
 const (
 	// syncPause spaces the supplier's looks at the nodes that have yet to sync.
 	syncPause = 50 * time.Millisecond
-	// confirmWait bounds how long a claim waits for a keeper to hear of a sync.
+	// confirmWait bounds how long a claim waits for a controller to hear of a sync.
 	confirmWait = time.Second
 )
 
 // restoreOf returns the name of the restore that made a shard, or "". A backup
-// has no fence record, so the first keeper after a restore chooses the name.
+// has no fence record, so the first controller after a restore chooses the name.
 func restoreOf(view *raftfsm.View) string {
 	fence := view.Record(fenceRecord.Kind, fenceRecord.Name)
 	if fence.Version == 0 && view.NeedsSync() {
@@ -40,25 +40,25 @@ func restoreOf(view *raftfsm.View) string {
 }
 
 // isFromBackup reports whether a server's record may lack what followed a backup.
-func (k *keeper) isFromBackup(s *server) bool { return k.restore != "" && s.Restore != k.restore }
+func (c *controller) isFromBackup(s *server) bool { return c.restore != "" && s.Restore != c.restore }
 
-func (k *keeper) isUnsynced(s *server) bool { return s.Node != "" && k.isFromBackup(s) }
+func (c *controller) isUnsynced(s *server) bool { return s.Node != "" && c.isFromBackup(s) }
 
 // replaceFromBackup returns the Pending servers that may be placed, and stops
 // those from a backup. One of those may have been placed since, and still run under its name.
-func (k *keeper) replaceFromBackup(p *pool, pending []string) []string {
+func (c *controller) replaceFromBackup(p *setState, pending []string) []string {
 	return slices.DeleteFunc(pending, func(name string) bool {
 		s := p.servers[name]
-		if k.isFromBackup(s) && !k.full() {
-			k.shutDown(p, *s)
+		if c.isFromBackup(s) && !c.full() {
+			c.shutDown(p, *s)
 		}
-		return k.isFromBackup(s)
+		return c.isFromBackup(s)
 	})
 }
 
 // confirm returns the servers on a node that has synced to ordinary use.
-func (k *keeper) confirm(node string) (none struct{}, finished bool) {
-	for _, p := range k.pools {
+func (c *controller) confirm(node string) (none struct{}, finished bool) {
+	for _, p := range c.sets {
 		if p.unsynced[node] == 0 {
 			continue
 		}
@@ -67,22 +67,22 @@ func (k *keeper) confirm(node string) (none struct{}, finished bool) {
 			if !next.unsynced {
 				continue
 			}
-			if k.full() {
+			if c.full() {
 				return none, false
 			}
 			var alarm *time.Duration
 			if next.State == api.ServerStarting {
 				alarm = new(timeoutOf(next.State, &p.Set))
 			}
-			next.Restore = k.restore
-			k.saveWithAlarm(p, next, alarm)
+			next.Restore = c.restore
+			c.saveWithAlarm(p, next, alarm)
 		}
 	}
 	return none, true
 }
 
-func (k *keeper) unsyncedNodes(set string) ([]string, error) {
-	if p := k.pools[set]; p != nil {
+func (c *controller) unsyncedNodes(set string) ([]string, error) {
+	if p := c.sets[set]; p != nil {
 		return slices.Collect(maps.Keys(p.unsynced)), nil
 	}
 	return nil, nil
@@ -114,7 +114,7 @@ func (s *supplier) splitBySync(ctx context.Context, nodes []string) (synced, uns
 	return synced, unsynced, nil
 }
 
-// tellSyncs tells the keepers of the nodes that have synced.
+// tellSyncs tells the controllers of the nodes that have synced.
 func (s *shift) tellSyncs(ctx context.Context) error {
 	synced, unsynced, err := s.splitBySync(ctx, s.unsynced)
 	if err != nil || len(synced) == 0 {
@@ -133,7 +133,7 @@ func (s *shift) tellSyncs(ctx context.Context) error {
 	return err
 }
 
-// errUnsynced is a keeper's answer to a claim that finds no server in a set that has unsynced ones.
+// errUnsynced is a controller's answer to a claim that finds no server in a set that has unsynced ones.
 var errUnsynced = api.Errorf(api.ErrNeedsSync, "some of the set's nodes have not synced since the restore")
 
 // claimFrom returns nil if the set has no server for the claim. A claim that

@@ -27,14 +27,14 @@ func (s *Sets) Census(ctx context.Context, request CensusRequest) (Census, error
 	return s.census.Run(ctx, s.cluster.ShardOf(request.Set), request)
 }
 
-func (all *keepers) census(ctx context.Context, replica *shard.Shard, request CensusRequest) (Census, error) {
+func (all *controllers) census(ctx context.Context, replica *shard.Shard, request CensusRequest) (Census, error) {
 	type roll struct {
 		set     api.Set
 		servers []*server
 		nodes   []string
 	}
-	r, err := ask(ctx, all, replica, func(k *keeper) (r roll, _ error) {
-		p := k.pools[request.Set]
+	r, err := ask(ctx, all, replica, func(c *controller) (r roll, _ error) {
+		p := c.sets[request.Set]
 		if p == nil {
 			return r, noSuchSet(request.Set)
 		}
@@ -77,21 +77,21 @@ func (s *Sets) Scale(ctx context.Context, request ScaleRequest) error {
 	return err
 }
 
-func (k *keeper) scale(request ScaleRequest) (none struct{}, _ error) {
-	switch p := k.pools[request.Set]; {
-	case p == nil || p.UID != request.UID || !k.holds(request.Guard):
+func (c *controller) scale(request ScaleRequest) (none struct{}, _ error) {
+	switch p := c.sets[request.Set]; {
+	case p == nil || p.UID != request.UID || !c.holds(request.Guard):
 		return none, api.Errorf(api.ErrConflict, "the set %s or its autoscaler has been replaced", request.Set)
 	case p.Deleting:
 		return none, beingDeleted(p)
 	case *p.Replicas != request.Replicas:
 		p.Replicas = &request.Replicas
-		k.revise(p)
+		c.revise(p)
 	}
 	return none, nil
 }
 
 // holds reports whether a record has the version of a guard. Whoever changes it
-// next and then turns to the keeper is served after the present job.
-func (k *keeper) holds(guard raftfsm.Write) bool {
-	return k.replica.Advisor().Version(raftfsm.RecordsTopic(guard.Kind, guard.Name)) == guard.Version
+// next and then turns to the controller is served after the present job.
+func (c *controller) holds(guard raftfsm.Write) bool {
+	return c.replica.Advisor().Version(raftfsm.RecordsTopic(guard.Kind, guard.Name)) == guard.Version
 }

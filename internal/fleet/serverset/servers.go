@@ -100,15 +100,15 @@ func (s *Sets) Change(ctx context.Context, set, name string, change *api.ServerC
 	return answer.Server, err
 }
 
-func (k *keeper) change(request changeRequest) (answer changeAnswer, err error) {
-	p, s := k.find(request.serverRef)
+func (c *controller) change(request changeRequest) (answer changeAnswer, err error) {
+	p, s := c.find(request.serverRef)
 	if s == nil {
 		return answer, noSuchServer(request.serverRef)
 	}
 	if err := checkChange(&s.Server, request.Change); err != nil {
 		return answer, err
 	}
-	if s, err = k.apply(p, s, request.Change); err != nil {
+	if s, err = c.apply(p, s, request.Change); err != nil {
 		return answer, err
 	}
 	if answer.Server = s.Server; s.State == api.ServerShutdown && s.hasLease() {
@@ -118,19 +118,19 @@ func (k *keeper) change(request changeRequest) (answer changeAnswer, err error) 
 }
 
 // apply makes a change that the server's state allows, and writes nothing for a repeat.
-func (k *keeper) apply(p *pool, s *server, change *api.ServerChange) (*server, error) {
+func (c *controller) apply(p *setState, s *server, change *api.ServerChange) (*server, error) {
 	next, err := p.edited(s, change)
 	if err != nil {
 		return nil, err
 	}
 	switch next.State = cmp.Or(change.State, s.State); {
 	case change.State == api.ServerReserved:
-		return k.saveWithAlarm(p, next, new(time.Duration(change.ReserveFor))), nil
+		return c.saveWithAlarm(p, next, new(time.Duration(change.ReserveFor))), nil
 	case next.State == s.State && reflect.DeepEqual(next.Server, s.Server):
 		return s, nil
 	case next.State == api.ServerShutdown:
-		return k.shutDown(p, next), nil
+		return c.shutDown(p, next), nil
 	default:
-		return k.save(p, next), nil
+		return c.save(p, next), nil
 	}
 }

@@ -1,10 +1,10 @@
 // Package serverset keeps sets of warm servers, and hands them out to claims.
 //
 // A set and its servers are records on the shard of the set's name; a server's
-// lease is on the shard of its node. Two controllers share the work. The keeper,
+// lease is on the shard of its node. Two controllers share the work. The controller,
 // at each shard's leader, orders every change to that shard's sets and never
-// waits for another shard: see keeper.go. The supplier, at the meta group's
-// leader, does all that needs other shards, and tells the keepers: see supplier.go.
+// waits for another shard: see controller.go. The supplier, at the meta group's
+// leader, does all that needs other shards, and tells the controllers: see supplier.go.
 package serverset
 
 import (
@@ -24,10 +24,10 @@ import (
 // Sets reads and changes sets and their servers, through any member. Names
 // passed to its methods must be normalized.
 type Sets struct {
-	cluster  *cluster.Cluster
-	store    *object.Store[setRecord]
-	keepers  *keepers
-	supplier *supplier
+	cluster     *cluster.Cluster
+	store       *object.Store[setRecord]
+	controllers *controllers
+	supplier    *supplier
 
 	put      cluster.Task[putRequest, api.Set]
 	delete   cluster.Task[deleteRequest, api.DeleteResponse]
@@ -49,35 +49,35 @@ type Sets struct {
 
 // New returns the sets of a cluster. They change only while its members call [Sets.Run].
 func New(c *cluster.Cluster, broker *placement.Broker, log *slog.Logger) *Sets {
-	k := newKeepers(c, log)
+	all := newControllers(c, log)
 	s := &Sets{
-		cluster:  c,
-		store:    object.NewShardedStore(c, setKind),
-		keepers:  k,
-		supplier: newSupplier(k, broker, log),
-		put:      newJob(k, "set.put", (*keeper).put),
-		delete:   newJob(k, "set.delete", (*keeper).delete),
-		deleteIf: newJob(k, "set.deleteIf", (*keeper).delete),
-		scale:    newJob(k, "set.scale", (*keeper).scale),
-		census:   cluster.NewTask(c, "set.census", k.census),
-		server:   cluster.NewQuery(c, "server.get", findServer),
-		servers:  cluster.NewQuery(c, "server.list", listServers),
-		change:   newJob(k, "server.change", (*keeper).change),
-		claim:    newJob(k, "set.claim", (*keeper).claim),
-		claims:   newClaimCounter(),
+		cluster:     c,
+		store:       object.NewShardedStore(c, setKind),
+		controllers: all,
+		supplier:    newSupplier(all, broker, log),
+		put:         newJob(all, "set.put", (*controller).put),
+		delete:      newJob(all, "set.delete", (*controller).delete),
+		deleteIf:    newJob(all, "set.deleteIf", (*controller).delete),
+		scale:       newJob(all, "set.scale", (*controller).scale),
+		census:      cluster.NewTask(c, "set.census", all.census),
+		server:      cluster.NewQuery(c, "server.get", findServer),
+		servers:     cluster.NewQuery(c, "server.list", listServers),
+		change:      newJob(all, "server.change", (*controller).change),
+		claim:       newJob(all, "set.claim", (*controller).claim),
+		claims:      newClaimCounter(),
 	}
 	s.claimAny = cluster.NewTask(c, "set.claimAny", s.claimOnce)
-	s.unsyncedNodes = newJob(k, "set.unsyncedNodes", (*keeper).unsyncedNodes)
+	s.unsyncedNodes = newJob(all, "set.unsyncedNodes", (*controller).unsyncedNodes)
 	return s
 }
 
-// Run is the keeper of each shard that this member leads, and the supplier while
+// Run is the controller of each shard that this member leads, and the supplier while
 // it leads the meta group, until ctx ends.
 func (s *Sets) Run(ctx context.Context) error {
 	var controllers errgroup.Group
-	controllers.Go(func() error { return s.supplier.controller.Run(ctx) })
-	for _, post := range s.keepers.posts {
-		controllers.Go(func() error { return post.controller.Run(ctx) })
+	controllers.Go(func() error { return s.supplier.loop.Run(ctx) })
+	for _, shardController := range s.controllers.shards {
+		controllers.Go(func() error { return shardController.loop.Run(ctx) })
 	}
 	return controllers.Wait()
 }

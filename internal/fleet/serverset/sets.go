@@ -72,13 +72,13 @@ func (s *Sets) Patch(ctx context.Context, name string, merge func(api.Set) (api.
 }
 
 // put answers with the zero set if the request's condition fails.
-func (k *keeper) put(request putRequest) (api.Set, error) {
-	set, p := request.Set, k.pools[request.Set.Name]
+func (c *controller) put(request putRequest) (api.Set, error) {
+	set, p := request.Set, c.sets[request.Set.Name]
 	switch {
 	case request.IfGeneration != 0 && (p == nil || p.Generation != request.IfGeneration):
 		return api.Set{}, nil
 	case p == nil:
-		return k.create(set)
+		return c.create(set)
 	case p.Deleting:
 		return api.Set{}, beingDeleted(p)
 	case set.Template != nil && !alike(set.Template, p.Template):
@@ -94,30 +94,30 @@ func (k *keeper) put(request putRequest) (api.Set, error) {
 	onlyScaled := alike(&set, &p.Set)
 	if p.Set = set; !onlyScaled {
 		p.reindex()
-		k.hasChores = true
+		c.hasChores = true
 	}
-	k.revise(p)
+	c.revise(p)
 	return p.answer(), nil
 }
 
-func (k *keeper) create(set api.Set) (api.Set, error) {
+func (c *controller) create(set api.Set) (api.Set, error) {
 	if set.Template == nil {
 		return api.Set{}, api.Invalidf("template", `is required, as there is no set %q yet; {"ports":[{}]} gives each server one port`, set.Name)
 	}
-	if err, unknown := errors.AsType[*api.Error](k.replica.Local().CheckRanges(set.Template.Ports)); unknown {
+	if err, unknown := errors.AsType[*api.Error](c.replica.Local().CheckRanges(set.Template.Ports)); unknown {
 		err.Field, err.Message = "template."+err.Field, "template."+err.Message
 		return api.Set{}, err
 	}
 	set.Replicas, set.UID, set.Events = cmp.Or(set.Replicas, new(0)), object.NewUID(), []api.Event{}
-	p := newPool(setRecord{Set: set, Changes: uint64(time.Now().UnixMicro())})
-	k.pools[p.Name] = p
-	k.revise(p)
+	p := newSetState(setRecord{Set: set, Changes: uint64(time.Now().UnixMicro())})
+	c.sets[p.Name] = p
+	c.revise(p)
 	return p.answer(), nil
 }
 
 // revise notes a change to what is asked of a set.
-func (k *keeper) revise(p *pool) {
-	k.touch(p)
+func (c *controller) revise(p *setState) {
+	c.touch(p)
 	p.Generation, p.loads = p.Changes, nil
 }
 
@@ -128,7 +128,7 @@ func alike[T api.Set | api.Template](a, b *T) bool {
 	return bytes.Equal(first, second)
 }
 
-func beingDeleted(p *pool) error {
+func beingDeleted(p *setState) error {
 	return api.Errorf(api.ErrConflict, "the set %s is being deleted, and has %s left; wait until it has gone, or delete it with force=true",
 		p.Name, countServers(len(p.servers)))
 }
@@ -155,15 +155,15 @@ func (s *Sets) Delete(ctx context.Context, name string, options api.DeleteOption
 	return answer, err
 }
 
-func (k *keeper) delete(request deleteRequest) (api.DeleteResponse, error) {
-	p := k.pools[request.Set]
+func (c *controller) delete(request deleteRequest) (api.DeleteResponse, error) {
+	p := c.sets[request.Set]
 	if p != nil && request.UID != "" && request.UID != p.UID {
 		return api.DeleteResponse{}, nil
 	}
 	if p != nil && (!p.Deleting || request.Force && !p.Forced) {
 		p.Deleting, p.Forced = true, request.Force
 		p.reindex()
-		k.revise(p)
+		c.revise(p)
 	}
 	return api.DeleteResponse{Deleted: p != nil}, nil
 }

@@ -43,14 +43,14 @@ func timeoutOf(state api.ServerState, set *api.Set) time.Duration {
 	}
 }
 
-// answerAlarms moves on the servers whose time is up. It runs first in a round,
-// when the log and the keeper agree. Saving a server removes its notice, which
+// answerAlarms moves on the servers whose time is up. It runs first in a batch,
+// when the log and the controller agree. Saving a server removes its notice, which
 // raises the signal again for any that did not fit.
-func (k *keeper) answerAlarms() {
-	for name := range k.replica.Local().Rung(string(serverKind)) {
-		p, s := k.find(serverOf(api.SetPrefix + name))
-		if s == nil || k.full() {
-			return // without the server, another keeper has taken over
+func (c *controller) answerAlarms() {
+	for name := range c.replica.Local().Rung(string(serverKind)) {
+		p, s := c.find(serverOf(api.SetPrefix + name))
+		if s == nil || c.full() {
+			return // without the server, another controller has taken over
 		}
 		next, alarm := *s, time.Duration(0)
 		switch s.State {
@@ -64,6 +64,6 @@ func (k *keeper) answerAlarms() {
 		default:
 			next.Overdue = true
 		}
-		k.saveWithAlarm(p, next, &alarm)
+		c.saveWithAlarm(p, next, &alarm)
 	}
 }

@@ -77,7 +77,7 @@ func TestALapsedClaimStaysSoThoughItsRecordIsLeft(t *testing.T) {
 	r.claimed(`"id":"first"`)
 	r.report("s00", fmt.Sprintf(`{"state":"Ready","ifVersion":%q}`, r.set.servers["s00"].Version))
 	r.claimed(`"id":"second"`)
-	r.lapsedClaims = nil // as if the round had been full
+	r.lapsedClaims = nil // as if the batch had been full
 	r.failOver()
 	portdtest.Equal(t, "the two ids", []string{r.claimed(`"id":"first"`), r.claimed(`"id":"second"`)}, []string{"", "s00"})
 }

@@ -14,13 +14,13 @@ import (
 )
 
 // One supplier serves the whole cluster. It grants the leases of Pending servers
-// and stops those of Shutdown ones, and it tells the keepers of leases that have
+// and stops those of Shutdown ones, and it tells the controllers of leases that have
 // ended and of nodes that have changed. It stores nothing. Like the placements'
 // chooser it begins with a fence and a sweep, and begins again after any failure.
 type supplier struct {
-	cluster    *cluster.Cluster
-	broker     *placement.Broker
-	controller *object.Controller
+	cluster *cluster.Cluster
+	broker  *placement.Broker
+	loop    *object.Controller
 
 	chores    cluster.Task[errand[struct{}], []chores]
 	nominate  cluster.Task[errand[vacancy], [][]string]
@@ -34,23 +34,23 @@ type supplier struct {
 	needSync  cluster.Query[[]string, []bool]
 }
 
-func newSupplier(all *keepers, broker *placement.Broker, log *slog.Logger) *supplier {
+func newSupplier(all *controllers, broker *placement.Broker, log *slog.Logger) *supplier {
 	c := all.cluster
 	s := &supplier{
 		cluster:   c,
 		broker:    broker,
-		chores:    newErrand(all, "set.chores", (*keeper).listChores),
-		nominate:  newErrand(all, "set.nominate", (*keeper).nominate),
-		bind:      newErrand(all, "set.bind", (*keeper).bind),
-		drop:      newErrand(all, "set.drop", (*keeper).drop),
-		learn:     newErrand(all, "set.learn", (*keeper).learn),
-		confirm:   newErrand(all, "set.confirm", (*keeper).confirm),
-		stock:     newErrand(all, "set.stock", (*keeper).takeStock).Bulk(),
+		chores:    newErrand(all, "set.chores", (*controller).listChores),
+		nominate:  newErrand(all, "set.nominate", (*controller).nominate),
+		bind:      newErrand(all, "set.bind", (*controller).bind),
+		drop:      newErrand(all, "set.drop", (*controller).drop),
+		learn:     newErrand(all, "set.learn", (*controller).learn),
+		confirm:   newErrand(all, "set.confirm", (*controller).confirm),
+		stock:     newErrand(all, "set.stock", (*controller).takeStock).Bulk(),
 		leases:    cluster.NewTask(c, "set.leases", listLeases).Bulk(),
 		standings: cluster.NewQuery(c, "set.standings", listStandings),
 		needSync:  cluster.NewQuery(c, "set.needSync", needSync),
 	}
-	s.controller = object.NewController(c, cluster.Meta, log.With("controller", "supplier"), s.start)
+	s.loop = object.NewController(c, cluster.Meta, log.With("controller", "supplier"), s.start)
 	return s
 }
 
@@ -62,7 +62,7 @@ type shift struct {
 	// unsynced are the nodes that have unsynced servers, and maybeSynced follows all nodes.
 	unsynced    []string
 	maybeSynced *object.Signal
-	// told has, for each shard, the version of its standings that the keepers know.
+	// told has, for each shard, the version of its standings that the controllers know.
 	told []uint64
 	// waiting says that some server has no real node, and busy that there may be more to grant at once.
 	waiting, busy bool
@@ -78,11 +78,11 @@ func (s *supplier) start(ctx context.Context) (object.Pass, error) {
 	if err := sh.sweep(ctx); err != nil {
 		return nil, err
 	}
-	sh.leaseEnded = s.controller.Follow(ctx, s.broker.Endings())
-	sh.nodeChanged = s.controller.Follow(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.StandingsTopic()})
-	sh.choresAdded = s.controller.Follow(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.RecordsTopic(choresRecord.Kind, "")})
-	sh.roomMade = s.broker.FollowRoom(ctx, s.controller)
-	sh.maybeSynced = s.controller.FollowSlowly(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.NodesTopic("")}, syncPause)
+	sh.leaseEnded = s.loop.Follow(ctx, s.broker.Endings())
+	sh.nodeChanged = s.loop.Follow(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.StandingsTopic()})
+	sh.choresAdded = s.loop.Follow(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.RecordsTopic(choresRecord.Kind, "")})
+	sh.roomMade = s.broker.FollowRoom(ctx, s.loop)
+	sh.maybeSynced = s.loop.FollowSlowly(ctx, cluster.Subject{Groups: shards, Topic: raftfsm.NodesTopic("")}, syncPause)
 	return sh.pass, nil
 }
 
@@ -105,7 +105,7 @@ func (s *shift) pass(ctx context.Context) (again bool, err error) {
 	return s.busy, err
 }
 
-// send takes items to a shard's keeper.
+// send takes items to a shard's controller.
 func send[Item, A any](ctx context.Context, s *shift, task cluster.Task[errand[Item], []A], group cluster.Group, items []Item) (answers []A, _ error) {
 	for batch := range slices.Chunk(items, placement.MendBatch) {
 		ctx, cancel := context.WithTimeout(ctx, placement.SweepTimeout)
@@ -118,7 +118,7 @@ func send[Item, A any](ctx context.Context, s *shift, task cluster.Task[errand[I
 	return answers, nil
 }
 
-// sendEach takes each item to the keeper of its set, and returns the answers in order.
+// sendEach takes each item to the controller of its set, and returns the answers in order.
 func sendEach[Item, A any](ctx context.Context, s *shift, task cluster.Task[errand[Item], []A], items []Item, setOf func(Item) string) ([]A, error) {
 	return cluster.Scatter(ctx, items, func(item Item) cluster.Group { return s.cluster.ShardOf(setOf(item)) },
 		func(ctx context.Context, group cluster.Group, items []Item) ([]A, error) {
@@ -126,7 +126,7 @@ func sendEach[Item, A any](ctx context.Context, s *shift, task cluster.Task[erra
 		})
 }
 
-// sendAll takes the same items to every keeper, and returns all their answers.
+// sendAll takes the same items to every controller, and returns all their answers.
 func sendAll[Item, A any](ctx context.Context, s *shift, task cluster.Task[errand[Item], []A], items ...Item) ([]A, error) {
 	answers, err := cluster.Gather(ctx, s.cluster.Shards(),
 		func(ctx context.Context, group cluster.Group, items []Item) ([]A, error) {

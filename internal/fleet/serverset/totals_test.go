@@ -58,7 +58,7 @@ func TestTheKeysOfAllServersTogetherAreBounded(t *testing.T) {
 		r.addAll("2 Ready")
 		for i := range api.MaxKeys {
 			r.report(fmt.Sprint("s0", i%2), fmt.Sprintf(`{%q:{"k%d":{}}}`, field, i))
-			r.beginRound()
+			r.beginBatch()
 		}
 		oneMore := fmt.Sprintf(`%q:{"another":{}}`, field)
 		portdtest.Fails(t, portdtest.ErrorOf(r.tryChange("s00", "{"+oneMore+"}")), api.ErrInvalid, field, "1000 different keys")

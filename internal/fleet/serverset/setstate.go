@@ -29,16 +29,16 @@ func (n names) appendSome(list []string, limit int) []string {
 	return list
 }
 
-// pool is a set as its keeper holds it: the records, and indexes that make a
+// setState is a set as its controller holds it: the records, and indexes that make a
 // claim or a report cost the same whatever the set's size.
-type pool struct {
+type setState struct {
 	setRecord
 	servers map[string]*server
 	// claims are those that hold, by id, and claimIDs their ids by server.
 	claims   map[string]claim
 	claimIDs map[string][]string
 
-	count  headcount
+	count  roleCounts
 	totals totals
 	hosts  hosts
 	// unplaced and virtual are the Pending servers without and with a lease.
@@ -53,16 +53,16 @@ type pool struct {
 	counting bool
 }
 
-func newPool(record setRecord) *pool {
-	p := &pool{setRecord: record, claims: map[string]claim{}, claimIDs: map[string][]string{}}
+func newSetState(record setRecord) *setState {
+	p := &setState{setRecord: record, claims: map[string]claim{}, claimIDs: map[string][]string{}}
 	p.reindex()
 	return p
 }
 
 // reindex follows a change to the set that could alter its servers' roles or order.
-func (p *pool) reindex() {
+func (p *setState) reindex() {
 	servers := p.servers
-	p.servers, p.count, p.totals, p.hosts = make(map[string]*server, len(servers)), headcount{}, newTotals(), newHosts(p.Scheduling)
+	p.servers, p.count, p.totals, p.hosts = make(map[string]*server, len(servers)), roleCounts{}, newTotals(), newHosts(p.Scheduling)
 	p.doomed, p.unplaced, p.virtual, p.unannounced = names{}, names{}, names{}, names{}
 	p.unsynced = map[string]int{}
 	for _, s := range servers {
@@ -71,7 +71,7 @@ func (p *pool) reindex() {
 }
 
 // replace takes out before and puts in after, which it comes to own. Either may be nil.
-func (p *pool) replace(before, after *server) {
+func (p *setState) replace(before, after *server) {
 	if before != nil {
 		delete(p.servers, before.Name)
 		p.index(before, -1)
@@ -83,7 +83,7 @@ func (p *pool) replace(before, after *server) {
 	p.hosts.replace(before, after)
 }
 
-func (p *pool) index(s *server, sign int) {
+func (p *setState) index(s *server, sign int) {
 	role := roleOf(s, &p.setRecord)
 	p.count[role] += sign
 	p.totals.add(&s.Server, int64(sign))
@@ -107,23 +107,23 @@ func (p *pool) index(s *server, sign int) {
 }
 
 // edited returns a server with all of a change but its state.
-func (p *pool) edited(s *server, change *api.ServerChange) (next server, err error) {
+func (p *setState) edited(s *server, change *api.ServerChange) (next server, err error) {
 	next = *s
 	next.Server, err = s.Edit(change)
 	return next, cmp.Or(err, checkNewKeys("counters", p.totals.counters, change.Counters), checkNewKeys("lists", p.totals.lists, change.Lists))
 }
 
-// record returns the set with its status as it stands. The keeper changes nothing that it shares.
-func (p *pool) record() setRecord {
+// record returns the set with its status as it stands. The controller changes nothing that it shares.
+func (p *setState) record() setRecord {
 	record := p.setRecord
 	record.Status, record.States = p.totals.status(p.Template), maps.Clone(p.totals.states)
 	return record
 }
 
-func (p *pool) answer() api.Set { return new(p.record()).show() }
+func (p *setState) answer() api.Set { return new(p.record()).show() }
 
 // withRole returns the servers that have one of the roles.
-func (p *pool) withRole(least, most role) (servers []*server) {
+func (p *setState) withRole(least, most role) (servers []*server) {
 	for _, s := range p.servers {
 		if role := roleOf(s, &p.setRecord); least <= role && role <= most {
 			servers = append(servers, s)
