@@ -65,6 +65,7 @@ const (
 	kindStop
 	kindReserve
 	kindRenewSerials
+	kindGuardedStop
 	kindEnd
 )
 

@@ -85,6 +85,7 @@ var appliers = [kindEnd]func(*FSM, *wire.Reader) Result{
 	kindStop:         (*FSM).stop,
 	kindReserve:      (*FSM).reserve,
 	kindRenewSerials: (*FSM).renewSerials,
+	kindGuardedStop:  (*FSM).guardedStop,
 }
 
 // Apply applies an entry made by [NewEntry], and returns a []Result with one

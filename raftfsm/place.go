@@ -64,8 +64,11 @@ func (f *FSM) place(body *wire.Reader) Result {
 		n.spec = virtualSpec(selector)
 	}
 	header.Request, header.Owned = packed.RequestOf(f.ports), true
-	return Result{Changed: true, lease: f.grant(n, header, f.ports)}
+	return Result{Changed: true, lease: f.grant(n, header, f.ports), detail: n.spec.Address}
 }
+
+// Address returns the address that the node of a [Place] had at the grant.
+func (r *Result) Address() string { return r.detail }
 
 // Obstacle is why a node is not a candidate, as words that follow a count of nodes.
 type Obstacle string

@@ -64,3 +64,11 @@ func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
 		}
 	}
 }
+
+// Standing returns the standing of a node, which is zero unless it is registered.
+func (v *View) Standing(node string) api.Standing {
+	if n, known := v.nodes.Get(node); known {
+		return n.noted
+	}
+	return api.Standing{}
+}

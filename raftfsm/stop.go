@@ -47,3 +47,21 @@ func (f *FSM) stop(body *wire.Reader) Result {
 	f.settle(n)
 	return Result{Changed: true}
 }
+
+// GuardedStop is a [Stop] that does nothing unless its guard, a record, has its version.
+// It is not among the commands of [Rules1].
+type GuardedStop struct {
+	Stop
+	Guard Record
+}
+
+func (GuardedStop) kind() commandKind { return kindGuardedStop }
+
+func (c GuardedStop) appendBody(dst []byte) []byte { return c.Stop.appendBody(c.Guard.appendTo(dst)) }
+
+func (f *FSM) guardedStop(body *wire.Reader) Result {
+	if guard := readRecord(body); f.live.Record(guard.Kind, guard.Name).Version != guard.Version {
+		return Result{}
+	}
+	return f.stop(body)
+}

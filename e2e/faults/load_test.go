@@ -6,6 +6,8 @@ type load struct {
 	workload *workload
 	// agents go on after the clients have stopped, as a cluster needs them to settle.
 	clients, agents *group
+	// upgrading says that writes of placements and services may be refused.
+	upgrading bool
 }
 
 // startLoad returns once the servers that must outlast the round have been claimed.
@@ -39,7 +41,11 @@ func (r *round) startLoad() *load {
 func (l *load) awaitProgress(members []int) {
 	l.t.Helper()
 	l.workload.awaitProgress(members)
-	l.awaitProbes(members[l.random.IntN(len(members))], probeNode, probeClaim, probePlacement, probeService)
+	probes := []probe{probeNode, probeClaim}
+	if !l.upgrading {
+		probes = append(probes, probePlacement, probeService)
+	}
+	l.awaitProbes(members[l.random.IntN(len(members))], probes...)
 }
 
 // finish ends a round whose faults are over, and returns what the cluster holds once it has settled.

@@ -24,7 +24,7 @@ type habit struct {
 }
 
 var habits = []habit{
-	// These keep the chooser busy, so that faults find it between a grant and its record.
+	// These keep the scheduler busy, so that faults find it between a grant and its record.
 	{name: "brief", clients: 6, mostVisits: 4, pause: 5 * time.Millisecond},
 	{name: "impatient", clients: 1, ttl: 3 * shortTTL, mostVisits: 4, pause: lookPause, impatient: true},
 	{name: "timed", clients: 4, ttl: shortTTL, mostVisits: 8, pause: lookPause},

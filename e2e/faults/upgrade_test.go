@@ -1,10 +1,14 @@
 package faults
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -23,19 +27,26 @@ func TestUpgrade(t *testing.T) {
 		load := r.startLoad()
 		defer load.check()
 		n := newNemesis(r, load.awaitProgress)
+		stocked := r.stockSet(len(r.cluster) - 1)
 
+		load.upgrading = true
 		for stage, member := range r.random.Perm(len(r.cluster)) {
 			if stage > 0 {
 				n.inflictUntil(length * time.Duration(stage) / time.Duration(len(r.cluster)))
 				// No server may stay on offer for want of a controller that both versions understand.
-				r.awaitEvictions()
+				r.evictEachWay(stocked)
 				r.awaitVerified()
 			}
 			r.awaitLevel(func(level int) bool { return level == releasedLevel })
 			n.inflictOn(fault{name: "upgrade", inject: upgrade}, []int{member})
+			if stage == 0 {
+				r.awaitUpgradeRefusals(member)
+			}
 			load.awaitProgress(r.everyMember())
 		}
 		r.awaitLevel(func(level int) bool { return level > releasedLevel })
+		load.upgrading = false
+		r.stockSet(len(r.cluster) - 1)
 		n.inflictUntil(length)
 
 		r.host.program = ""
@@ -60,4 +71,20 @@ func (r *round) awaitLevel(wanted func(level int) bool) {
 		}
 		return err
 	})
+}
+
+// awaitUpgradeRefusals waits until an upgraded member refuses new placements and services, and says why.
+func (r *round) awaitUpgradeRefusals(member int) {
+	r.t.Helper()
+	var refused []probe
+	for _, write := range []probe{probePlacement, probeService} {
+		refused = append(refused, func(ctx context.Context, via *portdtest.Client) error {
+			err := write(ctx, via)
+			if !errors.Is(err, api.ErrUnavailable) || !strings.Contains(err.Error(), "upgrade") {
+				return fmt.Errorf("want a 503 that names the upgrade, got: %w", err)
+			}
+			return nil
+		})
+	}
+	r.awaitProbes(member, refused...)
 }

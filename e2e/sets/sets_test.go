@@ -129,15 +129,19 @@ func TestPackedScalesDownTheEmptiestNodeFirst(t *testing.T) {
 	f.put("lobby", 7)
 	f.await("lobby", tally{"Starting": 6, "Pending": 1})
 	f.text("POST", "/v1/allocate", `{"node":"a","id":"another's","ports":[{}]}`)
-	onB := f.servers("lobby", "node=b")
-	f.report(onB[0], `{"state":"Ready"}`)
+	starting := f.servers("lobby", "node=a")[0]
+	for _, server := range f.servers("lobby", "state=Starting") {
+		if server.Name != starting.Name {
+			f.report(server, `{"state":"Ready"}`)
+		}
+	}
 
 	f.scale("lobby", 5)
-	f.await("lobby", tally{"Starting": 4, "Ready": 1, "Shutdown": 1})
-	equal(t, "the one on a node", namesOf(f.servers("lobby", "state=Shutdown")...), namesOf(onB[1]))
+	f.await("lobby", tally{"Ready": 5, "Shutdown": 1})
+	equal(t, "the one that was not Ready", namesOf(f.servers("lobby", "state=Shutdown")...), namesOf(starting))
 	f.scale("lobby", 2)
-	f.await("lobby", tally{"Starting": 2, "Shutdown": 4})
-	equal(t, "those that are left", tallyOf(f.servers("lobby", "state=Starting"), byNode), tally{"a": 2})
+	f.await("lobby", tally{"Ready": 2, "Shutdown": 4})
+	equal(t, "those that are left", tallyOf(f.servers("lobby", "state=Ready"), byNode), tally{"a": 1, "c": 1})
 }
 
 func TestDistributedScalesDownByPriorityAndThenAge(t *testing.T) {
@@ -146,11 +150,14 @@ func TestDistributedScalesDownByPriorityAndThenAge(t *testing.T) {
 	f.scale("lobby", 6)
 	equal(t, "the nodes", tallyOf(f.await("lobby", tally{"Ready": 1, "Starting": 5}), byNode), tally{"a": 2, "b": 2, "c": 2})
 	fullest := f.report(f.servers("lobby", "state=Starting")[4], `{"counters":{"rooms":{"count":1}}}`)
+	for _, server := range f.servers("lobby", "state=Starting") {
+		f.report(server, `{"state":"Ready"}`)
+	}
 	f.scale("lobby", 5)
 	f.awaitState(fullest, api.ServerShutdown)
 	f.scale("lobby", 4)
 	f.awaitState(oldest, api.ServerShutdown)
-	f.await("lobby", tally{"Starting": 4, "Shutdown": 2})
+	f.await("lobby", tally{"Ready": 4, "Shutdown": 2})
 }
 
 func TestStatusSumsTheServers(t *testing.T) {

@@ -1,11 +1,19 @@
 package cluster
 
-import "github.com/portd/portd/raftfsm"
+import (
+	"context"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
+	"github.com/portd/portd/raftfsm"
+)
 
 // A feature level names what all members of a cluster understand. Level 1 is
 // that of the first release.
 const (
-	// Level2 adds [raftfsm.Rules2], and renewals with serials.
+	// Level2 adds [raftfsm.Rules2], renewals with serials, and the scheduler with its
+	// calls and [raftfsm.GuardedStop].
 	Level2 = 2
 )
 
@@ -13,6 +21,30 @@ const (
 // level adds may be used. It turns true shortly after the last member has been
 // upgraded, and never turns false again.
 func (c *Cluster) Supports(level int) bool { return c.level.Load() >= int64(level) }
+
+// AwaitLevel returns true once the cluster supports a level, or false when ctx ends.
+func (c *Cluster) AwaitLevel(ctx context.Context, level int) bool {
+	for pauses := retry.NewBackoff(time.Millisecond, 250*time.Millisecond); !c.Supports(level); {
+		if !pauses.Wait(ctx) {
+			return false
+		}
+	}
+	return true
+}
+
+// RequireLevel returns the refusal of a request that needs a level which the cluster
+// lacks. It first waits briefly, as the level rises just after the last member is back.
+func (c *Cluster) RequireLevel(ctx context.Context, level int, request string) error {
+	if c.Supports(level) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if c.AwaitLevel(ctx, level) {
+		return nil
+	}
+	return api.Errorf(api.ErrUnavailable, "%s must wait until the upgrade of the cluster is complete; nothing was changed, so upgrade every member and try again", request)
+}
 
 // SetLevel notes the feature level that the layout has reached.
 func (c *Cluster) SetLevel(level int) { c.level.Store(int64(level)) }

@@ -16,6 +16,7 @@ var (
 
 type metrics struct {
 	commitDuration, commitBatchSize prometheus.Histogram
+	controllerFailures              *prometheus.CounterVec
 }
 
 func newMetrics() *metrics {
@@ -30,12 +31,21 @@ func newMetrics() *metrics {
 			Help:    "Operations in a log entry.",
 			Buckets: prometheus.ExponentialBuckets(1, 2, 14),
 		}),
+		controllerFailures: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "portd_controller_failures_total",
+			Help: "Times that a controller of this member has failed and started over.",
+		}, []string{"controller"}),
 	}
 }
 
 func (m *metrics) observeCommit(commands int, took time.Duration) {
 	m.commitDuration.Observe(took.Seconds())
 	m.commitBatchSize.Observe(float64(commands))
+}
+
+// ControllerFailures returns the count of the named controller's failures.
+func (c *Cluster) ControllerFailures(controller string) prometheus.Counter {
+	return c.metrics.controllerFailures.WithLabelValues(controller)
 }
 
 // Label returns a shard's value for the metric label "shard".
@@ -48,6 +58,7 @@ func (c *Cluster) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeB
 func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	c.metrics.commitDuration.Collect(out)
 	c.metrics.commitBatchSize.Collect(out)
+	c.metrics.controllerFailures.Collect(out)
 	out <- prometheus.MustNewConstMetric(metaLeaderDesc, prometheus.GaugeValue, c.leaderGauge(Meta))
 	for _, group := range c.Shards() {
 		out <- prometheus.MustNewConstMetric(shardLeaderDesc, prometheus.GaugeValue, c.leaderGauge(group), group.Label())

@@ -21,11 +21,19 @@ func appliedAtLeader(ctx context.Context, replica *shard.Shard, _ struct{}) (uin
 // Ready returns an error that names the groups which cannot serve, if any.
 func (c *Cluster) Ready(ctx context.Context) error {
 	return c.Check(ctx, func(ctx context.Context, group Group) (fault string) {
-		if _, err := c.applied.Run(ctx, group, struct{}{}); err != nil {
+		if !c.HasLeader(ctx, group) {
 			return NoLeader
 		}
 		return ""
 	})
+}
+
+// HasLeader reports whether a group's leader confirms its lead within a short time.
+func (c *Cluster) HasLeader(ctx context.Context, group Group) bool {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	_, err := c.applied.Run(ctx, group, struct{}{})
+	return err == nil
 }
 
 // NoLeader is the fault of a group that does not answer.

@@ -73,8 +73,8 @@ func (r *Ranges) publish(ctx context.Context) error {
 // of a change left undone.
 func (r *Ranges) Mend(ctx context.Context, log *slog.Logger) error {
 	var controller *object.Controller
-	controller = object.NewController(r.cluster, cluster.Meta, log.With("controller", "ranges"), func(ctx context.Context) (object.Pass, error) {
-		changed := controller.Follow(ctx, r.Subject(""))
+	controller = object.NewController(r.cluster, cluster.Meta, "ranges", log, func(ctx context.Context) (object.Pass, error) {
+		changed := controller.Follow(ctx, r.Subject("").Topic)
 		return func(ctx context.Context) (bool, error) {
 			changed.Take()
 			return false, r.mend(ctx)

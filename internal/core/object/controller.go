@@ -3,16 +3,24 @@ package object
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/retry"
+	"github.com/portd/portd/raftfsm"
 )
 
-// After a failure, a controller's pause doubles from the first to the second.
 const (
+	// After a failure, a controller's pause doubles from the first to the longest.
 	firstBackOff   = 10 * time.Millisecond
 	longestBackOff = time.Second
+	// A controller that ran for healthyAfter before it failed had recovered from its
+	// earlier failures. That is longer than it takes a call to time out.
+	healthyAfter = 10 * time.Second
+	// Failures are logged at Warn once they have gone on for warnAfter, which an
+	// election does not take, and then once in each warnPeriod.
+	warnAfter  = 5 * time.Second
+	warnPeriod = time.Minute
 )
 
 // A Pass does what there is to do, and reports whether to be called again at once.
@@ -21,114 +29,79 @@ type Pass func(ctx context.Context) (again bool, err error)
 // Controller runs a Pass at the leader of a group, whenever it is woken. While
 // nothing wakes it, it neither reads nor writes.
 type Controller struct {
+	Wakeup
 	cluster *cluster.Cluster
 	group   cluster.Group
+	name    string
 	start   func(context.Context) (Pass, error)
 	log     *slog.Logger
-	woken   chan struct{}
 }
 
 // NewController returns a controller that calls start when this member comes to
 // lead, and again after any failure. So a Pass may keep state, but must be able
 // to build it from what is stored. The context of start lasts as long as its Pass.
-func NewController(c *cluster.Cluster, group cluster.Group, log *slog.Logger, start func(context.Context) (Pass, error)) *Controller {
-	return &Controller{cluster: c, group: group, start: start, log: log, woken: make(chan struct{}, 1)}
-}
-
-// Wake asks for a pass. It never blocks.
-func (c *Controller) Wake() {
-	select {
-	case c.woken <- struct{}{}:
-	default:
-	}
+// The name is shown in logs and metrics.
+func NewController(c *cluster.Cluster, group cluster.Group, name string, log *slog.Logger, start func(context.Context) (Pass, error)) *Controller {
+	c.ControllerFailures(name) // so that the metric starts at 0
+	return &Controller{Wakeup: NewWakeup(), cluster: c, group: group, name: name, start: start, log: log.With("group", group)}
 }
 
 // Run runs the controller until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	for backOff := firstBackOff; ; backOff = min(2*backOff, longestBackOff) {
+	for {
 		term, end, err := c.cluster.AwaitTerm(ctx, c.group)
 		if err != nil {
 			return nil
 		}
-		began := time.Now()
-		err = c.lead(term)
-		if term.Err() == nil {
-			c.log.Debug("a controller starts over", "cause", err)
-		}
-		if end(); time.Since(began) > longestBackOff {
-			backOff = firstBackOff
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(backOff):
-		}
+		KeepRunning(term, c.cluster, c.name, c.log, c.lead)
+		end()
+		retry.Sleep(ctx, firstBackOff)
 	}
 }
 
 func (c *Controller) lead(ctx context.Context) error {
 	pass, err := c.start(ctx)
 	for again := true; err == nil; {
-		if !again {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-c.woken:
-			}
+		if !again && !c.Wait(ctx) {
+			return ctx.Err()
 		}
 		again, err = pass(ctx)
 	}
 	return err
 }
 
-// Signal says that a subject has changed.
-type Signal struct {
-	raised atomic.Bool
-	taken  []chan struct{} // one for each group
+// Follow is [Follow] for a topic in the controller's own group.
+func (c *Controller) Follow(ctx context.Context, topic raftfsm.Topic) *Signal {
+	return Follow(ctx, c.cluster, c.group, topic, 0, c.Wakeup)
 }
 
-// Follow returns a signal that is raised now, and after each change to the
-// subject, and wakes the controller with it, until ctx ends. Changes that come
-// while it is raised cost nothing, so a pass may leave it so.
-func (c *Controller) Follow(ctx context.Context, subject cluster.Subject) *Signal {
-	return c.FollowSlowly(ctx, subject, 0)
-}
+// KeepRunning calls run again each time that it fails, with a back-off, until ctx
+// ends. The context of a run ends when it returns. Failures are counted in a
+// metric under the controller's name, and logged at Warn if they persist.
+func KeepRunning(ctx context.Context, c *cluster.Cluster, name string, log *slog.Logger, run func(context.Context) error) {
+	pauses := retry.NewBackoff(firstBackOff, longestBackOff)
+	var warnAt time.Time
+	for {
+		began := time.Now()
+		attempt, end := context.WithCancel(ctx)
+		err := run(attempt)
+		end()
+		if ctx.Err() != nil {
+			return
+		}
+		c.ControllerFailures(name).Inc()
 
-// FollowSlowly is Follow, but each group pauses after its signal is taken.
-func (c *Controller) FollowSlowly(ctx context.Context, subject cluster.Subject, pause time.Duration) *Signal {
-	s := new(Signal)
-	for _, group := range subject.Groups {
-		taken := make(chan struct{}, 1)
-		s.taken = append(s.taken, taken)
-		go func() {
-			for known := (*uint64)(nil); ctx.Err() == nil; {
-				version, err := c.cluster.NextVersion(ctx, group, subject.Topic, known)
-				if err != nil {
-					continue
-				}
-				known = &version
-				s.raised.Store(true)
-				c.Wake()
-				select {
-				case <-ctx.Done():
-				case <-taken:
-					time.Sleep(pause)
-				}
-			}
-		}()
-	}
-	return s
-}
-
-// Take lowers the signal, and reports whether it was raised. Read after it.
-func (s *Signal) Take() bool {
-	if !s.raised.Swap(false) {
-		return false
-	}
-	for _, taken := range s.taken {
-		select {
-		case taken <- struct{}{}:
-		default:
+		level, now := slog.LevelDebug, time.Now()
+		switch {
+		case warnAt.IsZero() || now.Sub(began) > healthyAfter:
+			pauses.Reset()
+			warnAt = now.Add(warnAfter)
+		case now.After(warnAt):
+			level, warnAt = slog.LevelWarn, now.Add(warnPeriod)
+		}
+		log.Log(ctx, level, "a controller fails, and starts over", "controller", name, "error", err)
+		if !pauses.Wait(ctx) {
+			return
 		}
 	}
-	return true
 }

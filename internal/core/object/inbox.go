@@ -38,16 +38,16 @@ type ticketed interface {
 // Inbox queues requests for a controller's passes. Like a commit, a pass serves
 // all that arrived during the one before.
 type Inbox[T ticketed] struct {
-	controller *Controller
-	errLate    error
+	wakeup  Wakeup
+	errLate error
 
 	mu    sync.Mutex
 	queue []T
 }
 
-// NewInbox returns an inbox that fails with errLate what no pass takes in time.
-func NewInbox[T ticketed](controller *Controller, errLate error) *Inbox[T] {
-	return &Inbox[T]{controller: controller, errLate: errLate}
+// NewInbox returns an inbox that wakes a controller. A request that no pass takes in time fails with errLate.
+func NewInbox[T ticketed](wakeup Wakeup, errLate error) *Inbox[T] {
+	return &Inbox[T]{wakeup: wakeup, errLate: errLate}
 }
 
 // Submit queues a request at the replica that leads the controller's group, and
@@ -89,7 +89,7 @@ func (in *Inbox[T]) enqueue(request T) bool {
 		return false
 	}
 	in.queue = append(in.queue, request)
-	in.controller.Wake()
+	in.wakeup.Wake()
 	return true
 }
 
@@ -104,17 +104,11 @@ func (in *Inbox[T]) withdraw(request T) bool {
 	return place >= 0
 }
 
-// Take removes the oldest requests that accept agrees to, up to a limit, and
-// reports whether any are left.
-func (in *Inbox[T]) Take(limit int, accept func(T) bool) (taken []T, more bool) {
+// Take removes the oldest requests, up to a limit, and reports whether any are left.
+func (in *Inbox[T]) Take(limit int) (taken []T, more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.queue = slices.DeleteFunc(in.queue, func(request T) bool {
-		if len(taken) == limit || !accept(request) {
-			return false
-		}
-		taken = append(taken, request)
-		return true
-	})
+	taken = slices.Clone(in.queue[:min(limit, len(in.queue))])
+	in.queue = slices.Delete(in.queue, 0, len(taken))
 	return taken, len(in.queue) > 0
 }

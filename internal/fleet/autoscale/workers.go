@@ -36,7 +36,7 @@ type worker struct {
 
 func newShardWorkers(c *cluster.Cluster, group cluster.Group, deps *dependencies) *shardWorkers {
 	workers := &shardWorkers{dependencies: deps, cluster: c, group: group, triggered: map[string]bool{}}
-	workers.controller = object.NewController(c, group, deps.log, workers.start)
+	workers.controller = object.NewController(c, group, "autoscalers", deps.log, workers.start)
 	return workers
 }
 
@@ -61,7 +61,7 @@ func (c *shardWorkers) takeTriggered() (names map[string]bool) {
 }
 
 func (c *shardWorkers) start(term context.Context) (object.Pass, error) {
-	changed := c.controller.Follow(term, cluster.Subject{Groups: []cluster.Group{c.group}, Topic: raftfsm.RecordsTopic(string(kind), "")})
+	changed := c.controller.Follow(term, raftfsm.RecordsTopic(string(kind), ""))
 	var workers map[string]*worker
 	return func(ctx context.Context) (bool, error) {
 		// A name without a worker needs no trigger, as a new worker runs at once.

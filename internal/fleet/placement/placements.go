@@ -1,16 +1,15 @@
 // Package placement grants leases whose node portd chooses.
 //
 // A placement is a record on the shard of its name, which points to a lease on
-// the shard of its node. It exists while both do, and there is no transaction
-// across shards. Any member reads, renews and deletes one. Only the chooser, at
-// the meta group's leader, creates and moves them: see chooser.go.
+// the shard of its node. It exists while both do. Any member reads, renews and
+// deletes one. The leader of the record's shard creates and moves it, with the
+// leases that the scheduler grants: see binder.go.
 package placement
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -27,13 +27,13 @@ const kind object.Kind[record] = "placement"
 // record is what is stored of a placement.
 type record struct {
 	// Request is normalized.
-	Request api.Placement `json:"request"`
-	Lease   LeaseRef      `json:"lease"`
+	Request api.Placement      `json:"request"`
+	Lease   scheduler.LeaseRef `json:"lease"`
 	// Created orders the pending, and tells a placement from a later one of its name.
 	Created time.Time `json:"created"`
-	// Mended says that Request was pieced together from a restored lease, which
+	// Recovered says that Request was pieced together from a restored lease, which
 	// does not tell how its node was chosen.
-	Mended bool `json:"mended,omitzero"`
+	Recovered bool `json:"mended,omitzero"`
 }
 
 // uid is derived, so that a record of any version has one.
@@ -44,7 +44,7 @@ func (r record) uid() string {
 // answers reports whether a normalized request is the one that made the placement.
 func (r record) answers(request api.Placement) bool {
 	stored := r.Request
-	if r.Mended {
+	if r.Recovered {
 		stored.NodeSelector, stored.Scheduling, stored.Overflow = request.NodeSelector, request.Scheduling, request.Overflow
 	}
 	// An answer that is put back has dns-tcp and dns-udp joined, even if they were asked for singly.
@@ -53,7 +53,7 @@ func (r record) answers(request api.Placement) bool {
 }
 
 // canonical returns a string that is the same for equal values, empty maps and nil alike.
-func canonical[T api.Placement | raftfsm.Demand](value T) string {
+func canonical(value api.Placement) string {
 	encoded, _ := json.Marshal(value) // strings and numbers cannot fail
 	return string(encoded)
 }
@@ -72,22 +72,18 @@ func show(stored object.Stored[record], owned raftfsm.Owned) api.Placement {
 type Placements struct {
 	cluster *cluster.Cluster
 	store   *object.Store[record]
-	leases  cluster.Query[[]LeaseRef, []*raftfsm.Owned]
-	create  cluster.Task[order, receipt]
-	chooser *chooser
+	leases  cluster.Query[[]scheduler.LeaseRef, []*raftfsm.Owned]
+	create  cluster.Task[createRequest, outcome]
 }
 
-// New returns the placements of a cluster. None is created until some member calls [Placements.Run].
-func New(broker *Broker, log *slog.Logger) *Placements {
-	c := broker.cluster
+// New returns the placements of a cluster, and registers them with its scheduler.
+func New(c *cluster.Cluster, s *scheduler.Scheduler) *Placements {
 	p := &Placements{cluster: c, store: object.NewShardedStore(c, kind), leases: cluster.NewQuery(c, "placement.leases", findLeases)}
-	p.chooser = newChooser(broker, p.store, log)
-	p.create = cluster.NewTask(c, "placement.create", p.chooser.accept)
+	b := &binder{placements: p, shards: make([]shardBinder, len(c.Shards()))}
+	p.create = cluster.NewTask(c, "placement.create", b.create)
+	s.Register(api.PlacementPrefix, b)
 	return p
 }
-
-// Run is the chooser whenever this member leads the meta group, until ctx ends.
-func (p *Placements) Run(ctx context.Context) error { return p.chooser.controller.Run(ctx) }
 
 // Subject returns what to watch for a placement, or with "" for the list.
 func (p *Placements) Subject(name string) cluster.Subject { return p.store.Subject(name) }
@@ -102,10 +98,12 @@ func (p *Placements) Put(ctx context.Context, request api.Placement) (api.Placem
 		if err != nil {
 			return api.Placement{}, err
 		}
-		var r receipt
+		var r outcome
 		switch {
 		case present.lease == nil:
-			r, err = p.create.RunOnce(ctx, cluster.Meta, func() order { return order{Request: request, Replaces: present.Version} })
+			if err = p.cluster.RequireLevel(ctx, cluster.Level2, creating); err == nil {
+				r, err = p.create.RunOnce(ctx, p.store.GroupOf(request.Name), func() createRequest { return createRequest{request, present.Version} })
+			}
 		case present.Value.answers(request):
 			r, err = p.renew(ctx, present)
 		default:
@@ -118,16 +116,16 @@ func (p *Placements) Put(ctx context.Context, request api.Placement) (api.Placem
 	}
 }
 
-func (p *Placements) renew(ctx context.Context, present found) (receipt, error) {
+func (p *Placements) renew(ctx context.Context, present found) (outcome, error) {
 	lease := &present.lease.Lease
 	if lease.TTL != 0 {
 		results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), &raftfsm.Renew{Node: lease.Node, IDs: []string{lease.ID}})
 		if err != nil || results[0].Renewal().Renewed == 0 {
-			return receipt{Overtaken: true}, err
+			return outcome{Overtaken: true}, err
 		}
 		lease.ExpiresIn = lease.TTL
 	}
-	return receipt{Placement: show(present.Stored, *present.lease)}, nil
+	return outcome{Placement: show(present.Stored, *present.lease)}, nil
 }
 
 // Patch is Put of what merge makes of a placement. Since a placement cannot
@@ -166,7 +164,7 @@ func (p *Placements) Delete(ctx context.Context, name string, options api.Delete
 
 func (p *Placements) end(ctx context.Context, stored object.Stored[record]) (freed, removed bool, _ error) {
 	lease := stored.Value.Lease
-	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), lease.Freeing().Command)
+	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), &raftfsm.Free{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial})
 	if err != nil {
 		return false, false, err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -15,7 +16,7 @@ type found struct {
 	lease *raftfsm.Owned
 }
 
-func findLeases(view *raftfsm.View, refs []LeaseRef) []*raftfsm.Owned {
+func findLeases(view *raftfsm.View, refs []scheduler.LeaseRef) []*raftfsm.Owned {
 	leases := make([]*raftfsm.Owned, len(refs))
 	for i, ref := range refs {
 		if owned, held := view.Owned(ref.Node, ref.ID); held && owned.Lease.Serial == ref.Serial {
@@ -27,11 +28,11 @@ func findLeases(view *raftfsm.View, refs []LeaseRef) []*raftfsm.Owned {
 
 // withLeases looks up the lease of each record, which must exist.
 func (p *Placements) withLeases(ctx context.Context, records []object.Stored[record]) ([]found, error) {
-	refs := make([]LeaseRef, len(records))
+	refs := make([]scheduler.LeaseRef, len(records))
 	for i, stored := range records {
 		refs[i] = stored.Value.Lease
 	}
-	leases, err := cluster.Scatter(ctx, refs, func(ref LeaseRef) cluster.Group { return p.cluster.ShardOf(ref.Node) }, p.leases.Ask)
+	leases, err := cluster.Scatter(ctx, refs, func(ref scheduler.LeaseRef) cluster.Group { return p.cluster.ShardOf(ref.Node) }, p.leases.Ask)
 	if err != nil {
 		return nil, err
 	}

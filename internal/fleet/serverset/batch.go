@@ -1,6 +1,7 @@
 package serverset
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -9,93 +10,115 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// choresRecord is rewritten to wake the supplier.
-var choresRecord = raftfsm.Record{Kind: "chores", Name: "sets"}
-
 // batch is the transaction that a controller is building.
 type batch struct {
 	txn           raftfsm.Txn
 	bytes, budget int
 	// changed are the sets whose records it will write.
-	changed   map[*setState]struct{}
-	hasChores bool
+	changed map[*setState]struct{}
+	// Once it has committed, the scheduler is told the wants of these sets, and these stops.
+	wanting map[*setState]struct{}
+	stops   []raftfsm.Stop
 }
 
 func (c *controller) beginBatch() {
-	c.batch = batch{txn: raftfsm.Txn{c.fence}, budget: batchBytes, changed: map[*setState]struct{}{}}
+	c.batch = batch{txn: raftfsm.Txn{c.fence}, budget: batchBytes, changed: map[*setState]struct{}{}, wanting: map[*setState]struct{}{}}
 }
 
-func (c *controller) endBatch() raftfsm.Txn {
-	for p := range c.changed {
-		c.write(setKind.Put(object.Stored[setRecord]{Name: p.Name, Value: p.record()}))
-	}
-	if c.hasChores {
-		c.write(raftfsm.Write{Record: choresRecord})
+func (c *controller) endBatch() batch {
+	for set := range c.changed {
+		c.write(setKind.Put(object.Stored[setRecord]{Name: set.Name, Value: set.record()}))
 	}
 	defer c.beginBatch()
-	return c.txn
+	return c.batch
 }
 
-func (r *batch) full() bool { return r.bytes >= r.budget }
+// allow lets the batch grow by some bytes more, and no further.
+func (b *batch) allow(bytes int) { b.budget = b.bytes + bytes }
 
-func (r *batch) write(w raftfsm.Write) {
+func (b *batch) full() bool { return b.bytes >= b.budget }
+
+func (b *batch) write(w raftfsm.Write) {
 	w.Blind = true
-	r.txn = append(r.txn, w)
-	r.bytes += len(w.Name) + len(w.Value)
+	b.txn = append(b.txn, w)
+	b.bytes += len(w.Name) + len(w.Value)
 }
 
 // touch notes a change to a set, and returns its new version.
-func (c *controller) touch(p *setState) string {
-	p.Changes++
-	c.changed[p], c.needPass[p] = struct{}{}, struct{}{}
-	return strconv.FormatUint(p.Changes, 10)
+func (c *controller) touch(set *setState) string {
+	set.Changes++
+	c.changed[set] = struct{}{}
+	c.queuePass(set)
+	return strconv.FormatUint(set.Changes, 10)
 }
 
-func (c *controller) note(p *setState, kind api.EventType, reason, message string) {
-	p.Events = object.AddEvent(p.Events, api.Event{Type: kind, Reason: reason, Message: message}, time.Now())
-	c.touch(p)
+func (c *controller) note(set *setState, kind api.EventType, reason, message string) {
+	set.Events = object.AddEvent(set.Events, api.Event{Type: kind, Reason: reason, Message: message}, time.Now())
+	c.touch(set)
+}
+
+// replace takes out before and puts in after, which it comes to own. Either may be nil.
+func (c *controller) replace(set *setState, before, after *server) {
+	if after != nil {
+		after.unsynced = after.Node != "" && c.isFromBackup(after)
+	}
+	set.replace(before, after)
+	switch node := cmp.Or(after, before).Node; {
+	case set.hosts.byNode[node] == nil:
+		if delete(c.setsOn[node], set); len(c.setsOn[node]) == 0 {
+			delete(c.setsOn, node)
+		}
+	case node == "":
+	case c.setsOn[node] == nil:
+		c.setsOn[node] = map[*setState]struct{}{set: {}}
+	default:
+		c.setsOn[node][set] = struct{}{}
+	}
 }
 
 // save stores a new or changed server, and returns it as stored. A new state
 // gets the alarm that goes with it.
-func (c *controller) save(p *setState, next server) *server {
+func (c *controller) save(set *setState, next server) *server {
 	var alarm *time.Duration
-	if before := p.servers[next.Name]; before == nil || before.State != next.State {
-		alarm = new(timeoutOf(next.State, &p.Set))
+	if before := set.servers[next.Name]; before == nil || before.State != next.State {
+		alarm = new(timeoutOf(next.State, &set.Set))
 	}
-	return c.saveWithAlarm(p, next, alarm)
+	return c.saveWithAlarm(set, next, alarm)
 }
 
 // saveWithAlarm leaves the server's alarm as it is, if alarm is nil.
-func (c *controller) saveWithAlarm(p *setState, next server, alarm *time.Duration) *server {
-	if next.Version = c.touch(p); next.State != api.ServerAllocated {
+func (c *controller) saveWithAlarm(set *setState, next server, alarm *time.Duration) *server {
+	next.Version = c.touch(set)
+	if next.State != api.ServerAllocated {
 		next.AllocatedAt = ""
-		c.lapseClaims(p, next.Name)
+		c.lapseClaims(set, next.Name)
 	} else if next.AllocatedAt == "" {
 		next.AllocatedAt = next.Version
 	}
-	next.unsynced = c.isUnsynced(&next)
-	p.replace(p.servers[next.Name], &next)
-	c.hasChores = c.hasChores || !next.hasLease() || next.State == api.ServerShutdown
+	before := set.servers[next.Name]
+	c.replace(set, before, &next)
+	c.tellScheduler(set, before, &next)
 
-	write := serverKind.Put(object.Stored[*server]{Name: within(p.Name, next.Name), Value: &next})
+	write := serverKind.Put(object.Stored[*server]{Name: within(set.Name, next.Name), Value: &next})
 	write.Alarm = alarm
 	c.write(write)
 	return &next
 }
 
-func (c *controller) remove(p *setState, s *server) {
-	c.touch(p)
-	c.lapseClaims(p, s.Name)
-	p.replace(s, nil)
-	c.write(serverKind.Remove(object.Stored[*server]{Name: within(p.Name, s.Name)}))
+func (c *controller) remove(set *setState, s *server) {
+	c.touch(set)
+	c.lapseClaims(set, s.Name)
+	c.replace(set, s, nil)
+	c.tellScheduler(set, s, nil)
+	c.write(serverKind.Remove(object.Stored[*server]{Name: within(set.Name, s.Name)}))
 }
 
 // shutDown stops a server. One that has no lease has nothing to wait for, and goes.
-func (c *controller) shutDown(p *setState, s server) *server {
-	if s.State = api.ServerShutdown; s.hasLease() {
-		return c.save(p, s)
+func (c *controller) shutDown(set *setState, s server) *server {
+	s.State = api.ServerShutdown
+	if s.hasLease() {
+		return c.save(set, s)
 	}
-	c.remove(p, p.servers[s.Name])
+	c.remove(set, set.servers[s.Name])
 	return &s
 }

@@ -3,6 +3,7 @@ package serverset
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/object"
@@ -70,62 +71,63 @@ func (s *Sets) claimOnce(ctx context.Context, replica *shard.Shard, request *api
 }
 
 func (c *controller) claim(request claimRequest) (*api.Server, error) {
-	p, id, selectors := c.sets[request.Set], request.Claim.ID, request.Claim.Selectors
-	if p == nil {
+	c.lastClaim = time.Now()
+	set, id, selectors := c.sets[request.Set], request.Claim.ID, request.Claim.Selectors
+	if set == nil {
 		return nil, nil
 	}
-	if earlier, repeated := p.claims[id]; repeated {
-		return &p.servers[earlier.Server].Server, nil
+	if earlier, repeated := set.claims[id]; repeated {
+		return &set.servers[earlier.Server].Server, nil
 	}
-	if request.OnlyRepeat || p.Deleting {
+	if request.OnlyRepeat || set.Deleting {
 		return nil, nil
 	}
 	if len(selectors) == 0 {
 		selectors = anyReady
 	}
 	for i := range selectors {
-		if s := p.hosts.choose(&selectors[i]); s != nil {
-			return c.take(p, s, request.Claim)
+		if s := set.hosts.choose(&selectors[i]); s != nil {
+			return c.take(set, s, request.Claim)
 		}
 	}
-	if len(p.unsynced) > 0 {
+	if len(set.unsynced) > 0 {
 		return nil, errUnsynced
 	}
 	return nil, nil
 }
 
-func (c *controller) take(p *setState, s *server, request *api.ClaimRequest) (*api.Server, error) {
-	next, err := p.edited(s, request.Change())
+func (c *controller) take(set *setState, s *server, request *api.ClaimRequest) (*api.Server, error) {
+	next, err := set.edited(s, request.Change())
 	if err != nil {
 		return nil, err
 	}
 	// Even one that was Allocated gets a new version, so that a report sent before cannot undo this claim.
 	next.State = api.ServerAllocated
-	if s = c.saveWithAlarm(p, next, nil); request.ID != "" {
+	if s = c.saveWithAlarm(set, next, nil); request.ID != "" {
 		made := claim{Server: s.Name, AllocatedAt: s.AllocatedAt}
-		p.remember(request.ID, made)
-		c.write(claimKind.Put(object.Stored[claim]{Name: within(p.Name, request.ID), Value: made}))
+		set.remember(request.ID, made)
+		c.write(claimKind.Put(object.Stored[claim]{Name: within(set.Name, request.ID), Value: made}))
 	}
 	return &s.Server, nil
 }
 
-func (p *setState) remember(id string, c claim) {
-	p.claims[id], p.claimIDs[c.Server] = c, append(p.claimIDs[c.Server], id)
+func (set *setState) remember(id string, c claim) {
+	set.claims[id], set.claimIDs[c.Server] = c, append(set.claimIDs[c.Server], id)
 }
 
 // lapseClaims forgets the claims of a server. Their records go as batches have room.
-func (c *controller) lapseClaims(p *setState, server string) {
-	for _, id := range p.claimIDs[server] {
-		delete(p.claims, id)
-		c.lapsedClaims = append(c.lapsedClaims, within(p.Name, id))
+func (c *controller) lapseClaims(set *setState, server string) {
+	for _, id := range set.claimIDs[server] {
+		delete(set.claims, id)
+		c.lapsedClaims = append(c.lapsedClaims, within(set.Name, id))
 	}
-	delete(p.claimIDs, server)
+	delete(set.claimIDs, server)
 }
 
 func (c *controller) dropLapsedClaims() {
 	for ; len(c.lapsedClaims) > 0 && !c.full(); c.lapsedClaims = c.lapsedClaims[1:] {
-		set, id, _ := strings.Cut(c.lapsedClaims[0], "/")
-		if p := c.sets[set]; p == nil || p.claims[id] == (claim{}) { // else the id has been used again
+		name, id, _ := strings.Cut(c.lapsedClaims[0], "/")
+		if set := c.sets[name]; set == nil || set.claims[id] == (claim{}) { // else the id has been used again
 			c.write(claimKind.Remove(object.Stored[claim]{Name: c.lapsedClaims[0]}))
 		}
 	}

@@ -1,6 +1,7 @@
 package serverset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,14 +12,16 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/fleet/scheduler"
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
 
-// A controller holds its shard's sets in memory, and works in batches: it runs the
-// jobs that have arrived, one after another, then a pass of each set that has
-// changed, and commits all that as one transaction. So claims batch instead of
-// colliding, and none can cross with a scale-down.
+// A set controller holds its shard's sets in memory, and works in batches: it runs
+// the jobs that have arrived, one after another, then a pass of each set that has
+// changed, and commits all that as one transaction. So claims share a commit instead
+// of colliding, and none can cross with a scale-down.
 //
 // Nobody else writes these records, so the transaction has one condition: the
 // fence, which a controller rewrites before it reads them. No job is answered until
@@ -26,24 +29,37 @@ import (
 // controller starts from the log.
 
 const (
-	// batchJobs and batchBytes bound a batch. Passes have as many bytes again.
+	// batchJobs bounds a batch. Its requests, its events and its passes may each write batchBytes.
 	batchJobs  = 1024
 	batchBytes = 256 << 10
+	// For claimsPause after a claim, events and passes write only yieldingBytes in a
+	// batch. The next claim waits for that batch, and so is not held up by a large job.
+	claimsPause   = 100 * time.Millisecond
+	yieldingBytes = 4 << 10
 	// overloadPause is the wait for room in the shard's queue, which is cheaper than a new controller.
 	overloadPause = 5 * time.Millisecond
 )
 
 var fenceRecord = raftfsm.Record{Kind: "epoch", Name: "keeper"}
 
-// job is work for a controller. If the batch fills, run may return false, and is
-// called again in the next.
+// job is work for a controller.
 type job struct {
 	object.Ticket
-	run     func(*controller) (finished bool)
-	started bool
+	// run may return false if the batch fills, and is then called again in the next.
+	run func(*controller) (finished bool)
+	// background says that no user waits for it.
+	background bool
+	started    bool
 }
 
-// shardController is where a shard's controller works, when this member leads it.
+// controllers has a member's set controller for each shard. One runs while the member leads its shard.
+type controllers struct {
+	cluster *cluster.Cluster
+	shards  []*shardController
+	loads   cluster.Query[[]string, []int]
+}
+
+// shardController is the part of a controller that outlasts its failures.
 type shardController struct {
 	*controllers
 	group cluster.Group
@@ -51,29 +67,22 @@ type shardController struct {
 	inbox *object.Inbox[*job]
 }
 
-// controllers are a member's shards, one for each shard.
-type controllers struct {
-	cluster *cluster.Cluster
-	shards  []*shardController
-	loads   cluster.Query[[]string, []int]
-}
-
 func newControllers(c *cluster.Cluster, log *slog.Logger) *controllers {
 	all := &controllers{cluster: c, loads: cluster.NewQuery(c, "set.loads", countLeases)}
 	for _, group := range c.Shards() {
-		p := &shardController{controllers: all, group: group}
-		p.loop = object.NewController(c, group, log.With("controller", "sets", "group", group), p.start)
-		p.inbox = object.NewInbox[*job](p.loop, api.Errorf(api.ErrUnavailable, "%s cannot commit in time; nothing was changed, so try again", group))
-		all.shards = append(all.shards, p)
+		s := &shardController{controllers: all, group: group}
+		s.loop = object.NewController(c, group, "sets", log, s.start)
+		s.inbox = object.NewInbox[*job](s.loop.Wakeup, api.Errorf(api.ErrUnavailable, "%s cannot commit in time; nothing was changed, so try again", group))
+		all.shards = append(all.shards, s)
 	}
 	return all
 }
 
 // submit has the controller of a replica run a job, and waits for its batch to commit.
-func (all *controllers) submit(ctx context.Context, replica *shard.Shard, run func(*controller) (finished bool)) error {
-	for _, p := range all.shards {
-		if all.cluster.Replica(p.group) == replica {
-			return p.inbox.Submit(ctx, replica, &job{run: run})
+func (all *controllers) submit(ctx context.Context, replica *shard.Shard, j *job) error {
+	for _, s := range all.shards {
+		if all.cluster.Replica(s.group) == replica {
+			return s.inbox.Submit(ctx, replica, j)
 		}
 	}
 	return shard.ErrNotLeader
@@ -83,7 +92,7 @@ func (all *controllers) submit(ctx context.Context, replica *shard.Shard, run fu
 func ask[A any](ctx context.Context, all *controllers, replica *shard.Shard, do func(*controller) (A, error)) (none A, _ error) {
 	var answer A
 	var refusal error
-	if err := all.submit(ctx, replica, func(c *controller) bool { answer, refusal = do(c); return true }); err != nil {
+	if err := all.submit(ctx, replica, &job{run: func(c *controller) bool { answer, refusal = do(c); return true }}); err != nil {
 		return none, err
 	}
 	return answer, refusal
@@ -104,21 +113,26 @@ type controller struct {
 	replica  *shard.Shard
 	fence    raftfsm.Write
 	rung     *object.Signal
+	// session is nil until the scheduler has listed the shard.
+	session *scheduler.Session
 	// restore names the restore that made the shard, if one did.
 	restore string
 
 	sets map[string]*setState
+	// setsOn has the sets that have servers on each node.
+	setsOn map[string]map[*setState]struct{}
 	// jobs have been taken from the inbox, and are not finished.
 	jobs []*job
-	// needPass are the sets that need a pass.
-	needPass map[*setState]struct{}
+	// needPass are the sets that have changed since their last pass, in the order of their turns.
+	needPass []*setState
 	// lapsedClaims are the names of claim records that no longer hold.
 	lapsedClaims []string
+	lastClaim    time.Time
 	batch
 }
 
-func (p *shardController) start(ctx context.Context) (object.Pass, error) {
-	c := &controller{shardController: p, lifetime: ctx, replica: p.cluster.Replica(p.group), sets: map[string]*setState{}, needPass: map[*setState]struct{}{}}
+func (s *shardController) start(ctx context.Context) (object.Pass, error) {
+	c := &controller{shardController: s, lifetime: ctx, replica: s.cluster.Replica(s.group)}
 	if c.replica == nil {
 		return nil, shard.ErrNotLeader
 	}
@@ -136,26 +150,26 @@ func (p *shardController) start(ctx context.Context) (object.Pass, error) {
 	}
 	c.fence = raftfsm.Write{Record: fenceRecord, OnlyCheck: true}
 	c.fence.Version = results[0].Version
-	c.beginBatch()
 	c.load(c.replica.Local())
-	c.rung = p.loop.Follow(ctx, cluster.Subject{Groups: []cluster.Group{p.group}, Topic: raftfsm.RecordsTopic(raftfsm.RungKind, "")})
+	c.rung = s.loop.Follow(ctx, raftfsm.RecordsTopic(raftfsm.RungKind, ""))
 	return c.runBatch, nil
 }
 
 func (c *controller) load(view *raftfsm.View) {
+	c.sets, c.setsOn = map[string]*setState{}, map[string]map[*setState]struct{}{}
+	c.beginBatch()
 	for stored := range setKind.All(view) {
-		p := newSetState(stored.Value)
-		for s := range serverKind.Within(view, within(p.Name, ""), "", "") {
-			s.Value.unsynced = c.isUnsynced(s.Value)
-			p.replace(nil, s.Value)
+		set := newSetState(stored.Value)
+		for s := range serverKind.Within(view, within(set.Name, ""), "", "") {
+			c.replace(set, nil, s.Value)
 		}
-		c.sets[p.Name], c.needPass[p] = p, struct{}{}
-		c.hasChores = c.hasChores || len(p.unplaced)+len(p.unannounced) > 0
+		c.sets[set.Name] = set
+		c.queuePass(set)
 	}
 	for stored := range claimKind.All(view) {
-		set, id, _ := strings.Cut(stored.Name, "/")
-		if p, s := c.find(serverRef{set, stored.Value.Server}); s != nil && s.AllocatedAt == stored.Value.AllocatedAt {
-			p.remember(id, stored.Value)
+		name, id, _ := strings.Cut(stored.Name, "/")
+		if set, s := c.find(serverRef{name, stored.Value.Server}); s != nil && s.AllocatedAt == stored.Value.AllocatedAt {
+			set.remember(id, stored.Value)
 		} else {
 			c.lapsedClaims = append(c.lapsedClaims, stored.Name)
 		}
@@ -164,8 +178,8 @@ func (c *controller) load(view *raftfsm.View) {
 
 // find returns a server and its set, as far as they exist.
 func (c *controller) find(ref serverRef) (*setState, *server) {
-	if p := c.sets[ref.Set]; p != nil {
-		return p, p.servers[ref.Server]
+	if set := c.sets[ref.Set]; set != nil {
+		return set, set.servers[ref.Server]
 	}
 	return nil, nil
 }
@@ -174,62 +188,90 @@ func (c *controller) runBatch(ctx context.Context) (again bool, err error) {
 	if c.rung.Take() {
 		c.answerAlarms()
 	}
-	arrived, more := c.inbox.Take(batchJobs-len(c.jobs), func(*job) bool { return true })
+	arrived, more := c.inbox.Take(batchJobs - len(c.jobs))
 	c.jobs = append(c.jobs, arrived...)
-	finished := 0
-	for ; finished < len(c.jobs) && !c.full(); finished++ {
-		if c.jobs[finished].started = true; !c.jobs[finished].run(c) {
-			break
-		}
+	finished := c.runJobs(false)
+	share := batchBytes
+	if time.Since(c.lastClaim) < claimsPause {
+		share = yieldingBytes
 	}
-	c.budget = c.bytes + batchBytes
+	c.allow(share)
+	finished = append(finished, c.runJobs(true)...)
+	c.allow(share)
 	c.passAll()
+	c.allow(batchBytes)
 	c.dropLapsedClaims()
 
-	if err := c.commit(ctx, finished > 0); err != nil {
-		c.abandon(err)
+	if err := c.commit(ctx, len(finished) > 0); err != nil {
+		for _, j := range slices.Concat(finished, c.jobs) {
+			if j.started {
+				j.Finish(err)
+			} else {
+				j.Finish(shard.ErrNotLeader)
+			}
+		}
 		return false, err
 	}
-	for _, j := range c.jobs[:finished] {
+	for _, j := range finished {
 		j.Finish(nil)
 	}
-	c.jobs = slices.Delete(c.jobs, 0, finished)
 	return more || len(c.jobs)+len(c.needPass)+len(c.lapsedClaims) > 0, nil
 }
 
-// commit ends the batch. If it wrote nothing, but has answers that rest on the
-// controller's memory, it makes sure that no other controller has taken over.
-func (c *controller) commit(ctx context.Context, hasAnswers bool) error {
-	txn := c.endBatch()
-	if len(txn) == 1 {
-		if !hasAnswers {
-			return nil
+// runJobs runs the background jobs or the others, while the batch has room. It returns those that have finished.
+func (c *controller) runJobs(background bool) (finished []*job) {
+	c.jobs = slices.DeleteFunc(c.jobs, func(j *job) bool {
+		if j.background != background || c.full() {
+			return false
 		}
-		view, err := c.replica.Read(ctx)
-		if err == nil && view.Record(c.fence.Kind, c.fence.Name).Version != c.fence.Version {
-			err = shard.ErrNotLeader
+		j.started = true
+		done := j.run(c)
+		if done {
+			finished = append(finished, j)
 		}
+		return done
+	})
+	return finished
+}
+
+// commit ends the batch, and then tells the scheduler what follows from it.
+func (c *controller) commit(ctx context.Context, hasAnswers bool) (err error) {
+	ended := c.endBatch()
+	switch {
+	case len(ended.txn) > 1:
+		err = c.propose(ctx, ended.txn)
+	case hasAnswers:
+		err = c.checkFence(ctx) // the answers rest on memory, which holds only if no other controller has taken over
+	}
+	if err != nil {
 		return err
 	}
+	for _, stop := range ended.stops {
+		c.session.Stop(stop)
+	}
+	for set := range ended.wanting {
+		// A set that has gone must not withdraw the want of a later one of its name.
+		c.session.Want(cmp.Or(c.sets[set.Name], set).want())
+	}
+	return nil
+}
+
+func (c *controller) propose(ctx context.Context, txn raftfsm.Txn) error {
 	for {
 		results, err := c.replica.Propose(ctx, txn)
-		switch {
-		case errors.Is(err, shard.ErrOverloaded) && ctx.Err() == nil:
-			time.Sleep(overloadPause)
-		case err == nil && !results[0].Changed:
+		if err == nil && !results[0].Changed {
 			return shard.ErrNotLeader
-		default:
+		}
+		if !errors.Is(err, shard.ErrOverloaded) || !retry.Sleep(ctx, overloadPause) {
 			return err
 		}
 	}
 }
 
-func (c *controller) abandon(cause error) {
-	for _, j := range c.jobs {
-		if j.started {
-			j.Finish(cause)
-		} else {
-			j.Finish(shard.ErrNotLeader)
-		}
+func (c *controller) checkFence(ctx context.Context) error {
+	view, err := c.replica.Read(ctx)
+	if err == nil && view.Record(c.fence.Kind, c.fence.Name).Version != c.fence.Version {
+		return shard.ErrNotLeader
 	}
+	return err
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 )
@@ -29,8 +29,8 @@ type rig struct {
 }
 
 func newController() *controller {
-	c := &controller{fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}, sets: map[string]*setState{}, needPass: map[*setState]struct{}{}}
-	c.beginBatch()
+	c := &controller{fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}}
+	c.load(new(raftfsm.View))
 	return c
 }
 
@@ -61,7 +61,7 @@ func (r *rig) add(node string, state api.ServerState, edits ...func(*server)) *s
 	s := newServer(&r.set.Set, fmt.Sprintf("s%02d", r.added), epoch.Add(time.Duration(r.added)*time.Second))
 	r.added++
 	if s.State, s.Node = state, node; node != "" {
-		s.Lease = placement.LeaseRef{Node: node, ID: api.ServerLeaseID(s.Set, s.Name), Serial: uint64(r.added)}
+		s.Lease = scheduler.LeaseRef{Node: node, ID: api.ServerLeaseID(s.Set, s.Name), Serial: uint64(r.added)}
 	}
 	for _, edit := range edits {
 		edit(&s)
@@ -103,7 +103,7 @@ func withList(key string, length, capacity int64) func(*server) {
 	return func(s *server) {
 		list := api.ValueList{Capacity: capacity}
 		for i := range length {
-			list.Values = append(list.Values, fmt.Sprint("p", i))
+			list.Values = append(list.Values, fmt.Sprint("set", i))
 		}
 		s.Lists[key] = list
 	}
@@ -131,7 +131,7 @@ func (r *rig) onePass() (added int, stopped []string) {
 func (r *rig) flush() int {
 	r.t.Helper()
 	r.dropLapsedClaims()
-	txn := r.endBatch()
+	txn := r.endBatch().txn
 	if result := r.log.Execute(epoch, txn)[0]; !result.Changed {
 		r.t.Fatalf("the batch failed: %v", result.Err())
 	}
@@ -177,4 +177,10 @@ func namesOf(servers []*server) (names []string) {
 		names = append(names, s.Name)
 	}
 	return names
+}
+
+func (r *rig) drop(lease scheduler.LeaseRef) { r.handle(scheduler.Event{Lease: lease}) }
+
+func (r *rig) setNode(node string, ready bool) {
+	r.handle(scheduler.Event{Node: &scheduler.Node{Standing: api.Standing{Node: node, Ready: ready}}})
 }

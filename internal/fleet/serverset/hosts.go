@@ -1,6 +1,8 @@
 package serverset
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -8,96 +10,138 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// claimable are the states that a selector can ask for.
-var claimable = [...]api.ServerState{api.ServerReady, api.ServerAllocated}
+// A set's servers are kept in three lists: those that a claim may take in each
+// of the claimable states, in claim order, and all of them in scale-down order.
+const (
+	readyList = iota
+	allocatedList
+	scaleDownList
+	lists // how many there are
+)
 
-// host is a set's servers on one node.
+// claimable are the states that a selector can ask for, each at the number of its list.
+var claimable = []api.ServerState{api.ServerReady, api.ServerAllocated}
+
+// host is a set's servers on one node, or those without a node.
 type host struct {
-	servers names
-	// offered has those that a claim may take, for each claimable state, byPriority.
-	offered [len(claimable)][]*server
+	lists [lists]*btree.BTreeG[*server]
+	// load is the number of leases that the node had when the present scale-down began.
+	load int
 }
 
 func (h *host) option(s *server) option {
-	return option{server: s, ready: len(h.offered[0]), allocated: len(h.offered[1])}
+	return option{server: s, ready: h.lists[readyList].Len(), allocated: h.lists[allocatedList].Len(), load: h.load}
 }
 
-// hosts finds the server for a claim without a look at the others.
+// hosts finds the next server to claim or to stop without a look at the others.
+// Both orders depend on counts for each node. So each host keeps its own servers
+// in order, and only the first of each host moves when such a count changes.
 type hosts struct {
 	byNode map[string]*host
-	order  func(a, b option) int
-	// best has the first option of each host, for each claimable state.
-	best [len(claimable)]*btree.BTreeG[option]
+	orders [lists]func(a, b option) int
+	firsts [lists]*btree.BTreeG[option]
 }
 
-func newHosts(scheduling api.Scheduling) hosts {
-	order := claimOrder(scheduling)
-	all := hosts{byNode: map[string]*host{}, order: order}
-	for i := range all.best {
-		all.best[i] = btree.NewBTreeGOptions(func(a, b option) bool { return order(a, b) < 0 }, btree.Options{NoLocks: true})
+func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
+}
+
+func newHosts(scheduling api.Scheduling) *hosts {
+	all := &hosts{byNode: map[string]*host{}}
+	all.orders = [lists]func(a, b option) int{claimOrder(scheduling), claimOrder(scheduling), scaleDownOrder(scheduling)}
+	for list, order := range all.orders {
+		all.firsts[list] = newTree(order)
 	}
 	return all
 }
 
-// replace takes out before and puts in after. Either may be nil, or have no node.
-func (all *hosts) replace(before, after *server) {
-	var h *host
-	for _, s := range [...]*server{before, after} {
-		if s == nil || s.Node == "" {
-			continue
-		}
-		if h == nil { // a server never leaves a real node for another
-			if h = all.byNode[s.Node]; h == nil {
-				h = &host{servers: names{}}
-				all.byNode[s.Node] = h
-			}
-			all.eachFirst(h, (*btree.BTreeG[option]).Delete)
-		}
-		h.include(s, s == after)
-	}
+// change changes the host of a node, and keeps its firsts in order.
+func (all *hosts) change(node string, do func(*host)) {
+	h := all.byNode[node]
 	if h == nil {
-		return
+		h = new(host)
+		for list, order := range all.orders {
+			h.lists[list] = newTree(func(a, b *server) int { return order(option{server: a}, option{server: b}) })
+		}
+		all.byNode[node] = h
 	}
-	if all.eachFirst(h, (*btree.BTreeG[option]).Set); len(h.servers) == 0 {
-		delete(all.byNode, before.Node)
-	}
-}
-
-func (h *host) include(s *server, present bool) {
-	h.servers.include(s.Name, present)
-	state := slices.Index(claimable[:], s.State)
-	if state < 0 || s.Stranded || s.unsynced {
-		return
-	}
-	if place, _ := slices.BinarySearchFunc(h.offered[state], s, byPriority); present {
-		h.offered[state] = slices.Insert(h.offered[state], place, s)
-	} else {
-		h.offered[state] = slices.Delete(h.offered[state], place, place+1)
-	}
-}
-
-func (all *hosts) eachFirst(h *host, do func(*btree.BTreeG[option], option) (option, bool)) {
-	for state, offered := range h.offered {
-		if len(offered) > 0 {
-			do(all.best[state], h.option(offered[0]))
+	eachFirst := func(do func(*btree.BTreeG[option], option) (option, bool)) {
+		for list, servers := range h.lists {
+			if first, exists := servers.Min(); exists {
+				do(all.firsts[list], h.option(first))
+			}
 		}
 	}
+	eachFirst((*btree.BTreeG[option]).Delete)
+	do(h)
+	eachFirst((*btree.BTreeG[option]).Set)
+	if h.lists[scaleDownList].Len() == 0 {
+		delete(all.byNode, node)
+	}
+}
+
+// replace takes out before and puts in after. Either may be nil.
+func (all *hosts) replace(before, after *server) {
+	if before != nil && after != nil && before.Node != after.Node {
+		all.replace(before, nil)
+		before = nil
+	}
+	all.change(cmp.Or(before, after).Node, func(h *host) {
+		h.eachList(before, (*btree.BTreeG[*server]).Delete)
+		h.eachList(after, (*btree.BTreeG[*server]).Set)
+	})
+}
+
+func (h *host) eachList(s *server, do func(*btree.BTreeG[*server], *server) (*server, bool)) {
+	if s == nil {
+		return
+	}
+	do(h.lists[scaleDownList], s)
+	if list := slices.Index(claimable, s.State); list >= 0 && !s.Stranded && !s.unsynced {
+		do(h.lists[list], s)
+	}
+}
+
+func (all *hosts) setLoads(loads nodeLoads) {
+	for node, h := range all.byNode {
+		if h.load != loads[node] {
+			all.change(node, func(h *host) { h.load = loads[node] })
+		}
+	}
+}
+
+// serversOn yields the servers on a node, or with "" those without one, in scale-down order.
+func (all *hosts) serversOn(node string) iter.Seq[*server] {
+	if h := all.byNode[node]; h != nil {
+		return h.lists[scaleDownList].Scan
+	}
+	return slices.Values([]*server{})
+}
+
+func (all *hosts) nextToStop() *server {
+	first, _ := all.firsts[scaleDownList].Min()
+	return first.server
 }
 
 // choose returns the best server that matches, or nil.
 func (all *hosts) choose(selector *api.Selector) *server {
 	var chosen option
-	state := slices.Index(claimable[:], selector.GameServerState)
-	for first := range all.best[state].Scan {
+	list := slices.Index(claimable, selector.GameServerState)
+	order := all.orders[list]
+	for first := range all.firsts[list].Scan {
 		// No host has better than its first, and the hosts come in that order.
-		if chosen.server != nil && all.order(chosen, first) < 0 {
+		if chosen.server != nil && order(chosen, first) < 0 {
 			break
 		}
 		h := all.byNode[first.Node]
-		if i := slices.IndexFunc(h.offered[state], func(s *server) bool { return selector.Matches(&s.Server) }); i >= 0 {
-			if match := h.option(h.offered[state][i]); chosen.server == nil || all.order(match, chosen) < 0 {
+		for s := range h.lists[list].Scan {
+			if !selector.Matches(&s.Server) {
+				continue
+			}
+			if match := h.option(s); chosen.server == nil || order(match, chosen) < 0 {
 				chosen = match
 			}
+			break
 		}
 	}
 	return chosen.server

@@ -34,43 +34,31 @@ func rankOf(s *api.Server, priorities []api.Priority) []int64 {
 	return rank
 }
 
-func byPriority(a, b *server) int {
-	if order := slices.Compare(a.rank, b.rank); order != 0 {
-		return order
-	}
-	return cmp.Compare(a.Name, b.Name)
-}
-
 // nodeLoads has the number of leases on nodes, whoever holds them.
 type nodeLoads map[string]int
 
-// sortForScaleDown puts first the servers to stop first. Only Packed needs loads.
-func sortForScaleDown(servers []*server, scheduling api.Scheduling, loads nodeLoads) {
-	slices.SortFunc(servers, func(a, b *server) int {
-		switch {
-		case scheduling == api.Distributed:
-			return cmp.Or(slices.Compare(a.rank, b.rank), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name))
-		case a.Node != b.Node:
-			// No node has no load, and the least name.
-			return cmp.Or(cmp.Compare(loads[a.Node], loads[b.Node]), cmp.Compare(a.Node, b.Node))
-		case a.State.Serving() == b.State.Serving():
-			return byPriority(a, b)
-		case a.State.Serving():
-			return 1
-		default:
-			return -1
-		}
-	})
-}
-
-// option is a server that a claim could take, with the numbers of its set's
-// Allocated and Ready servers on the same node.
+// option is a server with what the orders need to know of its node: the numbers
+// of its set's Allocated and Ready servers there, and the node's load.
 type option struct {
 	*server
-	allocated, ready int
+	allocated, ready, load int
 }
 
-// claimOrder puts first the option to take first. On one node it is byPriority.
+// scaleDownOrder puts first the server to stop first.
+func scaleDownOrder(scheduling api.Scheduling) func(a, b option) int {
+	return func(a, b option) int {
+		switch {
+		case a.role != b.role:
+			return cmp.Compare(a.role, b.role)
+		case scheduling == api.Distributed:
+			return cmp.Or(slices.Compare(a.rank, b.rank), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name))
+		default:
+			return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.Node, b.Node), slices.Compare(a.rank, b.rank), cmp.Compare(a.Name, b.Name))
+		}
+	}
+}
+
+// claimOrder puts first the server to take first.
 func claimOrder(scheduling api.Scheduling) func(a, b option) int {
 	return func(a, b option) int {
 		var order int

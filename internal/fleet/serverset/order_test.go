@@ -17,12 +17,12 @@ func TestScaleDownOrder(t *testing.T) {
 	const rooms, guests = `{"type":"Counter","key":"rooms"}`, `{"type":"List","key":"guests","order":"Descending"}`
 	loads := nodeLoads{"a": 9, "b": 2, "c": 2}
 	for fields, want := range map[string]string{
-		`"scheduling":"Packed"`:                                                  "s07 s05 s02 s03 s04 s06 s01 s00",
-		`"scheduling":"Packed","priorities":[` + rooms + `]`:                     "s07 s05 s03 s04 s06 s02 s01 s00",
-		`"scheduling":"Packed","priorities":[` + rooms + `,` + guests + `]`:      "s07 s05 s04 s03 s06 s02 s01 s00",
-		`"scheduling":"Distributed"`:                                             "s06 s00 s01 s02 s03 s04 s05 s07",
-		`"scheduling":"Distributed","priorities":[` + rooms + `]`:                "s00 s03 s04 s06 s01 s02 s05 s07",
-		`"scheduling":"Distributed","priorities":[` + guests + `,` + rooms + `]`: "s04 s03 s00 s06 s01 s02 s05 s07",
+		`"scheduling":"Packed"`:                                                  "s07 s05 s01 s02 s03 s04 s06 s00",
+		`"scheduling":"Packed","priorities":[` + rooms + `]`:                     "s07 s05 s01 s03 s04 s06 s02 s00",
+		`"scheduling":"Packed","priorities":[` + rooms + `,` + guests + `]`:      "s07 s05 s01 s04 s03 s06 s02 s00",
+		`"scheduling":"Distributed"`:                                             "s07 s01 s05 s06 s00 s02 s03 s04",
+		`"scheduling":"Distributed","priorities":[` + rooms + `]`:                "s07 s01 s05 s00 s03 s04 s06 s02",
+		`"scheduling":"Distributed","priorities":[` + guests + `,` + rooms + `]`: "s07 s01 s05 s04 s03 s00 s06 s02",
 	} {
 		r := newRig(t, fields)
 		r.add("a", api.ServerReady, withCounter("rooms", 10, 10))
@@ -34,8 +34,11 @@ func TestScaleDownOrder(t *testing.T) {
 		r.add("b", api.ServerReady, withCounter("rooms", 0, 5), func(s *server) { s.CreatedAt = epoch.AddDate(-1, 0, 0) })
 		r.add("", api.ServerPending)
 
-		servers := r.set.withRole(inFlight, ready)
-		sortForScaleDown(servers, r.set.Scheduling, loads)
+		r.set.hosts.setLoads(loads)
+		var servers []*server
+		for range r.added {
+			servers = append(servers, r.shutDown(r.set, *r.set.hosts.nextToStop()))
+		}
 		portdtest.Equal(t, fields, strings.Join(namesOf(servers), " "), want)
 	}
 }
@@ -60,9 +63,9 @@ func TestClaimOrder(t *testing.T) {
 }
 
 // naiveChoice looks at every server, and shares no ordering with the controller.
-func naiveChoice(p *setState, selector *api.Selector) (name string) {
+func naiveChoice(set *setState, selector *api.Selector) (name string) {
 	onNode := func(node string, state api.ServerState) (count int64) {
-		for _, s := range p.servers {
+		for _, s := range set.servers {
 			if s.Node == node && s.State == state && !s.Stranded {
 				count++
 			}
@@ -71,7 +74,7 @@ func naiveChoice(p *setState, selector *api.Selector) (name string) {
 	}
 	keyOf := func(s *server) []int64 {
 		var key []int64
-		for _, priority := range p.Priorities {
+		for _, priority := range set.Priorities {
 			switch counter, present := s.Counters[priority.Key]; {
 			case !present:
 				key = append(key, 1, 0)
@@ -82,12 +85,12 @@ func naiveChoice(p *setState, selector *api.Selector) (name string) {
 			}
 		}
 		allocated, ready := onNode(s.Node, api.ServerAllocated), onNode(s.Node, api.ServerReady)
-		if p.Scheduling == api.Packed {
+		if set.Scheduling == api.Packed {
 			return append([]int64{-allocated, -ready}, key...)
 		}
 		return append(key, allocated, -ready)
 	}
-	matches := slices.DeleteFunc(slices.Collect(maps.Values(p.servers)), func(s *server) bool { return s.Stranded || !selector.Matches(&s.Server) })
+	matches := slices.DeleteFunc(slices.Collect(maps.Values(set.servers)), func(s *server) bool { return s.Stranded || !selector.Matches(&s.Server) })
 	if len(matches) == 0 {
 		return ""
 	}
@@ -122,7 +125,7 @@ func TestChoiceAgreesWithALookAtEveryServer(t *testing.T) {
 				case dice < 4:
 					r.drop(s.Lease)
 				case dice < 6:
-					r.learn(standingOf(s.Node, random.IntN(3) > 0))
+					r.setNode(s.Node, random.IntN(3) > 0)
 				case s.State.Serving():
 					r.report(name, fmt.Sprintf(`{"ifVersion":%q,"state":%q,"labels":{"mode":%q},"counters":{%q:{"capacity":3,"count":%d}}}`,
 						s.Version, oneOf("Ready", "Ready", "Ready", "Allocated", "Allocated", "Reserved", "Unhealthy"), oneOf("duel", "team"), oneOf("x", "y"), random.IntN(4)))

@@ -10,7 +10,8 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -18,44 +19,52 @@ import (
 // A pass that does anything changes its set, so another follows. One that the
 // limits hold back entirely can gain nothing before the next change.
 func (c *controller) passAll() {
-	for _, p := range slices.Collect(maps.Keys(c.needPass)) {
+	for range len(c.needPass) {
 		if c.full() {
 			return
 		}
-		delete(c.needPass, p)
-		c.pass(p)
+		set := c.needPass[0]
+		c.needPass, set.needsPass = c.needPass[1:], false
+		c.pass(set)
 	}
 }
 
-func (c *controller) pass(p *setState) {
-	if p.Deleting && len(p.servers) == 0 {
-		delete(c.sets, p.Name)
-		delete(c.changed, p)
-		c.write(setKind.Remove(object.Stored[setRecord]{Name: p.Name}))
+func (c *controller) queuePass(set *setState) {
+	if !set.needsPass {
+		c.needPass, set.needsPass = append(c.needPass, set), true
+	}
+}
+
+func (c *controller) pass(set *setState) {
+	if set.Deleting && len(set.servers) == 0 {
+		delete(c.sets, set.Name)
+		delete(c.changed, set)
+		c.write(setKind.Remove(object.Stored[setRecord]{Name: set.Name}))
 		return
 	}
-	d := plan(p.count, p.wanted(), p.Limits)
-	if d.stopCandidates == 0 && !d.partial {
-		p.loads = nil
+	d := plan(set.count, &set.setRecord)
+	switch {
+	case d.stopCandidates == 0 && !d.partial:
+		set.hasLoads = false
+	case d.stopCandidates > 0 && d.stopCandidates < set.count.candidates() && set.needsLoads() && !set.hasLoads:
+		d.stopCandidates = 0 // until their order is known
+		c.fetchLoads(set)
 	}
 
 	stopped, added := 0, 0
-	for _, s := range c.victims(p, d) {
-		if !c.full() {
-			c.shutDown(p, *s)
-			stopped++
-		}
+	for ; stopped < d.stopDoomed+d.stopCandidates && !c.full(); stopped++ {
+		c.shutDown(set, *set.hosts.nextToStop())
 	}
 	for now := time.Now(); added < d.add && !c.full(); added++ {
-		s := newServer(&p.Set, newServerName(p.Name), now)
+		s := newServer(&set.Set, newServerName(set.Name), now)
 		s.Restore = c.restore
-		c.save(p, s)
+		c.save(set, s)
 	}
 	if stopped > 0 {
-		c.note(p, api.Normal, "SuccessfulDelete", "stopped "+countServers(stopped))
+		c.note(set, api.Normal, "SuccessfulDelete", "stopped "+countServers(stopped))
 	}
 	if added > 0 {
-		c.note(p, api.Normal, "SuccessfulCreate", "created "+countServers(added))
+		c.note(set, api.Normal, "SuccessfulCreate", "created "+countServers(added))
 	}
 }
 
@@ -66,57 +75,39 @@ func countServers(n int) string {
 	return fmt.Sprintf("%d servers", n)
 }
 
-// victims returns the servers that a decision stops. It puts off the candidates
-// while it does not know their order.
-func (c *controller) victims(p *setState, d decision) (victims []*server) {
-	for _, name := range p.doomed.appendSome(nil, d.stopDoomed) {
-		victims = append(victims, p.servers[name])
+// needsLoads reports whether the scale-down order depends on the loads of nodes.
+func (set *setState) needsLoads() bool {
+	nodes := len(set.hosts.byNode)
+	if set.hosts.byNode[""] != nil {
+		nodes--
 	}
-	if d.stopCandidates == 0 {
-		return victims
-	}
-	if p.needsLoads() && d.stopCandidates < p.count.candidates() && !p.hasLoads() {
-		c.fetchLoads(p)
-		return victims
-	}
-	candidates := p.withRole(inFlight, ready)
-	sortForScaleDown(candidates, p.Scheduling, p.loads)
-	return append(victims, candidates[:d.stopCandidates]...)
+	return set.Scheduling == api.Packed && nodes > 1
 }
 
-func (p *setState) needsLoads() bool { return p.Scheduling == api.Packed && len(p.hosts.byNode) > 1 }
-
-func (p *setState) hasLoads() bool {
-	for node := range p.hosts.byNode {
-		if _, known := p.loads[node]; !known {
-			return false
-		}
-	}
-	return true
+func (set *setState) nodes() []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(set.hosts.byNode)), func(node string) bool { return node == "" })
 }
-
-func (p *setState) nodes() []string { return slices.Collect(maps.Keys(p.hosts.byNode)) }
 
 // fetchLoads asks the other shards beside the batches, so that no claim waits for them.
-func (c *controller) fetchLoads(p *setState) {
-	if p.counting {
+func (c *controller) fetchLoads(set *setState) {
+	if set.fetchingLoads {
 		return
 	}
-	p.counting = true
-	go func(name string, nodes []string) {
-		for ; c.lifetime.Err() == nil; time.Sleep(overloadPause) {
-			loads, err := c.loadsOf(c.lifetime, nodes)
-			deliver := func(present *controller) bool {
-				if present.sets[name] == p {
-					p.loads, p.counting, present.needPass[p] = loads, false, struct{}{}
-				}
-				return true
+	set.fetchingLoads = true
+	go func(nodes []string) {
+		loads := c.loadsOf(c.lifetime, nodes)
+		deliver := func(present *controller) bool {
+			if present.sets[set.Name] == set {
+				set.hosts.setLoads(loads)
+				set.hasLoads, set.fetchingLoads = true, false
+				present.queuePass(set)
 			}
-			if err == nil && c.submit(c.lifetime, c.replica, deliver) == nil {
-				return
-			}
+			return true
 		}
-	}(p.Name, p.nodes())
+		for c.submit(c.lifetime, c.replica, &job{run: deliver}) != nil && retry.Sleep(c.lifetime, overloadPause) {
+			continue
+		}
+	}(set.nodes())
 }
 
 func countLeases(view *raftfsm.View, nodes []string) []int {
@@ -127,13 +118,14 @@ func countLeases(view *raftfsm.View, nodes []string) []int {
 	return counts
 }
 
-func (all *controllers) loadsOf(ctx context.Context, nodes []string) (nodeLoads, error) {
-	ctx, cancel := context.WithTimeout(ctx, placement.StepTimeout)
+// loadsOf counts the nodes of a shard that does not answer as empty, so that a scale-down does not wait for it.
+func (all *controllers) loadsOf(ctx context.Context, nodes []string) nodeLoads {
+	ctx, cancel := context.WithTimeout(ctx, scheduler.CallTimeout/2)
 	defer cancel()
-	counts, err := cluster.Scatter(ctx, nodes, all.cluster.ShardOf, all.loads.Ask)
+	counts, _ := cluster.Scatter(ctx, nodes, all.cluster.ShardOf, all.loads.Ask)
 	loads := make(nodeLoads, len(nodes))
 	for i, node := range nodes {
 		loads[node] = counts[i]
 	}
-	return loads, err
+	return loads
 }

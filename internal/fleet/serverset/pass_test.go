@@ -42,7 +42,7 @@ func TestOnePass(t *testing.T) {
 			r := newRig(t, fmt.Sprintf(`"replicas":%d,%s`, row.replicas, row.limits))
 			r.addAll(row.servers)
 			r.flush()
-			portdtest.Equal(t, "partial", plan(r.set.count, r.set.wanted(), r.set.Limits).partial, row.partial)
+			portdtest.Equal(t, "partial", plan(r.set.count, &r.set.setRecord).partial, row.partial)
 
 			protectedBefore := namesOf(r.set.withRole(protected, protected))
 			added, stopped := r.onePass()
@@ -93,7 +93,7 @@ func TestADeletedSetGoesWithItsLastServer(t *testing.T) {
 	_, stopped = r.onePass()
 	portdtest.Equal(t, "stopped by force", stopped, []string{"s01", "s02"})
 
-	for _, s := range r.set.withRole(ignored, ready) {
+	for _, s := range r.set.withRole(doomed, ignored) {
 		r.pass(r.set)
 		portdtest.Equal(t, "sets while a server is left", len(r.sets), 1)
 		r.drop(s.Lease)

@@ -11,39 +11,46 @@ import (
 // keeps a command that cannot start from churning.
 const errorGrace = 30 * time.Second
 
-// role is what a server is to a pass. The ready and those in flight are the
-// candidates for scale-down.
+// role is what a server is to a pass. The roles are in scale-down order.
 type role int
 
 const (
-	ignored role = iota
-	protected
-	doomed
-	inFlight
+	doomed role = iota
+	// These are the candidates for scale-down. All but the ready are in flight.
+	unplaced
+	virtual
+	starting
 	ready
+
+	protected
+	ignored
 	roles // how many there are
 )
 
-func roleOf(s *server, set *setRecord) role {
+func roleOf(s *server, selector api.Labels) role {
 	switch {
 	case s.State == api.ServerShutdown:
 		return ignored
-	case (s.State.Protected() || s.unsynced) && !set.Forced:
+	case s.State.Protected(), s.unsynced:
 		return protected
-	case s.State == api.ServerUnhealthy, s.Overdue, s.Stranded, set.Forced,
-		s.isVirtual() && !maps.Equal(s.Awaits, set.NodeSelector):
+	case s.State == api.ServerUnhealthy, s.Overdue, s.Stranded, s.isVirtual() && !maps.Equal(s.Awaits, selector):
 		return doomed
 	case s.State == api.ServerReady:
 		return ready
+	case !s.hasLease():
+		return unplaced
+	case s.isVirtual():
+		return virtual
 	default:
-		return inFlight
+		return starting
 	}
 }
 
 // roleCounts counts a set's servers by role.
 type roleCounts [roles]int
 
-func (h roleCounts) candidates() int { return h[inFlight] + h[ready] }
+func (c roleCounts) inFlight() int   { return c[unplaced] + c[virtual] + c[starting] }
+func (c roleCounts) candidates() int { return c.inFlight() + c[ready] }
 
 // decision is what one pass does to a set.
 type decision struct {
@@ -52,10 +59,14 @@ type decision struct {
 	partial bool
 }
 
-func plan(count roleCounts, replicas int, limits api.SetLimits) (d decision) {
+func plan(count roleCounts, set *setRecord) (d decision) {
+	if set.Forced {
+		count = roleCounts{doomed: count[doomed] + count.candidates() + count[protected]}
+	}
+	replicas, limits := set.wanted(), set.Limits
 	up := count[protected] + count.candidates()
 	need := max(0, replicas-up)
-	d.add = max(0, min(need, limits.MaxCreate, limits.MaxInFlight-count[inFlight]))
+	d.add = max(0, min(need, limits.MaxCreate, limits.MaxInFlight-count.inFlight()))
 
 	surplus := min(count.candidates(), max(0, up-replicas))
 	unwanted := max(count[doomed], surplus)

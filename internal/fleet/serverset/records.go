@@ -8,7 +8,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -53,7 +53,7 @@ func (r *setRecord) wanted() int {
 type server struct {
 	api.Server
 	// Lease is zero until it has one. On a virtual node, Server.Node is empty.
-	Lease placement.LeaseRef `json:"lease,omitzero"`
+	Lease scheduler.LeaseRef `json:"lease,omitzero"`
 	// Awaits is the selector of its virtual node.
 	Awaits api.Labels `json:"awaits,omitempty"`
 	// Stranded says that its node is draining or not ready.
@@ -67,6 +67,7 @@ type server struct {
 
 	// unsynced says that it is from a backup, and its node has not synced since.
 	unsynced bool
+	role     role
 	// rank is its place under each of the set's priorities.
 	rank []int64
 }
@@ -77,11 +78,10 @@ func (s *server) isVirtual() bool { return s.hasLease() && s.Node == "" }
 
 // stopping returns the command that tells a Shutdown server's agent.
 func (s *server) stopping(set *api.Set) raftfsm.Stop {
-	stop := raftfsm.Stop{Node: s.Lease.Node, ID: s.Lease.ID, Serial: s.Lease.Serial}
-	if !s.isVirtual() {
-		stop.Grace = time.Duration(*set.StopGrace)
+	if s.isVirtual() {
+		return s.Lease.Stop(0)
 	}
-	return stop
+	return s.Lease.Stop(time.Duration(*set.StopGrace))
 }
 
 // claim remembers what a claim's id got. It holds while the server has the same AllocatedAt.

@@ -2,6 +2,7 @@ package serverset
 
 import (
 	"context"
+	"slices"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
@@ -28,28 +29,32 @@ func (s *Sets) Census(ctx context.Context, request CensusRequest) (Census, error
 }
 
 func (all *controllers) census(ctx context.Context, replica *shard.Shard, request CensusRequest) (Census, error) {
-	type roll struct {
+	type copied struct {
 		set     api.Set
 		servers []*server
 		nodes   []string
 	}
-	r, err := ask(ctx, all, replica, func(c *controller) (r roll, _ error) {
+	r, err := ask(ctx, all, replica, func(c *controller) (r copied, _ error) {
 		p := c.sets[request.Set]
 		if p == nil {
 			return r, noSuchSet(request.Set)
 		}
-		if r.set = p.answer(); len(request.Keys) > 0 {
-			if r.servers = p.withRole(doomed, ready); p.needsLoads() {
-				r.nodes = p.nodes()
-			}
+		r.set = p.answer()
+		if len(request.Keys) > 0 {
+			r.servers = p.withRole(doomed, ready)
+		}
+		if len(r.servers) > 0 && p.needsLoads() {
+			r.nodes = p.nodes()
 		}
 		return r, nil
 	})
 	if err != nil {
 		return Census{}, err
 	}
-	loads, err := all.loadsOf(ctx, r.nodes)
-	sortForScaleDown(r.servers, r.set.Scheduling, loads)
+	loads, order := all.loadsOf(ctx, r.nodes), scaleDownOrder(r.set.Scheduling)
+	slices.SortFunc(r.servers, func(a, b *server) int {
+		return order(option{server: a, load: loads[a.Node]}, option{server: b, load: loads[b.Node]})
+	})
 
 	census := Census{Set: r.set}
 	for _, key := range request.Keys {
@@ -59,7 +64,7 @@ func (all *controllers) census(ctx context.Context, replica *shard.Shard, reques
 		}
 		census.Candidates = append(census.Candidates, values)
 	}
-	return census, err
+	return census, nil
 }
 
 // ScaleRequest is an autoscaler's decision.

@@ -94,43 +94,43 @@ func (s *Sets) Change(ctx context.Context, set, name string, change *api.ServerC
 	}
 	answer, err := runAt(ctx, s, set, s.change, changeRequest{serverRef{set, name}, change})
 	if stop := answer.Stop; stop != nil {
-		// So that the lease shows it by the time of the answer. The supplier makes up for a failure.
+		// So that the lease shows it by the time of the answer. The scheduler makes up for a failure.
 		_, _ = s.cluster.Propose(ctx, s.cluster.ShardOf(stop.Node), *stop)
 	}
 	return answer.Server, err
 }
 
 func (c *controller) change(request changeRequest) (answer changeAnswer, err error) {
-	p, s := c.find(request.serverRef)
+	set, s := c.find(request.serverRef)
 	if s == nil {
 		return answer, noSuchServer(request.serverRef)
 	}
 	if err := checkChange(&s.Server, request.Change); err != nil {
 		return answer, err
 	}
-	if s, err = c.apply(p, s, request.Change); err != nil {
+	if s, err = c.apply(set, s, request.Change); err != nil {
 		return answer, err
 	}
 	if answer.Server = s.Server; s.State == api.ServerShutdown && s.hasLease() {
-		answer.Stop = new(s.stopping(&p.Set))
+		answer.Stop = new(s.stopping(&set.Set))
 	}
 	return answer, nil
 }
 
 // apply makes a change that the server's state allows, and writes nothing for a repeat.
-func (c *controller) apply(p *setState, s *server, change *api.ServerChange) (*server, error) {
-	next, err := p.edited(s, change)
+func (c *controller) apply(set *setState, s *server, change *api.ServerChange) (*server, error) {
+	next, err := set.edited(s, change)
 	if err != nil {
 		return nil, err
 	}
 	switch next.State = cmp.Or(change.State, s.State); {
 	case change.State == api.ServerReserved:
-		return c.saveWithAlarm(p, next, new(time.Duration(change.ReserveFor))), nil
+		return c.saveWithAlarm(set, next, new(time.Duration(change.ReserveFor))), nil
 	case next.State == s.State && reflect.DeepEqual(next.Server, s.Server):
 		return s, nil
 	case next.State == api.ServerShutdown:
-		return c.shutDown(p, next), nil
+		return c.shutDown(set, next), nil
 	default:
-		return c.save(p, next), nil
+		return c.save(set, next), nil
 	}
 }

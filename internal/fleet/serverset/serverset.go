@@ -1,10 +1,9 @@
 // Package serverset keeps sets of warm servers, and hands them out to claims.
 //
 // A set and its servers are records on the shard of the set's name; a server's
-// lease is on the shard of its node. Two controllers share the work. The controller,
-// at each shard's leader, orders every change to that shard's sets and never
-// waits for another shard: see controller.go. The supplier, at the meta group's
-// leader, does all that needs other shards, and tells the controllers: see supplier.go.
+// lease is on the shard of its node. A set controller, at each shard's leader,
+// makes every change to that shard's sets and never waits for another shard: see
+// controller.go. It gets its servers' leases from the scheduler: see leases.go.
 package serverset
 
 import (
@@ -18,7 +17,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 )
 
 // Sets reads and changes sets and their servers, through any member. Names
@@ -27,7 +26,8 @@ type Sets struct {
 	cluster     *cluster.Cluster
 	store       *object.Store[setRecord]
 	controllers *controllers
-	supplier    *supplier
+	relay       *relay
+	log         *slog.Logger
 
 	put      cluster.Task[putRequest, api.Set]
 	delete   cluster.Task[deleteRequest, api.DeleteResponse]
@@ -41,6 +41,7 @@ type Sets struct {
 	claimAny cluster.Task[*api.ClaimRequest, *api.Server]
 
 	unsyncedNodes cluster.Task[string, []string]
+	needSync      cluster.Query[[]string, []bool]
 
 	// repeats joins the copies of one claim on several sets.
 	repeats singleflight.Group
@@ -48,13 +49,16 @@ type Sets struct {
 }
 
 // New returns the sets of a cluster. They change only while its members call [Sets.Run].
-func New(c *cluster.Cluster, broker *placement.Broker, log *slog.Logger) *Sets {
+func New(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *Sets {
 	all := newControllers(c, log)
+	leases.Register(api.SetPrefix, all)
 	s := &Sets{
 		cluster:     c,
 		store:       object.NewShardedStore(c, setKind),
 		controllers: all,
-		supplier:    newSupplier(all, broker, log),
+		relay:       newRelay(all),
+		log:         log,
+		needSync:    cluster.NewQuery(c, "set.needSync", needSync),
 		put:         newJob(all, "set.put", (*controller).put),
 		delete:      newJob(all, "set.delete", (*controller).delete),
 		deleteIf:    newJob(all, "set.deleteIf", (*controller).delete),
@@ -71,14 +75,13 @@ func New(c *cluster.Cluster, broker *placement.Broker, log *slog.Logger) *Sets {
 	return s
 }
 
-// Run is the controller of each shard that this member leads, and the supplier while
-// it leads the meta group, until ctx ends.
+// Run runs the set controller of each shard that this member leads, until ctx ends.
 func (s *Sets) Run(ctx context.Context) error {
 	var controllers errgroup.Group
-	controllers.Go(func() error { return s.supplier.loop.Run(ctx) })
-	for _, shardController := range s.controllers.shards {
-		controllers.Go(func() error { return shardController.loop.Run(ctx) })
+	for _, shard := range s.controllers.shards {
+		controllers.Go(func() error { return shard.loop.Run(ctx) })
 	}
+	s.relay.run(ctx, s.log)
 	return controllers.Wait()
 }
 

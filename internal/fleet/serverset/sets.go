@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -90,11 +92,11 @@ func (c *controller) put(request putRequest) (api.Set, error) {
 	if alike(&set, &p.Set) {
 		return p.answer(), nil
 	}
-	p.Replicas = set.Replicas
-	onlyScaled := alike(&set, &p.Set)
-	if p.Set = set; !onlyScaled {
+	reordered := set.Scheduling != p.Scheduling || !slices.Equal(set.Priorities, p.Priorities) || !maps.Equal(set.NodeSelector, p.NodeSelector)
+	p.Set = set
+	if reordered {
 		p.reindex()
-		c.hasChores = true
+		c.wanting[p] = struct{}{}
 	}
 	c.revise(p)
 	return p.answer(), nil
@@ -118,7 +120,7 @@ func (c *controller) create(set api.Set) (api.Set, error) {
 // revise notes a change to what is asked of a set.
 func (c *controller) revise(p *setState) {
 	c.touch(p)
-	p.Generation, p.loads = p.Changes, nil
+	p.Generation, p.hasLoads = p.Changes, false
 }
 
 // alike reports whether two values are equal, empty maps and nil alike.
@@ -162,7 +164,7 @@ func (c *controller) delete(request deleteRequest) (api.DeleteResponse, error) {
 	}
 	if p != nil && (!p.Deleting || request.Force && !p.Forced) {
 		p.Deleting, p.Forced = true, request.Force
-		p.reindex()
+		c.wanting[p] = struct{}{}
 		c.revise(p)
 	}
 	return api.DeleteResponse{Deleted: p != nil}, nil

@@ -48,7 +48,7 @@ func timeoutOf(state api.ServerState, set *api.Set) time.Duration {
 // raises the signal again for any that did not fit.
 func (c *controller) answerAlarms() {
 	for name := range c.replica.Local().Rung(string(serverKind)) {
-		p, s := c.find(serverOf(api.SetPrefix + name))
+		set, s := c.find(serverOf(api.SetPrefix + name))
 		if s == nil || c.full() {
 			return // without the server, another controller has taken over
 		}
@@ -64,6 +64,6 @@ func (c *controller) answerAlarms() {
 		default:
 			next.Overdue = true
 		}
-		c.saveWithAlarm(p, next, &alarm)
+		c.saveWithAlarm(set, next, &alarm)
 	}
 }

@@ -32,7 +32,7 @@ func TestStatus(t *testing.T) {
 		Lists: map[string]api.Total{"guests": {Count: 4, Capacity: 85, AllocatedCount: 2, AllocatedCapacity: 10}},
 	})
 
-	for _, s := range r.set.withRole(ignored, ready) {
+	for _, s := range r.set.withRole(doomed, ignored) {
 		if s != allocated {
 			r.drop(s.Lease)
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -20,6 +20,8 @@ import (
 // A crash between those steps leaves numbers that no service has. So, like the
 // placements' chooser, a registrar begins with a fence and a sweep, and begins
 // again after any step whose outcome it does not know.
+
+const writing = "a change to a service"
 
 // order asks for one of Put, Delete and Report.
 type order struct {
@@ -49,7 +51,7 @@ type ticket struct {
 
 type registrar struct {
 	cluster    *cluster.Cluster
-	broker     *placement.Broker
+	scheduler  *scheduler.Scheduler
 	store      *object.Store[record]
 	controller *object.Controller
 	inbox      *object.Inbox[*ticket]
@@ -58,19 +60,23 @@ type registrar struct {
 	picker     picker
 }
 
-func newRegistrar(c *cluster.Cluster, broker *placement.Broker, store *object.Store[record], log *slog.Logger) *registrar {
+func newRegistrar(c *cluster.Cluster, s *scheduler.Scheduler, store *object.Store[record], log *slog.Logger) *registrar {
 	r := &registrar{
-		cluster: c, broker: broker, store: store,
+		cluster: c, scheduler: s, store: store,
 		vacancy:   cluster.NewTask(c, "service.vacancy", findVacancy),
 		inventory: cluster.NewTask(c, "service.inventory", takeInventory).Bulk(),
 	}
-	r.controller = object.NewController(c, cluster.Meta, log.With("controller", "services"), r.start)
-	r.inbox = object.NewInbox[*ticket](r.controller,
+	r.controller = object.NewController(c, cluster.Meta, "services", log, r.start)
+	r.inbox = object.NewInbox[*ticket](r.controller.Wakeup,
 		api.Errorf(api.ErrUnavailable, "a service needs every shard, and one is busy or has no leader within reach; nothing was changed, so try again"))
 	return r
 }
 
 func (r *registrar) accept(ctx context.Context, meta *shard.Shard, o order) (receipt, error) {
+	// It may come from a member that has not been upgraded.
+	if err := r.cluster.RequireLevel(ctx, cluster.Level2, writing); err != nil {
+		return receipt{}, err
+	}
 	t := &ticket{order: o}
 	if err := r.inbox.Submit(ctx, meta, t); err != nil {
 		return receipt{}, err
@@ -81,24 +87,31 @@ func (r *registrar) accept(ctx context.Context, meta *shard.Shard, o order) (rec
 // session is a registrar from one sweep until its first failure.
 type session struct {
 	*registrar
-	*placement.Grantor
+	// fences has one for each shard.
+	fences []scheduler.Fence
 	// unsure is set from the first write of an order until its last.
 	unsure bool
 }
 
 func (r *registrar) start(ctx context.Context) (object.Pass, error) {
-	grantor, err := r.broker.Fence(ctx, api.ServicePrefix)
+	term, err := r.scheduler.Term(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{registrar: r, Grantor: grantor}
+	fences, err := cluster.Gather(ctx, r.cluster.Shards(), func(ctx context.Context, group cluster.Group, name string) (scheduler.Fence, error) {
+		return r.scheduler.Fence(ctx, group, name, term)
+	}, "services")
+	if err != nil {
+		return nil, err
+	}
+	s := &session{registrar: r, fences: fences}
 	return s.pass, s.sweep(ctx)
 }
 
 func (s *session) pass(ctx context.Context) (again bool, err error) {
-	taken, more := s.inbox.Take(1, func(*ticket) bool { return true })
+	taken, more := s.inbox.Take(1)
 	for _, t := range taken {
-		ctx, cancel := context.WithTimeout(ctx, placement.StepTimeout)
+		ctx, cancel := context.WithTimeout(ctx, scheduler.CallTimeout)
 		s.unsure = false
 		t.receipt, err = s.serve(ctx, t.order)
 		if cancel(); err != nil && s.unsure {
@@ -175,8 +188,8 @@ func (s *session) rewrite(ctx context.Context, present object.Stored[record], ch
 		}
 
 		s.unsure = true
-		group := s.store.GroupOf(present.Name)
-		results, err := s.CommitTo(ctx, group, raftfsm.Txn{s.Guard(group), write})
+		fence := s.fences[s.store.GroupOf(present.Name)]
+		results, err := fence.Commit(ctx, raftfsm.Txn{fence.Guard(), write})
 		if err != nil {
 			return present, err
 		}

@@ -88,7 +88,7 @@ type contest struct {
 // refuses, the others may still have done so.
 func (s *session) reserve(ctx context.Context, name string, numbers []uint16) (*contest, error) {
 	results, err := cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, holder string) ([]raftfsm.Result, error) {
-		return s.CommitTo(ctx, group, &raftfsm.Reserve{Holder: holder, Ports: numbers, Guard: s.Guard(group).Record})
+		return s.fences[group].Commit(ctx, &raftfsm.Reserve{Holder: holder, Ports: numbers, Guard: s.fences[group].Record})
 	}, api.ServicePrefix+name)
 	if err != nil {
 		return nil, err

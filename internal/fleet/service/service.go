@@ -16,7 +16,7 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/fleet/serverset"
 )
 
@@ -65,9 +65,9 @@ type Services struct {
 }
 
 // New returns the services of a cluster. They change only while some member calls [Services.Run].
-func New(c *cluster.Cluster, broker *placement.Broker, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
+func New(c *cluster.Cluster, fencing *scheduler.Scheduler, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
 	s := &Services{cluster: c, store: object.NewShardedStore(c, kind), nodes: nodes, sets: sets}
-	s.registrar = newRegistrar(c, broker, s.store, log)
+	s.registrar = newRegistrar(c, fencing, s.store, log)
 	s.register = cluster.NewTask(c, "service.register", s.registrar.accept)
 	return s
 }
@@ -76,6 +76,9 @@ func New(c *cluster.Cluster, broker *placement.Broker, nodes *lease.Nodes, sets 
 func (s *Services) Run(ctx context.Context) error { return s.registrar.controller.Run(ctx) }
 
 func (s *Services) submit(ctx context.Context, o order) (receipt, error) {
+	if err := s.cluster.RequireLevel(ctx, cluster.Level2, writing); err != nil {
+		return receipt{}, err
+	}
 	return s.register.RunOnce(ctx, cluster.Meta, func() order { return o })
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/shard"
 )
 
@@ -51,7 +51,7 @@ func mismatches(services map[string]object.Stored[record], shards []inventory) [
 
 // sweep makes every shard hold exactly the numbers of the services.
 func (s *session) sweep(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, placement.SweepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, scheduler.ListTimeout)
 	defer cancel()
 	shards, err := cluster.Gather(ctx, s.cluster.Shards(), s.inventory.Run, struct{}{})
 	if err != nil {

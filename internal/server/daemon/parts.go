@@ -16,6 +16,7 @@ import (
 	"github.com/portd/portd/internal/core/peer"
 	"github.com/portd/portd/internal/fleet/autoscale"
 	"github.com/portd/portd/internal/fleet/placement"
+	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/internal/fleet/service"
 	"github.com/portd/portd/internal/server/httpapi"
@@ -31,9 +32,10 @@ var errLeft = errors.New("left the cluster")
 
 // parts are the features of a member that has its cluster.
 type parts struct {
-	config   *Config
-	cluster  *cluster.Cluster
-	features httpapi.Features
+	config    *Config
+	cluster   *cluster.Cluster
+	scheduler *scheduler.Scheduler
+	features  httpapi.Features
 	// setUp is set once the ranges of the command line are in place.
 	setUp atomic.Bool
 }
@@ -50,20 +52,20 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, broker := &parts{config: &d.config, cluster: c}, placement.NewBroker(c)
+	p := &parts{config: &d.config, cluster: c, scheduler: scheduler.New(c, d.config.Log)}
 	p.features = httpapi.Features{
 		Cluster:    c,
 		Leases:     lease.NewLeases(c),
 		Nodes:      lease.NewNodes(c),
-		Placements: placement.New(broker, d.config.Log),
-		Sets:       serverset.New(c, broker, d.config.Log),
+		Placements: placement.New(c, p.scheduler),
+		Sets:       serverset.New(c, p.scheduler, d.config.Log),
 		Ranges:     lease.NewRanges(c),
 		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
 		Backups:    backup.NewLive(c),
 		Ready:      p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
-	p.features.Services = service.New(c, broker, p.features.Nodes, p.features.Sets, d.config.Log)
+	p.features.Services = service.New(c, p.scheduler, p.features.Nodes, p.features.Sets, d.config.Log)
 	return p, nil
 }
 
@@ -71,7 +73,7 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{
-		p.keepMembership, p.applyFlags, p.mendRanges, p.features.Placements.Run, p.features.Sets.Run, p.features.Services.Run, p.features.Autoscalers.Run,
+		p.keepMembership, p.applyFlags, p.mendRanges, p.scheduler.Run, p.features.Sets.Run, p.features.Services.Run, p.features.Autoscalers.Run,
 	} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {

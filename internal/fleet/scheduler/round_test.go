@@ -1,24 +1,17 @@
-package placement
+package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 )
-
-func same[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 // chooseOne gives one placement to the best of nodes, which are in name order.
 func chooseOne(nodes []raftfsm.Candidate, scheduling api.Scheduling) (name string, ok bool) {
@@ -47,16 +40,14 @@ func TestChooseIsLikeOneAtATime(t *testing.T) {
 
 		for class := range 3 {
 			count, scheduling := rng.IntN(10), []api.Scheduling{api.Packed, api.Distributed}[rng.IntN(2)]
-			var got, want []string
-			for _, chosen := range given.choose(count, scheduling, offered) {
-				got = append(got, chosen.Node)
-			}
+			got := given.choose(count, scheduling, offered)
+			var want []string
 			for range count {
 				if name, ok := chooseOne(nodes, scheduling); ok {
 					want = append(want, name)
 				}
 			}
-			same(t, fmt.Sprintf("seed %d, class %d", seed, class), got, want)
+			portdtest.Equal(t, fmt.Sprintf("seed %d, class %d", seed, class), got, want)
 		}
 	}
 }
@@ -64,8 +55,8 @@ func TestChooseIsLikeOneAtATime(t *testing.T) {
 func TestNewVirtualNodesAreAsFewAsCanBe(t *testing.T) {
 	for count, want := range map[int]int{1: 1, 11: 1, 12: 2, 23: 3} {
 		nodes := newVirtualNodes(count, 11)
-		same(t, "nodes", len(nodes), want)
-		same(t, "placements that they take", len(tally{}.choose(count, api.Packed, nodes)), count)
+		portdtest.Equal(t, "nodes", len(nodes), want)
+		portdtest.Equal(t, "placements that they take", len(tally{}.choose(count, api.Packed, nodes)), count)
 	}
 }
 
@@ -86,22 +77,22 @@ func TestRefusal(t *testing.T) {
 		"too large for any": {true, []raftfsm.Offer{{}}, api.ErrNoNodeFits, "an empty one"},
 		"overflow":          {true, []raftfsm.Offer{{EmptyRoom: 1}}, "", ""},
 	} {
-		got := new(api.Error)
-		if err := refusal(raftfsm.Demand{Overflow: test.overflow}, merge(test.shards)); err != nil {
-			got = api.AsError(err)
+		q, got := newQueue(), new(api.Error)
+		q.put(Want{Name: "a", IDs: []string{"a"}, Overflow: test.overflow})
+		for range 2 { // the second round explains
+			r := q.nextRound(nil)
+			if len(r.plans) == 0 {
+				break
+			}
+			for _, offer := range test.shards {
+				r.addOffers([]raftfsm.Offer{offer})
+			}
+			r.decide(true)
+			q.endRound(r)
+			got = cmp.Or(r.plans[0].refusal, got)
 		}
 		if got.Code != test.code || !strings.Contains(got.Message, test.says) {
 			t.Errorf("%s: got %s %q, want %s with %q", name, got.Code, got.Message, test.code, test.says)
 		}
 	}
-}
-
-func TestPinnedGivesEachPickItsNumber(t *testing.T) {
-	both, static, passthrough := api.Port{PortPolicy: api.Dynamic, Protocol: api.TCPUDP}, api.Port{PortPolicy: api.Static, Protocol: api.TCPUDP, HostPort: 53}, api.Port{PortPolicy: api.Passthrough}
-	request := []api.Port{both, static, {PortPolicy: api.None}, passthrough}
-	got := pinned(request, []api.Port{{HostPort: 10}, {HostPort: 10}, {HostPort: 53}, {HostPort: 53}, {}, {HostPort: 11, ContainerPort: 11}})
-	same(t, "the request", request, []api.Port{both, static, {PortPolicy: api.None}, passthrough})
-
-	both.HostPort, passthrough.HostPort = 10, 11
-	same(t, "the entries", got, []api.Port{both, static, {PortPolicy: api.None}, passthrough})
 }

@@ -1,0 +1,233 @@
+package placement
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/fleet/scheduler"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+const (
+	// createTimeout gives a request up in time for its member to answer 503, not 504.
+	createTimeout = 3500 * time.Millisecond
+	// lookUpTimeout bounds how long the lease of one placement holds up the others of its shard.
+	lookUpTimeout = time.Second
+
+	creating = "creating a placement"
+)
+
+var errLate = api.Errorf(api.ErrUnavailable,
+	"no node within reach fits, and a shard that may have one is busy or has no leader; nothing was changed, so try again")
+
+// binder is the placements' [scheduler.Kind]. A request for a new placement is not
+// stored: it waits in memory for its lease, and the record is written with that.
+type binder struct {
+	placements *Placements
+	shards     []shardBinder
+}
+
+type shardBinder struct {
+	// mu is held while records are written, so a request that is withdrawn has changed nothing.
+	mu      sync.Mutex
+	session *scheduler.Session
+	waiting map[string]*request // by name
+}
+
+type createRequest struct {
+	Placement api.Placement `json:"request"`
+	// Replaces is the version of the record whose lease has ended, or 0 if there is none.
+	Replaces uint64 `json:"replaces,omitzero"`
+}
+
+type outcome struct {
+	Placement api.Placement `json:"placement,omitzero"`
+	// Overtaken says that nothing was done, as the placement has changed since it was read.
+	Overtaken bool `json:"overtaken,omitzero"`
+}
+
+// request is a createRequest that waits for its lease.
+type request struct {
+	createRequest
+	token   uint64
+	outcome outcome
+	err     error
+	done    chan struct{}
+}
+
+func (r *request) want() scheduler.Want {
+	want := wantOf(r.Placement)
+	want.Token = r.token
+	return want
+}
+
+func (b *binder) create(ctx context.Context, replica *shard.Shard, asked createRequest) (outcome, error) {
+	// A member that has not been upgraded sends this to the meta group's leader.
+	if err := b.placements.cluster.RequireLevel(ctx, cluster.Level2, creating); err != nil {
+		return outcome{}, err
+	}
+	term, err := replica.Term()
+	if err != nil {
+		return outcome{}, err
+	}
+	s := &b.shards[b.placements.store.GroupOf(asked.Placement.Name)]
+	mine := &request{createRequest: asked, token: rand.Uint64(), done: make(chan struct{})}
+	first := s.add(replica, mine)
+	if first == nil {
+		return outcome{Overtaken: true}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, createTimeout)
+	defer cancel()
+	select {
+	case <-first.done:
+	case <-ctx.Done():
+		err = errLate
+	case <-term.Done():
+		err = shard.ErrNotLeader
+	}
+	if first != mine {
+		return outcome{Overtaken: true}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting[asked.Placement.Name] == mine {
+		s.finish(mine, outcome{}, err)
+	}
+	return mine.outcome, mine.err
+}
+
+// add returns the request that now waits under the name, or nil if the record has changed.
+func (s *shardBinder) add(replica *shard.Shard, r *request) *request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := r.Placement.Name
+	if s.waiting[name] == nil && replica.Advisor().Version(raftfsm.RecordsTopic(string(kind), name)) == r.Replaces {
+		if s.waiting == nil {
+			s.waiting = map[string]*request{}
+		}
+		s.waiting[name] = r
+		s.session.Want(r.want())
+	}
+	return s.waiting[name]
+}
+
+func (s *shardBinder) finish(r *request, result outcome, err error) {
+	delete(s.waiting, r.Placement.Name)
+	s.session.Want(scheduler.Want{Name: api.PlacementPrefix + r.Placement.Name})
+	r.outcome, r.err = result, err
+	close(r.done)
+}
+
+// List implements [scheduler.Kind]. The wants of pending placements follow from
+// the events that tell of their virtual leases.
+func (b *binder) List(ctx context.Context, session *scheduler.Session) (owned []scheduler.LeaseRef, _ error) {
+	view, err := session.Replica.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for stored := range kind.All(view) {
+		owned = append(owned, stored.Value.Lease)
+	}
+	s := &b.shards[session.Group]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.session = session
+	for _, r := range s.waiting {
+		session.Want(r.want())
+	}
+	return owned, nil
+}
+
+// Handle implements [scheduler.Kind].
+func (b *binder) Handle(ctx context.Context, session *scheduler.Session, events []scheduler.Event) error {
+	updates, err := b.read(ctx, session, events)
+	if err != nil {
+		return err
+	}
+	s := &b.shards[session.Group]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var writes []raftfsm.Command
+	for _, u := range updates {
+		u.request = s.waiting[u.Name]
+		if u.decide(); u.changed {
+			writes = append(writes, raftfsm.Txn{session.Guard(), u.write()})
+		}
+	}
+	results, err := session.Commit(ctx, writes...)
+	for _, u := range updates {
+		switch {
+		case err == nil && u.changed:
+			u.written(results[0])
+			results = results[1:]
+		case err != nil && u.answered:
+			s.finish(u.request, outcome{}, shard.ErrOutcomeUnknown)
+		}
+		if err == nil {
+			s.conclude(session, u)
+		}
+	}
+	return err
+}
+
+func (s *shardBinder) conclude(session *scheduler.Session, u *update) {
+	for _, lease := range u.spare {
+		session.Stop(lease.Stop(0))
+	}
+	if u.answered {
+		s.finish(u.request, u.outcome(), u.refusal)
+	}
+	if want, changed := u.want(); changed && s.waiting[u.Name] == nil {
+		session.Want(want)
+	}
+}
+
+// read returns the placements that events are about, each with its lease if a decision depends on that.
+func (b *binder) read(ctx context.Context, session *scheduler.Session, events []scheduler.Event) (updates []*update, _ error) {
+	view, byName := session.Replica.Local(), map[string]*update{}
+	for _, event := range events {
+		if event.Node != nil {
+			continue
+		}
+		name := event.Lease.ID[len(api.PlacementPrefix):]
+		if byName[name] == nil {
+			byName[name] = &update{found: found{Stored: kind.Get(view, name)}}
+			updates = append(updates, byName[name])
+		}
+		byName[name].events = append(byName[name].events, event)
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	var lookUps errgroup.Group
+	for _, u := range updates {
+		if moves, recovers := u.wouldReplaceLease(); moves || recovers {
+			lookUps.Go(func() error {
+				if err := b.lookUp(ctx, u); recovers {
+					return err
+				}
+				return nil // the move is declined, and tried again
+			})
+		}
+	}
+	return updates, lookUps.Wait()
+}
+
+// lookUp renews the lease too. A placement whose lease ends must not come back to life on a new one.
+func (b *binder) lookUp(ctx context.Context, u *update) error {
+	present, err := b.placements.resolve(ctx, u.Stored)
+	if err != nil || present.lease == nil {
+		return err
+	}
+	renewal, err := b.placements.renew(ctx, present)
+	if !renewal.Overtaken {
+		u.found = present
+	}
+	return err
+}

@@ -1,0 +1,220 @@
+package scheduler
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
+)
+
+// A round takes no more wants once it has this many demands or leases.
+const (
+	maxDemands = 64
+	maxLeases  = 1024
+)
+
+// round chooses nodes for some wants, from one offer of each shard. Its leases are
+// granted before the next round begins, so each round sees all earlier ones. That
+// keeps Distributed even, and virtual nodes few.
+type round struct {
+	plans   []*plan
+	demands []*demand
+	// shared has the demand that counts all the leases of a class.
+	shared map[*class]*demand
+	leases int
+}
+
+// plan is a want, and what its round makes of it.
+type plan struct {
+	Want
+	entry *entry
+	// nodes has one node for each of the first IDs.
+	nodes   []string
+	virtual bool
+	refusal *api.Error
+	// again says that other wants took the nodes that were offered, and there may be more.
+	again           bool
+	needsExplaining bool
+}
+
+// demand is a question to the shards. A want has one of its own only if the
+// nodes of its set, or its numbers, set it apart from its class.
+type demand struct {
+	raftfsm.Demand
+	shared *demand
+	plans  []*plan
+	// offer is that of all the shards that have answered.
+	offer raftfsm.Offer
+}
+
+func (r *round) full() bool { return len(r.demands) >= maxDemands || r.leases >= maxLeases }
+
+// add takes a want into the round. One that cannot be granted now only finds out whether its class has room.
+func (r *round) add(e *entry, grantable bool) {
+	p := &plan{Want: e.Want, entry: e}
+	r.plans, r.leases = append(r.plans, p), r.leases+len(p.IDs)
+	newDemand := func() *demand {
+		d := &demand{Demand: e.class.demand}
+		d.Set, d.Overflow, r.demands = p.Set, false, append(r.demands, d)
+		return d
+	}
+	d := r.shared[e.class]
+	if d == nil {
+		d = newDemand()
+		d.shared, r.shared[e.class] = d, d
+	}
+	overflows := p.Overflow && p.Moves < len(p.IDs)
+	d.Count, d.Overflow = d.Count+len(p.IDs), d.Overflow || overflows
+	if !grantable {
+		return
+	}
+	if p.Pinned != nil || p.Set != d.Set {
+		own := newDemand()
+		own.shared, own.Count, own.Overflow = d, len(p.IDs), overflows
+		if p.Pinned != nil {
+			own.Ports, own.shared = p.Pinned, own
+		}
+		d = own
+	}
+	d.plans, d.Explain = append(d.plans, p), d.Explain || e.explain
+}
+
+// addOffers takes one shard's offer for each demand.
+func (r *round) addOffers(offers []raftfsm.Offer) {
+	for i, offer := range offers {
+		all := &r.demands[i].offer
+		all.Invalid, all.EmptyRoom = cmp.Or(all.Invalid, offer.Invalid), max(all.EmptyRoom, offer.EmptyRoom)
+		all.Real, all.Virtual = append(all.Real, offer.Real...), append(all.Virtual, offer.Virtual...)
+		for obstacle, nodes := range offer.Obstacles {
+			if all.Obstacles == nil {
+				all.Obstacles = map[raftfsm.Obstacle]int{}
+			}
+			all.Obstacles[obstacle] += nodes
+		}
+	}
+}
+
+// decide fills in the plans. Unless every shard has answered it cannot know that
+// no node fits, and so refuses nothing and uses no virtual node: users buy machines for those.
+func (r *round) decide(allAnswered bool) {
+	given, founded := tally{}, map[string]bool{}
+	for _, d := range r.demands {
+		if nodes := withShared(d.offer.Real, d.shared.offer.Real); len(nodes) > 0 {
+			d.assign(given, d.Scheduling, nodes, false)
+			continue
+		}
+		if !allAnswered || d.refuse() {
+			continue
+		}
+		// One class a round founds the virtual nodes of a selector, so that the others fill them first.
+		selector := fmt.Sprint(d.Selector)
+		if len(d.offer.Virtual)+len(d.shared.offer.Virtual) == 0 && d.Overflow && !founded[selector] {
+			d.shared.offer.Virtual, founded[selector] = newVirtualNodes(d.shared.Count, d.offer.EmptyRoom), true
+		}
+		d.assign(given, api.Packed, withShared(d.offer.Virtual, d.shared.offer.Virtual), true)
+	}
+}
+
+// withShared adds to a demand's candidates those of its class that take any set.
+func withShared(own, shared []raftfsm.Candidate) []raftfsm.Candidate {
+	all := slices.Concat(own, slices.DeleteFunc(slices.Clone(shared), func(c raftfsm.Candidate) bool { return !c.AnySet }))
+	slices.SortStableFunc(all, func(a, b raftfsm.Candidate) int { return cmp.Compare(a.Node, b.Node) })
+	return slices.CompactFunc(all, func(a, b raftfsm.Candidate) bool { return a.Node == b.Node })
+}
+
+func (d *demand) assign(given tally, scheduling api.Scheduling, candidates []raftfsm.Candidate, virtual bool) {
+	wanted := func(p *plan) int {
+		if virtual {
+			return len(p.IDs) - p.Moves
+		}
+		return len(p.IDs)
+	}
+	total := 0
+	for _, p := range d.plans {
+		total += wanted(p)
+	}
+	nodes := given.choose(total, scheduling, candidates)
+	for _, p := range d.plans {
+		share := min(wanted(p), len(nodes))
+		p.nodes, nodes, p.virtual, p.again = nodes[:share], nodes[share:], virtual, share < wanted(p)
+	}
+}
+
+// refuse reports whether a demand that no real node fits cannot have virtual nodes either.
+func (d *demand) refuse() bool {
+	var counts []string
+	for _, obstacle := range slices.Sorted(maps.Keys(d.offer.Obstacles)) {
+		counts = append(counts, fmt.Sprintf("%d %s", d.offer.Obstacles[obstacle], obstacle))
+	}
+	nodes := cmp.Or(strings.Join(counts, ", "), "0 are known")
+
+	refusal := d.offer.Invalid
+	switch {
+	case refusal != nil:
+	case d.offer.Obstacles[raftfsm.AwaitingSync] > 0:
+		refusal = api.Errorf(api.ErrNeedsSync, `no node fits (%s); this cluster was restored, so sync its nodes with "complete":true, or run: portd cluster resume`, nodes)
+	case !d.Overflow:
+		refusal = api.Errorf(api.ErrNoNodeFits, "no node fits (%s); add or free one, or ask with overflow:true", nodes)
+	case d.offer.EmptyRoom == 0:
+		refusal = api.Errorf(api.ErrNoNodeFits, "no node fits (%s), and neither would an empty one; ask for fewer ports, or widen the range", nodes)
+	default:
+		return false
+	}
+	for _, p := range d.plans {
+		switch {
+		case p.Moves == len(p.IDs): // it keeps what it has
+		case d.Explain:
+			p.refusal = refusal
+		default:
+			p.needsExplaining = true // which takes a look at every node, and so is not done before
+		}
+	}
+	return true
+}
+
+// tally counts the leases that a round has given each node so far.
+type tally map[string]int
+
+// choose returns a node for each of count leases, as if they came one at a
+// time, or for fewer if the candidates have no more room.
+func (t tally) choose(count int, scheduling api.Scheduling, candidates []raftfsm.Candidate) (chosen []string) {
+	var open []raftfsm.Candidate
+	for _, c := range candidates {
+		c.Leases, c.Room = c.Leases+t[c.Node], c.Room-t[c.Node]
+		if c.Room > 0 {
+			open = append(open, c)
+		}
+	}
+	better := func(a, b raftfsm.Candidate) int {
+		if scheduling == api.Packed {
+			a.Leases, b.Leases = b.Leases, a.Leases
+		}
+		return cmp.Or(cmp.Compare(a.Leases, b.Leases), cmp.Compare(a.Node, b.Node))
+	}
+	slices.SortFunc(open, better)
+
+	for len(chosen) < count && len(open) > 0 {
+		best := open[0]
+		chosen, open = append(chosen, best.Node), open[1:]
+		t[best.Node]++
+		best.Leases, best.Room = best.Leases+1, best.Room-1
+		if best.Room > 0 {
+			place, _ := slices.BinarySearchFunc(open, best, better)
+			open = slices.Insert(open, place, best)
+		}
+	}
+	return chosen
+}
+
+// newVirtualNodes returns as few empty candidates as count leases need. The first grant on one creates it.
+func newVirtualNodes(count, room int) (nodes []raftfsm.Candidate) {
+	for ; count > 0; count -= room {
+		nodes = append(nodes, raftfsm.Candidate{Node: "virtual-" + strings.ToLower(rand.Text()[:10]), Room: room, AnySet: true})
+	}
+	return nodes
+}

@@ -1,0 +1,187 @@
+package serverset
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/fleet/scheduler"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// A set controller is the sets' [scheduler.Kind]. A server is stored as Pending before
+// its lease is granted, and as Shutdown before it is stopped, so a new leader can finish the job.
+
+// maxWanted bounds the leases that a set asks for at a time, so that it takes turns with the others.
+const maxWanted = 512
+
+// List implements [scheduler.Kind].
+func (all *controllers) List(ctx context.Context, session *scheduler.Session) ([]scheduler.LeaseRef, error) {
+	return ask(ctx, all, session.Replica, func(c *controller) ([]scheduler.LeaseRef, error) {
+		if !c.holds(session.Guard()) {
+			return nil, scheduler.ErrFenced
+		}
+		c.session = session
+		context.AfterFunc(c.lifetime, session.Close)
+		return c.list(), nil
+	})
+}
+
+func (c *controller) list() (owned []scheduler.LeaseRef) {
+	for _, set := range c.sets {
+		for _, s := range set.servers {
+			c.tellScheduler(set, nil, s)
+			if s.hasLease() {
+				owned = append(owned, s.Lease)
+			}
+		}
+	}
+	return owned
+}
+
+// tellScheduler notes what a change to a server needs of the scheduler. Either side may be nil.
+func (c *controller) tellScheduler(set *setState, before, after *server) {
+	is := func(s *server, state api.ServerState) bool { return s != nil && s.State == state }
+	if is(before, api.ServerPending) || is(after, api.ServerPending) {
+		c.wanting[set] = struct{}{}
+	}
+	if is(after, api.ServerShutdown) && !is(before, api.ServerShutdown) {
+		c.stops = append(c.stops, after.stopping(&set.Set))
+	}
+}
+
+// want names the Pending servers that are to be placed first.
+func (set *setState) want() scheduler.Want {
+	want := scheduler.Want{
+		Name: api.SetPrefix + set.Name, Since: time.Now(), Overflow: true,
+		Set: set.Name, Ports: set.Template.Ports, Selector: set.NodeSelector, Scheduling: set.Scheduling, Labels: set.Template.Labels,
+	}
+	for s := range set.hosts.serversOn("") {
+		if set.Deleting || len(want.IDs) == maxWanted || s.role > virtual {
+			break
+		}
+		if s.State == api.ServerPending && s.role != doomed {
+			want.IDs = append(want.IDs, api.ServerLeaseID(set.Name, s.Name))
+			if s.role == virtual {
+				want.Moves++
+			}
+		}
+	}
+	return want
+}
+
+// Handle implements [scheduler.Kind].
+func (all *controllers) Handle(ctx context.Context, session *scheduler.Session, events []scheduler.Event) error {
+	return all.handle(ctx, session.Replica, session.Guard(), events)
+}
+
+// handle takes as many batches as the events need. Whoever replaces the guard and
+// then lists the shard is served after the present batch, and so sees all that comes of them.
+func (all *controllers) handle(ctx context.Context, replica *shard.Shard, guard raftfsm.Write, events []scheduler.Event) error {
+	fenced := false
+	err := all.submit(ctx, replica, &job{background: true, run: func(c *controller) (finished bool) {
+		fenced = !c.holds(guard)
+		for !fenced && len(events) > 0 && !c.full() {
+			if c.handle(events[0]) {
+				events = events[1:]
+			}
+		}
+		return fenced || len(events) == 0
+	}})
+	if err == nil && fenced {
+		return scheduler.ErrFenced
+	}
+	return err
+}
+
+// handle returns false if the batch filled before it was done with the event.
+func (c *controller) handle(event scheduler.Event) (finished bool) {
+	if event.Node != nil {
+		return c.updateNode(*event.Node)
+	}
+	switch set, s := c.find(serverOf(event.Lease.ID)); {
+	case event.Granted != nil:
+		c.bind(set, s, event.Granted)
+	case s == nil:
+	case event.Refused != nil:
+		c.noteRefusal(set, s, event.Refused)
+	case s.Lease == event.Lease:
+		c.remove(set, s)
+	}
+	return true
+}
+
+func (c *controller) noteRefusal(set *setState, s *server, refusal *api.Error) {
+	switch isNoted := func(e api.Event) bool { return e.Message == refusal.Message }; {
+	case s.State != api.ServerPending:
+	case errors.Is(refusal, api.ErrIDConflict):
+		// After a restore, a sync has adopted the lease that this server once had.
+		c.shutDown(set, *s)
+	case !slices.ContainsFunc(set.Events, isNoted):
+		c.note(set, api.Warning, "FailedPlacement", refusal.Message)
+	}
+}
+
+// bind gives a server its lease, and frees whichever lease is left over. The set and the server may be nil.
+func (c *controller) bind(set *setState, s *server, granted *raftfsm.Owned) {
+	lease := scheduler.RefOf(granted.Lease)
+	// A process may be using a real lease from a backup, even if the backup lacks its server.
+	mayBeInUse := granted.Restored && !granted.Virtual
+	if mayBeInUse && set != nil && s == nil {
+		s = new(newServer(&set.Set, serverOf(lease.ID).Server, granted.Lease.CreatedAt))
+	}
+	switch isPending := s != nil && s.State == api.ServerPending; {
+	case s != nil && s.Lease == lease, mayBeInUse && !isPending:
+		return
+	case !isPending, granted.Virtual && (s.hasLease() || granted.Restored):
+		c.stops = append(c.stops, lease.Stop(0))
+		return
+	case !granted.Virtual && !granted.Restored && c.isFromBackup(s):
+		// It may have been placed after the backup, and still run under its name.
+		c.stops = append(c.stops, lease.Stop(0))
+		c.shutDown(set, *s)
+		return
+	case s.hasLease():
+		c.stops = append(c.stops, s.Lease.Stop(0))
+	}
+
+	next := *s
+	next.Lease, next.Ports, next.Awaits = lease, granted.Lease.Ports, granted.Selector
+	if !granted.Virtual {
+		next.State, next.Node, next.Address = api.ServerStarting, lease.Node, granted.Address
+	}
+	if granted.Lease.Stopping {
+		next.State = api.ServerShutdown
+	}
+	c.save(set, next)
+}
+
+// updateNode tells the servers on a node how it stands.
+func (c *controller) updateNode(node scheduler.Node) (finished bool) {
+	stranded := !node.Ready || node.Draining
+	for set := range c.setsOn[node.Node] {
+		for _, s := range slices.Collect(set.hosts.serversOn(node.Node)) {
+			hasSynced := s.unsynced && !node.NeedsSync
+			if s.Stranded == stranded && s.Address == node.Address && !hasSynced {
+				continue
+			}
+			if c.full() {
+				return false
+			}
+			next := *s
+			next.Stranded, next.Address = stranded, node.Address
+			var alarm *time.Duration
+			if hasSynced {
+				next.Restore = c.restore
+			}
+			if hasSynced && s.State == api.ServerStarting {
+				alarm = new(timeoutOf(s.State, &set.Set))
+			}
+			c.saveWithAlarm(set, next, alarm)
+		}
+	}
+	return true
+}
