@@ -48,7 +48,7 @@ over. To stop them, scale or delete the set, or drain the node.`,
 		Example: `  portd agent --node n1 --address 10.0.0.1 --set lobby -- ./server -port {game}
   portd agent --set arena --capacity 40 --label zone=eu --ready self --state-dir /var/lib/portd-agent -- ./arena`,
 		PreRunE: f.finish,
-		RunE: work(func(command *cobra.Command, _ []string) error {
+		RunE: action(func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
 			f.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
@@ -90,7 +90,8 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 	if f.Set, err = api.NormalizeName("--set", f.Set); err != nil {
 		return err
 	}
-	if f.Addrs = addrsOf(command); len(f.Addrs) == 0 {
+	f.Addrs = addrsOf(command)
+	if len(f.Addrs) == 0 {
 		f.Addrs = []string{client.DefaultAddr}
 	}
 	if f.Addrs, err = passOnTLS(command, f.Addrs); err != nil {
@@ -114,12 +115,12 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 	return f.Node.Normalize()
 }
 
-// keepCommand is the parent that an agent gives each server.
-func keepCommand() *cobra.Command {
+// agentSupervisorCommand is the hidden command that an agent runs as the parent of each server.
+func agentSupervisorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    supervisor.Verb + " DIR",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE:   work(func(_ *cobra.Command, args []string) error { return supervisor.Supervise(supervisor.Dir(args[0])) }),
+		RunE:   action(func(_ *cobra.Command, args []string) error { return supervisor.Supervise(supervisor.Dir(args[0])) }),
 	}
 }

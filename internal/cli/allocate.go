@@ -75,7 +75,7 @@ func allocate(ctx context.Context, s session, request api.AllocateRequest) (api.
 	if !isHere {
 		return s.Allocate(ctx, request)
 	}
-	// If the lease exists, what listens on its ports is its own user.
+	// If the lease exists already, a process on its ports is its own holder, so they are not checked.
 	existing, err := s.LeasePage(ctx, api.LeaseFilter{Node: request.Node, ID: request.ID}, api.Page{})
 	if err != nil {
 		return api.Lease{}, err
@@ -83,8 +83,8 @@ func allocate(ctx context.Context, s session, request api.AllocateRequest) (api.
 	return allocateNew(ctx, s, request, len(existing.Items) == 0)
 }
 
-// allocateNew allocates. If it is to check the picks, it gives back those that
-// another process has, as busy, and allocates again.
+// allocateNew allocates. If checksPicks is set and another process has bound a picked port, it
+// frees the lease as busy and allocates again.
 func allocateNew(ctx context.Context, s session, request api.AllocateRequest, checksPicks bool) (api.Lease, error) {
 	waitEnd := time.Now().Add(time.Duration(request.Wait))
 	for {

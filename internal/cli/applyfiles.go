@@ -37,13 +37,15 @@ func (f manifestFiles) readInto(m *manifest.Manifest, stdin io.Reader) error {
 	return err
 }
 
-// readDirectory goes by name. It passes over what is hidden, such as .git and editors' files.
+// readDirectory reads a directory's files in name order. It skips hidden ones, such as .git and
+// editors' files.
 func (f manifestFiles) readDirectory(m *manifest.Manifest, directory string) error {
 	entries, err := os.ReadDir(directory)
 	problems := []error{err}
 	for _, entry := range entries {
 		path := filepath.Join(directory, entry.Name())
-		switch extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")); {
+		extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
+		switch {
 		case strings.HasPrefix(entry.Name(), "."):
 		case entry.IsDir() && f.recursive:
 			problems = append(problems, f.readDirectory(m, path))

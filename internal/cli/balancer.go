@@ -33,7 +33,7 @@ const (
 
 const mostWorkers = 4096
 
-// defaultDirs has the directories of the exec balancers that were given no --dir.
+// defaultDirs is the parent of the directories of exec balancers that were given no --dir.
 const defaultDirs = "portd-balancer"
 
 // balancerFlags is the settings of a balancer, and of both providers.
@@ -61,7 +61,7 @@ service that was deleted by force while no balancer ran.`,
 		Example: `  portd balancer --provider nginx --dir /var/lib/portd-balancer --bind 203.0.113.7
   portd balancer --class cloud --provider exec --dir /var/lib/portd-cloud -- ./cloud-balancer.sh`,
 		PreRunE: f.finish,
-		RunE: work(func(command *cobra.Command, _ []string) error {
+		RunE: action(func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
 			f.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
@@ -102,7 +102,8 @@ func (f *balancerFlags) finish(command *cobra.Command, args []string) (err error
 	if f.Client, err = newClient(command, -1); err != nil {
 		return err
 	}
-	switch f.provider = strings.ToLower(f.provider); f.provider {
+	f.provider = strings.ToLower(f.provider)
+	switch f.provider {
 	case nginxProvider:
 		return f.finishNginx(command, args)
 	case execProvider:
@@ -122,20 +123,23 @@ func (f *balancerFlags) finishNginx(command *cobra.Command, args []string) error
 	case err != nil || ip.Zone() != "" || ip.IsMulticast():
 		return errors.New("--provider nginx needs --bind, an IP address of this machine")
 	}
-	if f.nginx.Bind = ip.Unmap(); f.Workers == 0 {
+	f.nginx.Bind = ip.Unmap()
+	if f.Workers == 0 {
 		f.Workers = nginx.Workers
 	}
 	return nil
 }
 
 func (f *balancerFlags) finishExec(command *cobra.Command, args []string) error {
-	switch f.script.Command = args; {
+	f.script.Command = args
+	switch {
 	case f.bind != "" || f.nginx.Program != "" || command.Flags().Changed("drain-timeout"):
 		return errors.New("--bind, --nginx and --drain-timeout go only with --provider nginx")
 	case len(args) == 0:
 		return errors.New("--provider exec needs a command, as in: portd balancer --provider exec -- ./balancer.sh")
 	}
-	// A balancer that read the records of another cluster or command would delete what that has made.
+	// The directory is named by a hash of the cluster, class and command, because a balancer
+	// that read another's records would delete that one's load balancers.
 	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", addrsOf(command), f.Class, args))
 	f.defaultDir = filepath.Join(defaultDirs, hex.EncodeToString(identity[:8]))
 	_, err := exec.LookPath(args[0])

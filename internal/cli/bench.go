@@ -35,11 +35,11 @@ Without --rate it takes all that the cluster has, and other clients slow down.`,
 			if plan.Cluster, err = clientConfig(command, briefRetry); err != nil {
 				return err
 			}
-			t, err := bench.New(plan)
+			b, err := bench.New(plan)
 			if err != nil {
 				return err
 			}
-			return asFailure(runBench(command, t, plan.Rate, out))
+			return asFailure(runBench(command, b, plan.Rate, out))
 		},
 	}
 	flags := command.Flags()
@@ -67,19 +67,20 @@ type benchResult struct {
 	Max          float64 `json:"maxMs"`
 }
 
-func runBench(command *cobra.Command, t *bench.Trial, rate float64, out output) error {
+func runBench(command *cobra.Command, b *bench.Bench, rate float64, out output) error {
 	interrupted, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
-	// A later signal kills. One that comes at once is the same again, as timeout(1) sends it.
+	// A second signal kills the process, but only after a second: timeout(1) sends its signal
+	// twice at once.
 	context.AfterFunc(interrupted, func() { time.AfterFunc(time.Second, stop) })
 	say := func(format string, args ...any) { command.PrintErrf(format+"\n", args...) }
-	if err := t.Check(interrupted); err != nil {
+	if err := b.Check(interrupted); err != nil {
 		return withTrustHint(err)
 	}
 
-	say("Using the nodes %s*.", t.NodePrefix())
+	say("Using the nodes %s*.", b.NodePrefix())
 	var before load.Result
-	result, err := t.Run(interrupted, func(soFar load.Result) {
+	result, err := b.Run(interrupted, func(soFar load.Result) {
 		lately := load.Result{Ops: soFar.Ops - before.Ops, Elapsed: soFar.Elapsed - before.Elapsed}
 		say("%5.0f s  %8.0f ops/s", soFar.Elapsed.Seconds(), lately.OpsPerSecond())
 		before = soFar
@@ -94,7 +95,7 @@ func runBench(command *cobra.Command, t *bench.Trial, rate float64, out output) 
 		err = cmp.Or(err, errors.New("interrupted"))
 	}
 	say("Cleaning up.")
-	if cleanUpErr := t.CleanUp(command.Context()); cleanUpErr != nil {
+	if cleanUpErr := b.CleanUp(command.Context()); cleanUpErr != nil {
 		return errors.Join(err, cleanUpErr)
 	}
 	say("Freed its leases, and deleted its nodes.")

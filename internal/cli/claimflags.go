@@ -98,7 +98,8 @@ func (f *countersFlag) Set(pair string) error {
 		return fmt.Errorf("the counter %q is given twice", key)
 	}
 	var change api.CounterChange
-	switch number, err := strconv.ParseInt(text, 10, 64); {
+	number, err := strconv.ParseInt(text, 10, 64)
+	switch {
 	case err != nil:
 		return errors.New("write KEY=N, KEY=+N or KEY=-N, with a whole number")
 	case text[0] == '+':

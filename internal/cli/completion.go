@@ -13,7 +13,7 @@ import (
 	"github.com/portd/portd/client"
 )
 
-// completionWait is how long a press of Tab may freeze the shell.
+// completionWait is how long a press of Tab may block the shell.
 const completionWait = 2 * time.Second
 
 func (k kind[T]) complete(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -50,7 +50,7 @@ func completeFrom[T any](command *cobra.Command, prefix string, name func(T) str
 	defer cancel()
 	list, _ := wholeList(func(page api.Page) (api.List[T], error) { return read(ctx, c, page) })
 	for _, item := range list.Items {
-		// Some shells expand what they are offered, and an id is anyone's text.
+		// Offer only plain words: some shells expand completions, and anyone can choose a lease's id.
 		if name := name(item); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
 			names = append(names, name)
 		}

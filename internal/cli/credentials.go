@@ -16,7 +16,7 @@ import (
 	"github.com/portd/portd/internal/address"
 )
 
-// A token has no flag, which every user of the machine could read.
+// tokenVariable is the only way to give a token. A flag would show in ps to every user of the machine.
 const tokenVariable = "PORTD_TOKEN"
 
 type tokenKey struct{}
@@ -38,7 +38,8 @@ func caCertOf(command *cobra.Command) string {
 	return strings.TrimSpace(os.Getenv(variableOf("ca-cert")))
 }
 
-// passOnTLS returns addresses that a child can use as they are, and leaves it the authorities in the environment.
+// passOnTLS prepares a child process to reach the cluster. With --ca-cert, it returns the
+// addresses as https URLs and sets PORTD_CA_CERT to an absolute path.
 func passOnTLS(command *cobra.Command, addrs []string) ([]string, error) {
 	if caCertOf(command) == "" {
 		return addrs, nil

@@ -58,7 +58,7 @@ func deleteSetCommand() *cobra.Command {
 	return command
 }
 
-// deleteCommand has --force, unless forceUsage is empty.
+// deleteCommand returns the kind's delete command. It has --force unless forceUsage is empty.
 func (k kind[T]) deleteCommand(short, forceUsage string) *cobra.Command {
 	var options api.DeleteOptions
 	command := remote(&cobra.Command{

@@ -34,24 +34,24 @@ func printServers(w io.Writer, servers []api.Server) {
 	}
 }
 
-// printTallies follows a server with its players, counters and lists, if it has any.
-func printTallies(w io.Writer, s api.Server) {
+// printCounters prints a server's players, counters and lists, if it has any.
+func printCounters(w io.Writer, s api.Server) {
 	if s.Players == nil && len(s.Counters)+len(s.Lists) == 0 {
 		return
 	}
-	tally := func(name string, c api.Counter, values []string) {
+	printCounter := func(name string, c api.Counter, values []string) {
 		row(w, name, fmt.Sprintf("%d/%d", c.Count, c.Capacity), cmp.Or(strings.Join(values, ","), absent))
 	}
 	row(w)
 	row(w, "KEY", "COUNT", "VALUES")
 	if s.Players != nil {
-		tally("players", *s.Players, nil)
+		printCounter("players", *s.Players, nil)
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Counters)) {
-		tally("counters."+key, s.Counters[key], nil)
+		printCounter("counters."+key, s.Counters[key], nil)
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Lists)) {
-		tally("lists."+key, s.Lists[key].Counter(), s.Lists[key].Values)
+		printCounter("lists."+key, s.Lists[key].Counter(), s.Lists[key].Values)
 	}
 }
 
@@ -69,7 +69,7 @@ func printAutoscalers(w io.Writer, autoscalers []api.Autoscaler) {
 	}
 }
 
-// printEvents follows an object with its events, if it has any.
+// printEvents prints an object's events, if it has any.
 func printEvents(w io.Writer, events []api.Event) {
 	if len(events) == 0 {
 		return
@@ -81,10 +81,11 @@ func printEvents(w io.Writer, events []api.Event) {
 	}
 }
 
-// ageCell uses the largest unit of which there are two.
+// ageCell formats an age in the largest unit of which it has at least two.
 func ageCell(at time.Time) string {
 	const day = 24 * time.Hour
-	switch age := max(time.Since(at), 0); {
+	age := max(time.Since(at), 0)
+	switch {
 	case at.IsZero():
 		return absent
 	case age < 2*time.Minute:

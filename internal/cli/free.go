@@ -92,7 +92,8 @@ func (f *freeFlags) run(ctx context.Context, s session) error {
 	var freed []string
 	for i := 0; err == nil && i < len(requests); i++ {
 		var done bool
-		if done, err = s.Free(ctx, requests[i]); done {
+		done, err = s.Free(ctx, requests[i])
+		if done {
 			freed = append(freed, requests[i].ID)
 		}
 	}
@@ -109,8 +110,8 @@ func (f *freeFlags) run(ctx context.Context, s session) error {
 	}))
 }
 
-// requests learns the serial of each lease, as only with that can a free be
-// repeated when a member does not answer.
+// requests returns a free for each selected lease. It looks up their serials, because a free is
+// safe to retry only with one.
 func (f *freeFlags) requests(ctx context.Context, s session) (requests []api.FreeRequest, _ error) {
 	asGiven := api.FreeRequest{Node: f.filter.Node, ID: f.filter.ID, Serial: f.serial, Busy: f.busy}
 	if f.isByID() && f.serial != nil {
@@ -134,7 +135,7 @@ func (f *freeFlags) requests(ctx context.Context, s session) (requests []api.Fre
 		return nil, fmt.Errorf("several leases hold port %d: %s; add the protocol, as in %[1]d/udp, or give --id", f.filter.Port, strings.Join(ids, ", "))
 	}
 	if f.isByID() && len(ids) == 0 {
-		return []api.FreeRequest{asGiven}, nil // it calls off an allocate that waits
+		return []api.FreeRequest{asGiven}, nil // this cancels an allocate that is waiting under the id
 	}
 	return requests, nil
 }

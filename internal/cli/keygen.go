@@ -41,7 +41,7 @@ can serve all members. Clients trust api.pem as their --ca-cert; only api.key is
 			}
 			return nil
 		},
-		RunE: work(func(command *cobra.Command, _ []string) error {
+		RunE: action(func(command *cobra.Command, _ []string) error {
 			if len(given) > 0 {
 				return writeAPICert(command.OutOrStdout(), hosts, dir)
 			}

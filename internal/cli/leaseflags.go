@@ -22,8 +22,9 @@ func addNodeFlag(command *cobra.Command, node *string) {
 	completeFlag(command, "node", nodeKind.complete)
 }
 
-// defaultNode leaves a --node that was given empty to be refused: it comes from
-// an unset variable, and the host name would be the wrong machine.
+// defaultNode sets the node to the host name if --node was not given. An empty --node is left
+// to be refused: it probably comes from an unset variable, and the host name would be the wrong
+// machine.
 func defaultNode(command *cobra.Command, node *string) (err error) {
 	if command.Flags().Changed("node") {
 		return nil
@@ -50,7 +51,7 @@ func addRequestFlags(command *cobra.Command, request *api.AllocateRequest) {
 
 // finishRequest fills in and checks what those flags gave. Without --id, the id stays empty.
 func finishRequest(command *cobra.Command, request *api.AllocateRequest) error {
-	if command.Flags().Changed("ttl") && request.TTL == 0 { // which would pass for none
+	if command.Flags().Changed("ttl") && request.TTL == 0 { // a zero TTL would mean none
 		return fmt.Errorf("--ttl must be %v or more", api.MinTTL)
 	}
 	if err := defaultNode(command, &request.Node); err != nil {

@@ -54,7 +54,7 @@ func row(table io.Writer, cells ...string) {
 	_, _ = fmt.Fprintln(table, strings.Join(shown, "\t"))
 }
 
-// printable spells out what would steer a terminal or break a table, as Go does: \x1b.
+// printable escapes characters that would control a terminal or break a table, as Go does: \x1b.
 func printable(text string) string {
 	var shown strings.Builder
 	for _, r := range text {

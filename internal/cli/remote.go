@@ -17,7 +17,8 @@ import (
 const (
 	shortWait = 30 * time.Second
 	longWait  = 15 * time.Minute
-	// briefRetry rides out a restart, and yet soon reports a wrong address.
+	// briefRetry is long enough to outlast a member's restart, and short enough to report a
+	// wrong address soon.
 	briefRetry = 3 * time.Second
 )
 
@@ -60,13 +61,13 @@ func connect(command *cobra.Command) (*client.Client, error) {
 	return newClient(command, briefRetry)
 }
 
-// session is what a command that talks to a cluster works with.
+// session has the client and the output of a command that talks to a cluster.
 type session struct {
 	*client.Client
 	output
 }
 
-// remote gives a command the flags that all clients share, and run as its work.
+// remote adds the connection and output flags to a command, and makes run its action.
 func remote(command *cobra.Command, timeout time.Duration, run func(context.Context, session, []string) error) *cobra.Command {
 	var s session
 	addConnectionFlags(command, &timeout)

@@ -1,4 +1,6 @@
-// Package cli is portd's command line, with one file for each command.
+// Package cli is portd's command line, with one file for each command. It runs in the portd
+// process, whichever command that is: it parses flags, calls the client or the package that
+// implements the command, and prints the result.
 package cli
 
 import (
@@ -39,7 +41,7 @@ func Main() int {
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())
-	root.AddCommand(versionCommand(), keepCommand(), superviseCommand())
+	root.AddCommand(versionCommand(), agentSupervisorCommand(), runSupervisorCommand())
 	acceptEarlySwitches(root)
 
 	command, err := root.ExecuteContextC(takeToken(context.Background()))
@@ -79,8 +81,7 @@ func acceptEarlySwitches(parent *cobra.Command) {
 	}
 }
 
-// failure marks an error of a command's work. Any other is a mistake in how the
-// command was called.
+// failure marks an error that happened while a command ran. Any other error is a usage error.
 type failure struct {
 	status int
 	// cause is nil if there is nothing to say.
@@ -96,8 +97,8 @@ func asFailure(err error) error {
 	return failure{exitFailed, err}
 }
 
-// work makes a cobra RunE of what a command does once its arguments are accepted.
-func work(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+// action makes a cobra RunE whose errors are failures, not usage errors.
+func action(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error { return asFailure(run(command, args)) }
 }
 

@@ -64,13 +64,13 @@ failed.
 	return command
 }
 
-// superviseCommand is the parent that run gives its command.
-func superviseCommand() *cobra.Command {
+// runSupervisorCommand is the hidden command that portd run runs as the parent of its command.
+func runSupervisorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    runner.Verb + " DESCRIPTOR",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE: work(func(_ *cobra.Command, args []string) error {
+		RunE: action(func(_ *cobra.Command, args []string) error {
 			descriptor, err := strconv.ParseUint(args[0], 10, 31)
 			if err != nil {
 				return err

@@ -28,7 +28,8 @@ this. If the set has an autoscaler, that decides again at its next run.`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: firstArgument(setKind.complete),
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
-			if replicas, err = strconv.Atoi(args[1]); err != nil || replicas < 0 || replicas > api.MaxReplicas {
+			replicas, err = strconv.Atoi(args[1])
+			if err != nil || replicas < 0 || replicas > api.MaxReplicas {
 				return fmt.Errorf("the number of servers must be from 0 to %d, and is %.64q", api.MaxReplicas, args[1])
 			}
 			return nil

@@ -41,7 +41,7 @@ SIGHUP reads the token file and the certificates again.`,
 				config.Normalize(),
 			)
 		},
-		RunE: work(func(command *cobra.Command, _ []string) error {
+		RunE: action(func(command *cobra.Command, _ []string) error {
 			config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: logLevel}))
 			return serve(command.Context(), config)
 		}),

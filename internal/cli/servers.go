@@ -86,7 +86,7 @@ func (q *serverQuery) showOne(ctx context.Context, s session, name string) error
 	}
 	return show(s.output, server, func(w io.Writer) {
 		printServers(w, []api.Server{server})
-		printTallies(w, server)
+		printCounters(w, server)
 	})
 }
 

@@ -32,7 +32,7 @@ func ingressCell(s api.Service) string {
 	return listCell(s.Status.Ingress, func(i api.Ingress) string { return cmp.Or(i.IP, i.Hostname) })
 }
 
-// printBackends follows a service with its backends, if it has any.
+// printBackends prints a service's backends, if it has any.
 func printBackends(w io.Writer, s api.Service) {
 	if len(s.Status.Backends) == 0 {
 		return

@@ -49,7 +49,7 @@ summary to standard error.`,
 		if err != nil {
 			return err
 		}
-		// A bad one must not replace a good one.
+		// Check the new backup first, so that a bad one never replaces a good one.
 		saved, err := backup.Read(bytes.NewReader(file))
 		if err != nil {
 			return fmt.Errorf("the backup is no good: %w", err)
@@ -70,7 +70,7 @@ func inspectCommand() *cobra.Command {
 		Use:   "inspect FILE",
 		Short: "Check a backup and describe it",
 		Args:  cobra.ExactArgs(1),
-		RunE: work(func(_ *cobra.Command, args []string) error {
+		RunE: action(func(_ *cobra.Command, args []string) error {
 			saved, err := readBackup(args[0])
 			if err != nil {
 				return err
@@ -96,7 +96,7 @@ func restoreCommand() *cobra.Command {
 			}
 			return checkCount(command, "shards", &shards, cluster.MaxShards)
 		},
-		RunE: work(func(command *cobra.Command, args []string) error {
+		RunE: action(func(command *cobra.Command, args []string) error {
 			saved, err := readBackup(args[0])
 			if err != nil {
 				return err

@@ -1,7 +1,7 @@
-// Package bench puts the benchmark's load on a cluster that is in use, and leaves
-// nothing behind. Its nodes have names that nobody else has, so it takes no real
-// port, and to delete them ends all its leases. A TTL ends any whose
-// request lands later than that.
+// Package bench implements portd bench, which puts load on a cluster that may be in use, and
+// leaves nothing behind. It runs in the command. Its nodes have unique names, so it takes no
+// real port, and deleting them ends all its leases. A TTL ends any lease whose request arrives
+// after that.
 package bench
 
 import (
@@ -29,7 +29,7 @@ const (
 	// overtime is how long a run may take beyond its duration, to warm up and to
 	// free its leases. Their TTL covers that too, in case the process is killed.
 	overtime = 2 * time.Minute
-	// answerTimeout is twice the time in which a member answers.
+	// answerTimeout is twice the time within which a member promises to answer.
 	answerTimeout = 10 * time.Second
 	// stopGrace is how long an interrupted run has to free its leases one by one.
 	stopGrace = 3 * time.Second
@@ -45,14 +45,14 @@ type Plan struct {
 	NodePrefix, Range         string
 }
 
-// Trial is one run of a plan.
-type Trial struct {
+// Bench is one run of a plan.
+type Bench struct {
 	plan   Plan
 	client *client.Client
 }
 
 // New checks a plan. It does not contact the cluster.
-func New(plan Plan) (_ *Trial, err error) {
+func New(plan Plan) (_ *Bench, err error) {
 	switch {
 	case plan.Connections < 1 || plan.Connections > maxConnections:
 		return nil, fmt.Errorf("--connections must be from 1 to %d", maxConnections)
@@ -75,24 +75,24 @@ func New(plan Plan) (_ *Trial, err error) {
 	if len(plan.Cluster.Addrs) == 0 {
 		plan.Cluster.Addrs = []string{client.DefaultAddr}
 	}
-	t := &Trial{plan: plan}
-	t.client, err = client.New(plan.Cluster)
-	return t, err
+	b := &Bench{plan: plan}
+	b.client, err = client.New(plan.Cluster)
+	return b, err
 }
 
-// NodePrefix returns what the names of the trial's nodes start with.
-func (t *Trial) NodePrefix() string { return t.plan.NodePrefix }
+// NodePrefix returns the prefix of the names of the benchmark's nodes.
+func (b *Bench) NodePrefix() string { return b.plan.NodePrefix }
 
-func (t *Trial) nodeName(node int) string { return t.plan.NodePrefix + load.Node(node).String() }
+func (b *Bench) nodeName(node int) string { return b.plan.NodePrefix + load.Node(node).String() }
 
-func (t *Trial) ttl() time.Duration { return t.plan.Duration + overtime }
+func (b *Bench) ttl() time.Duration { return b.plan.Duration + overtime }
 
 // Check finds a wrong address, token or range, and changes nothing.
-func (t *Trial) Check(ctx context.Context) error {
-	if _, err := t.client.Range(ctx, t.plan.Range); err != nil {
+func (b *Bench) Check(ctx context.Context) error {
+	if _, err := b.client.Range(ctx, b.plan.Range); err != nil {
 		return err
 	}
-	_, err := t.client.Free(ctx, api.FreeRequest{Node: t.nodeName(0), ID: "none"})
+	_, err := b.client.Free(ctx, api.FreeRequest{Node: b.nodeName(0), ID: "none"})
 	if errors.Is(err, api.ErrForbidden) {
 		return fmt.Errorf("%w; bench needs the role agent, and a --node-prefix that the token allows", err)
 	}
@@ -100,30 +100,32 @@ func (t *Trial) Check(ctx context.Context) error {
 }
 
 // Run measures until the duration or ctx ends. It fails at the first request that does.
-func (t *Trial) Run(ctx context.Context, progress func(load.Result)) (load.Result, error) {
+func (b *Bench) Run(ctx context.Context, progress func(load.Result)) (load.Result, error) {
 	requests, hangUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer hangUp(nil)
-	defer time.AfterFunc(t.ttl(), func() { hangUp(errors.New("the cluster is too slow for this load, or has stopped answering")) }).Stop()
+	defer time.AfterFunc(b.ttl(), func() { hangUp(errors.New("the cluster is too slow for this load, or has stopped answering")) }).Stop()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, func() { hangUp(errors.New("interrupted")) }) })()
 	window, endWindow := context.WithCancel(ctx)
 	defer endWindow()
 
-	p := t.plan
+	p := b.plan
 	return load.Run(requests, load.Config{
-		Dial: t.dial, Addrs: p.Cluster.Addrs, Conns: p.Connections, Nodes: p.Nodes, Batch: p.Batch, Duration: p.Duration, Rate: p.Rate,
+		Dial: b.dial, Addrs: p.Cluster.Addrs, Conns: p.Connections, Nodes: p.Nodes, Batch: p.Batch, Duration: p.Duration, Rate: p.Rate,
 		Stop: window.Done(),
 		Progress: func(soFar load.Result) {
-			// A rate that the cluster cannot keep up would go on until all had been sent.
-			if progress(soFar); soFar.Elapsed > p.Duration+time.Second/2 {
+			// Stop at the end of the duration even if requests are still due, as they are when
+			// the cluster cannot keep up with the rate.
+			progress(soFar)
+			if soFar.Elapsed > p.Duration+time.Second/2 {
 				endWindow()
 			}
 		},
 	})
 }
 
-// dial takes an address as the client does.
-func (t *Trial) dial(ctx context.Context, addr string) (load.Conn, error) {
-	portd := load.Portd{Token: t.plan.Cluster.Token, TLS: t.plan.Cluster.TLS, NodePrefix: t.plan.NodePrefix, Range: t.plan.Range, TTL: t.ttl(), Timeout: answerTimeout}
+// dial connects to an address in any form that the client accepts.
+func (b *Bench) dial(ctx context.Context, addr string) (load.Conn, error) {
+	portd := load.Portd{Token: b.plan.Cluster.Token, TLS: b.plan.Cluster.TLS, NodePrefix: b.plan.NodePrefix, Range: b.plan.Range, TTL: b.ttl(), Timeout: answerTimeout}
 	u, err := address.Parse(addr, portd.TLS != nil)
 	if err != nil {
 		return nil, err
@@ -137,21 +139,21 @@ func (t *Trial) dial(ctx context.Context, addr string) (load.Conn, error) {
 	return portd.Dial(ctx, address.HostPort(u))
 }
 
-// CleanUp deletes the trial's nodes, with any leases that are left on them.
-func (t *Trial) CleanUp(ctx context.Context) error {
+// CleanUp deletes the benchmark's nodes, with any leases that are left on them.
+func (b *Bench) CleanUp(ctx context.Context) error {
 	deleting, failed := errgroup.WithContext(ctx)
 	deleting.SetLimit(deleters)
-	for node := 0; node < t.plan.Nodes && failed.Err() == nil; node++ {
+	for node := 0; node < b.plan.Nodes && failed.Err() == nil; node++ {
 		deleting.Go(func() error {
-			_, err := t.client.ForceDeleteNode(failed, t.nodeName(node))
+			_, err := b.client.ForceDeleteNode(failed, b.nodeName(node))
 			if errors.Is(err, api.ErrOutcomeUnknown) { // nobody else has a lease there, so it is safe to repeat
-				_, err = t.client.ForceDeleteNode(failed, t.nodeName(node))
+				_, err = b.client.ForceDeleteNode(failed, b.nodeName(node))
 			}
 			return err
 		})
 	}
 	if err := deleting.Wait(); err != nil {
-		return fmt.Errorf("cannot delete the nodes %s*, whose leases end by themselves within %v: %w", t.plan.NodePrefix, t.ttl(), err)
+		return fmt.Errorf("cannot delete the nodes %s*, whose leases end by themselves within %v: %w", b.plan.NodePrefix, b.ttl(), err)
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 			}
 		}
 		if change.Refusal != nil {
-			found.add(d.blame(change.Refusal))
+			found.add(d.wrap(change.Refusal))
 		}
 		if found.full() {
 			break
@@ -45,10 +45,10 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 	return found.err()
 }
 
-func (d document) blame(err error) error { return fmt.Errorf("%v: %s: %w", d.origin, d.ref(), err) }
+func (d document) wrap(err error) error { return fmt.Errorf("%v: %s: %w", d.origin, d.ref(), err) }
 
-// inOrder returns the documents kind by kind. Services that leave all their node
-// ports to portd go last, when the numbers that other documents give are held.
+// inOrder returns the documents kind by kind. Services that name none of their node ports go
+// last, so that portd does not pick a number that another document names.
 func (m *Manifest) inOrder() []document {
 	rank := func(d document) int {
 		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() && len(s.NodePorts()) == 0 {
@@ -59,8 +59,8 @@ func (m *Manifest) inOrder() []document {
 	return slices.SortedStableFunc(slices.Values(m.documents), func(a, b document) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
-// Apply stores the objects. It stops at the first that portd refuses, and returns
-// those before it. It uses the manifest up.
+// Apply stores the objects. It stops at the first that portd refuses, and returns those before
+// it. It leaves the manifest empty.
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
 	documents := m.inOrder()
 	*m = Manifest{}
@@ -81,8 +81,9 @@ func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Appli
 	return applied, nil
 }
 
-// avoidGivenNodePorts keeps the picks of each service off the numbers that later documents
-// give. It leaves out what cannot matter: services that get no pick, and numbers that their givers hold.
+// avoidGivenNodePorts keeps portd from picking, for one service, a node port that a later
+// document names. It skips services that need no pick, and numbers that the service which names
+// them holds already.
 func avoidGivenNodePorts(ctx context.Context, c *client.Client, documents []document) error {
 	p := &planner{Client: c}
 	var given []int

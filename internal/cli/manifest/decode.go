@@ -17,19 +17,19 @@ import (
 
 // A decoder reads one document.
 type decoder struct {
-	// foreign is set for another project's, in which "" is an absent duration or time.
+	// foreign is set for a document of Agones or Kubernetes, in which "" is an absent duration or time.
 	foreign bool
 	// unused has the paths of the [unused] fields that were given.
 	unused []string
 }
 
-// unused is a field of another project's that portd has no use for, and warns of.
+// unused is the type of a foreign field that portd has no use for. Giving it causes a warning.
 type unused struct{}
 
-// ignored is a field that another project's server fills in. It goes without a word.
+// ignored is the type of a foreign field that its own server fills in. It is dropped without a warning.
 type ignored struct{}
 
-// refusals has, by the end of their paths, Agones's fields that cannot just be left out.
+// refusals has the errors for Agones's fields that cannot safely be dropped, by the end of their paths.
 var refusals = map[string]string{
 	"webhook.service": "cannot be used, as portd resolves no Kubernetes service; give the hook's address as url instead",
 	".wasm":           "is a policy that portd does not have; serve the same logic as a Webhook",
@@ -39,7 +39,8 @@ var refusals = map[string]string{
 // The type says how to read a scalar, so that the label 1.10 and the port list
 // 7000 stay the text that was written. A null is an absent value.
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error {
-	if node = resolve(node); isNull(node) {
+	node = resolve(node)
+	if isNull(node) {
 		return nil
 	}
 	switch into.Addr().Interface().(type) {
@@ -91,7 +92,7 @@ func (d *decoder) decodeStruct(given fields, into reflect.Value, prefix string) 
 		if err := d.decode(node, field, prefix+name); err != nil {
 			return err
 		}
-		// Further on, these zeros would pass for the default, 1.
+		// Refuse an explicit zero here, as Normalize would take it for the default, 1.
 		if into.Type() == reflect.TypeFor[api.Port]() && (name == "count" || name == "align") && field.IsZero() && !isNull(node) {
 			return api.Invalidf(prefix+name, "must be from 1 to %d", api.MaxPort)
 		}
@@ -128,7 +129,7 @@ func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) e
 	return nil
 }
 
-// decodeElement keeps a null from passing for a zero value.
+// decodeElement rejects a null element, which would otherwise decode as a zero value.
 func (d *decoder) decodeElement(node *yaml.Node, into reflect.Value, path string) error {
 	if isNull(node) {
 		return api.Invalidf(path, "has no value")
@@ -163,8 +164,11 @@ func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
 	case *api.TargetPort:
 		if number, err := strconv.Atoi(node.Value); err == nil {
 			value.Number = number
-		} else if value.Name = node.Value; node.ShortTag() != "!!str" {
-			return api.Invalidf(path, "must be the name of a port, or a whole number, and is %.64q", node.Value)
+		} else {
+			value.Name = node.Value
+			if node.ShortTag() != "!!str" {
+				return api.Invalidf(path, "must be the name of a port, or a whole number, and is %.64q", node.Value)
+			}
 		}
 		return nil
 	}

@@ -13,10 +13,11 @@ import (
 // fields are the entries of an object, by key.
 type fields map[string]*yaml.Node
 
-// fieldsOf returns the entries of an object, with those that "<<" merges in.
-// The YAML library could do that, but it makes a message for each pair of equal keys.
+// fieldsOf returns the entries of an object, with those that "<<" merges in. The YAML library
+// could do that, but it reports each pair of equal keys, which is quadratic.
 func fieldsOf(node *yaml.Node, path string) (fields, error) {
-	if node = resolve(node); node.Kind != yaml.MappingNode {
+	node = resolve(node)
+	if node.Kind != yaml.MappingNode {
 		return nil, api.Invalidf(path, "must be an object of KEY: VALUE")
 	}
 	all := fields{}
@@ -31,7 +32,8 @@ func (f fields) merge(object *yaml.Node, path string) error {
 	for i := 0; i < len(object.Content); i += 2 {
 		key, value := resolve(object.Content[i]), resolve(object.Content[i+1])
 		line := object.Content[i].Line
-		switch first, repeated := lines[key.Value]; {
+		first, repeated := lines[key.Value]
+		switch {
 		case key.Kind != yaml.ScalarNode:
 			return api.Invalidf(path, "has a list or an object as a key, at line %d", line)
 		case len(key.Value) > maxKeyBytes:

@@ -10,8 +10,8 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// A foreign document is a struct with every field that its home project has, so
-// that a misspelt one is an error here as it is there.
+// foreign is a document of Agones or Kubernetes. Its struct has every field that the original
+// type has, so that a misspelt field is an error here as it is there.
 type foreign interface {
 	meta() *metadata
 	// convert returns the object, not yet normalized, and any further unused fields.
@@ -20,13 +20,14 @@ type foreign interface {
 
 type foreignKind struct {
 	name, becomes string
-	// isHome tells its apiVersion from that of another project's kind of the same name.
+	// isHome reports whether an apiVersion is this kind's, and not that of another project's
+	// kind of the same name.
 	isHome func(apiVersion string) bool
 	blank  func() foreign
 	paths  []renaming
 }
 
-// renaming says where portd's fields that start with own are written.
+// renaming maps a prefix of portd's field paths, own, to that in the foreign document, written.
 type renaming struct{ own, written string }
 
 var foreignKinds = []foreignKind{
@@ -47,7 +48,7 @@ func foreignKindOf(h header) *foreignKind {
 	return nil
 }
 
-// source is what is left of a foreign document. It is zero for portd's own.
+// source has what errors and warnings need to know of a foreign document. It is zero for portd's own.
 type source struct {
 	// namespace is "" for the default one.
 	namespace string
@@ -79,7 +80,7 @@ func (s source) pathOf(field string) string {
 	return field
 }
 
-// asWritten returns an error about one of portd's fields as about the document's.
+// asWritten rewrites an error about one of portd's fields to name the field as the document has it.
 func (s source) asWritten(err error) error {
 	refusal, ok := errors.AsType[*api.Error](err)
 	if !ok || refusal.Field == "" {

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// hint names the likely cause of a syntax error, as a clause to add to its message, or is "".
-// It knows what comes of pasting from a web page or another language, for which the parser's words are no help.
+// hint returns the likely cause of a syntax error, as a clause to add to its message, or "". It
+// recognizes the results of pasting from a web page or another language, which the parser's
+// messages do not explain.
 func hint(text []byte, syntax error) string {
 	// The parser names no line if it is the first.
 	failed := 1
@@ -18,7 +19,8 @@ func hint(text []byte, syntax error) string {
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
-		switch content := bytes.TrimLeft(line, " "); {
+		content := bytes.TrimLeft(line, " ")
+		switch {
 		case number < failed-2:
 		case number > failed+1:
 			return ""

@@ -19,7 +19,7 @@ type object interface {
 	ranges() []rangeUse
 	// plan says what put would do.
 	plan(context.Context, *planner) (Change, error)
-	// put stores the object, and becomes what portd answered.
+	// put stores the object, and replaces it with portd's answer.
 	put(context.Context, *client.Client) error
 }
 

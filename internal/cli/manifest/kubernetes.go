@@ -37,7 +37,7 @@ type metadata struct {
 	UID                        ignored `json:"uid"`
 }
 
-// ownAnnotations returns the user's, without those that tools keep their books in.
+// ownAnnotations returns the user's annotations, without those that kubectl and Agones add.
 func (m *metadata) ownAnnotations() map[string]string {
 	own := maps.Clone(m.Annotations)
 	delete(own, "kubectl.kubernetes.io/last-applied-configuration")
@@ -58,7 +58,8 @@ func (m *metadata) droppedTags() (paths []string) {
 
 const (
 	selectorPath = "spec.selector"
-	// sourceRangesAnnotation stands in for the field. To pass it over would open a balancer to all.
+	// sourceRangesAnnotation is an alternative to loadBalancerSourceRanges. Ignoring it would
+	// open the balancer to everyone.
 	sourceRangesAnnotation = "service.beta.kubernetes.io/load-balancer-source-ranges"
 )
 

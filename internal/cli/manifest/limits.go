@@ -38,9 +38,9 @@ const (
 // lineEnds are those of YAML.
 var lineEnds = []string{"\n", "\r", "\u0085", "\u2028", "\u2029"}
 
-// screen refuses a text that would take seconds or gigabytes to parse, going by
-// its punctuation. Of one that passes, the parser makes at most about twice MaxValues.
-func screen(text []byte) error {
+// checkSize refuses a text that would take seconds or gigabytes to parse, judging by its
+// punctuation. From a text that passes, the parser makes at most about twice MaxValues.
+func checkSize(text []byte) error {
 	// The parser would take some of these for UTF-16, whose punctuation is not counted here.
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return fmt.Errorf("is not UTF-8 text at line %d; save it as UTF-8", firstLineNotText(text))

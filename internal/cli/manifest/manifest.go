@@ -1,8 +1,9 @@
-// Package manifest reads the YAML and JSON files of portd apply, and applies them.
+// Package manifest reads the YAML and JSON files of portd apply, and applies them through the
+// client. It runs in that command.
 //
-// A document of portd's own has a kind, a name, and then the fields of that kind
-// of object. One of Agones or Kubernetes is converted: see foreign.go. Reading is
-// strict and does no request, so that a mistake anywhere stops everything.
+// One of portd's own documents has a kind, a name, and then the fields of that kind of object.
+// A document of Agones or Kubernetes is converted: see foreign.go. Reading is strict and makes
+// no request, so a mistake anywhere means that nothing is applied.
 package manifest
 
 import (
@@ -51,7 +52,7 @@ func (o origin) String() string {
 	return fmt.Sprintf("%s: document %d%s (line %d)", o.file, o.number, o.item, o.line)
 }
 
-func (o origin) blame(err error) error {
+func (o origin) wrap(err error) error {
 	return fmt.Errorf("%v: %s", o, shorten(api.AsError(err).Message))
 }
 
@@ -64,10 +65,10 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := screen(text); err != nil {
+	if err := checkSize(text); err != nil {
 		return fmt.Errorf("%s %w", file, err)
 	}
-	trees, err := parse(respell(text))
+	trees, err := parse(normalizeJSON(text))
 	if err != nil {
 		return fmt.Errorf("%s: document %d: %s%s", file, len(trees)+1, shorten(err.Error()), hint(text, err))
 	}
@@ -76,7 +77,7 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 	for i := 0; i < len(trees) && !found.full(); i++ {
 		at := origin{file: file, number: i + 1, line: trees[i].Line}
 		if err := size.add(trees[i], 0); err != nil {
-			found.add(at.blame(err))
+			found.add(at.wrap(err))
 			break
 		}
 		m.add(trees[i], at, header{}, &found)
@@ -112,19 +113,20 @@ func readHeader(tree *yaml.Node) (h header, rest fields, err error) {
 func (m *Manifest) add(tree *yaml.Node, at origin, implied header, found *problems) {
 	h, rest, err := readHeader(tree)
 	if err != nil {
-		found.add(at.blame(err))
+		found.add(at.wrap(err))
 		return
 	}
 	if h.kind == "" && implied.kind != "" {
 		h = implied
 	}
 	itemKind, isList := strings.CutSuffix(strings.ToLower(h.kind), "list")
-	switch items := rest["items"]; {
+	items := rest["items"]
+	switch {
 	case !isList || items == nil && itemKind != "":
 		found.add(m.addObject(h, rest, at))
 	case items != nil && isNull(items):
 	case items == nil || items.Kind != yaml.SequenceNode:
-		found.add(at.blame(api.Invalidf("items", "must be a list")))
+		found.add(at.wrap(api.Invalidf("items", "must be a list")))
 	default:
 		for i := 0; i < len(items.Content) && !found.full(); i++ {
 			item := items.Content[i]
@@ -137,7 +139,8 @@ func (m *Manifest) add(tree *yaml.Node, at origin, implied header, found *proble
 func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 	d := document{origin: at}
 	_, hasMetadata := rest["metadata"]
-	switch foreign, own := foreignKindOf(h), kindNamed(h.kind); {
+	foreign, own := foreignKindOf(h), kindNamed(h.kind)
+	switch {
 	case foreign != nil:
 		d.kind = kindNamed(foreign.becomes)
 		d.object, d.source, err = foreign.read(rest)
@@ -160,7 +163,7 @@ func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 		err = d.asWritten(m.admit(d))
 	}
 	if err != nil {
-		return at.blame(err)
+		return at.wrap(err)
 	}
 	return nil
 }

@@ -188,7 +188,7 @@ func (s *serviceObject) plan(ctx context.Context, p *planner) (Change, error) {
 		return refused(err), nil
 	}
 	for _, number := range request.NodePorts() {
-		if holder, described, err := p.rivalOf(ctx, s.Name, number); err != nil {
+		if holder, described, err := p.conflictingHolder(ctx, s.Name, number); err != nil {
 			return Change{}, err
 		} else if holder != "" {
 			return refused(&api.Error{Code: api.ErrPortConflict, Field: request.FieldOf(number), Holder: holder,
@@ -228,9 +228,9 @@ func (p *planner) hold(s *api.Service) {
 	}
 }
 
-// rivalOf returns who keeps a service from holding a number, or "". A lease may
-// have the id service/NAME, so it also returns words that tell the two apart.
-func (p *planner) rivalOf(ctx context.Context, service string, number uint16) (holder, described string, _ error) {
+// conflictingHolder returns the holder that keeps a service from a number, or "". A lease may
+// have the id service/NAME, so it also returns a description that tells the two apart.
+func (p *planner) conflictingHolder(ctx context.Context, service string, number uint16) (holder, described string, _ error) {
 	if other := p.holders[number]; other == service {
 		return "", "", nil
 	} else if other != "" {

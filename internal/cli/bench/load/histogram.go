@@ -35,7 +35,8 @@ func (h *histogram) quantile(q float64) time.Duration {
 	rank := int64(math.Ceil(q * float64(h.count())))
 	bucket := 0
 	for ; ; bucket++ {
-		if rank -= h.buckets[bucket].Load(); rank <= 0 {
+		rank -= h.buckets[bucket].Load()
+		if rank <= 0 {
 			break
 		}
 	}

@@ -128,7 +128,8 @@ func leadingNumber(b []byte, limit int) (n int, ok bool) {
 		if digit < '0' || digit > '9' {
 			break
 		}
-		if n = n*10 + int(digit-'0'); n > limit {
+		n = n*10 + int(digit-'0')
+		if n > limit {
 			return 0, false
 		}
 		ok = true

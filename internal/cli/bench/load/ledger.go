@@ -21,7 +21,7 @@ func doubleGrant(holder, grant Lease) error {
 // free's, so waiting for the free's answer would accuse a correct server.
 type ledger struct {
 	accounts []account
-	lenient  bool // keep the books, but let double grants pass
+	lenient  bool // track the leases, but let double grants pass
 }
 
 // An account holds a handful of leases, so a scan beats a map.
@@ -78,8 +78,8 @@ func (l *ledger) checkTransient(grant Lease, sent instant) error {
 	return nil
 }
 
-// strike forgets a lease whose free is about to be sent.
-func (l *ledger) strike(lease Lease) {
+// remove forgets a lease whose free is about to be sent.
+func (l *ledger) remove(lease Lease) {
 	a := &l.accounts[lease.Node]
 	a.mu.Lock()
 	defer a.mu.Unlock()

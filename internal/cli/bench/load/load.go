@@ -1,4 +1,5 @@
-// Package load drives a port allocator with steady churn and measures it.
+// Package load drives a port allocator with steady churn and measures it. It runs in portd
+// bench and in the repository's benchmarks.
 //
 // Each connection has one request in flight. It keeps [Kept] one-port leases on
 // random nodes, and in turn allocates one and frees its oldest; either is an op.
@@ -43,8 +44,8 @@ type Config struct {
 	// answered. Latency then counts from when a request was due, so a stall
 	// is charged to every request that it delays.
 	Rate float64
-	// AllowDoubleGrants is for a server whose answers are canned. The books
-	// are still kept, so that the load costs the same.
+	// AllowDoubleGrants is for a server whose answers are canned. The ledger is still kept, so
+	// that the load costs the same.
 	AllowDoubleGrants bool
 
 	// Stop, if it is closed, ends the timed window early.
@@ -107,11 +108,11 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	if cfg.Nodes == 0 {
 		cfg.Nodes = DefaultNodes
 	}
-	var workers crew
+	var workers workerGroup
 	defer func() { err = errors.Join(err, workers.hangUp()) }()
-	books := newLedger(cfg.Nodes, cfg.AllowDoubleGrants)
+	ledger := newLedger(cfg.Nodes, cfg.AllowDoubleGrants)
 	for i := range cfg.Conns {
-		w, err := dialWorker(ctx, cfg, i, books)
+		w, err := dialWorker(ctx, cfg, i, ledger)
 		if err != nil {
 			return Result{}, err
 		}
@@ -131,10 +132,10 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	return result, nil
 }
 
-// A crew is the workers of one run.
-type crew []*worker
+// A workerGroup is the workers of one run.
+type workerGroup []*worker
 
-func (c crew) measure(ctx context.Context, cfg Config) (Result, error) {
+func (c workerGroup) measure(ctx context.Context, cfg Config) (Result, error) {
 	window, endWindow := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -179,7 +180,7 @@ func (c Config) watch(window context.Context, soFar func() Result) {
 
 // each runs phase on all workers at once. The first failure, or the end of ctx,
 // closes the connections, which interrupts the requests in flight.
-func (c crew) each(ctx context.Context, phase func(*worker) error) error {
+func (c workerGroup) each(ctx context.Context, phase func(*worker) error) error {
 	group, failed := errgroup.WithContext(ctx)
 	for _, w := range c {
 		group.Go(func() error {
@@ -195,7 +196,7 @@ func (c crew) each(ctx context.Context, phase func(*worker) error) error {
 	return err
 }
 
-func (c crew) hangUp() error {
+func (c workerGroup) hangUp() error {
 	var err error
 	for _, w := range c {
 		err = errors.Join(err, w.hangUp())

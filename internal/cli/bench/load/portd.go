@@ -14,7 +14,7 @@ import (
 // DialPortd is the [Dialer] for portd's HTTP API. It returns a [BatchConn].
 func DialPortd(ctx context.Context, addr string) (Conn, error) { return Portd{}.Dial(ctx, addr) }
 
-// Portd is what [DialPortd] leaves out. All of it is optional.
+// Portd has the settings of a connection to portd, all of which are optional. [DialPortd] uses none.
 type Portd struct {
 	Token      string
 	TLS        *tls.Config
@@ -40,13 +40,13 @@ func (p Portd) Dial(ctx context.Context, addr string) (Conn, error) {
 }
 
 func (p Portd) over(conn net.Conn, host string) *portdConn {
-	c := &portdConn{http: newHTTPClient(conn, host), nodePrefix: p.NodePrefix, wish: `"ports":[{}]`}
+	c := &portdConn{http: newHTTPClient(conn, host), nodePrefix: p.NodePrefix, fields: `"ports":[{}]`}
 	c.http.token, c.http.pathPrefix, c.http.timeout = p.Token, p.PathPrefix, p.Timeout
 	if p.Range != "" {
-		c.wish = `"ports":[{"range":"` + p.Range + `"}]`
+		c.fields = `"ports":[{"range":"` + p.Range + `"}]`
 	}
 	if p.TTL != 0 {
-		c.wish += fmt.Sprintf(`,"ttl":"%.0fs"`, p.TTL.Seconds())
+		c.fields += fmt.Sprintf(`,"ttl":"%.0fs"`, p.TTL.Seconds())
 	}
 	return c
 }
@@ -56,7 +56,7 @@ func (p Portd) over(conn net.Conn, host string) *portdConn {
 type portdConn struct {
 	http       *httpClient
 	nodePrefix string
-	wish       string // the fields of an allocate after its id
+	fields     string // the fields of an allocate after its id
 	body       []byte
 }
 
@@ -114,7 +114,7 @@ func (c *portdConn) appendLeaseKey(b []byte, node Node, id uint64) []byte {
 
 func (c *portdConn) appendAllocate(b []byte, node Node, id uint64) []byte {
 	b = append(c.appendLeaseKey(append(b, '{'), node, id), ',')
-	return append(append(b, c.wish...), '}')
+	return append(append(b, c.fields...), '}')
 }
 
 func (c *portdConn) appendFree(b []byte, lease Lease) []byte {

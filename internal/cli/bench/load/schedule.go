@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// longestNap bounds how long a slow pace can keep a cancelled run waiting.
-const longestNap = 50 * time.Millisecond
+// longestSleep bounds how long a slow rate can keep a cancelled run waiting.
+const longestSleep = 50 * time.Millisecond
 
 // A schedule blocks until a request is to be sent and returns when it was due,
 // or false once the run is over. All workers call the same one.
@@ -53,7 +53,7 @@ func paced(ctx context.Context, start instant, requests int, perSecond float64) 
 		for i := 1; i <= requests; i++ {
 			due := start.add(time.Duration(float64(i) / perSecond * float64(time.Second)))
 			for t := now(); t < due && ctx.Err() == nil; t = now() {
-				sleepUntil(min(due, t.add(longestNap)))
+				sleepUntil(min(due, t.add(longestSleep)))
 			}
 			if ctx.Err() != nil { // the request may not be due yet
 				return

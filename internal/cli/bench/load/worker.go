@@ -14,7 +14,7 @@ type worker struct {
 	conn   Conn
 	hangUp func() error            // closes conn once, from any goroutine
 	step   func() (instant, error) // sends a request; returns when it was answered
-	books  *ledger
+	ledger *ledger
 	leases []Lease // oldest first
 
 	random *rand.Rand
@@ -23,7 +23,7 @@ type worker struct {
 	idStep uint64 // the number of workers, which keeps their ids apart
 }
 
-func dialWorker(ctx context.Context, cfg Config, index int, books *ledger) (*worker, error) {
+func dialWorker(ctx context.Context, cfg Config, index int, ledger *ledger) (*worker, error) {
 	addr := cfg.Addrs[index%len(cfg.Addrs)]
 	conn, err := cfg.Dial(ctx, addr)
 	if err != nil {
@@ -32,7 +32,7 @@ func dialWorker(ctx context.Context, cfg Config, index int, books *ledger) (*wor
 	w := &worker{
 		conn:   conn,
 		hangUp: sync.OnceValue(conn.Close),
-		books:  books,
+		ledger: ledger,
 		leases: make([]Lease, 0, Kept+cfg.opsPerRequest()),
 		// A fixed seed sends every system the same requests.
 		random: rand.New(rand.NewPCG(uint64(index), uint64(cfg.Conns))),
@@ -99,13 +99,13 @@ func (w *worker) allocate() (answered instant, err error) {
 	}
 	answered = now()
 	w.leases = append(w.leases, lease)
-	return answered, w.books.enter(lease, answered)
+	return answered, w.ledger.enter(lease, answered)
 }
 
 func (w *worker) freeOldest() (answered instant, err error) {
 	oldest := w.leases[0]
 	w.leases = slices.Delete(w.leases, 0, 1)
-	w.books.strike(oldest)
+	w.ledger.remove(oldest)
 	if err := w.conn.Free(oldest); err != nil {
 		return 0, fmt.Errorf("free %s: %w", oldest, err)
 	}
@@ -116,7 +116,7 @@ func (w *worker) freeOldest() (answered instant, err error) {
 // earlier grants are freed by the same request.
 func (w *worker) sendBatch(conn BatchConn, turns int) (answered instant, err error) {
 	for _, lease := range w.leases[:min(turns, Kept)] {
-		w.books.strike(lease)
+		w.ledger.remove(lease)
 	}
 	for range turns {
 		w.leases = append(w.leases, w.newLease())
@@ -131,14 +131,14 @@ func (w *worker) sendBatch(conn BatchConn, turns int) (answered instant, err err
 		grant := w.leases[i]
 		// A node's ops apply in order, so these were held when grant was made.
 		for _, held := range w.leases[i-Kept : i] {
-			if w.books.clash(held, grant) {
+			if w.ledger.clash(held, grant) {
 				return 0, doubleGrant(held, grant)
 			}
 		}
 		if i < turns {
-			err = w.books.checkTransient(grant, sent)
+			err = w.ledger.checkTransient(grant, sent)
 		} else {
-			err = w.books.enter(grant, answered)
+			err = w.ledger.enter(grant, answered)
 		}
 		if err != nil {
 			return 0, err

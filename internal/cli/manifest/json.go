@@ -17,10 +17,11 @@ var (
 	nextDocument  = regexp.MustCompile(`([}\]]\s*\n) *([{\[])`)
 )
 
-// respell rewrites the JSON of common tools that the YAML library would refuse or misread: the \/ of PHP,
-// the surrogate pairs of Python, jq's objects with no list round them, leading tabs, and Unicode's line ends.
-// Lines keep their numbers. A text that is not JSON stays as it is.
-func respell(text []byte) []byte {
+// normalizeJSON rewrites the JSON of common tools that the YAML library would refuse or
+// misread: the \/ of PHP, the surrogate pairs of Python, jq's objects with no list round them,
+// leading tabs, and Unicode's line ends. Lines keep their numbers. A text that is not JSON
+// stays as it is.
+func normalizeJSON(text []byte) []byte {
 	if !onlyJSON.Match(text) {
 		return text
 	}
