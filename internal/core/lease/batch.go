@@ -11,15 +11,15 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// share is the ops of a batch that fall to one shard.
-type share struct {
+// shardBatch is the ops of a batch that belong to one shard.
+type shardBatch struct {
 	commands []raftfsm.Command
 	places   []int // of each command in the batch
 	err      error // of the proposal as a whole
 }
 
-// Batch runs ops that succeed or fail singly. Those of one shard go in one
-// commit, and the shards commit side by side. An op fails if permit refuses its node.
+// Batch runs ops that succeed or fail independently. Those of one shard go in one commit, and
+// the shards commit concurrently. An op fails if permit refuses its node.
 func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit func(node string) error) (api.BatchResponse, error) {
 	switch {
 	case request.Ops == nil:
@@ -29,7 +29,7 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 	}
 
 	results := make([]api.BatchResult, len(request.Ops))
-	shares := map[cluster.Group]*share{}
+	shares := map[cluster.Group]*shardBatch{}
 	for place, op := range request.Ops {
 		node, command, err := commandOf(op, place)
 		if err == nil {
@@ -43,7 +43,7 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 		s := shares[group]
 		if s == nil {
 			room := min(2*len(request.Ops)/len(l.cluster.Shards()), len(request.Ops))
-			s = &share{commands: make([]raftfsm.Command, 0, room), places: make([]int, 0, room)}
+			s = &shardBatch{commands: make([]raftfsm.Command, 0, room), places: make([]int, 0, room)}
 			shares[group] = s
 		}
 		s.commands, s.places = append(s.commands, command), append(s.places, place)
@@ -83,7 +83,8 @@ func commandOf(op api.BatchOp, place int) (node string, command raftfsm.Command,
 }
 
 func resultOf(op api.BatchOp, outcome *raftfsm.Result) api.BatchResult {
-	switch err := outcome.Err(); {
+	err := outcome.Err()
+	switch {
 	case err != nil:
 		return api.BatchResult{Error: api.AsError(err)}
 	case op.Allocate != nil:
@@ -95,7 +96,7 @@ func resultOf(op api.BatchOp, outcome *raftfsm.Result) api.BatchResult {
 
 // refusalOfAll returns an error for the whole batch only if every shard
 // certainly applied nothing, since that is what such an error promises.
-func refusalOfAll(shares map[cluster.Group]*share) (refusal error) {
+func refusalOfAll(shares map[cluster.Group]*shardBatch) (refusal error) {
 	for _, s := range shares {
 		if !errors.Is(s.err, api.ErrOverloaded) && !errors.Is(s.err, api.ErrUnavailable) {
 			return nil

@@ -57,7 +57,7 @@ func TestRefusalOfAllPromisesThatNothingApplied(t *testing.T) {
 		{api.ErrOverloaded, nil, false},
 		{api.ErrUnavailable, api.ErrOutcomeUnknown, false},
 	} {
-		err := refusalOfAll(map[cluster.Group]*share{0: {err: test.a}, 1: {err: test.b}})
+		err := refusalOfAll(map[cluster.Group]*shardBatch{0: {err: test.a}, 1: {err: test.b}})
 		if (err != nil) != test.refused {
 			t.Errorf("after %v and %v the batch's error is %v; want one: %t", test.a, test.b, err, test.refused)
 		}

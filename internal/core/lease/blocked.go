@@ -9,7 +9,8 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// blockedGroups finds the groups of waiters that a change could help. The zero value has none.
+// blockedGroups indexes the blocked groups of waiters, to find those that a change could help.
+// The zero value is empty.
 type blockedGroups struct {
 	// byPort has them by the port of their blocker, and then by its address.
 	byPort btree.Map[uint16, groupsByAddress]

@@ -22,8 +22,10 @@ func (l *Leases) Fit(ctx context.Context, request *api.FitRequest) (api.FitRespo
 		shares[group] = append(shares[group], node)
 	}
 	parts, err := cluster.Gather(ctx, l.cluster.Shards(), func(ctx context.Context, group cluster.Group, q fitQuestion) ([]api.Fit, error) {
-		// A shard that has none of the nodes is not needed; but one must check the ranges.
-		if q.Nodes = shares[group]; !q.All && len(q.Nodes) == 0 && (len(request.Nodes) > 0 || group > 0) {
+		// Skip a shard that has none of the nodes. With no nodes at all, shard 0 still checks
+		// the ranges.
+		q.Nodes = shares[group]
+		if !q.All && len(q.Nodes) == 0 && (len(request.Nodes) > 0 || group > 0) {
 			return nil, nil
 		}
 		return l.fit.Run(ctx, group, q)

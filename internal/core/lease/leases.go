@@ -1,7 +1,7 @@
-// Package lease is the feature that the others stand on: leases, nodes, and the
-// ranges that their ports are picked from. It checks requests, sends them to
-// the shard of their node, and reads the answers; the rules themselves are the
-// state machine's.
+// Package lease implements leases, nodes, and the ranges that ports are picked from. It runs in
+// every member: it validates requests, sends them to the shard of their node, and converts the
+// results. Allocates that wait are queued at the shard's leader. The rules themselves are in
+// package raftfsm.
 package lease
 
 import (
@@ -15,22 +15,22 @@ import (
 
 // Leases grants, frees and finds leases.
 type Leases struct {
-	cluster *cluster.Cluster
-	list    cluster.Query[listQuestion, cluster.Part[api.Lease]]
-	port    cluster.Query[portQuestion, api.PortStatus]
-	fit     cluster.Task[fitQuestion, []api.Fit]
-	wait    cluster.Task[waitQuestion, api.Lease]
-	lines   lines
+	cluster   *cluster.Cluster
+	list      cluster.Query[listQuestion, cluster.Part[api.Lease]]
+	port      cluster.Query[portQuestion, api.PortStatus]
+	fit       cluster.Task[fitQuestion, []api.Fit]
+	wait      cluster.Task[waitQuestion, api.Lease]
+	waitLists waitLists
 }
 
 // NewLeases returns the leases of a cluster.
 func NewLeases(c *cluster.Cluster) *Leases {
 	l := &Leases{
-		cluster: c,
-		list:    cluster.NewQuery(c, "lease.list", answerList),
-		port:    cluster.NewQuery(c, "lease.port", answerPort),
-		fit:     cluster.NewTask(c, "lease.fit", answerFit).Bulk(),
-		lines:   lines{byNode: map[lineKey]*line{}},
+		cluster:   c,
+		list:      cluster.NewQuery(c, "lease.list", answerList),
+		port:      cluster.NewQuery(c, "lease.port", answerPort),
+		fit:       cluster.NewTask(c, "lease.fit", answerFit).Bulk(),
+		waitLists: waitLists{byNode: map[waitListKey]*waitList{}},
 	}
 	l.wait = cluster.NewTask(c, "lease.wait", l.answerWait)
 	return l
@@ -126,24 +126,24 @@ func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page
 
 func answerList(view *raftfsm.View, q listQuestion) cluster.Part[api.Lease] {
 	node, id, _ := strings.Cut(q.Window.After, keySeparator)
-	return cluster.NewPart(view.Leases(q.Filter, node, id), weigh, q.Window, view.LeaseVersion(q.Filter.Node))
+	return cluster.NewPart(view.Leases(q.Filter, node, id), leaseBytes, q.Window, view.LeaseVersion(q.Filter.Node))
 }
 
-// weigh estimates the size of a lease as JSON.
-func weigh(lease *api.Lease) int {
-	bytes := 80 + len(lease.Node) + len(lease.ID) + weighLabels(lease.Labels)
+// leaseBytes estimates the size of a lease as JSON.
+func leaseBytes(lease *api.Lease) int {
+	bytes := 80 + len(lease.Node) + len(lease.ID) + labelBytes(lease.Labels)
 	for i := range lease.Ports {
 		bytes += 80 + len(lease.Ports[i].Name) + len(lease.Ports[i].Range)
 	}
 	return bytes
 }
 
-// labelWeight stands for a label's punctuation in JSON, and its place in a map.
-const labelWeight = 32
+// labelOverhead estimates the bytes of a label's punctuation in JSON and of its entry in a map.
+const labelOverhead = 32
 
-func weighLabels(labels map[string]string) (bytes int) {
+func labelBytes(labels map[string]string) (bytes int) {
 	for key, value := range labels {
-		bytes += labelWeight + len(key) + len(value)
+		bytes += labelOverhead + len(key) + len(value)
 	}
 	return bytes
 }

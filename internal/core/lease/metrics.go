@@ -29,7 +29,7 @@ func (*Leases) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector]. Only a shard's leader reports it,
 // so that a sum over the members counts each shard once.
 func (l *Leases) Collect(out chan<- prometheus.Metric) {
-	out <- prometheus.MustNewConstMetric(waitersDesc, prometheus.GaugeValue, float64(l.lines.waiting.Load()))
+	out <- prometheus.MustNewConstMetric(waitersDesc, prometheus.GaugeValue, float64(l.waitLists.waiting.Load()))
 	for group, view := range l.cluster.LedShards() {
 		gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{group.Label()}, labels...)...)

@@ -14,7 +14,7 @@ type Nodes struct {
 	get       cluster.Query[string, *raftfsm.StoredNode]
 	list      cluster.Query[cluster.Window, cluster.Part[api.Node]]
 	standings cluster.Query[cluster.Window, cluster.Part[api.Standing]]
-	survey    cluster.Query[surveyQuestion, api.Usage]
+	survey    cluster.Query[usageQuestion, api.Usage]
 }
 
 // NewNodes returns the nodes of a cluster.
@@ -30,15 +30,15 @@ func NewNodes(c *cluster.Cluster) *Nodes {
 			return nil
 		}),
 		list: cluster.NewQuery(c, "node.list", func(view *raftfsm.View, window cluster.Window) cluster.Part[api.Node] {
-			return cluster.NewPart(view.Nodes(window.After), weighNode, window, view.Version(raftfsm.NodesTopic("")))
+			return cluster.NewPart(view.Nodes(window.After), nodeBytes, window, view.Version(raftfsm.NodesTopic("")))
 		}),
 	}
 }
 
-// weighNode estimates the size of a node as JSON.
-func weighNode(node *api.Node) int {
-	bytes := 250 + len(node.Reserved) + 80*(len(node.Status.Ranges)+len(node.Sets)) + weighLabels(node.Labels)
-	return bytes + weighLabels(node.Ranges)
+// nodeBytes estimates the size of a node as JSON.
+func nodeBytes(node *api.Node) int {
+	bytes := 250 + len(node.Reserved) + 80*(len(node.Status.Ranges)+len(node.Sets)) + labelBytes(node.Labels)
+	return bytes + labelBytes(node.Ranges)
 }
 
 // Subject returns what to watch for a node, or with "" for the list.
@@ -114,7 +114,8 @@ func (n *Nodes) store(ctx context.Context, put *raftfsm.PutNode) (stored bool, _
 	return err == nil && result.Changed, err
 }
 
-// readBack is Get after a write, whose errors must not say that nothing changed.
+// readBack is Get after a write. Its errors say that the outcome is unknown, since a 503 would
+// claim that nothing changed.
 func (n *Nodes) readBack(ctx context.Context, name string) (api.Node, error) {
 	node, err := n.Get(ctx, name)
 	if err != nil {

@@ -12,9 +12,9 @@ import (
 
 // queue finds the oldest waiter of a node that fits, without trying the others.
 //
-// Waiters are in groups, each with a need: ports that none of its waiters can do without.
-// While a need does not fit, its group is blocked and costs nothing. A release
-// reopens only the groups that it could help, and one try can block a group again.
+// Waiters are grouped by need: ports that all of the group's waiters require. While a need does
+// not fit, its group is blocked and costs nothing. A release reopens only the groups that it
+// could help, and one try can block a group again.
 //
 // A waiter first joins the group of the part of its request that did not fit, which
 // many different requests may share. If it still does not fit once that part does,
@@ -40,11 +40,11 @@ type advisor interface {
 	Blocker(node string, entries []api.Port) (raftfsm.Blocker, bool)
 }
 
-// groupKind says how much is known of what a group's waiters lack.
+// groupKind says what a group's need is.
 type groupKind uint8
 
 const (
-	untried     groupKind = iota // nothing: the group has no need, and is never blocked
+	untried     groupKind = iota // there is no need yet, and the group is never blocked
 	samePart                     // the need is a [raftfsm.Blocker]'s
 	sameRequest                  // the need is all that they ask for
 )
@@ -141,7 +141,7 @@ func (q *queue) regroup(w *waiter) {
 	q.enterGroup(w, sameRequest, w.request.Ports)
 }
 
-// reopen has the waiters tried again that changes could help.
+// reopen unblocks the groups and waiters that the changes could help.
 func (q *queue) reopen(changes raftfsm.Room) {
 	for _, release := range changes.Released {
 		q.unblock(q.blocked.helpedBy(release))
@@ -177,7 +177,8 @@ func (q *queue) retryID(id string) {
 	}
 }
 
-// enterGroup leaves a blocked group blocked: whatever has happened since is in q.changes.
+// enterGroup adds a waiter to the group for a need. A blocked group stays blocked, because any
+// release since it was blocked is still to be read from q.changes.
 func (q *queue) enterGroup(w *waiter, kind groupKind, need []api.Port) {
 	key := groupKey{kind, describeNeed(need)}
 	g := q.groups[key]

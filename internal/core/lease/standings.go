@@ -24,6 +24,6 @@ func (n *Nodes) Standings(ctx context.Context, page api.Page) (api.List[api.Stan
 }
 
 func listStandings(view *raftfsm.View, window cluster.Window) cluster.Part[api.Standing] {
-	weigh := func(s *api.Standing) int { return 80 + len(s.Node) + len(s.Address) }
-	return cluster.NewPart(view.Standings(window.After, 0), weigh, window, view.Version(raftfsm.StandingsTopic()))
+	size := func(s *api.Standing) int { return 80 + len(s.Node) + len(s.Address) }
+	return cluster.NewPart(view.Standings(window.After, 0), size, window, view.Version(raftfsm.StandingsTopic()))
 }

@@ -9,20 +9,21 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// maxSurveyed bounds the nodes of one answer, each of which may have a long port list.
-const maxSurveyed = 1000
+// maxUsageNodes bounds the nodes of one answer, each of which may have a long port list.
+const maxUsageNodes = 1000
 
-type surveyQuestion struct {
+type usageQuestion struct {
 	Contains string `json:"contains,omitzero"`
 	Limit    int    `json:"limit"`
 }
 
-func survey(view *raftfsm.View, q surveyQuestion) api.Usage { return view.Survey(q.Contains, q.Limit) }
+func survey(view *raftfsm.View, q usageQuestion) api.Usage { return view.Survey(q.Contains, q.Limit) }
 
-// Usage measures every range, and the limit fullest nodes whose names contain a text.
+// Usage returns the usage of every range, and of the fullest nodes whose names contain a text,
+// up to limit of them.
 func (n *Nodes) Usage(ctx context.Context, contains string, limit int) (all api.Usage, _ error) {
-	limit = min(limit, maxSurveyed)
-	parts, err := n.survey.Gather(ctx, n.cluster.Shards(), surveyQuestion{contains, limit})
+	limit = min(limit, maxUsageNodes)
+	parts, err := n.survey.Gather(ctx, n.cluster.Shards(), usageQuestion{contains, limit})
 	ranges := map[string]api.RangeUsage{}
 	for _, part := range parts {
 		all.Nodes, all.Matching, all.Leases = append(all.Nodes, part.Nodes...), all.Matching+part.Matching, all.Leases+part.Leases

@@ -19,7 +19,7 @@ const tryTimeout = 4 * time.Second
 type waitQuestion struct {
 	// Request has as its Wait the time that is left.
 	Request api.AllocateRequest `json:"request"`
-	// Since keeps the waiter's place in line when the leader changes.
+	// Since is when the wait began. It keeps the waiter's place when the leader changes.
 	Since time.Time `json:"since"`
 }
 
@@ -32,16 +32,17 @@ func (l *Leases) allocateWaiting(ctx context.Context, request api.AllocateReques
 	})
 }
 
-// waiter is one allocate in a line.
+// waiter is one allocate in a wait list.
 type waiter struct {
 	request *raftfsm.Allocate
 	since   time.Time
 	// arrival orders the waiters that have the same since.
 	arrival uint64
-	// group is its place in the line's queue, or nil. It is the queue's to keep.
+	// group is the waiter's group in the queue, or nil. Only the queue uses it.
 	group *group
-	// calledOff gets a token when its id is freed. Nobody takes it out.
-	calledOff chan struct{}
+	// cancelled gets an element when the waiter's id is freed. It is never received from, so
+	// its length can be checked.
+	cancelled chan struct{}
 
 	// mu is held while a commit is in flight for the waiter, so that it cannot
 	// leave with "nothing was changed" and be granted after all.
@@ -71,9 +72,10 @@ func (o outcome) isWorthWaiting() bool {
 	return errors.Is(o.err, api.ErrPortConflict) || errors.Is(o.err, api.ErrRangeExhausted)
 }
 
-// record takes w.mu held.
+// record stores the outcome of a try. The caller must hold w.mu.
 func (w *waiter) record(o outcome) {
-	if w.outcome = o; !o.isWorthWaiting() {
+	w.outcome = o
+	if !o.isWorthWaiting() {
 		w.left = true
 		close(w.settled)
 	}
@@ -94,15 +96,16 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 	}
 	timeout := time.After(time.Duration(q.Request.Wait))
 	// Round drops the monotonic reading, which forwarded waiters lack: all must be ordered by one clock.
-	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), since: q.Since.Round(0), calledOff: make(chan struct{}, 1), settled: make(chan struct{})}
+	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), since: q.Since.Round(0), cancelled: make(chan struct{}, 1), settled: make(chan struct{})}
 	freed, topic := make(chan struct{}, 1), raftfsm.MissTopic(q.Request.Node, q.Request.ID)
 	defer replica.Advisor().Notify(topic, freed)()
-	defer replica.Advisor().Notify(topic, w.calledOff)()
+	defer replica.Advisor().Notify(topic, w.cancelled)()
 
-	if w.outcome = tryFirst(ctx, replica, w.request); !w.outcome.isWorthWaiting() {
+	w.outcome = tryFirst(ctx, replica, w.request)
+	if !w.outcome.isWorthWaiting() {
 		return w.outcome.lease, w.outcome.err
 	}
-	defer l.lines.join(term, replica, w)()
+	defer l.waitLists.join(term, replica, w)()
 
 	var cause error
 	select {

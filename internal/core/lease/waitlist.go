@@ -14,46 +14,46 @@ import (
 const (
 	// maxRetries bounds the waiters that one commit tries.
 	maxRetries = 512
-	// overloadPause is how long a line holds back when its shard's queue is full.
+	// overloadPause is how long a wait list pauses when its shard's queue is full.
 	overloadPause = 50 * time.Millisecond
 )
 
-// lines has a line for each node with waiters, at the leader of its shard. They
-// are no part of the replicated state: a waiter holds nothing, and follows the
-// leader by asking again.
-type lines struct {
+// waitLists has a wait list for each node with waiting allocates, at the leader of the node's
+// shard. They are not replicated: a waiter holds nothing, and asks the new leader again after
+// an election.
+type waitLists struct {
 	mu     sync.Mutex
-	byNode map[lineKey]*line
+	byNode map[waitListKey]*waitList
 	// joined counts the waiters that have ever joined, under mu.
 	joined uint64
-	// waiting counts the waiters of all lines.
+	// waiting counts the waiters of all lists.
 	waiting atomic.Int64
 }
 
-type lineKey struct {
+type waitListKey struct {
 	term context.Context
 	node string
 }
 
-// line sleeps until the state machine says that its node may have room.
-type line struct {
+// waitList retries a node's waiters whenever the state machine says that the node may have room.
+type waitList struct {
 	node    string
 	replica *shard.Shard
 	room    chan struct{}
 	end     func()
 
-	// members counts the waiters that have not left, under lines.mu.
+	// members counts the waiters that have not left. It is guarded by waitLists.mu.
 	members int
 
-	// mu guards queue, which has the members but for those that are being committed.
+	// mu guards queue, which has all those waiters except the ones that are being committed.
 	mu    sync.Mutex
 	queue *queue
 }
 
-// join puts a waiter, which has just been refused, in its node's line.
-// Call leave only after [waiter.leave].
-func (l *lines) join(term context.Context, replica *shard.Shard, w *waiter) (leave func()) {
-	key := lineKey{term, w.request.Node}
+// join adds a waiter, which has just been refused, to its node's wait list. Call leave only
+// after [waiter.leave].
+func (l *waitLists) join(term context.Context, replica *shard.Shard, w *waiter) (leave func()) {
+	key := waitListKey{term, w.request.Node}
 	l.mu.Lock()
 	q := l.byNode[key]
 	if q == nil {
@@ -81,10 +81,10 @@ func (l *lines) join(term context.Context, replica *shard.Shard, w *waiter) (lea
 	}
 }
 
-func (l *lines) open(key lineKey, replica *shard.Shard) *line {
+func (l *waitLists) open(key waitListKey, replica *shard.Shard) *waitList {
 	advisor := replica.Advisor()
 	log := advisor.LogRoom(key.node)
-	q := &line{node: key.node, replica: replica, room: make(chan struct{}, 1), queue: newQueue(key.node, advisor, log.Take)}
+	q := &waitList{node: key.node, replica: replica, room: make(chan struct{}, 1), queue: newQueue(key.node, advisor, log.Take)}
 	ctx, cancel := context.WithCancel(context.Background())
 	stop := advisor.Notify(raftfsm.RoomTopic(key.node), q.room)
 	q.end = func() { stop(); log.Close(); cancel() }
@@ -93,40 +93,40 @@ func (l *lines) open(key lineKey, replica *shard.Shard) *line {
 	return q
 }
 
-func (q *line) add(w *waiter) {
+func (q *waitList) add(w *waiter) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.queue.add(w)
 }
 
-func (q *line) remove(w *waiter) {
+func (q *waitList) remove(w *waiter) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.queue.remove(w)
 }
 
-func (q *line) step() (fits *waiter, more bool) {
+func (q *waitList) step() (fits *waiter, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.queue.step()
 }
 
-func (q *line) wake() {
+func (q *waitList) wake() {
 	select {
 	case q.room <- struct{}{}:
 	default:
 	}
 }
 
-func (q *line) run(ctx context.Context) {
+func (q *waitList) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-q.room:
 		}
-		// Each waiter that fits by itself may not fit after the one before it.
-		// So start with the oldest alone, and try more at once while that pays.
+		// Waiters that each fit alone may not fit together. So start with the oldest alone, and
+		// double the number for as long as all succeed.
 		for count := 1; count > 0; {
 			count = q.serve(count)
 		}
@@ -134,8 +134,9 @@ func (q *line) run(ctx context.Context) {
 }
 
 // serve tries the oldest waiters that fit, and returns how many to try next.
-func (q *line) serve(count int) (next int) {
-	// Read before calledOff is: a free that comes later fails the retry.
+func (q *waitList) serve(count int) (next int) {
+	// Read the version before checking which waiters are cancelled, so that a free which comes
+	// after the check makes the retry fail.
 	misses := q.replica.Advisor().Version(raftfsm.MissTopic(q.node, ""))
 	chosen := q.lockOldestThatFit(count)
 	if len(chosen) == 0 {
@@ -171,7 +172,7 @@ func (q *line) serve(count int) (next int) {
 }
 
 // lockOldestThatFit takes waiters out of the queue. It drops those that are about to leave.
-func (q *line) lockOldestThatFit(count int) (chosen []*waiter) {
+func (q *waitList) lockOldestThatFit(count int) (chosen []*waiter) {
 	for len(chosen) < count {
 		w, more := q.step()
 		if !more {
@@ -181,7 +182,7 @@ func (q *line) lockOldestThatFit(count int) (chosen []*waiter) {
 			continue
 		}
 		w.mu.Lock()
-		if w.left || len(w.calledOff) > 0 {
+		if w.left || len(w.cancelled) > 0 {
 			w.mu.Unlock()
 			continue
 		}
