@@ -1,5 +1,7 @@
 package raftfsm
 
+import "math"
+
 // Looks returns how many nodes the advice that work asks for looks at.
 func (f *FSM) Looks(work func()) int {
 	before := f.index.looks
@@ -65,4 +67,13 @@ func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 	}
 	offer.EmptyRoom = f.emptyRoom(demand.Ports)
 	return offer
+}
+
+// SearchAround searches the nodes that admit any set, and calls meanwhile once it has their ranks.
+func (f *FSM) SearchAround(demand Demand, meanwhile func()) []Candidate {
+	s := search{f: f, demand: &demand, shortlist: shortlist{shape: demand.shapeFor(class{})}}
+	s.open()
+	meanwhile()
+	found, _ := s.walk(math.MaxInt)
+	return found
 }

@@ -109,3 +109,10 @@ func TestRoomIsNotLimitedByTheCount(t *testing.T) {
 	offer = s.Advisor().Offer(raftfsm.Demand{Count: 1})
 	same(t, "for no ports", offer.Real, []raftfsm.Candidate{{Node: "n1", Room: 1 << 20, AnySet: true}})
 }
+
+func TestASearchFindsANodeWhoseRankChangesMeanwhile(t *testing.T) {
+	s := newScene(t)
+	s.run(putNode(t, api.Node{Name: "n1"}))
+	found := s.SearchAround(raftfsm.Demand{Ports: []api.Port{pick(0)}, Count: 1}, func() { s.run(place("n1", "a", pick(0))) })
+	same(t, "candidates", found, []raftfsm.Candidate{{Node: "n1", Leases: 1, Room: 10, AnySet: true}})
+}
