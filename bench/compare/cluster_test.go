@@ -2,8 +2,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,19 +9,8 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-func buildPortd(t *testing.T) string {
-	t.Helper()
-	binary := filepath.Join(t.TempDir(), "portd")
-	build := exec.CommandContext(t.Context(), "go", "build", "-pgo=off", "-o", binary, "./cmd/portd")
-	build.Dir = filepath.Join("..", "..")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	return binary
-}
-
 func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
-	binary := buildPortd(t)
+	binary := portdtest.Binary(t)
 	for name, row := range map[string]string{
 		"three":    "| three members, C = 256 spread over all, to etcd | ",
 		"failover": "| writes resume after a leader is killed, median | ",

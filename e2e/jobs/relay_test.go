@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -31,13 +32,14 @@ type relay struct {
 	calls   string
 }
 
+var buildRelay = sync.OnceValues(func() (string, error) { return portdtest.Build("./examples/relayagent") })
+
 func newRelay(t *testing.T, ttl string) *relay {
 	return newRelayOf(t, portdtest.Serve(t, voiceRange), ttl)
 }
 
 func newRelayOf(t *testing.T, m *portdtest.Member, ttl string, env ...string) *relay {
-	program, addr := filepath.Join(t.TempDir(), "relayagent"), portdtest.Loopback(portdtest.ReservePort(t))
-	must(portdtest.Go("build", portdtest.RaceFlag(), "-o", program, "./examples/relayagent"))(t)
+	program, addr := must(buildRelay())(t), portdtest.Loopback(portdtest.ReservePort(t))
 	r := &relay{t: t, member: m, signals: portdtest.NewClient(t, addr), calls: t.TempDir()}
 	r.command = portdtest.Command{Program: program, Args: []string{"-listen", addr, "-calls", r.calls, "-ttl", ttl}, Env: append(environmentOf(t, m), env...)}
 	r.start()

@@ -50,18 +50,25 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 	if built := os.Getenv("PORTDTEST_BINARY"); built != "" { // by make test, once for all packages
 		return built, nil
 	}
+	path, err := Build(mainPackage)
+	if err != nil {
+		return "", err
+	}
+	return path, dependOnSources()
+})
+
+// Build builds a program of portd's module, with the race detector if the test has it, and returns its path.
+func Build(pkg string) (string, error) {
 	// Beside the test binary, go test removes it with no need for a TestMain.
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(self+".bin", "portd")
+	path := filepath.Join(self+".bin", filepath.Base(pkg))
 	// With its profile, every package would be compiled a second time.
-	if _, err := Go("build", "-pgo=off", "-ldflags=-w", RaceFlag(), "-o", path, mainPackage); err != nil {
-		return "", err
-	}
-	return path, dependOnSources()
-})
+	_, err = Go("build", "-pgo=off", "-ldflags=-w", RaceFlag(), "-o", path, pkg)
+	return path, err
+}
 
 // RaceFlag has the go tool build as it built the test, and so reuse what it compiled.
 func RaceFlag() string { return fmt.Sprintf("-race=%t", RaceEnabled()) }
