@@ -15,23 +15,33 @@ cluster: build
 build:
 	$(GO) build -o bin/portd ./cmd/portd
 
-# RACE=1 turns on the race detector, which needs a C compiler. The tests start
-# the binary, which Go's test cache cannot see, hence -count=1. With its profile,
-# every package would be compiled twice. make lint runs the whole of go vet.
-TEST_FLAGS = -pgo=off $(if $(RACE),-race)
+# With its profile, every package would be compiled twice. With -trimpath, the
+# build cache also serves a clone in another directory.
+test lint: export GOFLAGS := $(shell $(GO) env GOFLAGS) -pgo=off -trimpath
+IN_WORKSPACE = GOWORK="$(CURDIR)/e2e/tests.work"
+
+# RACE=1 turns on the race detector, which needs a C compiler.
+RACE_FLAG = $(if $(RACE),-race)
+# JOBS packages run at once. That is more than the cores, as many tests wait for timers and elections.
+JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+# Packages start in this order. The slow ones come first, so that none of them runs alone at the end.
+SLOW := faults networks fleetagent . clustering balancers sets agents commands formats
+PACKAGES ?= $(addprefix ./e2e/,$(SLOW)) ./e2e/... ./...
+
+# The tests start the binary, which Go's test cache cannot see, hence -count=1.
+# Some build other checkouts, which are outside the workspace. make lint runs the whole of go vet.
 test:
-	$(GO) build $(TEST_FLAGS) -ldflags=-w -o bin/test/portd ./cmd/portd
-	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(GO) test $(TEST_FLAGS) -count=1 -vet=off -timeout 20m ./...
-	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(GO) test -C e2e $(TEST_FLAGS) -count=1 -vet=off -timeout 20m ./...
+	$(GO) build $(RACE_FLAG) -ldflags=-w -o bin/test/portd ./cmd/portd
+	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(IN_WORKSPACE) \
+		$(GO) test $(RACE_FLAG) -p $(JOBS) -count=1 -vet=off -timeout 20m -exec 'env GOWORK=off' $(PACKAGES)
 
 # Runs the fault test for 15 minutes, and prints its totals of faults and requests.
 soak: build
 	PORTDTEST_BINARY="$(CURDIR)/bin/portd" $(GO) test -C e2e -count=1 -timeout 40m -v -run '^Test(Faults|Upgrade|Restore)$$' ./faults -args -duration 15m $(ARGS)
 
 lint: $(LINTER)-$(LINTER_VERSION)
-	$(GO) vet -pgo=off ./...
-	GOFLAGS="$(GOFLAGS) -pgo=off" $< run
-	cd e2e && $(GO) vet ./... && ../$< run
+	$(IN_WORKSPACE) $(GO) vet ./... ./e2e/...
+	$(IN_WORKSPACE) $< run ./... ./e2e/...
 	cd bench/compare && $(GO) vet ./... && ../../$< run
 
 $(LINTER)-$(LINTER_VERSION):
