@@ -16,8 +16,8 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// mendTimeout bounds one attempt to bring the shards up to date.
-const mendTimeout = 5 * time.Second
+// reconcileTimeout bounds one attempt to bring the shards up to date.
+const reconcileTimeout = 5 * time.Second
 
 // FirstRanges returns the writes that give the meta group of a new cluster the
 // built-in ranges, overlaid by the given normalized ones.
@@ -68,23 +68,23 @@ func (r *Ranges) publish(ctx context.Context) error {
 	return nil
 }
 
-// Mend copies the ranges to any shard that lacks them, whenever this member
+// Reconcile copies the ranges to any shard that lacks them, whenever this member
 // leads the meta group, until ctx ends. It finishes what a crash in the middle
 // of a change left undone.
-func (r *Ranges) Mend(ctx context.Context, log *slog.Logger) error {
+func (r *Ranges) Reconcile(ctx context.Context, log *slog.Logger) error {
 	var controller *object.Controller
 	controller = object.NewController(r.cluster, cluster.Meta, "ranges", log, func(ctx context.Context) (object.Pass, error) {
 		changed := controller.Follow(ctx, r.Subject("").Topic)
 		return func(ctx context.Context) (bool, error) {
 			changed.Take()
-			return false, r.mend(ctx)
+			return false, r.copyToStaleShards(ctx)
 		}, nil
 	})
 	return controller.Run(ctx)
 }
 
-func (r *Ranges) mend(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, mendTimeout)
+func (r *Ranges) copyToStaleShards(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
 	table := RangeTable(r.cluster.LocalMeta())
 	var copying errgroup.Group

@@ -12,7 +12,7 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-func TestMendFinishesAChangeThatReachedOnlyMeta(t *testing.T) {
+func TestReconcileFinishesAChangeThatReachedOnlyMeta(t *testing.T) {
 	t.Parallel()
 	c := openCluster(t)
 	ranges, leases := NewRanges(c), NewLeases(c)
@@ -25,7 +25,7 @@ func TestMendFinishesAChangeThatReachedOnlyMeta(t *testing.T) {
 	}
 	for _, group := range c.Shards() {
 		if err := pick(nodeOn(c, group)); !errors.Is(err, api.ErrInvalid) {
-			t.Fatalf("before Mend, %s answers %v; want it not to know the range", group, err)
+			t.Fatalf("before Reconcile, %s answers %v; want it not to know the range", group, err)
 		}
 	}
 
@@ -34,7 +34,7 @@ func TestMendFinishesAChangeThatReachedOnlyMeta(t *testing.T) {
 	defer mending.Wait()
 	defer stop()
 	mending.Go(func() {
-		if err := ranges.Mend(ctx, slog.New(slog.DiscardHandler)); err != nil {
+		if err := ranges.Reconcile(ctx, slog.New(slog.DiscardHandler)); err != nil {
 			t.Error(err)
 		}
 	})

@@ -7,17 +7,17 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-func rosterOf(l Layout) (roster []string) {
+func membersOf(l Layout) (members []string) {
 	for _, m := range l.Members {
-		roster = append(roster, m.ID+"="+m.Name)
+		members = append(members, m.ID+"="+m.Name)
 	}
-	return roster
+	return members
 }
 
 func TestAdmit(t *testing.T) {
 	for name, test := range map[string]struct {
 		id, name, dead string
-		roster         []string
+		members        []string
 		holders        string
 	}{
 		"a newcomer fills short shards":        {"x", "x", "", []string{"a=a", "b=b", "x=x"}, "abx bax"},
@@ -29,7 +29,7 @@ func TestAdmit(t *testing.T) {
 			l := layoutOf("ab", 3, "ab ba")
 			for range 2 { // a joiner whose answer was lost asks again
 				portdtest.NoError(t, l.admit(Member{ID: test.id, Name: test.name, SupportedLevel: 1}, allBut(test.dead)))
-				portdtest.Equal(t, "the members", rosterOf(l), test.roster)
+				portdtest.Equal(t, "the members", membersOf(l), test.members)
 				portdtest.Equal(t, "the holders", holdersOf(l), test.holders)
 			}
 		})

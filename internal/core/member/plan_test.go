@@ -54,7 +54,7 @@ func spread(counts map[string]int, ids []string) int {
 	return counts[slices.MaxFunc(ids, byCount(counts))] - counts[slices.MinFunc(ids, byCount(counts))]
 }
 
-func TestPlanMendsAnyLayout(t *testing.T) {
+func TestPlanRepairsAnyLayout(t *testing.T) {
 	forSeeds(t, 300, func(t *testing.T, random *rand.Rand) {
 		members, replicas := pool[:1+random.IntN(len(pool))], 1+random.IntN(5)
 		words := make([]string, 1+random.IntN(16))

@@ -25,7 +25,7 @@ func TestAFeedWatchesTheVersionOfTheFirstPage(t *testing.T) {
 	portdtest.Equal(t, "the version", version, "old")
 }
 
-func TestAHurriedFeedLeavesItsWatch(t *testing.T) {
+func TestARefreshedFeedLeavesItsWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFeed("numbers", func(ctx context.Context, _ api.Page, options ...client.ReadOption) (api.List[int], error) {
 			if options[0] == client.Watch("v1", 0) {

@@ -85,7 +85,7 @@ func (p *parts) run(ctx context.Context, fail func(error)) {
 }
 
 func (p *parts) mendRanges(ctx context.Context) error {
-	return p.features.Ranges.Mend(ctx, p.config.Log)
+	return p.features.Ranges.Reconcile(ctx, p.config.Log)
 }
 
 func (p *parts) keepMembership(ctx context.Context) error {

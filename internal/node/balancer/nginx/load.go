@@ -66,18 +66,25 @@ func (p *process) activate(running bool) (err error) {
 		return err
 	}
 	var pid int
-	if !running {
-		pid, err = p.start()
-	} else if pid = p.group(); pid == 0 {
-		err = errors.New("nginx has ended")
+	if running {
+		pid, err = p.reload()
 	} else {
-		err = syscall.Kill(pid, syscall.SIGHUP)
+		pid, err = p.start()
 	}
 	if err != nil {
 		return err
 	}
 
 	return p.await(pid, running)
+}
+
+// reload tells the master to read its configuration again, and returns its id.
+func (p *process) reload() (pid int, _ error) {
+	pid = p.group()
+	if pid == 0 {
+		return 0, errors.New("nginx has ended")
+	}
+	return pid, syscall.Kill(pid, syscall.SIGHUP)
 }
 
 // await follows the master's log until a start or a reload is over.

@@ -28,7 +28,7 @@ func TestWhichMessagesFailAReload(t *testing.T) {
 		const before = "[emerg] 7#7: of an earlier reload\n[notice] 7#7: reconfiguring\n"
 		local := strings.NewReplacer("failed (98: ", addressUsed)
 		seen := readProgress(before+local.Replace(log), 7, true)
-		portdtest.Equal(t, "the complaint after "+log, seen.reason, local.Replace(want))
+		portdtest.Equal(t, "the reason after "+log, seen.reason, local.Replace(want))
 		portdtest.Equal(t, "whether it failed after "+log, seen.failed, want != "")
 	}
 }
