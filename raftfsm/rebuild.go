@@ -49,7 +49,7 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 	// It has what any saved shard had reserved, unless a lease is in the way.
 	for _, view := range saved {
 		for port, holder := range view.reservations.Scan {
-			if f.contest(holder, port) == nil {
+			if f.conflict(holder, port) == nil {
 				f.live.reservations.Set(port, holder)
 				f.everywhere.Add(single(port))
 			}

@@ -47,7 +47,7 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 	if f.live.Record(guard.Kind, guard.Name).Version != guard.Version {
 		return Result{}
 	}
-	if port, err := f.contestFirst(holder, wanted); err != nil {
+	if port, err := f.firstConflict(holder, wanted); err != nil {
 		return Result{refusal: refusalOf(err), detail: string(wire.AppendInt(nil, int(port)))}
 	}
 
@@ -66,9 +66,9 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 	return Result{Changed: true}
 }
 
-// contestFirst is contest for the first of some ports that has a conflict. It
+// firstConflict is conflict for the first of some ports that has one. It
 // looks at each node once, not once for each port.
-func (f *FSM) contestFirst(holder string, wanted []uint16) (uint16, *api.Error) {
+func (f *FSM) firstConflict(holder string, wanted []uint16) (uint16, *api.Error) {
 	isKept := func(port uint16) bool {
 		present, _ := f.live.reservations.Get(port)
 		return present == holder
@@ -84,14 +84,14 @@ func (f *FSM) contestFirst(holder string, wanted []uint16) (uint16, *api.Error) 
 	}
 	for _, port := range added {
 		if _, isHeld := held.First(single(port)); isHeld {
-			return port, f.contest(holder, port)
+			return port, f.conflict(holder, port)
 		}
 	}
 	return 0, nil
 }
 
-// contest returns the conflict that keeps a holder from reserving a port, or nil.
-func (f *FSM) contest(holder string, port uint16) *api.Error {
+// conflict returns the error that keeps a holder from reserving a port, or nil.
+func (f *FSM) conflict(holder string, port uint16) *api.Error {
 	if present, reserved := f.live.reservations.Get(port); present == holder {
 		return nil
 	} else if reserved {
@@ -144,8 +144,8 @@ func (v *View) Reservations() map[string][]uint16 {
 	return byHolder
 }
 
-// Vacancy is what a shard has for a pick that is to be held on every node.
-type Vacancy struct {
+// Availability is what a shard has for a pick that is to be held on every node.
+type Availability struct {
 	// Invalid is set if the range does not exist.
 	Invalid *api.Error `json:"invalid,omitzero"`
 	// Free has the numbers of the range that a pick could take on each node.
@@ -157,27 +157,27 @@ type Vacancy struct {
 	Contested uint16     `json:"contested,omitzero"`
 }
 
-// Vacancy looks at every node, for a holder that wants some given ports too.
-func (a Advisor) Vacancy(rangeName, holder string, given []uint16) (vacancy Vacancy) {
+// Availability looks at every node, for a holder that wants some given ports too.
+func (a Advisor) Availability(rangeName, holder string, given []uint16) (availability Availability) {
 	f := a.f
 	f.lock()
 	defer f.mu.Unlock()
-	vacancy.Contested, vacancy.Conflict = f.contestFirst(holder, given)
+	availability.Contested, availability.Conflict = f.firstConflict(holder, given)
 	var spans []bitmap.Span
 	if r := f.live.ranges.find(rangeName); r != nil {
 		spans = r.spans
 	} else {
-		vacancy.Invalid = unknownRange("range", rangeName)
+		availability.Invalid = unknownRange("range", rangeName)
 	}
 	taken := new(bitmap.Set)
 	for name, n := range f.live.nodes.Scan {
 		n.ports.AddUnavailable(taken, spans)
-		if vacancy.NeedsSync == nil && !n.gone && !n.isVirtual() && f.live.NodeNeedsSync(name) {
-			vacancy.NeedsSync = needsSync(name)
+		if availability.NeedsSync == nil && !n.gone && !n.isVirtual() && f.live.NodeNeedsSync(name) {
+			availability.NeedsSync = needsSync(name)
 		}
 	}
 	for _, span := range spans {
-		vacancy.Free = append(vacancy.Free, portListOf(slices.Collect(bitmap.Gaps(span, taken, f.everywhere)))...)
+		availability.Free = append(availability.Free, portListOf(slices.Collect(bitmap.Gaps(span, taken, f.everywhere)))...)
 	}
-	return vacancy
+	return availability
 }

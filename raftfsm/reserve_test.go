@@ -78,9 +78,9 @@ func TestReserveIsRefusedWholeByAnyHolding(t *testing.T) {
 			same(t, "the holder", conflictOf(t, results[0].Err()), holder)
 			same(t, "the port", results[0].Contested(), contested)
 
-			vacancy := s.Advisor().Vacancy("default", "service/a", []uint16{5, 30, contested})
-			same(t, "the advice", vacancy.Conflict, api.AsError(results[0].Err()))
-			same(t, "the advised port", vacancy.Contested, contested)
+			availability := s.Advisor().Availability("default", "service/a", []uint16{5, 30, contested})
+			same(t, "the advice", availability.Conflict, api.AsError(results[0].Err()))
+			same(t, "the advised port", availability.Contested, contested)
 		}
 		same(t, "the state", save(t, s.View()), before)
 	}
@@ -134,16 +134,16 @@ func TestAReleaseMakesRoomForWaiters(t *testing.T) {
 	same(t, "granted", s.run(waiter).Changed, true)
 }
 
-func TestVacancyIsWhatEveryNodeCouldPick(t *testing.T) {
+func TestAvailabilityIsWhatEveryNodeCouldPick(t *testing.T) {
 	s := newScene(t)
 	s.run(putNode(t, api.Node{Name: "n2", Reserved: "14-15"}))
 	s.ask("first", "10/SCTP", api.Port{Protocol: api.SCTP, HostIP: "10.0.0.1"})
 	s.ask("busy", "20/TCP", api.Port{HostPort: 20})
 	s.run(&raftfsm.Free{Node: "n1", ID: "busy", Busy: true})
 	s.reserve("service/a", 17)
-	same(t, "the vacancy", s.Advisor().Vacancy("default", "service/b", []uint16{14, 20}), raftfsm.Vacancy{Free: parsed("11-13,16,18-19")})
-	same(t, "an unknown range", s.Advisor().Vacancy("none", "service/b", nil).Invalid.Code, api.ErrInvalid)
-	same(t, "after a restore", rebuild(t, everyNode, 0, s.View()).Advisor().Vacancy("default", "service/b", nil).NeedsSync.Code, api.ErrNeedsSync)
+	same(t, "the availability", s.Advisor().Availability("default", "service/b", []uint16{14, 20}), raftfsm.Availability{Free: parsed("11-13,16,18-19")})
+	same(t, "an unknown range", s.Advisor().Availability("none", "service/b", nil).Invalid.Code, api.ErrInvalid)
+	same(t, "after a restore", rebuild(t, everyNode, 0, s.View()).Advisor().Availability("default", "service/b", nil).NeedsSync.Code, api.ErrNeedsSync)
 }
 
 // The shards of a backup are saved at different instants.

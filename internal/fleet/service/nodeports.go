@@ -42,9 +42,9 @@ func nodePortsOf(services ...*api.Service) (numbers []uint16) {
 type picker struct{ cursor uint16 }
 
 // fill returns the service with a number in each open slot.
-func (p *picker) fill(s api.Service, vacancies []raftfsm.Vacancy) (api.Service, error) {
+func (p *picker) fill(s api.Service, shards []raftfsm.Availability) (api.Service, error) {
 	s.Ports = slices.Clone(s.Ports)
-	taken := takenAnywhere(vacancies)
+	taken := takenAnywhere(shards)
 	for _, number := range s.NodePorts() {
 		taken.Add(bitmap.Span{First: number, Last: number})
 	}
@@ -59,7 +59,7 @@ func (p *picker) fill(s api.Service, vacancies []raftfsm.Vacancy) (api.Service, 
 		if picked[slot.port] == 0 {
 			block, found := taken.ClaimNext(bitmap.Search{Spans: []bitmap.Span{allPorts}, From: p.cursor})
 			if !found {
-				return s, exhausted(slot.field, vacancies[0])
+				return s, exhausted(slot.field, shards[0])
 			}
 			picked[slot.port], p.cursor = int(block.First), block.First+1
 		}
@@ -70,11 +70,11 @@ func (p *picker) fill(s api.Service, vacancies []raftfsm.Vacancy) (api.Service, 
 
 var allPorts = bitmap.Span{First: 1, Last: api.MaxPort}
 
-func takenAnywhere(vacancies []raftfsm.Vacancy) *bitmap.Set {
+func takenAnywhere(shards []raftfsm.Availability) *bitmap.Set {
 	taken := new(bitmap.Set)
-	for _, vacancy := range vacancies {
+	for _, availability := range shards {
 		free := new(bitmap.Set)
-		for _, span := range vacancy.Free {
+		for _, span := range availability.Free {
 			free.Add(bitmap.Span(span))
 		}
 		for gap := range bitmap.Gaps(allPorts, free) {
@@ -84,8 +84,8 @@ func takenAnywhere(vacancies []raftfsm.Vacancy) *bitmap.Set {
 	return taken
 }
 
-func exhausted(field string, vacancy raftfsm.Vacancy) error {
-	if vacancy.Invalid != nil {
+func exhausted(field string, availability raftfsm.Availability) error {
+	if availability.Invalid != nil {
 		return api.Invalidf(field, "cannot be picked, as there is no range %q; give it, or create the range with PUT /v1/ranges/%[1]s", api.ServicesRange)
 	}
 	return &api.Error{Code: api.ErrRangeExhausted, Field: field, Reason: api.ReasonFull,

@@ -50,21 +50,21 @@ type ticket struct {
 }
 
 type registrar struct {
-	cluster    *cluster.Cluster
-	scheduler  *scheduler.Scheduler
-	store      *object.Store[record]
-	controller *object.Controller
-	inbox      *object.Inbox[*ticket]
-	vacancy    cluster.Task[wish, raftfsm.Vacancy]
-	inventory  cluster.Task[struct{}, inventory]
-	picker     picker
+	cluster      *cluster.Cluster
+	scheduler    *scheduler.Scheduler
+	store        *object.Store[record]
+	controller   *object.Controller
+	inbox        *object.Inbox[*ticket]
+	availability cluster.Task[availabilityQuestion, raftfsm.Availability]
+	inventory    cluster.Task[struct{}, inventory]
+	picker       picker
 }
 
 func newRegistrar(c *cluster.Cluster, s *scheduler.Scheduler, store *object.Store[record], log *slog.Logger) *registrar {
 	r := &registrar{
 		cluster: c, scheduler: s, store: store,
-		vacancy:   cluster.NewTask(c, "service.vacancy", findVacancy),
-		inventory: cluster.NewTask(c, "service.inventory", takeInventory).Bulk(),
+		availability: cluster.NewTask(c, "service.vacancy", readAvailability),
+		inventory:    cluster.NewTask(c, "service.inventory", takeInventory).Bulk(),
 	}
 	r.controller = object.NewController(c, cluster.Meta, "services", log, r.start)
 	r.inbox = object.NewInbox[*ticket](r.controller.Wakeup,

@@ -11,17 +11,17 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// wish is the numbers that a holder has been given, and need not pick.
-type wish struct {
+// availabilityQuestion names a holder, and the numbers that its request gives.
+type availabilityQuestion struct {
 	Holder string   `json:"holder"`
 	Ports  []uint16 `json:"ports"`
 }
 
-func findVacancy(ctx context.Context, replica *shard.Shard, w wish) (raftfsm.Vacancy, error) {
+func readAvailability(ctx context.Context, replica *shard.Shard, q availabilityQuestion) (raftfsm.Availability, error) {
 	if _, err := replica.Read(ctx); err != nil {
-		return raftfsm.Vacancy{}, err
+		return raftfsm.Availability{}, err
 	}
-	return replica.Advisor().Vacancy(api.ServicesRange, w.Holder, w.Ports), nil
+	return replica.Advisor().Availability(api.ServicesRange, q.Holder, q.Ports), nil
 }
 
 // acquire fills a service's open slots, and reserves its numbers beside those of
@@ -34,20 +34,20 @@ func (s *session) acquire(ctx context.Context, request api.Service, present *api
 	for {
 		// This finds a shard that is down, or a given number that is held, before any
 		// other shard reserves in vain and turns allocates away meanwhile.
-		vacancies, err := cluster.Gather(ctx, s.cluster.Shards(), s.vacancy.Run, wish{api.ServicePrefix + request.Name, request.NodePorts()})
+		shards, err := cluster.Gather(ctx, s.cluster.Shards(), s.availability.Run, availabilityQuestion{api.ServicePrefix + request.Name, request.NodePorts()})
 		if err != nil {
 			return request, err
 		}
-		for _, vacancy := range vacancies {
-			if vacancy.NeedsSync != nil && !despiteRestore {
-				return request, vacancy.NeedsSync
+		for _, availability := range shards {
+			if availability.NeedsSync != nil && !despiteRestore {
+				return request, availability.NeedsSync
 			}
-			if vacancy.Conflict != nil {
-				vacancy.Conflict.Field = request.FieldOf(vacancy.Contested)
-				return request, vacancy.Conflict
+			if availability.Conflict != nil {
+				availability.Conflict.Field = request.FieldOf(availability.Contested)
+				return request, availability.Conflict
 			}
 		}
-		filled, err := s.picker.fill(request, vacancies)
+		filled, err := s.picker.fill(request, shards)
 		if err != nil {
 			return request, err
 		}
@@ -78,15 +78,15 @@ func (s *session) release(ctx context.Context, name string, before, kept *api.Se
 	return err
 }
 
-// contest is a number that another holder has.
-type contest struct {
+// portConflict is a number that another holder has.
+type portConflict struct {
 	port    uint16
 	refusal *api.Error
 }
 
 // reserve has every shard hold exactly these numbers for a service. If one
 // refuses, the others may still have done so.
-func (s *session) reserve(ctx context.Context, name string, numbers []uint16) (*contest, error) {
+func (s *session) reserve(ctx context.Context, name string, numbers []uint16) (*portConflict, error) {
 	results, err := cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, holder string) ([]raftfsm.Result, error) {
 		return s.fences[group].Commit(ctx, &raftfsm.Reserve{Holder: holder, Ports: numbers, Guard: s.fences[group].Record})
 	}, api.ServicePrefix+name)
@@ -95,7 +95,7 @@ func (s *session) reserve(ctx context.Context, name string, numbers []uint16) (*
 	}
 	for _, result := range results {
 		if refusal, refused := errors.AsType[*api.Error](result[0].Err()); refused {
-			return &contest{result[0].Contested(), new(*refusal)}, nil
+			return &portConflict{result[0].Contested(), new(*refusal)}, nil
 		}
 	}
 	return nil, nil

@@ -12,10 +12,10 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-func vacant(spans ...api.Span) raftfsm.Vacancy { return raftfsm.Vacancy{Free: spans} }
+func available(spans ...api.Span) raftfsm.Availability { return raftfsm.Availability{Free: spans} }
 
 func TestPicksAreFreeOnEveryShardAndGoRoundTheRange(t *testing.T) {
-	shards := []raftfsm.Vacancy{vacant(api.Span{First: 65530, Last: 65535}), vacant(api.Span{First: 1, Last: 65531}, api.Span{First: 65535, Last: 65535})}
+	shards := []raftfsm.Availability{available(api.Span{First: 65530, Last: 65535}), available(api.Span{First: 1, Last: 65531}, api.Span{First: 65535, Last: 65535})}
 	request := api.Service{Type: api.NodePort, Ports: []api.ServicePort{{Port: 80}}}
 	var p picker
 	for _, want := range []int{65530, 65531, 65535, 65530} {
@@ -27,17 +27,17 @@ func TestPicksFillEachOpenSlot(t *testing.T) {
 	request := api.Service{Type: api.LoadBalancer, ExternalTrafficPolicy: api.TrafficLocal, Ports: []api.ServicePort{
 		{Port: 53, Protocol: api.TCP}, {Port: 80, NodePort: 10}, {Port: 443}, {Port: 53, Protocol: api.UDP},
 	}}
-	filled := portdtest.Must(new(picker).fill(request, []raftfsm.Vacancy{vacant(api.Span{First: 10, Last: 13})}))(t)
+	filled := portdtest.Must(new(picker).fill(request, []raftfsm.Availability{available(api.Span{First: 10, Last: 13})}))(t)
 	var got []int
 	for _, slot := range slotsOf(&filled) {
 		got = append(got, *slot.number)
 	}
 	portdtest.Equal(t, "the numbers", got, []int{11, 10, 12, 11, 13})
 
-	_, err := new(picker).fill(request, []raftfsm.Vacancy{vacant(api.Span{First: 10, Last: 12})})
+	_, err := new(picker).fill(request, []raftfsm.Availability{available(api.Span{First: 10, Last: 12})})
 	portdtest.Fails(t, err, api.ErrRangeExhausted, `"services"`)
 	portdtest.Equal(t, "the field", api.AsError(err).Field, "healthCheckNodePort")
-	_, err = new(picker).fill(request, []raftfsm.Vacancy{{Invalid: api.Invalidf("range", "is unknown")}})
+	_, err = new(picker).fill(request, []raftfsm.Availability{{Invalid: api.Invalidf("range", "is unknown")}})
 	portdtest.Fails(t, err, api.ErrInvalid, "ports[0].nodePort", "PUT /v1/ranges/services")
 }
 
