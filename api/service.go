@@ -113,7 +113,7 @@ type ServicePort struct {
 // ServiceStatus is how a service is reached, and what it reaches.
 type ServiceStatus struct {
 	Ingress []Ingress `json:"ingress,omitempty"`
-	// Backends are derived, not stored. Lists, and the answer to a report, leave them out.
+	// Backends are derived, not stored. Only a GET of one service has them.
 	Backends []Backend `json:"backends,omitzero"`
 	// FormerNodePorts were freed by a request that still named them, such as one
 	// that only changed the type to ClusterIP. Later requests may name them too.

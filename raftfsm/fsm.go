@@ -38,6 +38,8 @@ type FSM struct {
 	index  *index
 	// everywhere has the reserved numbers, for the tables of all nodes.
 	everywhere *bitmap.Set
+	// reserves is nil until a service needs it.
+	reserves *reserveIndex
 	// wasReserved is a copy of everywhere as of the last change to all nodes.
 	wasReserved *bitmap.Set
 	// roomEverywhere is the last version of RoomTopic("") at which any node may have gained room.

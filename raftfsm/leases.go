@@ -13,6 +13,7 @@ import (
 func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed.Lease {
 	for i := range entries {
 		n.ports.Hold(&entries[i])
+		f.reserves.touch(ports.SpanOf(&entries[i]))
 	}
 	f.live.lastSerial++
 	header.Serial, header.Created = f.live.lastSerial, f.wall
@@ -40,6 +41,7 @@ func (f *FSM) endLease(n *node, lease packed.Lease) {
 	header, f.ports = lease.HeaderAndPorts(f.ports)
 	for i := range f.ports {
 		n.ports.Release(&f.ports[i])
+		f.reserves.touch(ports.SpanOf(&f.ports[i]))
 		f.cool(n, &f.ports[i])
 	}
 	n.ports.Holders.Remove(f.ports)

@@ -115,12 +115,14 @@ func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Durat
 	}
 	put(unmarked, int(span.Last), until)
 	n.ports.Bar(bar, span)
+	f.reserves.touch(span)
 }
 
 func (f *FSM) liftMark(n *node, bar ports.Bar, first uint16) {
 	m, _ := n.marks[bar].Delete(first)
 	f.timers.Delete(m.timer(n, bar))
 	n.ports.Lift(bar, m.span)
+	f.reserves.touch(m.span)
 	f.logLift(n, m.span)
 }
 

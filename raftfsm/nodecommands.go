@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/bitmap"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
@@ -53,12 +54,21 @@ func (f *FSM) putNode(body *wire.Reader) Result {
 		f.expectHeartbeat(n, spec)
 	}
 	f.logRoomAnywhere(n.name)
+	f.setReserved(n, spec.reserved)
 	n.spec = spec
-	n.ports.Reserve(spec.reserved)
 	f.settle(n)
 	n.specVersion = n.version
 	f.madeRoom(n)
 	return Result{Changed: true}
+}
+
+// setReserved replaces the ports that no new lease may take on a node. n must still have its old spec.
+func (f *FSM) setReserved(n *node, spans []bitmap.Span) {
+	if n.spec != nil {
+		f.reserves.touch(n.spec.reserved...)
+	}
+	f.reserves.touch(spans...)
+	n.ports.Reserve(spans)
 }
 
 func (n *node) ranges() map[string]string {
@@ -149,8 +159,8 @@ func (f *FSM) deleteNode(body *wire.Reader) Result {
 
 // forget removes a node that f owns and that has no leases.
 func (f *FSM) forget(n *node) {
+	f.setReserved(n, nil)
 	n.spec, n.specVersion, n.lapsed, n.gone, n.cursors = nil, 0, false, true, nil
-	n.ports.Reserve(nil)
 	f.logRoomAnywhere(n.name)
 	f.settle(n)
 }

@@ -51,39 +51,51 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 		return Result{refusal: refusalOf(err), detail: string(wire.AppendInt(nil, int(port)))}
 	}
 
-	for _, port := range f.live.reservations.Keys() {
-		if present, _ := f.live.reservations.Get(port); present == holder {
-			f.live.reservations.Delete(port)
-			f.everywhere.Release(single(port))
-		}
+	byHolder := f.reserveIndex().byHolder
+	for _, port := range byHolder[holder] {
+		f.live.reservations.Delete(port)
+		f.everywhere.Release(single(port))
 	}
+	delete(byHolder, holder)
 	for _, port := range wanted {
 		f.live.reservations.Set(port, holder)
 		f.everywhere.Add(single(port))
+		byHolder[holder] = append(byHolder[holder], port)
 	}
-	f.live.everywhere = f.live.buildEverywhere()
+	f.live.everywhere = new(bitmap.Set)
+	f.live.everywhere.AddFrom(allPorts, f.everywhere)
 	f.changedAllNodes()
 	return Result{Changed: true}
 }
 
 // firstConflict is conflict for the first of some ports that has one. It
-// looks at each node once, not once for each port.
+// looks at each node at most twice, not once for each port.
 func (f *FSM) firstConflict(holder string, wanted []uint16) (uint16, *api.Error) {
-	isKept := func(port uint16) bool {
-		present, _ := f.live.reservations.Get(port)
-		return present == holder
+	var added []bitmap.Span
+	for _, port := range wanted {
+		if present, _ := f.live.reservations.Get(port); present != holder {
+			added = append(added, single(port))
+		}
 	}
-	added := slices.DeleteFunc(slices.Clone(wanted), isKept)
-	if len(added) == 0 {
+	unavailable := f.unavailableOnSomeNode(added)
+	var suspects []uint16
+	for _, span := range added {
+		if overlaps(unavailable, span) || overlaps(f.everywhere, span) {
+			suspects = append(suspects, span.First)
+		}
+	}
+	if len(suspects) == 0 {
 		return 0, nil
 	}
-	span, held := bitmap.Span{First: slices.Min(added), Last: slices.Max(added)}, new(bitmap.Set)
+
+	// A number that is only reserved, cooling or busy on a node is no conflict.
+	span, held := bitmap.Span{First: slices.Min(suspects), Last: slices.Max(suspects)}, new(bitmap.Set)
 	held.AddFrom(span, f.everywhere)
 	for _, n := range f.live.nodes.Scan {
 		n.ports.AddHeld(held, span)
 	}
-	for _, port := range added {
-		if _, isHeld := held.First(single(port)); isHeld {
+	for _, port := range suspects {
+		if overlaps(held, single(port)) {
 			return port, f.conflict(holder, port)
 		}
 	}
@@ -157,7 +169,7 @@ type Availability struct {
 	Contested uint16     `json:"contested,omitzero"`
 }
 
-// Availability looks at every node, for a holder that wants some given ports too.
+// Availability returns what a holder could pick from a range, and whether it could have some given ports.
 func (a Advisor) Availability(rangeName, holder string, given []uint16) (availability Availability) {
 	f := a.f
 	f.lock()
@@ -169,15 +181,23 @@ func (a Advisor) Availability(rangeName, holder string, given []uint16) (availab
 	} else {
 		availability.Invalid = unknownRange("range", rangeName)
 	}
-	taken := new(bitmap.Set)
-	for name, n := range f.live.nodes.Scan {
-		n.ports.AddUnavailable(taken, spans)
-		if availability.NeedsSync == nil && !n.gone && !n.isVirtual() && f.live.NodeNeedsSync(name) {
-			availability.NeedsSync = needsSync(name)
-		}
-	}
+	taken := f.unavailableOnSomeNode(spans)
 	for _, span := range spans {
 		availability.Free = append(availability.Free, portListOf(slices.Collect(bitmap.Gaps(span, taken, f.everywhere)))...)
 	}
+	availability.NeedsSync = f.live.anyNeedsSync()
 	return availability
+}
+
+// anyNeedsSync returns the error of the first real node that has not synced since a restore, or nil.
+func (v *View) anyNeedsSync() *api.Error {
+	if !v.needsSync {
+		return nil
+	}
+	for name := range v.RealNodeNames() {
+		if v.NodeNeedsSync(name) {
+			return needsSync(name)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package raftfsm_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/portd/portd/api"
@@ -144,6 +145,52 @@ func TestAvailabilityIsWhatEveryNodeCouldPick(t *testing.T) {
 	same(t, "the availability", s.Advisor().Availability("default", "service/b", []uint16{14, 20}), raftfsm.Availability{Free: parsed("11-13,16,18-19")})
 	same(t, "an unknown range", s.Advisor().Availability("none", "service/b", nil).Invalid.Code, api.ErrInvalid)
 	same(t, "after a restore", rebuild(t, everyNode, 0, s.View()).Advisor().Availability("default", "service/b", nil).NeedsSync.Code, api.ErrNeedsSync)
+}
+
+// A replica that has just restarted reads all its nodes, so it knows nothing that is out of date.
+func TestAvailabilityAndReserveDoNotDependOnEarlierQuestions(t *testing.T) {
+	forSeeds(t, 4, func(t *testing.T, w *workload) {
+		var fsm raftfsm.FSM
+		granted := map[bool]int{}
+		for step := range 400 {
+			w.entry().applyTo(&fsm)
+			fresh, what := restarted(t, &fsm), fmt.Sprint("step ", step)
+			reserve := reserving(oneOf(w, "service/a", "service/b"), uint16(w.portNumber()))
+			same(t, what+": the digest", fsm.View().EligibleDigest(), fresh.View().EligibleDigest())
+			if step%2 == 0 {
+				same(t, what+": the availability", fsm.Advisor().Availability("default", reserve.Holder, reserve.Ports), fresh.Advisor().Availability("default", reserve.Holder, reserve.Ports))
+				continue
+			}
+			got, want := fsm.Execute(wall, reserve)[0], fresh.Execute(wall, reserve)[0]
+			same(t, what+": the result", observe(reserve, got), observe(reserve, want))
+			same(t, what+": the reservations", fsm.View().Reservations(), fresh.View().Reservations())
+			granted[got.Changed]++
+		}
+		same(t, "whether some were granted and some refused", len(granted), 2)
+	})
+}
+
+func TestEligibleDigestFollowsTheBackendsOfEachPolicy(t *testing.T) {
+	s := newScene(t)
+	for _, step := range []struct {
+		name           string
+		node           api.Node
+		cluster, local bool // whether the digest changes
+	}{
+		{"no address", api.Node{}, false, false},
+		{"an address", api.Node{Address: "a"}, true, true},
+		{"another", api.Node{Address: "b"}, true, true},
+		{"a cordon", api.Node{Address: "b", Cordoned: true}, false, false},
+		{"not ready", api.Node{Address: "b", Ready: new(false)}, true, false},
+		{"draining", api.Node{Address: "b", Draining: true}, false, true},
+	} {
+		before := s.View().EligibleDigest()
+		step.node.Name = "n1"
+		s.run(putNode(t, step.node))
+		now := s.View().EligibleDigest()
+		same(t, step.name, []bool{now.Cluster != before.Cluster, now.Local != before.Local}, []bool{step.cluster, step.local})
+	}
+	same(t, "without backends", s.View().EligibleDigest(), raftfsm.EligibleDigest{})
 }
 
 // The shards of a backup are saved at different instants.

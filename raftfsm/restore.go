@@ -44,6 +44,7 @@ func (f *FSM) adopt(view *View) (err error) {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
 		n.ports.Everywhere = derived.everywhere
+		view.eligible.Toggle(n.standing())
 		view.leaseCount += n.leases.Len()
 		derived.armAll(n)
 		derived.reindex(n)
@@ -58,6 +59,7 @@ func (f *FSM) adopt(view *View) (err error) {
 	f.roomEverywhere = view.roomChanges
 	f.noteReserved()
 	f.logRoomOnAllNodes()
+	f.reserves = nil
 	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of != ofMisses })
 	return nil
 }

@@ -20,6 +20,8 @@ func (n *node) standing() api.Standing {
 // noteStanding is part of settling a node. Unlike its other changes, these are rare.
 func (f *FSM) noteStanding(n *node) {
 	if now := n.standing(); now != n.noted {
+		f.live.eligible.Toggle(n.noted)
+		f.live.eligible.Toggle(now)
 		f.live.standingChanges++
 		f.live.setStanding(n, now, f.live.standingChanges)
 		f.watchers.wake(StandingsTopic())

@@ -27,6 +27,8 @@ type View struct {
 	// everywhere, which may be nil, has those numbers, and is replaced when they change.
 	reservations btree.Map[uint16, string]
 	everywhere   *bitmap.Set
+	// eligible is derived from the standings of the nodes.
+	eligible EligibleDigest
 
 	// clock is the time for which the shard has been able to commit.
 	clock      time.Duration

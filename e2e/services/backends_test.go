@@ -38,6 +38,24 @@ func TestBackendsAreTheEligibleNodes(t *testing.T) {
 	portdtest.Equal(t, "the standings on two pages", []int{len(page.Items), len(rest.Items)}, []int{4, 3})
 }
 
+func TestAWriteAnswersWithTheVersionOfAGetButNoBackends(t *testing.T) {
+	s := serve(t)
+	for i := range 8 {
+		s.patchNode(fmt.Sprint("n", i), fmt.Sprintf(`{"address":"10.0.0.%d","ready":%t}`, i, i%2 == 0))
+	}
+	s.text("PUT", "/v1/sets/lobby", `{"replicas":1,"template":{"ports":[{}]}}`)
+	s.awaitMetric(`portd_servers{set="lobby",state="Starting"}`, 1)
+	server := must[api.List[api.Server]](s, "GET", "/v1/sets/lobby/servers", "").Items[0]
+	s.text("POST", "/v1/sets/lobby/servers/"+server.Name, `{"state":"Ready"}`)
+
+	for field, backends := range map[string]int{`"type":"NodePort"`: 4, `"externalTrafficPolicy":"Local"`: 8, `"set":"lobby"`: 1, `"type":"ClusterIP"`: 0} {
+		written := s.put("web", `{"ports":[{"port":80}],`+field+`}`)
+		read := s.get("web")
+		portdtest.Equal(t, field+": the version", written.Version, read.Version)
+		portdtest.Equal(t, field+": the backends", []int{len(written.Status.Backends), len(read.Status.Backends)}, []int{0, backends})
+	}
+}
+
 // wakes returns what a watch of a service answers, if act comes while it waits.
 func (s site) wakes(service api.Service, act func()) (api.Service, error) {
 	s.t.Helper()

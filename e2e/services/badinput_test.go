@@ -69,7 +69,8 @@ func TestAServiceAtItsLimitsWorks(t *testing.T) {
 	large := s.put("large", fmt.Sprintf(`{"ports":[%s],"externalIPs":[%s],"annotations":{"a":%s}}`,
 		many(api.MaxServicePorts, `{"port":%d}`), many(api.MaxAddresses, `"::%d"`), annotation))
 	s.report(large, `"ingress":[`+many(api.MaxAddresses, `{"ip":"::%d"}`)+`]`)
-	portdtest.Equal(t, "the node ports", len(s.patch("large", `{"type":"LoadBalancer"}`).Status.Backends[0].Ports), api.MaxServicePorts)
+	s.patch("large", `{"type":"LoadBalancer"}`)
+	portdtest.Equal(t, "the node ports", len(s.get("large").Status.Backends[0].Ports), api.MaxServicePorts)
 	s.holds("service/large", 30000, 30999)
 	s.delete("large")
 	s.holds("", 30000, 30999)

@@ -38,8 +38,10 @@ func TestEveryFieldIsKeptAndWhatWasReadCanBePutBack(t *testing.T) {
 	shown, commits := s.text("GET", "/v1/services/web", ""), s.commits()
 	portdtest.Contains(t, shown, fields, `"type":"NodePort"`, `"targetPort":"http"`)
 
-	portdtest.Equal(t, "the answer to a PUT", s.text("PUT", "/v1/services/web", shown), shown)
-	portdtest.Equal(t, "the answer to a PATCH", s.text("PATCH", "/v1/services/web", `{}`), shown)
+	want := s.get("web")
+	want.Status.Backends = nil
+	portdtest.Equal(t, "the answer to a PUT", s.put("web", shown), want)
+	portdtest.Equal(t, "the answer to a PATCH", s.patch("web", `{}`), want)
 	s.report(s.get("web"), `"finalizer":true,"ingress":[{"ip":"203.0.113.7"}]`)
 	s.delete("missing")
 	portdtest.Equal(t, "the commits", s.commits(), commits)

@@ -14,6 +14,7 @@ type Nodes struct {
 	get       cluster.Query[string, *raftfsm.StoredNode]
 	list      cluster.Query[cluster.Window, cluster.Part[api.Node]]
 	standings cluster.Query[cluster.Window, cluster.Part[api.Standing]]
+	eligible  cluster.Query[struct{}, raftfsm.EligibleDigest]
 	survey    cluster.Query[usageQuestion, api.Usage]
 }
 
@@ -22,6 +23,7 @@ func NewNodes(c *cluster.Cluster) *Nodes {
 	return &Nodes{
 		cluster:   c,
 		standings: cluster.NewQuery(c, "node.standings", listStandings),
+		eligible:  cluster.NewQuery(c, "node.eligible", func(view *raftfsm.View, _ struct{}) raftfsm.EligibleDigest { return view.EligibleDigest() }),
 		survey:    cluster.NewQuery(c, "node.survey", survey),
 		get: cluster.NewQuery(c, "node.get", func(view *raftfsm.View, name string) *raftfsm.StoredNode {
 			if stored, known := view.Node(name); known {
@@ -94,7 +96,9 @@ func (n *Nodes) Patch(ctx context.Context, name string, merge func(api.Node) (ap
 		if present == nil || present.SpecVersion == 0 {
 			present = &raftfsm.StoredNode{Node: api.Node{Name: name}}
 		}
-		merged, err := merge(present.Node)
+		spec := present.Node
+		spec.Status = api.NodeStatus{} // which is read-only, and as long as the list of ranges
+		merged, err := merge(spec)
 		if err != nil {
 			return api.Node{}, err
 		}

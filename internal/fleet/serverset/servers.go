@@ -3,8 +3,14 @@ package serverset
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"iter"
 	"reflect"
+	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
@@ -40,25 +46,40 @@ type serversQuestion struct {
 	Set    string           `json:"set"`
 	Filter api.ServerFilter `json:"filter"`
 	Window cluster.Window   `json:"window"`
+	// OnlyPorts lets the answer leave out what [Sets.ServerPorts] does. The first release ignores it.
+	OnlyPorts bool `json:"onlyPorts,omitzero"`
 }
 
 // Servers returns a page of a set's servers.
-func (s *Sets) Servers(ctx context.Context, set string, filter api.ServerFilter, page api.Page) (list api.List[api.Server], _ error) {
-	window, err := cluster.WindowOf(ctx, page, 1)
-	if err := cmp.Or(filter.Normalize(), err); err != nil {
+func (s *Sets) Servers(ctx context.Context, set string, filter api.ServerFilter, page api.Page) (api.List[api.Server], error) {
+	return s.serverPage(ctx, serversQuestion{Set: set, Filter: filter}, page)
+}
+
+// ServerPorts returns a page of a set's servers, of which only the name, set, state, node and ports may be filled in.
+func (s *Sets) ServerPorts(ctx context.Context, set string, page api.Page) (api.List[api.Server], error) {
+	return s.serverPage(ctx, serversQuestion{Set: set, OnlyPorts: true}, page)
+}
+
+func (s *Sets) serverPage(ctx context.Context, q serversQuestion, page api.Page) (list api.List[api.Server], err error) {
+	q.Window, err = cluster.WindowOf(ctx, page, 1)
+	if err := cmp.Or(q.Filter.Normalize(), err); err != nil {
 		return list, err
 	}
-	part, err := s.servers.Ask(ctx, s.cluster.ShardOf(set), serversQuestion{set, filter, window})
+	part, err := s.servers.Ask(ctx, s.cluster.ShardOf(q.Set), q)
 	if part == nil {
-		return list, cmp.Or(err, noSuchSet(set))
+		return list, cmp.Or(err, noSuchSet(q.Set))
 	}
-	return cluster.MergeParts([]cluster.Part[api.Server]{*part}, window, func(server *api.Server) string { return server.Name }), nil
+	return cluster.MergeParts([]cluster.Part[api.Server]{*part}, q.Window, func(server *api.Server) string { return server.Name }), nil
 }
 
 func listServers(view *raftfsm.View, q serversQuestion) *cluster.Part[api.Server] {
 	set := setKind.Get(view, q.Set)
 	if !set.Exists() {
 		return nil
+	}
+	if q.OnlyPorts {
+		weigh := func(s *api.Server) int { return 100 + 2*len(s.Name) + len(s.Node) + 150*len(s.Ports) }
+		return new(cluster.NewPart(serverPorts(view, q.Set, q.Window.After), weigh, q.Window, set.Value.Changes))
 	}
 	mention := `"state":"` + string(q.Filter.State)
 	if q.Filter.Node != "" {
@@ -75,6 +96,32 @@ func listServers(view *raftfsm.View, q serversQuestion) *cluster.Part[api.Server
 	weigh := func(s *api.Server) int { return len(view.Record(string(serverKind), within(q.Set, s.Name)).Value) }
 	return new(cluster.NewPart(matching, weigh, q.Window, set.Value.Changes))
 }
+
+// serverPorts yields servers with only the fields of [Sets.ServerPorts], which is several times quicker than to decode all.
+func serverPorts(view *raftfsm.View, set, after string) iter.Seq[api.Server] {
+	return func(yield func(api.Server) bool) {
+		prefix := within(set, "")
+		for record := range view.Records(string(serverKind), prefix+after) {
+			name, inSet := strings.CutPrefix(record.Name, prefix)
+			if !inSet {
+				return
+			}
+			var s struct {
+				State api.ServerState `json:"state"`
+				Node  string          `json:"node"`
+				Ports []api.Port      `json:"ports"`
+			}
+			if err := json.Unmarshal([]byte(record.Value), &s, skipDuplicateCheck); err != nil {
+				panic(fmt.Sprintf("serverset: the stored server %q cannot be decoded: %v", record.Name, err))
+			}
+			if !yield(api.Server{Name: name, Set: set, State: s.State, Node: s.Node, Ports: s.Ports}) {
+				return
+			}
+		}
+	}
+}
+
+var skipDuplicateCheck = jsontext.AllowDuplicateNames(true)
 
 type changeRequest struct {
 	serverRef

@@ -2,7 +2,7 @@ package service
 
 import (
 	"context"
-	"encoding/json"
+	"encoding/binary"
 	"errors"
 	"strconv"
 
@@ -10,62 +10,97 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
 )
 
 // Subject returns what to watch for the list, with "", or for what is stored of one service.
 func (s *Services) Subject(name string) cluster.Subject { return s.store.Subject(name) }
 
 // SubjectWithBackends returns what to watch for all that [Services.Get] shows.
-func (s *Services) SubjectWithBackends(service *api.Service) cluster.Subject {
-	subject := s.Subject(service.Name)
-	if subject.Also = []cluster.Subject{s.nodes.StandingsSubject()}; service.Set != "" {
-		subject.Also = append(subject.Also, s.sets.Subject(service.Set))
+func (s *Services) SubjectWithBackends(ctx context.Context, name string) (cluster.Subject, error) {
+	stored, err := s.stored(ctx, name)
+	subject := s.Subject(name)
+	subject.Also = []cluster.Subject{s.nodes.StandingsSubject()}
+	if set := stored.Value.Spec.Set; set != "" {
+		subject.Also = append(subject.Also, s.sets.Subject(set))
 	}
-	return subject
+	return subject, err
 }
 
-// Get returns a service with its backends.
+// Get returns a service with its backends. Its version ends in a digest of them.
 func (s *Services) Get(ctx context.Context, name string) (api.Service, error) {
 	stored, err := s.stored(ctx, name)
 	if err != nil {
 		return api.Service{}, err
 	}
-	return s.withBackends(ctx, show(stored))
+	service := show(stored)
+	backends, digest, err := s.backends(ctx, &service)
+	service.Status.Backends = backends
+	service.Version += "." + strconv.FormatUint(digest, 36)
+	return service, err
 }
 
-// answer returns a service that has been written as Get would, so that a watch
-// from its version waits. The write stands even if the backends cannot be read.
+// answer gives a service that has been written the version that Get would, so that
+// a watch from it waits. The write stands even if the digest cannot be read.
 func (s *Services) answer(ctx context.Context, written api.Service) api.Service {
-	if service, err := s.withBackends(ctx, written); err == nil {
-		return service
+	var digest uint64
+	var err error
+	if written.HoldsNodePorts() && s.cluster.Supports(cluster.Level2) {
+		digest, err = s.nodes.EligibleDigest(ctx, written.ExternalTrafficPolicy)
+	} else {
+		_, digest, err = s.backends(ctx, &written)
+	}
+	if err == nil {
+		written.Version += "." + strconv.FormatUint(digest, 36)
 	}
 	return written
 }
 
-func (s *Services) withBackends(ctx context.Context, service api.Service) (api.Service, error) {
-	nodes, err := readAll(func(page api.Page) (api.List[api.Standing], error) { return s.nodes.Standings(ctx, page) })
-	var servers []api.Server
-	if err == nil && service.Set != "" {
-		servers, err = readAll(func(page api.Page) (api.List[api.Server], error) {
-			return s.sets.Servers(ctx, service.Set, api.ServerFilter{}, page)
-		})
+func (s *Services) backends(ctx context.Context, service *api.Service) (_ []api.Backend, digest uint64, _ error) {
+	if !service.HoldsNodePorts() && service.Set == "" {
+		return []api.Backend{}, 0, nil
 	}
-	if err != nil && !errors.Is(err, api.ErrNotFound) { // the set need not exist yet
-		return api.Service{}, err
+	nodes, err := readAll(func(page api.Page) (api.List[api.Standing], error) { return s.nodes.Standings(ctx, page) })
+	if err != nil {
+		return nil, 0, err
+	}
+	if service.HoldsNodePorts() {
+		var eligible raftfsm.EligibleDigest
+		for _, node := range nodes {
+			eligible.Toggle(node)
+		}
+		return service.BackendsAmong(nodes, nil), eligible.For(service.ExternalTrafficPolicy), nil
 	}
 
-	service.Status.Backends = service.BackendsAmong(nodes, servers)
+	servers, err := readAll(func(page api.Page) (api.List[api.Server], error) { return s.sets.ServerPorts(ctx, service.Set, page) })
+	if err != nil && !errors.Is(err, api.ErrNotFound) { // the set need not exist yet
+		return nil, 0, err
+	}
+	backends := service.BackendsAmong(nodes, servers)
+	return backends, digestOf(backends), nil
+}
+
+func digestOf(backends []api.Backend) uint64 {
 	digest := xxhash.New()
-	err = json.NewEncoder(digest).Encode(service.Status.Backends)
-	service.Version += "." + strconv.FormatUint(digest.Sum64(), 36)
-	return service, err
+	var line []byte
+	for _, b := range backends {
+		line = append(line[:0], "\n"+b.Node+" "+b.Server+" "+b.Address+" "...)
+		for _, p := range b.Ports {
+			line = append(binary.AppendVarint(line, int64(p.Port)<<16|int64(p.ServicePort)), p.Protocol...)
+		}
+		_, _ = digest.Write(line) // it never fails
+	}
+	return digest.Sum64()
 }
 
 func readAll[T any](list func(api.Page) (api.List[T], error)) (all []T, _ error) {
-	for page := (api.Page{Limit: api.MaxLimit}); ; {
+	page := api.Page{Limit: api.MaxLimit}
+	for {
 		part, err := list(page)
-		if all, page.Cursor = append(all, part.Items...), part.Next; err != nil || part.Next == "" {
+		all = append(all, part.Items...)
+		if err != nil || part.Next == "" {
 			return all, err
 		}
+		page.Cursor = part.Next
 	}
 }

@@ -8,8 +8,7 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// getService reads the service before it watches, because the service names the set whose
-// servers must be watched too.
+// getService also watches the nodes and servers that the backends come from.
 func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.Service, error) {
 	name, err := pathName(c)
 	if err != nil {
@@ -26,11 +25,14 @@ func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.S
 		})
 		return service, err
 	}
-	service, err := read(ctx)
-	if err != nil || service.Version != watch.After {
-		return service, err
+	if watch.After == "" {
+		return read(ctx)
 	}
-	return watched(ctx, h, c, h.Services.SubjectWithBackends(&service), read, serviceVersion)
+	subject, err := h.Services.SubjectWithBackends(ctx, name)
+	if err != nil {
+		return api.Service{}, err
+	}
+	return watched(ctx, h, c, subject, read, serviceVersion)
 }
 
 func serviceVersion(s api.Service) string { return s.Version }

@@ -169,13 +169,15 @@ func (t *Table) AddHeld(to *bitmap.Set, span bitmap.Span) {
 	to.AddFrom(span, t.appendHeld(room[:0])...)
 }
 
-// AddUnavailable adds to a set the numbers in spans that a pick on every address could not take.
-func (t *Table) AddUnavailable(to *bitmap.Set, spans []bitmap.Span) {
+// AddUnavailable adds to a set the numbers that are held on this node itself, in
+// any protocol on any address, or are barred. It leaves out Everywhere.
+func (t *Table) AddUnavailable(to *bitmap.Set) {
 	var room [10]*bitmap.Set
-	unavailable := t.barred.appendAll(t.appendHeld(room[:0]))
-	for _, span := range spans {
-		to.AddFrom(span, unavailable...)
+	sets := t.everyAddress.appendTo(room[:0], 0, layerCount)
+	if addressed := t.addressed.Load(); addressed != nil {
+		sets = addressed.someAddress.appendTo(sets, 0, layerCount)
 	}
+	to.AddFrom(allPorts, t.barred.appendAll(sets)...)
 }
 
 // Held returns the numbers that Used counts. Like that, it needs no lock.
