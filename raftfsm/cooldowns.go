@@ -10,7 +10,13 @@ import (
 
 // shortenCooldowns holds the cooldowns that run to the present ranges.
 func (f *FSM) shortenCooldowns() {
-	for _, n := range f.live.nodes.Values() {
+	var cooling []*node
+	for _, n := range f.live.nodes.Scan {
+		if n.marks[ports.Cooling].Len() > 0 {
+			cooling = append(cooling, n)
+		}
+	}
+	for _, n := range cooling {
 		tooLong := slices.DeleteFunc(n.marks[ports.Cooling].Values(), func(m mark) bool { return f.isWithinCooldown(n, m) })
 		if len(tooLong) == 0 {
 			continue

@@ -23,6 +23,9 @@ func ParseCommands(data []byte) ([]Command, error) {
 	return commands, r.Close()
 }
 
+// Encode returns a command that does the same, and costs only a copy each time that it is proposed.
+func Encode(command Command) Command { return encoded{command.kind(), string(command.appendBody(nil))} }
+
 // encoded is a command that stays as it arrived.
 type encoded struct {
 	of   commandKind

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -33,7 +34,7 @@ func (c SetRanges) appendBody(dst []byte) []byte {
 }
 
 func (f *FSM) setRanges(body *wire.Reader) Result {
-	table := readRangeTable(body)
+	table := readRangeTable(body, len(f.live.ranges.ranges)+1)
 	if body.Close() != nil {
 		return refuseMalformed()
 	}
@@ -53,6 +54,8 @@ type rangeTable struct {
 	version uint64
 	ranges  []portRange  // in name order
 	cooling []*portRange // those with a cooldown
+	// idle is a cache that any reader of a View may fill. It is nil in the zero table.
+	idle *atomic.Pointer[idleStatus]
 }
 
 type portRange struct {
@@ -87,15 +90,26 @@ func (t rangeTable) appendTo(dst []byte) []byte {
 	return dst
 }
 
-func readRangeTable(r *wire.Reader) rangeTable {
-	table := rangeTable{version: r.Uint()}
+// readRangeTable allocates little, as every change to one range makes each shard read them all.
+// expected is about how many there are.
+func readRangeTable(r *wire.Reader, expected int) rangeTable {
+	table := rangeTable{version: r.Uint(), ranges: make([]portRange, 0, expected), idle: new(atomic.Pointer[idleStatus])}
+	spans := make([]bitmap.Span, 0, expected)
+	var names strings.Builder
+	names.Grow(len(r.Rest()))
 	for r.More() {
-		next := portRange{strings.Clone(r.Text()), readSpans(r), r.Duration()}
+		nameStart, spansStart := names.Len(), len(spans)
+		names.WriteString(r.Text())
+		spans = appendReadSpans(spans, r)
+		next := portRange{names.String()[nameStart:], slices.Clip(spans[spansStart:]), r.Duration()}
 		if n := len(table.ranges); n > 0 && next.name <= table.ranges[n-1].name {
 			r.Fail()
 		}
-		if table.ranges = append(table.ranges, next); next.cooldown != 0 {
-			table.cooling = append(table.cooling, &next)
+		table.ranges = append(table.ranges, next)
+	}
+	for i := range table.ranges {
+		if table.ranges[i].cooldown != 0 {
+			table.cooling = append(table.cooling, &table.ranges[i])
 		}
 	}
 	return table
@@ -110,7 +124,9 @@ func appendSpans(dst []byte, spans []bitmap.Span) []byte {
 }
 
 // readSpans accepts only spans that ascend.
-func readSpans(r *wire.Reader) (spans []bitmap.Span) {
+func readSpans(r *wire.Reader) []bitmap.Span { return appendReadSpans(nil, r) }
+
+func appendReadSpans(spans []bitmap.Span, r *wire.Reader) []bitmap.Span {
 	var previous uint16
 	for range r.Int(api.MaxSpans) {
 		span := bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}

@@ -115,7 +115,7 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 	case sectionNeedsSync:
 		b.view.needsSync = true
 	case sectionRanges:
-		b.view.ranges = readRangeTable(&r)
+		b.view.ranges = readRangeTable(&r, 0)
 	case sectionKindVersion:
 		b.view.kindVersions.Set(r.Text(), r.Uint())
 	case sectionRecord:

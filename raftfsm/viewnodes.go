@@ -48,16 +48,48 @@ func (v *View) showNode(n *node) api.Node {
 	shown.Name, shown.Version = n.name, strconv.FormatUint(v.nodeVersion(n.name), 10)
 	shown.Status = api.NodeStatus{
 		Ready: n.isReady(), Virtual: n.isVirtual(), NeedsSync: v.NodeNeedsSync(n.name) && !n.isVirtual(),
-		Leases: n.leases.Len(), Ranges: make(map[string]api.RangeStatus, len(v.ranges.ranges)),
+		Leases: n.leases.Len(), Ranges: v.rangeStatus(n),
 	}
+	return shown
+}
+
+// idleStatus is the status of the ranges on a node that has nothing of its own in them.
+type idleStatus struct {
+	// everywhere is the [View.everywhere] that it is right for.
+	everywhere *bitmap.Set
+	ranges     map[string]api.RangeStatus
+}
+
+// rangeStatus returns the same map for all idle nodes, such as those that have just registered.
+func (v *View) rangeStatus(n *node) map[string]api.RangeStatus {
+	if v.ranges.idle == nil || !n.isIdle() {
+		return v.countRanges(n)
+	}
+	idle := v.ranges.idle.Load()
+	if idle == nil || idle.everywhere != v.everywhere {
+		idle = &idleStatus{v.everywhere, v.countRanges(n)}
+		v.ranges.idle.Store(idle)
+	}
+	return idle.ranges
+}
+
+func (n *node) isIdle() bool {
+	if n.spec != nil && (len(n.spec.reserved) > 0 || len(n.spec.overrides) > 0) {
+		return false
+	}
+	return n.leases.Len() == 0 && n.marks[ports.Cooling].Len() == 0 && n.marks[ports.Busy].Len() == 0
+}
+
+func (v *View) countRanges(n *node) map[string]api.RangeStatus {
+	status := make(map[string]api.RangeStatus, len(v.ranges.ranges))
 	// The live bitsets have moved on; these are the view's own.
 	table, _ := n.buildPorts()
 	table.Everywhere = v.everywhere
 	for i := range v.ranges.ranges {
 		r := &v.ranges.ranges[i]
-		shown.Status.Ranges[r.name] = table.Status(n.spansOf(r))
+		status[r.name] = table.Status(n.spansOf(r))
 	}
-	return shown
+	return status
 }
 
 // NodeState sorts nodes for counting. A node is in the first that applies.

@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
@@ -38,15 +40,88 @@ func FirstRanges(given []api.Range) raftfsm.Txn {
 
 // RangeTable returns the command that gives a shard the meta group's ranges.
 func RangeTable(meta *raftfsm.View) raftfsm.SetRanges {
-	table := raftfsm.SetRanges{Version: rangeKind.Version(meta), Ranges: map[string]api.PortList{}, Cooldowns: map[string]time.Duration{}}
-	for stored := range rangeKind.All(meta) {
-		ports, err := api.ParsePortList(stored.Value.Ports)
-		if err != nil {
-			panic(fmt.Sprintf("lease: the stored range %q is not normalized: %v", stored.Name, err))
+	return rangeTableSince(meta, raftfsm.SetRanges{})
+}
+
+// rangeTableSince is RangeTable, but decodes only the ranges that have changed since an earlier table.
+func rangeTableSince(meta *raftfsm.View, earlier raftfsm.SetRanges) raftfsm.SetRanges {
+	table := raftfsm.SetRanges{Version: rangeKind.Version(meta), Ranges: make(map[string]api.PortList, len(earlier.Ranges)+1), Cooldowns: map[string]time.Duration{}}
+	for record := range meta.Records(string(rangeKind), "") {
+		ports, cooldown := earlier.Ranges[record.Name], earlier.Cooldowns[record.Name]
+		if record.Version > earlier.Version {
+			ports, cooldown = rangeKind.Get(meta, record.Name).Value.parse()
 		}
-		table.Ranges[stored.Name], table.Cooldowns[stored.Name] = ports, time.Duration(stored.Value.Cooldown)
+		table.Ranges[record.Name] = ports
+		if cooldown != 0 {
+			table.Cooldowns[record.Name] = cooldown
+		}
 	}
 	return table
+}
+
+func (s rangeSpec) parse() (api.PortList, time.Duration) {
+	ports, err := api.ParsePortList(s.Ports)
+	if err != nil {
+		panic(fmt.Sprintf("lease: the stored range %q is not normalized: %v", s.Ports, err))
+	}
+	return ports, time.Duration(s.Cooldown)
+}
+
+// tableCache has the latest range table that this member knows. It is safe for concurrent use.
+type tableCache struct {
+	mu     sync.Mutex
+	latest raftfsm.SetRanges
+	// encoded is latest as a command, or nil until that is needed.
+	encoded raftfsm.Command
+}
+
+// of returns the table of a view of the meta group, or a later one. Its maps must not be changed.
+func (c *tableCache) of(meta *raftfsm.View) raftfsm.SetRanges {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if rangeKind.Version(meta) > c.latest.Version {
+		c.latest, c.encoded = rangeTableSince(meta, c.latest), nil
+	}
+	return c.latest
+}
+
+// command returns the command that gives a shard a table or a later one, and the version that it gives.
+func (c *tableCache) command(atLeast raftfsm.SetRanges) (raftfsm.Command, uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if atLeast.Version > c.latest.Version {
+		c.latest, c.encoded = atLeast, nil
+	}
+	if c.encoded == nil {
+		c.encoded = raftfsm.Encode(c.latest)
+	}
+	return c.encoded, c.latest.Version
+}
+
+// shardCopy lets this member send one table at a time to a shard. The changes
+// that come meanwhile share the next one, as each table has all the ranges.
+type shardCopy struct {
+	turn *semaphore.Weighted
+	// version is the last that the shard has taken from this member. Only the holder of turn uses it.
+	version uint64
+}
+
+// copyTo returns once a shard has a table or a later one.
+func (r *Ranges) copyTo(ctx context.Context, group cluster.Group, table raftfsm.SetRanges) error {
+	copied := &r.copies[group]
+	if err := copied.turn.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("%s has not taken an earlier change: %w", group, err)
+	}
+	defer copied.turn.Release(1)
+	if copied.version >= table.Version {
+		return nil
+	}
+	command, version := r.cache.command(table)
+	if _, err := r.cluster.Propose(ctx, group, command); err != nil {
+		return err
+	}
+	copied.version = version
+	return nil
 }
 
 // publish returns once every shard has the meta group's ranges.
@@ -55,10 +130,7 @@ func (r *Ranges) publish(ctx context.Context) error {
 	if err == nil {
 		var copying errgroup.Group
 		for _, group := range r.cluster.Shards() {
-			copying.Go(func() error {
-				_, err := r.cluster.Propose(ctx, group, table)
-				return err
-			})
+			copying.Go(func() error { return r.copyTo(ctx, group, table) })
 		}
 		err = copying.Wait()
 	}
@@ -86,13 +158,13 @@ func (r *Ranges) Reconcile(ctx context.Context, log *slog.Logger) error {
 func (r *Ranges) copyToStaleShards(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	table := RangeTable(r.cluster.LocalMeta())
+	table := r.cache.of(r.cluster.LocalMeta())
 	var copying errgroup.Group
 	for _, group := range r.cluster.Shards() {
 		copying.Go(func() error {
 			version, err := r.copied.Ask(ctx, group, struct{}{})
 			if err == nil && version < table.Version {
-				_, err = r.cluster.Propose(ctx, group, table)
+				err = r.copyTo(ctx, group, table)
 			}
 			return err
 		})

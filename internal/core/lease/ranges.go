@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
@@ -30,16 +32,25 @@ func showRange(stored object.Stored[rangeSpec]) api.Range {
 type Ranges struct {
 	cluster *cluster.Cluster
 	store   *object.Store[rangeSpec]
+	cache   *tableCache
+	copies  []shardCopy // by shard
 	table   cluster.Query[struct{}, raftfsm.SetRanges]
 	copied  cluster.Query[struct{}, uint64]
 }
 
 // NewRanges returns the ranges of a cluster.
 func NewRanges(c *cluster.Cluster) *Ranges {
+	cache := new(tableCache)
+	copies := make([]shardCopy, len(c.Shards()))
+	for i := range copies {
+		copies[i].turn = semaphore.NewWeighted(1)
+	}
 	return &Ranges{
+		copies:  copies,
+		cache:   cache,
 		cluster: c,
 		store:   object.NewStore(c, rangeKind),
-		table:   cluster.NewQuery(c, "range.table", func(meta *raftfsm.View, _ struct{}) raftfsm.SetRanges { return RangeTable(meta) }),
+		table:   cluster.NewQuery(c, "range.table", func(meta *raftfsm.View, _ struct{}) raftfsm.SetRanges { return cache.of(meta) }),
 		copied:  cluster.NewQuery(c, "range.copied", func(view *raftfsm.View, _ struct{}) uint64 { return view.RangesVersion() }),
 	}
 }

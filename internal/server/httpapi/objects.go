@@ -33,11 +33,11 @@ type collection[T any] struct {
 // routes returns the kind's routes. writer is the role that may change the
 // objects, and deleteParams are what its DELETE takes besides uid.
 func (o collection[T]) routes(writer auth.Role, deleteParams ...string) []route {
-	return o.routesWith(writer, answering(o.get), deleteParams...)
+	return o.routesWith(writer, o.answering(o.get), deleteParams...)
 }
 
 func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams ...string) []route {
-	putOne, patchOne, deleteOne := answering(o.put), answering(o.patch), answering(o.delete)
+	putOne, patchOne, deleteOne := o.answering(o.put), o.answering(o.patch), answering(o.delete)
 	if writer == auth.Agent { // whose objects are nodes
 		putOne, patchOne, deleteOne = onNodeInPath(putOne), onNodeInPath(patchOne), onNodeInPath(deleteOne)
 	}
@@ -48,6 +48,22 @@ func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams
 		{method: put, path: one, op: "put_" + o.kind, needs: writer, handle: putOne},
 		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, handle: patchOne},
 		{method: del, path: one, op: "delete_" + o.kind, needs: writer, params: append(deleteParams, "uid"), handle: deleteOne},
+	}
+}
+
+// answering makes a handler of a call that returns one object.
+func (o collection[T]) answering(call func(context.Context, *fasthttp.RequestCtx) (T, error)) handler {
+	callForNode, isNode := any(call).(func(context.Context, *fasthttp.RequestCtx) (api.Node, error))
+	if !isNode {
+		return answering(call)
+	}
+	writer := new(nodeWriter)
+	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
+		node, err := callForNode(ctx, c)
+		if err != nil {
+			return err
+		}
+		return writer.write(c, node)
 	}
 }
 

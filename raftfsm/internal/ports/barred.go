@@ -95,9 +95,15 @@ func (t *Table) FitsOnceLifted(p *api.Port, spans []bitmap.Span) bool {
 
 // Status counts the numbers in spans by what stands on them.
 func (t *Table) Status(spans []bitmap.Span) api.RangeStatus {
-	status := api.RangeStatus{Size: Size(spans), Used: t.Used(spans), Free: t.Available("", spans)}
-	status.Reserved = count(spans, t.barred.appendReserved(t.appendHeld(nil))) - status.Used
-	status.Cooling = status.Size - status.Used - status.Reserved - status.Free
+	var room [10]*bitmap.Set
+	held := t.appendHeld(room[:0])
+	status := api.RangeStatus{Size: Size(spans)}
+	status.Free = status.Size - count(spans, t.barred.appendAll(held))
+	if status.Free < status.Size {
+		status.Used = count(spans, held)
+		status.Reserved = count(spans, t.barred.appendReserved(held)) - status.Used
+		status.Cooling = status.Size - status.Used - status.Reserved - status.Free
+	}
 	return status
 }
 
