@@ -18,9 +18,9 @@ const (
 	checkpointPoll = 5 * time.Millisecond
 )
 
-// ErrCheckpointGone means that a replica skipped a checkpoint by way of a
+// errCheckpointGone means that a replica skipped a checkpoint by way of a
 // snapshot or a restart, or has let go of it.
-var ErrCheckpointGone = errors.New("the replica does not have that checkpoint")
+var errCheckpointGone = errors.New("the replica does not have that checkpoint")
 
 // Checkpoint commits an entry without commands, at which every replica keeps a
 // view of its state for [Shard.ViewAt]. It returns the entry's index.
@@ -46,7 +46,7 @@ func (s *Shard) Checkpoint(ctx context.Context) (uint64, error) {
 func (s *Shard) ViewAt(ctx context.Context, index uint64) (*raftfsm.View, error) {
 	for s.machine.applied.Load() < index {
 		if !s.pause(checkpointPoll) {
-			return nil, ErrCheckpointGone
+			return nil, errCheckpointGone
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -83,5 +83,5 @@ func (c *checkpoints) find(index uint64) (*raftfsm.View, error) {
 	if view := c.views[index]; view != nil {
 		return view, nil
 	}
-	return nil, ErrCheckpointGone
+	return nil, errCheckpointGone
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/shard"
 )
 
@@ -44,5 +45,5 @@ func TestViewAtWaitsOnlyForWhatCanCome(t *testing.T) {
 	_, err = r.ViewAt(ended, index+1)
 	wantError(t, "a later index", err, context.Canceled)
 	_, err = r.reopen(config).ViewAt(t.Context(), index)
-	wantError(t, "after a restart", err, shard.ErrCheckpointGone)
+	portdtest.Fails(t, err, nil, "does not have that checkpoint")
 }
