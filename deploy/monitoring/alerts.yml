@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps refusing requests with 429. Send fewer, batch them, or add members."
 
+      - alert: PortdControllerFailing
+        expr: sum by (job, instance, controller) (rate(portd_controller_failures_total[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.controller }} controller at {{ $labels.instance }} keeps failing. That member's log has the error."
+
       - alert: PortdSetShortOfReadyServers
         # Fewer than half of the servers that no match has are Ready, or none is.
         expr: |

@@ -95,3 +95,13 @@ tests:
       - expr: count by (set) (ALERTS{alertname="PortdSetShortOfReadyServers", alertstate="firing"})
         eval_time: 6m
         exp_samples: [{labels: '{set="stuck"}', value: 1}, {labels: '{set="used-up"}', value: 1}]
+
+  - name: a controller that keeps failing, but not one that failed in an election
+    interval: 1m
+    input_series:
+      - {series: 'portd_controller_failures_total{job="p", instance="a", controller="scheduler"}', values: 0+12x10}
+      - {series: 'portd_controller_failures_total{job="p", instance="a", controller="sets"}', values: 0 3x9}
+    promql_expr_test:
+      - expr: count by (controller) (ALERTS{alertname="PortdControllerFailing", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{labels: '{controller="scheduler"}', value: 1}]

@@ -21,6 +21,9 @@ const (
 	// lookUpTimeout bounds how long the lease of one placement holds up the others of its shard.
 	lookUpTimeout = time.Second
 
+	// maxWaiting bounds the requests that wait at one shard; past it they get a 429.
+	maxWaiting = 20000
+
 	creating = "creating a placement"
 )
 
@@ -79,9 +82,9 @@ func (b *binder) create(ctx context.Context, replica *shard.Shard, asked createR
 	}
 	s := &b.shards[b.placements.store.GroupOf(asked.Placement.Name)]
 	mine := &request{createRequest: asked, token: rand.Uint64(), done: make(chan struct{})}
-	first := s.add(replica, mine)
+	first, err := s.add(replica, mine)
 	if first == nil {
-		return outcome{Overtaken: true}, nil
+		return outcome{Overtaken: true}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, createTimeout)
 	defer cancel()
@@ -104,18 +107,18 @@ func (b *binder) create(ctx context.Context, replica *shard.Shard, asked createR
 }
 
 // add returns the request that now waits under the name, or nil if the record has changed.
-func (s *shardBinder) add(replica *shard.Shard, r *request) *request {
+func (s *shardBinder) add(replica *shard.Shard, r *request) (*request, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.waiting) >= maxWaiting {
+		return nil, shard.ErrOverloaded
+	}
 	name := r.Placement.Name
 	if s.waiting[name] == nil && replica.Advisor().Version(raftfsm.RecordsTopic(string(kind), name)) == r.Replaces {
-		if s.waiting == nil {
-			s.waiting = map[string]*request{}
-		}
 		s.waiting[name] = r
 		s.session.Want(r.want())
 	}
-	return s.waiting[name]
+	return s.waiting[name], nil
 }
 
 func (s *shardBinder) finish(r *request, result outcome, err error) {

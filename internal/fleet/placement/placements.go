@@ -80,6 +80,9 @@ type Placements struct {
 func New(c *cluster.Cluster, s *scheduler.Scheduler) *Placements {
 	p := &Placements{cluster: c, store: object.NewShardedStore(c, kind), leases: cluster.NewQuery(c, "placement.leases", findLeases)}
 	b := &binder{placements: p, shards: make([]shardBinder, len(c.Shards()))}
+	for i := range b.shards {
+		b.shards[i].waiting = map[string]*request{}
+	}
 	p.create = cluster.NewTask(c, "placement.create", b.create)
 	s.Register(api.PlacementPrefix, b)
 	return p
