@@ -17,18 +17,27 @@ import (
 // provided that it has caught up with earlier terms and that no later leader
 // exists.
 func (s *Shard) Read(ctx context.Context) (*raftfsm.View, error) {
+	if err := s.ConfirmLead(ctx); err != nil {
+		return nil, err
+	}
+	return s.machine.View().Later(s.elapsed(time.Now())), nil
+}
+
+// ConfirmLead is [Shard.Read] for a caller that then asks the [Shard.Advisor]. It
+// takes no view, which would make later writes copy the pages that they change.
+func (s *Shard) ConfirmLead(ctx context.Context) error {
 	if !s.Leading() {
-		return nil, ErrNotLeader
+		return ErrNotLeader
 	}
 	check := s.quorum.join(s.confirmLeadership)
 	select {
 	case <-check.done:
 		if check.confirmed {
-			return s.machine.View().Later(s.elapsed(time.Now())), nil
+			return nil
 		}
 	case <-ctx.Done():
 	}
-	return nil, ErrNotLeader
+	return ErrNotLeader
 }
 
 // maxHeartbeats bounds the heartbeats of reads that wait on one silent voter.

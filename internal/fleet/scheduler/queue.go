@@ -41,6 +41,8 @@ type entry struct {
 	again bool
 	// explain says that its next round is to find out why no node fits.
 	explain bool
+	// searchPinned says that its pinned numbers were not free on a node that its class was offered.
+	searchPinned bool
 }
 
 // class is the wants that the same nodes fit, apart from nodes that are kept for
@@ -164,7 +166,7 @@ func (q *queue) wakeMore(c *class) {
 		}
 		return len(next) < c.nextWake
 	})
-	c.nextWake = min(2*len(next), maxDemands)
+	c.nextWake = min(2*len(next), maxLeases)
 	for _, e := range next {
 		c.lastWoken = Want{Name: e.Name, Since: e.Since}
 		q.wake(e)

@@ -46,7 +46,7 @@ func readChanges(view *raftfsm.View, q changesQuestion) changes {
 }
 
 func readRoom(ctx context.Context, replica *shard.Shard, since uint64) (raftfsm.RoomChanges, error) {
-	if _, err := replica.Read(ctx); err != nil {
+	if err := replica.ConfirmLead(ctx); err != nil {
 		return raftfsm.RoomChanges{}, err
 	}
 	return replica.Advisor().RoomSince(since), nil
@@ -54,7 +54,7 @@ func readRoom(ctx context.Context, replica *shard.Shard, since uint64) (raftfsm.
 
 func readOffers(ctx context.Context, replica *shard.Shard, demands []raftfsm.Demand) ([]raftfsm.Offer, error) {
 	// So that a node whose change has been answered is seen as it is now.
-	if _, err := replica.Read(ctx); err != nil {
+	if err := replica.ConfirmLead(ctx); err != nil {
 		return nil, err
 	}
 	offers := make([]raftfsm.Offer, len(demands))

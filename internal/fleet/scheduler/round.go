@@ -73,10 +73,12 @@ func (r *round) add(e *entry, grantable bool) {
 	if !grantable {
 		return
 	}
-	if p.Pinned != nil || p.Set != d.Set {
+	// Pinned numbers are first tried on the nodes of their class, where they are mostly free.
+	pinned := p.Pinned != nil && e.searchPinned
+	if pinned || p.Set != d.Set {
 		own := newDemand()
 		own.shared, own.Count, own.Overflow = d, len(p.IDs), overflows
-		if p.Pinned != nil {
+		if pinned {
 			own.Ports, own.shared = p.Pinned, own
 		}
 		d = own

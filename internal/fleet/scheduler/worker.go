@@ -156,8 +156,8 @@ func (p *planner) noteGrant(g grant, result *raftfsm.Result) {
 		if p.ledger.granted(Event{Lease: RefOf(owned.Lease), Token: g.Token, Granted: owned, answers: g.entry}) {
 			g.entry.inFlight++
 		}
-	case errors.Is(err, api.ErrNoNodeFits): // the node has changed since its offer
-		g.again = true
+	case errors.Is(err, api.ErrNoNodeFits): // the node has changed since its offer, or lacks the pinned numbers
+		g.again, g.entry.searchPinned = true, true
 	default:
 		p.ledger.tell(Event{Lease: g.lease, Token: g.Token, Refused: api.AsError(err)})
 	}
@@ -242,9 +242,13 @@ func (w *worker) readChanges(feed *nodeFeed) ([]raftfsm.Command, error) {
 	if err != nil {
 		return nil, err
 	}
+	nodesChanged := feed.version != read.Version
 	feed.version = read.Version
 	removal := raftfsm.Txn{w.Guard()}
 	p.update(func() {
+		if nodesChanged {
+			p.queue.room = append(p.queue.room, raftfsm.RoomChanges{}) // for the wants that await a node's sync: it may have gone
+		}
 		for _, ended := range read.Ended {
 			p.ledger.ended(LeaseRef{ended.Node, ended.ID, ended.Serial})
 			removal = append(removal, raftfsm.Write{Record: ended.Notice, Delete: true, Blind: true})

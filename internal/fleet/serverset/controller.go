@@ -269,8 +269,8 @@ func (c *controller) propose(ctx context.Context, txn raftfsm.Txn) error {
 }
 
 func (c *controller) checkFence(ctx context.Context) error {
-	view, err := c.replica.Read(ctx)
-	if err == nil && view.Record(c.fence.Kind, c.fence.Name).Version != c.fence.Version {
+	err := c.replica.ConfirmLead(ctx)
+	if err == nil && !c.holds(c.fence) {
 		return shard.ErrNotLeader
 	}
 	return err

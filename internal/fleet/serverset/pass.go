@@ -55,10 +55,8 @@ func (c *controller) pass(set *setState) {
 	for ; stopped < d.stopDoomed+d.stopCandidates && !c.full(); stopped++ {
 		c.shutDown(set, *set.hosts.nextToStop())
 	}
-	for now := time.Now(); added < d.add && !c.full(); added++ {
-		s := newServer(&set.Set, newServerName(set.Name), now)
-		s.Restore = c.restore
-		c.save(set, s)
+	if d.add > 0 {
+		added = c.addServers(set, d.add)
 	}
 	if stopped > 0 {
 		c.note(set, api.Normal, "SuccessfulDelete", "stopped "+countServers(stopped))
@@ -66,6 +64,20 @@ func (c *controller) pass(set *setState) {
 	if added > 0 {
 		c.note(set, api.Normal, "SuccessfulCreate", "created "+countServers(added))
 	}
+}
+
+// addServers returns how many fitted in the batch. They share their maps, which are never changed.
+func (c *controller) addServers(set *setState, count int) (added int) {
+	s, sharedName := newServer(&set.Set, "", time.Now()), randomNamePart()
+	s.Restore = c.restore
+	for added < count && !c.full() {
+		s.Name = newServerName(set.Name, sharedName)
+		if set.servers[s.Name] == nil {
+			c.saveWithAlarm(set, s, nil)
+			added++
+		}
+	}
+	return added
 }
 
 func countServers(n int) string {

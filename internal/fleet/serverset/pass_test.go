@@ -105,7 +105,7 @@ func TestADeletedSetGoesWithItsLastServer(t *testing.T) {
 
 func TestServerNamesAreNames(t *testing.T) {
 	for _, set := range []string{"a", strings.Repeat("a", api.MaxNameBytes)} {
-		name := newServerName(set)
+		name := newServerName(set, randomNamePart())
 		portdtest.Equal(t, "the normal form", portdtest.Must(api.NormalizeName("server", name))(t), name)
 		portdtest.Equal(t, "the server of its lease", serverOf(api.ServerLeaseID(set, name)), serverRef{set, name})
 	}

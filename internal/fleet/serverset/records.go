@@ -101,11 +101,14 @@ func serverOf(leaseID string) serverRef {
 	return serverRef{set, server}
 }
 
-// suffixLength gives 50 random bits, so that a name is not used again.
-const suffixLength = 10
+// A server's name ends in two random parts, with 50 bits in all, so that it is not used again.
+// The servers of one pass share the first. So their records are neighbours, and a batch changes few pages.
+const namePartLength = 5
 
-func newServerName(set string) string {
-	return set[:min(len(set), api.MaxNameBytes-1-suffixLength)] + "-" + strings.ToLower(rand.Text()[:suffixLength])
+func randomNamePart() string { return strings.ToLower(rand.Text()[:namePartLength]) }
+
+func newServerName(set, shared string) string {
+	return set[:min(len(set), api.MaxNameBytes-1-2*namePartLength)] + "-" + shared + randomNamePart()
 }
 
 // newServer returns a Pending server, as the set's template has it.
