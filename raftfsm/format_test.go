@@ -73,6 +73,7 @@ func goldenCommandsOfRules2(t testing.TB) []raftfsm.Command {
 		withTTL(time.Hour, allocate(t, "waited", dynamic)),
 		&raftfsm.Renew{Node: "n1", IDs: []string{"waited", "missing"}, Serials: []uint64{1, 1 << 52}},
 		raftfsm.SetRanges{Version: 4, Ranges: map[string]api.PortList{"default": {{First: 7000, Last: 8000}}}},
+		raftfsm.GuardedStop{Stop: raftfsm.Stop{Node: "n1", ID: "missing", Serial: 1, Grace: time.Second}, Guard: raftfsm.Record{Kind: "fence", Name: "scheduler", Version: 1}},
 	)
 }
 
