@@ -56,17 +56,29 @@ func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
 		}
 		return backends
 	}
+	// A set may have 100,000 servers, so this sorts indexes rather than backends.
+	type placed struct{ node, server int }
+	var serving []placed
 	for i := range servers {
 		server := &servers[i]
-		place, known := slices.BinarySearchFunc(nodes, server.Node, func(n Standing, name string) int { return cmp.Compare(n.Node, name) })
-		if server.Set != s.Set || !server.State.Serving() || !known || !nodes[place].Eligible(s.ExternalTrafficPolicy) {
-			continue
-		}
-		if ports := s.backendPorts(func(p *ServicePort) int { return p.hostPortAmong(server.Ports) }); len(ports) > 0 {
-			backends = append(backends, Backend{Node: server.Node, Server: server.Name, Address: nodes[place].Address, Ports: ports})
+		node, known := slices.BinarySearchFunc(nodes, server.Node, func(n Standing, name string) int { return strings.Compare(n.Node, name) })
+		if server.Set == s.Set && server.State.Serving() && known && nodes[node].Eligible(s.ExternalTrafficPolicy) {
+			serving = append(serving, placed{node, i})
 		}
 	}
-	slices.SortFunc(backends, func(a, b Backend) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Server, b.Server)) })
+	slices.SortFunc(serving, func(a, b placed) int {
+		if a.node != b.node {
+			return a.node - b.node
+		}
+		return strings.Compare(servers[a.server].Name, servers[b.server].Name)
+	})
+	backends = slices.Grow(backends, len(serving))
+	for _, at := range serving {
+		node, server := &nodes[at.node], &servers[at.server]
+		if ports := s.backendPorts(func(p *ServicePort) int { return p.hostPortAmong(server.Ports) }); len(ports) > 0 {
+			backends = append(backends, Backend{Node: node.Node, Server: server.Name, Address: node.Address, Ports: ports})
+		}
+	}
 	return backends
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
@@ -84,7 +85,10 @@ func digestOf(backends []api.Backend) uint64 {
 	digest := xxhash.New()
 	var line []byte
 	for _, b := range backends {
-		line = append(line[:0], "\n"+b.Node+" "+b.Server+" "+b.Address+" "...)
+		line = append(line[:0], '\n')
+		for _, field := range [...]string{b.Node, b.Server, b.Address} {
+			line = append(append(line, field...), ' ')
+		}
 		for _, p := range b.Ports {
 			line = append(binary.AppendVarint(line, int64(p.Port)<<16|int64(p.ServicePort)), p.Protocol...)
 		}
@@ -93,13 +97,14 @@ func digestOf(backends []api.Backend) uint64 {
 	return digest.Sum64()
 }
 
-func readAll[T any](list func(api.Page) (api.List[T], error)) (all []T, _ error) {
+func readAll[T any](list func(api.Page) (api.List[T], error)) ([]T, error) {
+	var pages [][]T
 	page := api.Page{Limit: api.MaxLimit}
 	for {
 		part, err := list(page)
-		all = append(all, part.Items...)
+		pages = append(pages, part.Items)
 		if err != nil || part.Next == "" {
-			return all, err
+			return slices.Concat(pages...), err
 		}
 		page.Cursor = part.Next
 	}
