@@ -31,7 +31,7 @@ func TestTheFleetOpensWholeAndGoesOn(t *testing.T) {
 		if a.restored {
 			call[api.ResumeResponse](t, m, "POST", "/v1/cluster/resume", "")
 		}
-		claimsGoOn(t, m, saved)
+		claimsGoOn(t, a, saved)
 		pendingOnesMove(t, a, saved)
 		stoppedOnesEnd(t, m, saved)
 		servicesGoOn(t, m)
@@ -88,9 +88,14 @@ func sameFleet(t *testing.T, got, want fleet) {
 	}
 }
 
-func claimsGoOn(t *testing.T, m *portdtest.Member, saved fleet) {
+func claimsGoOn(t *testing.T, a archive, saved fleet) {
+	m := a.member
 	repeated := call[api.Server](t, m, "POST", "/v1/claim", lobbyClaim)
-	portdtest.Equal(t, "the repeated claim", repeated, saved.serversOf(t, "lobby", api.ServerAllocated)[0])
+	claimed := saved.serversOf(t, "lobby", api.ServerAllocated)[0]
+	if a.restored {
+		claimed.Version = repeated.Version // A restored server is written again once its node has resumed.
+	}
+	portdtest.Equal(t, "the repeated claim", repeated, claimed)
 	fresh := call[api.Server](t, m, "POST", "/v1/claim", `{"sets":["lobby"],"id":"next"}`)
 	portdtest.Equal(t, "the next claim", fresh.Name, saved.serversOf(t, "lobby", api.ServerReady)[0].Name)
 	portdtest.Fails(t, portdtest.ErrorOf(portdtest.Call[api.Server](m.Client, "POST", "/v1/claim", `{"sets":["lobby"]}`)), api.ErrNoServerReady)
