@@ -85,13 +85,15 @@ func TestAReleasedLeaderIgnoresNoUID(t *testing.T) {
 	released := portdtest.NewMember(t, "--name", "a", "--shards", "1", "--replicas", "1")
 	released.Program = portdtest.Released(t)
 	released.Restart()
+	for kind := range kindsWithUID {
+		create(t, released, kind)
+	}
 	m := portdtest.Serve(t, "--name", "b", "--join", released.PeerAddr())
 	for kind := range kindsWithUID {
 		path := "/v1/" + kind + "s/x"
-		create(t, m, kind)
 		answer, err := portdtest.Call[api.DeleteResponse](m.Client, "DELETE", path+"?uid=other", "")
-		if kind == "set" {
-			portdtest.Fails(t, err, api.ErrUnavailable, "upgraded")
+		if kind == "set" || kind == "service" {
+			portdtest.Fails(t, err, api.ErrUnavailable, "upgrade")
 		} else {
 			portdtest.Equal(t, kind+" deleted by another uid", must(answer, err)(t).Deleted, false)
 		}

@@ -125,7 +125,7 @@ func TestAnAdoptedLeaseOfPortdsOwnStaysUntilFreed(t *testing.T) {
 	m.Kill()
 	m.Restart()
 
-	// A chooser sweeps before it places.
+	// The scheduler judges all leases before it places.
 	m.place("new", onePort)
 	refusal(t, m.try("GET", "/v1/placements/later", ""), api.ErrNotFound)
 	equal(t, "the leases", idsOf(m.leases("")), []string{"placement/later", "placement/new"})

@@ -115,10 +115,10 @@ func churn(m member, prefix string, made *atomic.Int64, stop *atomic.Bool) (kept
 	return kept, nil
 }
 
-func TestKillingTheChooserUnderLoadLeavesOneLeaseEach(t *testing.T) {
+func TestKillingTheSchedulerUnderLoadLeavesOneLeaseEach(t *testing.T) {
 	c := serveThree(t, "--range", "default=1-60000")
 	c[0].addNodes("a", "b", "c", "d", "e")
-	chooser, others := c.split(leadsMeta)
+	scheduler, others := c.split(leadsMeta)
 
 	var made atomic.Int64
 	var stop atomic.Bool
@@ -134,7 +134,7 @@ func TestKillingTheChooserUnderLoadLeavesOneLeaseEach(t *testing.T) {
 		awaitEqual(t, "whether placing goes on", true, func() bool { return made.Load() >= goal })
 	}
 	awaitProgress()
-	chooser.Kill()
+	scheduler.Kill()
 	awaitProgress()
 	stop.Store(true)
 
@@ -143,8 +143,8 @@ func TestKillingTheChooserUnderLoadLeavesOneLeaseEach(t *testing.T) {
 		promised = append(promised, must(kept())(t)...)
 	}
 	slices.SortFunc(promised, func(a, b api.Placement) int { return strings.Compare(a.Name, b.Name) })
-	chooser.Restart()
-	chooser.awaitOneToOne()
-	equal(t, "the placements", chooser.placements(), promised)
-	portdtest.Eventually(t, chooser.Verify)
+	scheduler.Restart()
+	scheduler.awaitOneToOne()
+	equal(t, "the placements", scheduler.placements(), promised)
+	portdtest.Eventually(t, scheduler.Verify)
 }

@@ -113,7 +113,7 @@ func TestAgonesAllocator(t *testing.T) {
 		placements, leases := m.placements(), m.leases("")
 		m.Kill()
 		m.Restart()
-		// Only a new chooser, which has swept, can refuse this.
+		// Only a new scheduler, which has listed every shard, can refuse this.
 		refusal(t, errorOf(m.tryPlace("too-large", `{"ports":[{"count":12}],"overflow":true}`)), api.ErrNoNodeFits)
 		equal(t, "the placements after a restart", m.placements(), placements)
 		equal(t, "the leases after a restart", m.leases(""), leases)

@@ -117,8 +117,8 @@ func (s site) holds(holder string, numbers ...int) {
 	}
 }
 
-// awaitSweep returns once a registrar serves, which it does only after its sweep.
-func (s site) awaitSweep() {
+// awaitRepair returns once the service controller serves, which it does only after its repair.
+func (s site) awaitRepair() {
 	s.t.Helper()
 	portdtest.Eventually(s.t, func() error { return s.try("DELETE", "/v1/services/none", "") })
 }
@@ -126,7 +126,7 @@ func (s site) awaitSweep() {
 // agrees wants every shard to hold just the services' numbers, of those from first to last.
 func (s site) agrees(first, last int) {
 	s.t.Helper()
-	s.awaitSweep()
+	s.awaitRepair()
 	holders := map[int]string{}
 	for _, service := range s.list() {
 		portdtest.Equal(s.t, "whether "+service.Name+" has its ports", service.Ports[0].NodePort != 0, service.HoldsNodePorts())

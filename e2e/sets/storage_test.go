@@ -49,7 +49,7 @@ func TestARestartChangesNothing(t *testing.T) {
 	f.members[0].Kill()
 	f.members[0].Restart()
 
-	// A supplier sweeps before it grants.
+	// The scheduler judges all leases before it grants.
 	f.warm("later", 1)
 	equal(t, "a repeat of the claim", f.claim(match), claimed)
 	equal(t, "the contents", f.contents(), before)

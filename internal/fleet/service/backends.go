@@ -46,7 +46,7 @@ func (s *Services) Get(ctx context.Context, name string) (api.Service, error) {
 func (s *Services) answer(ctx context.Context, written api.Service) api.Service {
 	var digest uint64
 	var err error
-	if written.HoldsNodePorts() && s.cluster.Supports(cluster.Level2) {
+	if written.HoldsNodePorts() {
 		digest, err = s.nodes.EligibleDigest(ctx, written.ExternalTrafficPolicy)
 	} else {
 		_, digest, err = s.backends(ctx, &written)

@@ -29,7 +29,7 @@ func (s *Services) Report(ctx context.Context, name string, report *api.ServiceR
 		return next, err
 	})
 	if errors.Is(err, errEndsService) {
-		r, err := s.submit(ctx, order{Name: name, Report: report})
+		r, err := s.submit(ctx, change{Name: name, Report: report})
 		return r.Service, err
 	}
 	return show(stored), err

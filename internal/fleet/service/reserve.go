@@ -18,7 +18,7 @@ type availabilityQuestion struct {
 }
 
 func readAvailability(ctx context.Context, replica *shard.Shard, q availabilityQuestion) (raftfsm.Availability, error) {
-	if _, err := replica.Read(ctx); err != nil {
+	if err := replica.ConfirmLead(ctx); err != nil {
 		return raftfsm.Availability{}, err
 	}
 	return replica.Advisor().Availability(api.ServicesRange, q.Holder, q.Ports), nil

@@ -3,8 +3,8 @@
 //
 // A service is a record on the shard of its name, and a reservation on every
 // shard. Any member reads one, and adds a balancer's report to it. Only the
-// registrar, at the meta group's leader, does what alters its node ports: see
-// registrar.go.
+// service controller, at the meta group's leader, does what alters its node ports:
+// see controller.go.
 package service
 
 import (
@@ -56,30 +56,30 @@ func noSuchService(name string) error {
 
 // Services reads and changes services. Names passed to its methods must be normalized.
 type Services struct {
-	cluster   *cluster.Cluster
-	store     *object.Store[record]
-	nodes     *lease.Nodes
-	sets      *serverset.Sets
-	registrar *registrar
-	register  cluster.Task[order, receipt]
+	cluster    *cluster.Cluster
+	store      *object.Store[record]
+	nodes      *lease.Nodes
+	sets       *serverset.Sets
+	controller *controller
+	register   cluster.Task[change, outcome]
 }
 
 // New returns the services of a cluster. They change only while some member calls [Services.Run].
 func New(c *cluster.Cluster, fencing *scheduler.Scheduler, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
 	s := &Services{cluster: c, store: object.NewShardedStore(c, kind), nodes: nodes, sets: sets}
-	s.registrar = newRegistrar(c, fencing, s.store, log)
-	s.register = cluster.NewTask(c, "service.register", s.registrar.accept)
+	s.controller = newController(c, fencing, s.store, log)
+	s.register = cluster.NewTask(c, "service.register", s.controller.accept)
 	return s
 }
 
-// Run is the registrar whenever this member leads the meta group, until ctx ends.
-func (s *Services) Run(ctx context.Context) error { return s.registrar.controller.Run(ctx) }
+// Run runs the service controller whenever this member leads the meta group, until ctx ends.
+func (s *Services) Run(ctx context.Context) error { return s.controller.loop.Run(ctx) }
 
-func (s *Services) submit(ctx context.Context, o order) (receipt, error) {
+func (s *Services) submit(ctx context.Context, o change) (outcome, error) {
 	if err := s.cluster.RequireLevel(ctx, cluster.Level2, writing); err != nil {
-		return receipt{}, err
+		return outcome{}, err
 	}
-	return s.register.RunOnce(ctx, cluster.Meta, func() order { return o })
+	return s.register.RunOnce(ctx, cluster.Meta, func() change { return o })
 }
 
 func (s *Services) stored(ctx context.Context, name string) (object.Stored[record], error) {
@@ -101,7 +101,7 @@ func (s *Services) Put(ctx context.Context, service api.Service) (api.Service, e
 	if err := service.Normalize(); err != nil {
 		return api.Service{}, err
 	}
-	r, err := s.submit(ctx, order{Name: service.Name, Put: &service})
+	r, err := s.submit(ctx, change{Name: service.Name, Put: &service})
 	if err != nil {
 		return api.Service{}, err
 	}
@@ -122,7 +122,7 @@ func (s *Services) Patch(ctx context.Context, name string, merge func(api.Servic
 		if err != nil {
 			return api.Service{}, err
 		}
-		r, err := s.submit(ctx, order{Name: name, Put: &service, IfUID: present.Value.UID, IfGeneration: present.Value.Generation})
+		r, err := s.submit(ctx, change{Name: name, Put: &service, IfUID: present.Value.UID, IfGeneration: present.Value.Generation})
 		if err != nil {
 			return api.Service{}, err
 		}
@@ -135,18 +135,6 @@ func (s *Services) Patch(ctx context.Context, name string, merge func(api.Servic
 // Delete removes a service and frees its node ports. Without force, one that has
 // a finalizer stays until that is cleared.
 func (s *Services) Delete(ctx context.Context, name string, options api.DeleteOptions) (api.DeleteResponse, error) {
-	for {
-		o := order{Name: name, Delete: true, Force: options.Force}
-		if options.UID != "" {
-			// The registrar checks a uid only together with a generation.
-			present, err := s.store.Get(ctx, name)
-			if err != nil || present.Value.UID != options.UID {
-				return api.DeleteResponse{}, err
-			}
-			o.IfUID, o.IfGeneration = options.UID, present.Value.Generation
-		}
-		if r, err := s.submit(ctx, o); err != nil || !r.Overtaken {
-			return api.DeleteResponse{Deleted: r.Service.Name != ""}, err
-		}
-	}
+	r, err := s.submit(ctx, change{Name: name, Delete: true, Force: options.Force, IfUID: options.UID})
+	return api.DeleteResponse{Deleted: r.Service.Name != ""}, err
 }

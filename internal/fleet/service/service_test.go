@@ -46,7 +46,7 @@ func TestMismatches(t *testing.T) {
 	for name, number := range map[string]int{"right": 1, "missing": 2, "more": 3, "none": 0, "released": 0} {
 		services[name] = object.Stored[record]{Name: name, Version: 1, Value: record{Spec: api.Service{Ports: []api.ServicePort{{NodePort: number}}}}}
 	}
-	portdtest.Equal(t, "the names", mismatches(services, []inventory{
+	portdtest.Equal(t, "the names", mismatches(services, []listing{
 		{Reservations: map[string][]uint16{"service/right": {1}, "service/missing": {2}, "service/more": {3}, "service/orphan": {9}}},
 		{Reservations: map[string][]uint16{"service/right": {1}, "service/more": {3, 4}, "service/released": {5}}},
 	}), []string{"missing", "more", "orphan", "released"})

@@ -16,23 +16,23 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// inventory is one shard's services, and the numbers that it holds for each holder.
-type inventory struct {
+// listing is one shard's services, and the numbers that it holds for each holder.
+type listing struct {
 	Services     []object.Stored[record] `json:"services"`
 	Reservations map[string][]uint16     `json:"reservations"`
 }
 
-func takeInventory(ctx context.Context, replica *shard.Shard, _ struct{}) (inventory, error) {
+func listShard(ctx context.Context, replica *shard.Shard, _ struct{}) (listing, error) {
 	view, err := replica.Read(ctx)
 	if err != nil {
-		return inventory{}, err
+		return listing{}, err
 	}
-	return inventory{slices.Collect(kind.All(view)), view.Reservations()}, nil
+	return listing{slices.Collect(kind.All(view)), view.Reservations()}, nil
 }
 
 // mismatches returns, in order, the names of the services, present or not, for
 // which some shard holds other numbers than they have.
-func mismatches(services map[string]object.Stored[record], shards []inventory) []string {
+func mismatches(services map[string]object.Stored[record], shards []listing) []string {
 	differ := map[string]bool{}
 	for _, part := range shards {
 		for holder := range part.Reservations {
@@ -49,11 +49,11 @@ func mismatches(services map[string]object.Stored[record], shards []inventory) [
 	return slices.Sorted(maps.Keys(differ))
 }
 
-// sweep makes every shard hold exactly the numbers of the services.
-func (s *session) sweep(ctx context.Context) error {
+// repair makes every shard hold exactly the numbers of the services.
+func (s *session) repair(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, scheduler.ListTimeout)
 	defer cancel()
-	shards, err := cluster.Gather(ctx, s.cluster.Shards(), s.inventory.Run, struct{}{})
+	shards, err := cluster.Gather(ctx, s.cluster.Shards(), s.listing.Run, struct{}{})
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (s *session) sweep(ctx context.Context) error {
 	}
 	for _, name := range names {
 		if stored := services[name]; stored.Exists() {
-			if err := s.mend(ctx, stored); err != nil {
+			if err := s.replaceLostPorts(ctx, stored); err != nil {
 				return err
 			}
 		}
@@ -80,9 +80,9 @@ func (s *session) sweep(ctx context.Context) error {
 	return nil
 }
 
-// mend gives a service other numbers for those that it cannot have. That happens
+// replaceLostPorts gives a service other numbers for those that it cannot have. That happens
 // only after a restore, as the shards of a backup are saved at different instants.
-func (s *session) mend(ctx context.Context, stored object.Stored[record]) error {
+func (s *session) replaceLostPorts(ctx context.Context, stored object.Stored[record]) error {
 	spec := stored.Value.Spec
 	spec.Ports = slices.Clone(spec.Ports)
 	var losses []api.Event

@@ -13,21 +13,21 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// One registrar serves the whole cluster, an order at a time, so two services
-// never contend. It reserves new numbers on every shard, then writes the record,
+// The service controller, at the meta group's leader, makes one change at a time, so two
+// services never contend. It reserves new numbers on every shard, then writes the record,
 // and then releases old ones: a service that can be seen has all its ports.
 //
-// A crash between those steps leaves numbers that no service has. So, like the
-// placements' chooser, a registrar begins with a fence and a sweep, and begins
-// again after any step whose outcome it does not know.
+// A crash between those steps leaves numbers that no service has. So the controller
+// begins by fencing every shard and repairing that, and begins again after any step
+// whose outcome it does not know.
 
 const writing = "a change to a service"
 
-// order asks for one of Put, Delete and Report.
-type order struct {
+// change asks for one of Put, Delete and Report.
+type change struct {
 	Name string       `json:"name"`
 	Put  *api.Service `json:"put,omitzero"`
-	// IfUID, if given, and IfGeneration are those that the service must still have.
+	// IfUID and IfGeneration, where given, are those that the service must still have.
 	IfUID        string             `json:"ifUID,omitzero"`
 	IfGeneration uint64             `json:"ifGeneration,omitzero"`
 	Delete       bool               `json:"delete,omitzero"`
@@ -35,77 +35,77 @@ type order struct {
 	Report       *api.ServiceReport `json:"report,omitzero"`
 }
 
-// receipt answers an order.
-type receipt struct {
-	// Service is as the order left it, or zero if there was none to delete.
+// outcome answers a change.
+type outcome struct {
+	// Service is as the change left it, or zero if there was none to delete.
 	Service api.Service `json:"service,omitzero"`
-	// Overtaken says that nothing was done, as the order's condition failed.
+	// Overtaken says that nothing was done, as the change's condition failed.
 	Overtaken bool `json:"overtaken,omitzero"`
 }
 
-type ticket struct {
+type queuedChange struct {
 	object.Ticket
-	order
-	receipt receipt
+	change
+	outcome outcome
 }
 
-type registrar struct {
+type controller struct {
 	cluster      *cluster.Cluster
 	scheduler    *scheduler.Scheduler
 	store        *object.Store[record]
-	controller   *object.Controller
-	inbox        *object.Inbox[*ticket]
+	loop         *object.Controller
+	inbox        *object.Inbox[*queuedChange]
 	availability cluster.Task[availabilityQuestion, raftfsm.Availability]
-	inventory    cluster.Task[struct{}, inventory]
+	listing      cluster.Task[struct{}, listing]
 	picker       picker
 }
 
-func newRegistrar(c *cluster.Cluster, s *scheduler.Scheduler, store *object.Store[record], log *slog.Logger) *registrar {
-	r := &registrar{
+func newController(c *cluster.Cluster, s *scheduler.Scheduler, store *object.Store[record], log *slog.Logger) *controller {
+	r := &controller{
 		cluster: c, scheduler: s, store: store,
 		availability: cluster.NewTask(c, "service.vacancy", readAvailability),
-		inventory:    cluster.NewTask(c, "service.inventory", takeInventory).Bulk(),
+		listing:      cluster.NewTask(c, "service.inventory", listShard).Bulk(),
 	}
-	r.controller = object.NewController(c, cluster.Meta, "services", log, r.start)
-	r.inbox = object.NewInbox[*ticket](r.controller.Wakeup,
+	r.loop = object.NewController(c, cluster.Meta, "services", log, r.start)
+	r.inbox = object.NewInbox[*queuedChange](r.loop.Wakeup,
 		api.Errorf(api.ErrUnavailable, "a service needs every shard, and one is busy or has no leader within reach; nothing was changed, so try again"))
 	return r
 }
 
-func (r *registrar) accept(ctx context.Context, meta *shard.Shard, o order) (receipt, error) {
+func (c *controller) accept(ctx context.Context, meta *shard.Shard, o change) (outcome, error) {
 	// It may come from a member that has not been upgraded.
-	if err := r.cluster.RequireLevel(ctx, cluster.Level2, writing); err != nil {
-		return receipt{}, err
+	if err := c.cluster.RequireLevel(ctx, cluster.Level2, writing); err != nil {
+		return outcome{}, err
 	}
-	t := &ticket{order: o}
-	if err := r.inbox.Submit(ctx, meta, t); err != nil {
-		return receipt{}, err
+	t := &queuedChange{change: o}
+	if err := c.inbox.Submit(ctx, meta, t); err != nil {
+		return outcome{}, err
 	}
-	return t.receipt, nil
+	return t.outcome, nil
 }
 
-// session is a registrar from one sweep until its first failure.
+// session is a controller from one repair until its first failure.
 type session struct {
-	*registrar
+	*controller
 	// fences has one for each shard.
 	fences []scheduler.Fence
-	// unsure is set from the first write of an order until its last.
+	// unsure is set from the first write of a change until its last.
 	unsure bool
 }
 
-func (r *registrar) start(ctx context.Context) (object.Pass, error) {
-	term, err := r.scheduler.Term(ctx)
+func (c *controller) start(ctx context.Context) (object.Pass, error) {
+	term, err := c.scheduler.Term(ctx)
 	if err != nil {
 		return nil, err
 	}
-	fences, err := cluster.Gather(ctx, r.cluster.Shards(), func(ctx context.Context, group cluster.Group, name string) (scheduler.Fence, error) {
-		return r.scheduler.Fence(ctx, group, name, term)
+	fences, err := cluster.Gather(ctx, c.cluster.Shards(), func(ctx context.Context, group cluster.Group, name string) (scheduler.Fence, error) {
+		return c.scheduler.Fence(ctx, group, name, term)
 	}, "services")
 	if err != nil {
 		return nil, err
 	}
-	s := &session{registrar: r, fences: fences}
-	return s.pass, s.sweep(ctx)
+	s := &session{controller: c, fences: fences}
+	return s.pass, s.repair(ctx)
 }
 
 func (s *session) pass(ctx context.Context) (again bool, err error) {
@@ -113,8 +113,9 @@ func (s *session) pass(ctx context.Context) (again bool, err error) {
 	for _, t := range taken {
 		ctx, cancel := context.WithTimeout(ctx, scheduler.CallTimeout)
 		s.unsure = false
-		t.receipt, err = s.serve(ctx, t.order)
-		if cancel(); err != nil && s.unsure {
+		t.outcome, err = s.serve(ctx, t.change)
+		cancel()
+		if err != nil && s.unsure {
 			t.Finish(shard.ErrOutcomeUnknown)
 			return false, err
 		}
@@ -123,28 +124,29 @@ func (s *session) pass(ctx context.Context) (again bool, err error) {
 	return more, nil
 }
 
-func (s *session) serve(ctx context.Context, o order) (receipt, error) {
+func (s *session) serve(ctx context.Context, o change) (outcome, error) {
 	present, err := s.store.Get(ctx, o.Name)
 	switch {
 	case err != nil:
-		return receipt{}, err
-	case o.IfUID != "" && (o.IfUID != present.Value.UID || o.IfGeneration != present.Value.Generation):
-		return receipt{Overtaken: true}, nil
+		return outcome{}, err
+	case o.IfUID != "" && o.IfUID != present.Value.UID, o.IfGeneration != 0 && o.IfGeneration != present.Value.Generation:
+		return outcome{Overtaken: true}, nil
 	case o.Put != nil:
 		present, err = s.put(ctx, present, *o.Put)
 	case o.Report != nil:
 		present, err = s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) { return withReport(latest, o.Report, time.Now()) })
 	case present.Exists():
 		present, err = s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) {
-			if latest.Value.Deleting = true; o.Force {
+			latest.Value.Deleting = true
+			if o.Force {
 				latest.Value.Finalizers = nil
 			}
 			return latest.Value, nil
 		})
 	default:
-		return receipt{}, nil
+		return outcome{}, nil
 	}
-	return receipt{Service: show(present)}, err
+	return outcome{Service: show(present)}, err
 }
 
 func (s *session) put(ctx context.Context, present object.Stored[record], request api.Service) (object.Stored[record], error) {
@@ -164,20 +166,21 @@ func (s *session) put(ctx context.Context, present object.Stored[record], reques
 		if !latest.Exists() {
 			r.UID = object.NewUID()
 		}
-		if r.Spec = spec; kind.Put(latest) != kind.Put(object.Stored[record]{Name: latest.Name, Value: r, Version: latest.Version}) {
+		r.Spec = spec
+		if kind.Put(latest) != kind.Put(object.Stored[record]{Name: latest.Name, Value: r, Version: latest.Version}) {
 			r.Generation++
 		}
 		return r, nil
 	})
 }
 
-// rewrite stores what change makes of a service, or removes one that is then over,
-// and releases the numbers that it no longer has. It calls change again if a
+// rewrite stores what edit makes of a service, or removes one that is then over,
+// and releases the numbers that it no longer has. It calls edit again if a
 // report came between.
-func (s *session) rewrite(ctx context.Context, present object.Stored[record], change func(object.Stored[record]) (record, error)) (object.Stored[record], error) {
+func (s *session) rewrite(ctx context.Context, present object.Stored[record], edit func(object.Stored[record]) (record, error)) (object.Stored[record], error) {
 	for {
 		next, err := present, error(nil)
-		if next.Value, err = change(present); err != nil {
+		if next.Value, err = edit(present); err != nil {
 			return present, err
 		}
 		write, kept := kind.Put(next), &next.Value.Spec
@@ -193,7 +196,8 @@ func (s *session) rewrite(ctx context.Context, present object.Stored[record], ch
 		if err != nil {
 			return present, err
 		}
-		if next.Version = results[0].Version; results[0].Changed {
+		next.Version = results[0].Version
+		if results[0].Changed {
 			return next, s.release(ctx, present.Name, &present.Value.Spec, kept)
 		}
 		if present, err = s.store.Get(ctx, present.Name); err != nil {
