@@ -41,7 +41,7 @@ type entry struct {
 	again bool
 	// explain says that its next round is to find out why no node fits.
 	explain bool
-	// searchPinned says that its pinned numbers were not free on a node that its class was offered.
+	// searchPinned says that its pinned numbers, or an older move's, were not free on a node that its class was offered.
 	searchPinned bool
 }
 

@@ -133,6 +133,23 @@ func TestAWantSleepsOnlyWhileNoNodeFits(t *testing.T) {
 	}
 }
 
+func TestWakingGoesOnWhenTheWokenAreWithdrawn(t *testing.T) {
+	s := newSimulation(t, 100)
+	for i := range 10 {
+		s.want(Want{Name: fmt.Sprint("placement/p", i)}, 1)
+	}
+	s.runUntilQuiet()
+	s.putNode(api.Node{Name: "n1"})
+	s.readRoom()
+	s.runRound(func() {})
+	woken := slices.Clone(s.queue.ready)
+	for _, e := range woken {
+		s.put(Want{Name: e.Name})
+	}
+	s.runUntilQuiet()
+	portdtest.Equal(t, "the withdrawn and the bound", []int{len(woken), len(s.bound)}, []int{2, 8})
+}
+
 func TestRoomOnOneNodePlansFewOfTheWantsThatSleep(t *testing.T) {
 	zoneA := api.Labels{"zone": "a"}
 	for name, test := range map[string]struct {

@@ -47,6 +47,7 @@ type plan struct {
 type demand struct {
 	raftfsm.Demand
 	shared *demand
+	pinned bool
 	plans  []*plan
 	// offer is that of all the shards that have answered.
 	offer raftfsm.Offer
@@ -74,12 +75,15 @@ func (r *round) add(e *entry, grantable bool) {
 		return
 	}
 	// Pinned numbers are first tried on the nodes of their class, where they are mostly free.
+	// But the class's demand is met first, so after one move with its own, the younger have theirs too.
+	e.searchPinned = e.searchPinned || slices.ContainsFunc(r.demands, func(own *demand) bool { return own.pinned && own.shared == d })
 	pinned := p.Pinned != nil && e.searchPinned
 	if pinned || p.Set != d.Set {
 		own := newDemand()
 		own.shared, own.Count, own.Overflow = d, len(p.IDs), overflows
 		if pinned {
-			own.Ports, own.shared = p.Pinned, own
+			// Each earlier lease of the class may take one of its candidates.
+			own.Ports, own.Count, own.pinned = p.Pinned, d.Count, true
 		}
 		d = own
 	}
@@ -106,7 +110,7 @@ func (r *round) addOffers(offers []raftfsm.Offer) {
 func (r *round) decide(allAnswered bool) {
 	given, founded := tally{}, map[string]bool{}
 	for _, d := range r.demands {
-		if nodes := withShared(d.offer.Real, d.shared.offer.Real); len(nodes) > 0 {
+		if nodes := r.realNodes(d); len(nodes) > 0 {
 			d.assign(given, d.Scheduling, nodes, false)
 			continue
 		}
@@ -120,6 +124,29 @@ func (r *round) decide(allAnswered bool) {
 		}
 		d.assign(given, api.Packed, withShared(d.offer.Virtual, d.shared.offer.Virtual), true)
 	}
+}
+
+// realNodes returns a demand's candidates. Pinned numbers fit a node only once,
+// but beside those of other moves, so there the room is that of the class.
+func (r *round) realNodes(d *demand) []raftfsm.Candidate {
+	if !d.pinned {
+		return withShared(d.offer.Real, d.shared.offer.Real)
+	}
+	room := map[string]int{}
+	for _, c := range d.shared.offer.Real {
+		room[c.Node] = c.Room
+	}
+	for _, p := range r.plans {
+		if len(p.nodes) > 0 && slices.EqualFunc(p.Pinned, d.Ports, func(a, b api.Port) bool { return a.HostPort == b.HostPort }) {
+			room[p.nodes[0]] = 0 // it has been given those numbers
+		}
+	}
+	for i, c := range d.offer.Real {
+		if left, known := room[c.Node]; known {
+			d.offer.Real[i].Room = left
+		}
+	}
+	return d.offer.Real
 }
 
 // withShared adds to a demand's candidates those of its class that take any set.

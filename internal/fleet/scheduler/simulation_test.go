@@ -159,7 +159,7 @@ func (s *simulation) grant(p *plan, node, id string) {
 	}
 	result := s.shardOf(node).Execute(epoch, place)[0]
 	if errors.Is(result.Err(), api.ErrNoNodeFits) {
-		p.again = true
+		p.again, p.entry.searchPinned = true, true
 		return
 	}
 	portdtest.NoError(s.t, result.Err())
