@@ -32,10 +32,11 @@ const (
 	// batchJobs bounds a batch. Its requests, its events and its passes may each write batchBytes.
 	batchJobs  = 1024
 	batchBytes = 256 << 10
-	// For claimsPause after a claim, events and passes write only yieldingBytes in a
-	// batch. The next claim waits for that batch, and so is not held up by a large job.
-	claimsPause   = 100 * time.Millisecond
-	yieldingBytes = 4 << 10
+	// A claim waits for the batch before it. So for claimsLinger after a claim, events and passes
+	// write only yieldingBytes each, and if they had more they then rest for yieldFactor times as long as they took.
+	claimsLinger  = 100 * time.Millisecond
+	yieldingBytes = 32 << 10
+	yieldFactor   = 4
 	// overloadPause is the wait for room in the shard's queue, which is cheaper than a new controller.
 	overloadPause = 5 * time.Millisecond
 )
@@ -126,8 +127,8 @@ type controller struct {
 	// needPass are the sets that have changed since their last pass, in the order of their turns.
 	needPass []*setState
 	// lapsedClaims are the names of claim records that no longer hold.
-	lapsedClaims []string
-	lastClaim    time.Time
+	lapsedClaims         []string
+	lastClaim, restUntil time.Time
 	batch
 }
 
@@ -191,16 +192,12 @@ func (c *controller) runBatch(ctx context.Context) (again bool, err error) {
 	arrived, more := c.inbox.Take(batchJobs - len(c.jobs))
 	c.jobs = append(c.jobs, arrived...)
 	finished := c.runJobs(false)
-	share := batchBytes
-	if time.Since(c.lastClaim) < claimsPause {
-		share = yieldingBytes
+	began, requestBytes := time.Now(), c.bytes
+	resting, yielding := began.Before(c.restUntil), began.Sub(c.lastClaim) < claimsLinger
+	if !resting {
+		finished = append(finished, c.runBackground(yielding)...)
 	}
-	c.allow(share)
-	finished = append(finished, c.runJobs(true)...)
-	c.allow(share)
-	c.passAll()
-	c.allow(batchBytes)
-	c.dropLapsedClaims()
+	backgroundBytes := c.bytes - requestBytes
 
 	if err := c.commit(ctx, len(finished) > 0); err != nil {
 		for _, j := range slices.Concat(finished, c.jobs) {
@@ -215,7 +212,30 @@ func (c *controller) runBatch(ctx context.Context) (again bool, err error) {
 	for _, j := range finished {
 		j.Finish(nil)
 	}
+	if yielding && backgroundBytes >= yieldingBytes/2 {
+		rest := yieldFactor * time.Since(began) * time.Duration(backgroundBytes) / time.Duration(requestBytes+backgroundBytes)
+		c.restUntil, resting = time.Now().Add(rest), true
+		time.AfterFunc(rest, c.loop.Wake)
+	}
+	if resting {
+		return more || slices.ContainsFunc(c.jobs, func(j *job) bool { return !j.background }), nil
+	}
 	return more || len(c.jobs)+len(c.needPass)+len(c.lapsedClaims) > 0, nil
+}
+
+// runBackground does the work that no user waits for, and returns the jobs that have finished.
+func (c *controller) runBackground(yielding bool) []*job {
+	share := batchBytes
+	if yielding {
+		share = yieldingBytes
+	}
+	c.allow(share)
+	finished := c.runJobs(true)
+	c.allow(share)
+	c.passAll()
+	c.allow(share)
+	c.dropLapsedClaims()
+	return finished
 }
 
 // runJobs runs the background jobs or the others, while the batch has room. It returns those that have finished.
