@@ -137,6 +137,7 @@ func newTestCluster(t *testing.T) *testCluster {
 		peers: map[string]string{"near": portdtest.Loopback(port), "far": portdtest.Loopback(port + 1)},
 	}
 	c.near, c.far = c.newMember("near", cluster.Meta, nearShard), c.newMember("far", farShard)
+	c.run(c.far)
 	return c
 }
 
@@ -156,26 +157,35 @@ func (c *testCluster) newMember(id string, groups ...cluster.Group) *member {
 		return err
 	}))
 	portdtest.NoError(c.t, dir.Close())
-	c.start(m)
+	c.open(m)
 	return m
 }
 
-func (c *testCluster) start(m *member) {
+// open has a member answer its peers, as it does before its kinds are registered.
+func (c *testCluster) open(m *member) {
 	t := c.t
 	dir := portdtest.Must(datadir.Open(m.dir))(t)
 	port := peer.Serve(portdtest.Must(net.Listen("tcp", c.peers[m.id]))(t), peer.Plain, m.id, c.peers[m.id], discard)
 	opened := portdtest.Must(cluster.Open(cluster.Config{Dir: dir, Port: port, Log: discard, OnFailure: func(err error) { t.Error(err) }}))(t)
 	m.Scheduler = New(opened, discard)
-	m.Register(testPrefix, c.kind)
 	m.stop = sync.OnceFunc(func() { portdtest.NoError(t, errors.Join(opened.Close(), port.Close(), dir.Close())) })
 	t.Cleanup(m.stop)
 }
 
-// schedule runs the scheduler until the test ends.
-func (c *testCluster) schedule() {
-	done := make(chan error)
-	go func() { done <- c.near.Run(c.t.Context()) }()
+// run registers the kind with a member's scheduler, and runs that until the test ends.
+func (c *testCluster) run(m *member) {
+	s, done := m.Scheduler, make(chan error)
+	s.Register(testPrefix, c.kind)
+	go func() { done <- s.Run(c.t.Context()) }()
 	c.t.Cleanup(func() { portdtest.NoError(c.t, <-done) })
+}
+
+// schedule starts the scheduler at the meta group's leader.
+func (c *testCluster) schedule() { c.run(c.near) }
+
+func (c *testCluster) restartFar() {
+	c.open(c.far)
+	c.run(c.far)
 }
 
 func (c *testCluster) propose(node string, commands ...raftfsm.Command) []raftfsm.Result {

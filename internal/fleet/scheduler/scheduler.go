@@ -46,6 +46,8 @@ type Scheduler struct {
 	running    sync.WaitGroup
 	// kinds are keyed by the prefix of their leases' ids.
 	kinds map[string]Kind
+	// started says that kinds is complete. Other members' calls may come before that.
+	started atomic.Bool
 	// sessions has, for each shard, those of its latest listing, keyed as kinds is.
 	sessions []atomic.Pointer[map[string]*Session]
 
@@ -80,6 +82,7 @@ func (s *Scheduler) Register(prefix string, kind Kind) { s.kinds[prefix] = kind 
 
 // Run schedules whenever this member leads the meta group, until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) error {
+	s.started.Store(true)
 	defer s.running.Wait()
 	return s.controller.Run(ctx)
 }

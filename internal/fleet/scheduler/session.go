@@ -73,6 +73,9 @@ type listing struct {
 }
 
 func (s *Scheduler) answerList(ctx context.Context, replica *shard.Shard, fence fenceRef) (l listing, _ error) {
+	if !s.started.Load() {
+		return l, shard.ErrNotLeader // a listing that lacked a kind would have its leases freed
+	}
 	term, err := replica.Term()
 	if err != nil {
 		return l, err

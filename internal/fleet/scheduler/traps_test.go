@@ -38,10 +38,28 @@ func TestALeaseIsJudgedOnlyWhenBothShardsHaveAnswered(t *testing.T) {
 		return
 	}
 
-	c.start(c.far)
+	c.restartFar()
 	c.await("the judgement of the rest", func() bool { return !c.isHeld(stray) && len(c.ended()) > 0 })
 	portdtest.Equal(t, "the ended leases", c.ended(), []LeaseRef{lost})
 	portdtest.Equal(t, "whether the owned leases are held", []bool{c.isHeld(ofFarRecord[0]), c.isHeld(onFarNode[0])}, []bool{true, true})
+}
+
+func TestAMemberListsNoShardBeforeItsKindsAreRegistered(t *testing.T) {
+	c := newTestCluster(t)
+	node := c.addNode(nearShard)
+	lease := c.own(c.plant(node, keyOn(farShard, "a"), 1)...)[0]
+	c.far.stop()
+	c.open(c.far)
+
+	c.schedule()
+	c.await("the far shard's fence", func() bool { return readFence(c.view(farShard), controllerName).Version != 0 })
+	c.grant(keyOn(nearShard, "b"), node)
+	if !c.isHeld(lease) {
+		t.Fatal("a lease was freed, as a member without kinds said that its records own none")
+	}
+	c.run(c.far)
+	c.grant(keyOn(farShard, "c"), node)
+	portdtest.Equal(t, "whether the lease is held", c.isHeld(lease), true)
 }
 
 // depose fences one shard, as the scheduler of the next term would.
@@ -115,7 +133,7 @@ func TestAViewThatLacksAShardNeverConcludesThatNoNodeFits(t *testing.T) {
 	}
 	portdtest.Equal(t, "nodes on the near shard", c.view(nearShard).NodeCount(), 1)
 
-	c.start(c.far)
+	c.restartFar()
 	for _, record := range []string{overflows, doesNot} {
 		portdtest.Equal(t, "the refusals", locked(c.kind, func() []*api.Error { return c.kind.refused }), nil)
 		granted := c.awaitGrant(record)
@@ -138,7 +156,7 @@ func TestNoticesForALostShardHoldUpNoOthers(t *testing.T) {
 	c.await("news for the near shard's record", func() bool { return len(c.ended()) > 0 })
 	portdtest.Equal(t, "the ended leases", c.ended(), ofNearRecord)
 
-	c.start(c.far)
+	c.restartFar()
 	c.await("news for the far shard's record", func() bool { return len(c.ended()) > len(ofFarRecord) })
 	byID := func(a, b LeaseRef) int { return strings.Compare(a.ID, b.ID) }
 	portdtest.Equal(t, "the leases that ended meanwhile", slices.SortedFunc(slices.Values(c.ended()[1:]), byID), slices.SortedFunc(slices.Values(ofFarRecord), byID))
