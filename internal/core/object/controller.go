@@ -15,12 +15,13 @@ const (
 	firstBackOff   = 10 * time.Millisecond
 	longestBackOff = time.Second
 	// A controller that ran for healthyAfter before it failed had recovered from its
-	// earlier failures. That is longer than it takes a call to time out.
-	healthyAfter = 10 * time.Second
-	// Failures are logged at Warn once they have gone on for warnAfter, which an
-	// election does not take, and then once in each warnPeriod.
-	warnAfter  = 5 * time.Second
-	warnPeriod = time.Minute
+	// earlier failures. That is longer than the slowest call takes to time out.
+	healthyAfter = 90 * time.Second
+	// Failures are logged at Warn once there have been warnFailures over at least
+	// warnAfter, which an election does not take, and then once in each warnPeriod.
+	warnFailures = 3
+	warnAfter    = 5 * time.Second
+	warnPeriod   = time.Minute
 )
 
 // A Pass does what there is to do, and reports whether to be called again at once.
@@ -80,6 +81,7 @@ func (c *Controller) Follow(ctx context.Context, topic raftfsm.Topic) *Signal {
 // metric under the controller's name, and logged at Warn if they persist.
 func KeepRunning(ctx context.Context, c *cluster.Cluster, name string, log *slog.Logger, run func(context.Context) error) {
 	pauses := retry.NewBackoff(firstBackOff, longestBackOff)
+	var failures int
 	var warnAt time.Time
 	for {
 		began := time.Now()
@@ -92,11 +94,14 @@ func KeepRunning(ctx context.Context, c *cluster.Cluster, name string, log *slog
 		c.ControllerFailures(name).Inc()
 
 		level, now := slog.LevelDebug, time.Now()
-		switch {
-		case warnAt.IsZero() || now.Sub(began) > healthyAfter:
+		if now.Sub(began) > longestBackOff {
 			pauses.Reset()
-			warnAt = now.Add(warnAfter)
-		case now.After(warnAt):
+		}
+		failures++
+		switch {
+		case failures == 1 || now.Sub(began) > healthyAfter:
+			failures, warnAt = 1, now.Add(warnAfter)
+		case failures >= warnFailures && now.After(warnAt):
 			level, warnAt = slog.LevelWarn, now.Add(warnPeriod)
 		}
 		log.Log(ctx, level, "a controller fails, and starts over", "controller", name, "error", err)

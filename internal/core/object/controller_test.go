@@ -54,7 +54,7 @@ func (w *warnings) Write(line []byte) (int, error) {
 }
 
 func TestKeepRunningCountsEachFailureAndWarnsOfThoseThatPersist(t *testing.T) {
-	const watched = 150 * time.Second
+	const watched = 190 * time.Second
 	c := openMember(t)
 	for name, test := range map[string]struct {
 		// Each run lasts so long before it fails, until failingFor has passed.
@@ -63,9 +63,10 @@ func TestKeepRunningCountsEachFailureAndWarnsOfThoseThatPersist(t *testing.T) {
 	}{
 		"once":                {0, time.Millisecond, 0},
 		"during an election":  {0, 3 * time.Second, 0},
-		"now and then":        {30 * time.Second, watched, 0},
+		"now and then":        {91 * time.Second, watched, 0},
+		"always, and slowly":  {time.Minute, watched, 1},
 		"for half a minute":   {0, 30 * time.Second, 1},
-		"always, and at once": {0, watched, 3},
+		"always, and at once": {0, watched, 4},
 		"always, by timeouts": {4 * time.Second, watched, 3},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,9 +11,15 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
-// shardGrace is how long rounds wait for a shard that has gone down. Most are
-// back by then, having only changed their leader, and may have the best nodes.
-const shardGrace = time.Second
+const (
+	// shardGrace is how long rounds wait for a shard that has gone down. Most are
+	// back by then, having only changed their leader, and may have the best nodes.
+	shardGrace = time.Second
+	// A shard that keeps failing must not stall the others. So rounds wait for it
+	// only maxGraces times, until it has once stayed up for stableAfter.
+	maxGraces   = 3
+	stableAfter = 10 * time.Second
+)
 
 // planner is the scheduler for one term of the meta group.
 type planner struct {
@@ -28,12 +34,15 @@ type planner struct {
 	workers []*worker
 	// graceEnds is until when rounds wait for those.
 	graceEnds time.Time
+	// graces counts, for each shard, the times that they have.
+	graces []int
 }
 
 func newPlanner(s *Scheduler, term uint64) *planner {
 	shards := len(s.cluster.Shards())
 	return &planner{
 		Scheduler: s, term: term, queue: newQueue(), workers: make([]*worker, shards), graceEnds: time.Now().Add(shardGrace),
+		graces: make([]int, shards),
 		ledger: ledger{shardOf: s.cluster.ShardOf, shards: make([]*shardLedger, shards)},
 	}
 }
@@ -123,7 +132,7 @@ func onEach(workers []*worker, do func(*worker) error) bool {
 
 // addWorker starts to use a shard that has been fenced and listed.
 func (p *planner) addWorker(w *worker, listed listing) {
-	p.workers[w.Group] = w
+	p.workers[w.Group], w.upSince = w, time.Now()
 	p.ledger.add(w.Group, listed)
 	p.queue.room = append(p.queue.room, raftfsm.RoomChanges{Everywhere: true})
 }
@@ -136,7 +145,11 @@ func (p *planner) removeWorker(w *worker, waitForIt bool) {
 	p.workers[w.Group] = nil
 	p.ledger.remove(w.Group)
 	p.withdrawWants(w.Group)
-	if waitForIt {
+	if time.Since(w.upSince) > stableAfter {
+		p.graces[w.Group] = 0
+	}
+	if waitForIt && p.graces[w.Group] < maxGraces {
+		p.graces[w.Group]++
 		p.graceEnds = time.Now().Add(shardGrace)
 	}
 }

@@ -29,6 +29,7 @@ type worker struct {
 	planner *planner
 	ctx     context.Context
 	fail    context.CancelCauseFunc
+	upSince time.Time
 
 	// nodesWakeup is for followNodes, and kindWakeups are for serveKind, by prefix.
 	nodesWakeup object.Wakeup
