@@ -33,7 +33,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"a free is answered and not stored", "POST /v1/free", answeredWith(`{"freed":true}`), leaseClients, errNotLinearizable},
 		{"a free ignores its serial", "POST /v1/free", without("serial", forwarded), leaseClients, errNotLinearizable},
 		{"lists are stale", "GET /v1/leases", cached(), leaseClients, errNotLinearizable},
-		{"an allocate does not wait", "POST /v1/allocate", without("wait", forwarded), leaseClients, errWaitTooShort},
+		{"an allocate does not wait", "POST /v1/allocate", without("wait", forwarded), longWaitingClients, errWaitTooShort},
 		{"a renewal is not stored", "POST /v1/renew", answeredWith(`{"renewed":1}`), ttlClients, errEndedEarly},
 		{"a placement is not deleted", "DELETE /v1/placements/", answeredWith(`{"deleted":true}`), placementClients, errReturned},
 		{"a service is stored and refused", "PUT /v1/services/", refusedAfterwards, serviceClients, errReturned},
@@ -107,6 +107,12 @@ func ttlClients(l *load)       { l.clients.startLeaseHolders() }
 func placementClients(l *load) { l.clients.startPlacements() }
 func serviceClients(l *load)   { l.clients.startServices() }
 func matchClients(l *load)     { l.clients.startMatchmakers() }
+
+// longWaitingClients ask to wait for longer than even a busy machine takes to refuse them.
+func longWaitingClients(l *load) {
+	l.workload.wait = 30 * time.Second
+	leaseClients(l)
+}
 
 func allClients(l *load) {
 	for _, start := range []func(*load){leaseClients, ttlClients, placementClients, serviceClients, matchClients, scoreClients} {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -98,6 +99,7 @@ func (r *round) recoverFrom(last, saved census, length time.Duration) {
 
 	r.checkMatchesSurvived(last)
 	r.freeOwnerlessLeases(last)
+	r.freeLeasesOfMissingSets(saved)
 	r.awaitSettled()
 	r.awaitVerified()
 }
@@ -195,6 +197,19 @@ func (r *round) freeOwnerlessLeases(last census) {
 			free := api.FreeRequest{Node: hostNode, ID: api.ServerLeaseID(s.Set, s.Name)}
 			answer := portdtest.Must(operate[api.FreeResponse](r, http.MethodPost, "/v1/free", free))(r.t)
 			r.history.noteIf("adopted_lease_freed", answer.Freed)
+		}
+	}
+}
+
+// freeLeasesOfMissingSets ends the leases of a set that came or went while the backup was
+// saved, and that it lacks. A process may be using them, so the manual leaves that to the operator too.
+func (r *round) freeLeasesOfMissingSets(saved census) {
+	r.t.Helper()
+	for _, lease := range saved.leases {
+		server, isServer := strings.CutPrefix(lease.ID, api.SetPrefix)
+		set, _, _ := strings.Cut(server, "/")
+		if isServer && !slices.ContainsFunc(saved.sets, func(s api.Set) bool { return s.Name == set }) {
+			portdtest.Must(operate[api.FreeResponse](r, http.MethodPost, "/v1/free", api.FreeRequest{Node: lease.Node, ID: lease.ID}))(r.t)
 		}
 	}
 }

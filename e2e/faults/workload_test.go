@@ -63,12 +63,14 @@ type workload struct {
 	lanes      []*lane
 	clients    []*client
 	lastOrigin atomic.Uint64
+	// wait is that of the allocates that wait.
+	wait time.Duration
 	// stop waits for the requests in flight. It may be called again.
 	stop func()
 }
 
 func newWorkload(t *testing.T, cluster portdtest.Cluster, history *history, random *rand.Rand) *workload {
-	w := &workload{t: t, cluster: cluster, history: history, stop: func() {}}
+	w := &workload{t: t, cluster: cluster, history: history, wait: shortWait, stop: func() {}}
 	add := func(role role, member int, lane *lane) {
 		own := rand.New(rand.NewPCG(random.Uint64(), 0))
 		w.clients = append(w.clients, &client{role: role, id: len(w.clients), member: member, lane: lane, random: own})
@@ -140,7 +142,7 @@ func (w *workload) chooseWrite(random *rand.Rand, target *target) request {
 	id := leaseID(random.IntN(leaseIDs))
 	var wait time.Duration
 	if random.IntN(4) == 0 {
-		wait = shortWait
+		wait = w.wait
 	}
 	switch roll := random.IntN(100); {
 	case roll < 35:
