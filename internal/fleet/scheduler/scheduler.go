@@ -50,6 +50,8 @@ type Scheduler struct {
 	started atomic.Bool
 	// sessions has, for each shard, those of its latest listing, keyed as kinds is.
 	sessions []atomic.Pointer[map[string]*Session]
+	// listing is held, for each shard, while it is listed.
+	listing []sync.Mutex
 
 	readFence   cluster.Query[string, raftfsm.Record]
 	list        cluster.Task[fenceRef, listing]
@@ -63,7 +65,9 @@ type Scheduler struct {
 // New returns a member's scheduler.
 func New(c *cluster.Cluster, log *slog.Logger) *Scheduler {
 	s := &Scheduler{
-		cluster: c, log: log, kinds: map[string]Kind{}, sessions: make([]atomic.Pointer[map[string]*Session], len(c.Shards())),
+		cluster: c, log: log, kinds: map[string]Kind{},
+		sessions:    make([]atomic.Pointer[map[string]*Session], len(c.Shards())),
+		listing:     make([]sync.Mutex, len(c.Shards())),
 		readFence:   cluster.NewQuery(c, "scheduler.fence", readFence),
 		readChanges: cluster.NewQuery(c, "scheduler.changes", readChanges),
 		readRoom:    cluster.NewTask(c, "scheduler.room", readRoom),

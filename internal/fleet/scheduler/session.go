@@ -82,9 +82,15 @@ func (s *Scheduler) answerList(ctx context.Context, replica *shard.Shard, fence 
 	}
 	// Below that level this member still accepts news of leases and nodes from others.
 	s.cluster.AwaitLevel(ctx, cluster.Level2)
+	// A kind keeps the last session that it is given. So listings take turns, in the order of their fences.
+	s.listing[fence.Group].Lock()
+	defer s.listing[fence.Group].Unlock()
 	view, err := replica.Read(ctx)
 	if err != nil {
 		return l, err
+	}
+	if readFence(view, fence.Record.Name).Version != fence.Record.Version {
+		return l, ErrFenced
 	}
 	l.RoomVersion = view.Version(raftfsm.RoomTopic(""))
 	sessions := map[string]*Session{}

@@ -21,9 +21,6 @@ const maxWanted = 512
 // List implements [scheduler.Kind].
 func (all *controllers) List(ctx context.Context, session *scheduler.Session) ([]scheduler.LeaseRef, error) {
 	return ask(ctx, all, session.Replica, func(c *controller) ([]scheduler.LeaseRef, error) {
-		if !c.holds(session.Guard()) {
-			return nil, scheduler.ErrFenced
-		}
 		c.session = session
 		context.AfterFunc(c.lifetime, session.Close)
 		return c.list(), nil
