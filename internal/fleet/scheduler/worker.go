@@ -159,6 +159,8 @@ func (p *planner) noteGrant(g grant, result *raftfsm.Result) {
 		}
 	case errors.Is(err, api.ErrNoNodeFits): // the node has changed since its offer, or lacks the pinned numbers
 		g.again, g.entry.searchPinned = true, true
+	case errors.Is(err, api.ErrIDConflict) && len(p.ledger.shards[p.ledger.shardOf(g.lease.Node)].stops) > 0:
+		g.again = true // the lease in the way may be among the stops that did not fit in this proposal
 	default:
 		p.ledger.tell(Event{Lease: g.lease, Token: g.Token, Refused: api.AsError(err)})
 	}
