@@ -72,6 +72,7 @@ func (u *update) takeLease(e scheduler.Event, answers bool) {
 		u.bind(granted, u.Value)
 	case granted.Restored && u.prefers(granted):
 		u.bind(granted, recoverRecord(u.Name, granted))
+		u.answered = u.request != nil // it is overtaken, and its sender finds this placement
 	case !granted.Restored || granted.Virtual: // a real one from a backup may be in use, and stays
 		u.spare = append(u.spare, e.Lease)
 	}

@@ -93,13 +93,14 @@ func TestWhatEventsMakeOfAPlacement(t *testing.T) {
 		"a move after its lease's end":    {deadOn(v1), events{granted(n1, storedVersion)}, "free:n1"},
 		"a second move":                   {placedOn(v1), events{granted(n1, storedVersion), granted(n2, storedVersion)}, "write:n1 free:v1 free:n2"},
 
-		"restored without a record":       {found{}, events{restored(n1)}, "write:n1"},
-		"restored with an older record":   {deadOn(n1), events{restored(n2), ended(n1)}, "write:n2"},
-		"restored before a move's record": {placedOn(v1), events{restored(v1), restored(n1)}, "write:n1 free:v1"},
+		"restored without a record":       {found{}, events{restored(n1)}, "write:n1 overtaken"},
+		"restored on a virtual node":      {found{}, events{restored(v1), refused(api.ErrNeedsSync, requestToken)}, "write:v1 move:v1 overtaken"},
+		"restored with an older record":   {deadOn(n1), events{restored(n2), ended(n1)}, "write:n2 overtaken"},
+		"restored before a move's record": {placedOn(v1), events{restored(v1), restored(n1)}, "write:n1 free:v1 overtaken"},
 		"restored before a move's free":   {placedOn(n1), events{restored(v1)}, "free:v1"},
 		"restored twice, maybe in use":    {placedOn(n1), events{restored(n2)}, ""},
-		"the newest real one wins":        {found{}, events{restored(v1), restored(n1), restored(n2)}, "write:n2 free:v1"},
-		"in whatever order":               {found{}, events{restored(n2), restored(n1), restored(v1)}, "write:n2 free:v1"},
+		"the newest real one wins":        {found{}, events{restored(v1), restored(n1), restored(n2)}, "write:n2 free:v1 overtaken"},
+		"in whatever order":               {found{}, events{restored(n2), restored(n1), restored(v1)}, "write:n2 free:v1 overtaken"},
 	} {
 		u := &update{found: test.before, events: test.events, request: &request{token: requestToken}}
 		u.decide()
