@@ -32,11 +32,14 @@ const (
 	// batchJobs bounds a batch. Its requests, its events and its passes may each write batchBytes.
 	batchJobs  = 1024
 	batchBytes = 256 << 10
-	// A claim waits for the batch before it. So for claimsLinger after a claim, events and passes
-	// write only yieldingBytes each, and if they had more they then rest for yieldFactor times as long as they took.
+	// A claim waits for the batch before it, so background work yields for claimsLinger after a claim.
+	// Events and passes then write only yieldingBytes each. After a batch in which they
+	// wrote much, they rest for yieldFactor times as long as they took.
 	claimsLinger  = 100 * time.Millisecond
 	yieldingBytes = 32 << 10
 	yieldFactor   = 4
+	// maxRest keeps one slow commit from holding back the news of dead nodes and ended leases.
+	maxRest = 100 * time.Millisecond
 	// overloadPause is the wait for room in the shard's queue, which is cheaper than a new controller.
 	overloadPause = 5 * time.Millisecond
 )
@@ -213,7 +216,7 @@ func (c *controller) runBatch(ctx context.Context) (again bool, err error) {
 		j.Finish(nil)
 	}
 	if yielding && backgroundBytes >= yieldingBytes/2 {
-		rest := yieldFactor * time.Since(began) * time.Duration(backgroundBytes) / time.Duration(requestBytes+backgroundBytes)
+		rest := restAfter(time.Since(began), requestBytes, backgroundBytes)
 		c.restUntil, resting = time.Now().Add(rest), true
 		time.AfterFunc(rest, c.loop.Wake)
 	}
@@ -221,6 +224,12 @@ func (c *controller) runBatch(ctx context.Context) (again bool, err error) {
 		return more || slices.ContainsFunc(c.jobs, func(j *job) bool { return !j.background }), nil
 	}
 	return more || len(c.jobs)+len(c.needPass)+len(c.lapsedClaims) > 0, nil
+}
+
+// restAfter returns how long background work rests after a batch. Its share of the batch's time is that of its bytes.
+func restAfter(took time.Duration, requestBytes, backgroundBytes int) time.Duration {
+	share := took * time.Duration(backgroundBytes) / time.Duration(requestBytes+backgroundBytes)
+	return min(yieldFactor*share, maxRest)
 }
 
 // runBackground does the work that no user waits for, and returns the jobs that have finished.
