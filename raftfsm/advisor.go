@@ -47,13 +47,8 @@ func (a Advisor) NextDeadline() (remaining time.Duration, pending bool) {
 	return at - a.f.live.clock, pending
 }
 
-// Fit returns the error that an allocate of normalized entries, under a new id,
-// would get on a node, or nil.
-func (a Advisor) Fit(node string, entries []api.Port) *api.Error {
-	return a.f.fit(node, entries, new(unknownFit)).errorOn(node)
-}
-
-// FitEach yields each node with what [Advisor.Fit] says of it. It holds no lock while it yields.
+// FitEach yields each node with the error that an allocate of normalized entries, under
+// a new id, would get there, or with nil. It holds no lock while it yields.
 func (a Advisor) FitEach(nodes []string, entries []api.Port) iter.Seq2[string, *api.Error] {
 	return func(yield func(string, *api.Error) bool) {
 		var unknown unknownFit

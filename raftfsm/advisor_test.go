@@ -3,6 +3,7 @@ package raftfsm_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 
@@ -10,13 +11,17 @@ import (
 	"github.com/portd/portd/raftfsm"
 )
 
+func fitOn(advisor raftfsm.Advisor, node string, entries []api.Port) *api.Error {
+	return maps.Collect(advisor.FitEach([]string{node}, entries))[node]
+}
+
 func TestFitChangesNothingAndAgreesWithApply(t *testing.T) {
 	forSeeds(t, 4, func(t *testing.T, w *workload) {
 		var fsm raftfsm.FSM
 		for range 200 {
 			w.entry().applyTo(&fsm)
 			probe, before := w.allocate(onNode{oneOf(w, "n1", "n2", "unknown"), "probe"}), save(t, fsm.View())
-			advice, answers := fsm.Advisor().Fit(probe.Node, probe.Ports), fsm.Advisor().WouldAnswer(probe)
+			advice, answers := fitOn(fsm.Advisor(), probe.Node, probe.Ports), fsm.Advisor().WouldAnswer(probe)
 			checkUntouched(t, &fsm, before)
 
 			result := restarted(t, &fsm).Execute(wall, probe)[0]
@@ -42,8 +47,8 @@ func scan(m *model, advisor raftfsm.Advisor, demand raftfsm.Demand) (found []raf
 	for name, n := range m.nodes {
 		leases := len(m.leasesOn(name))
 		if n.isReady() && !n.spec.Cordoned && !n.spec.Draining && (n.spec.Capacity == nil || leases < *n.spec.Capacity) &&
-			n.spec.Labels.Match(demand.Selector) && advisor.Fit(name, demand.Ports) == nil {
-			found = append(found, raftfsm.Candidate{Node: name, Address: n.spec.Address, Leases: leases, AnySet: true})
+			n.spec.Labels.Match(demand.Selector) && fitOn(advisor, name, demand.Ports) == nil {
+			found = append(found, raftfsm.Candidate{Node: name, Leases: leases, AnySet: true})
 		}
 	}
 	direction := map[api.Scheduling]int{api.Packed: -1, api.Distributed: 1}[demand.Scheduling]

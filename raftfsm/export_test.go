@@ -57,7 +57,7 @@ func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 			}
 			continue
 		}
-		candidate := Candidate{Node: name, Address: n.spec.Address, Leases: n.leases.Len(), Room: room}
+		candidate := Candidate{Node: name, Leases: n.leases.Len(), Room: room}
 		candidate.AnySet = f.live.obstacleOn(n, demand.Selector, "a set that no node names") == "" || demand.Set == ""
 		if n.isVirtual() {
 			offer.Virtual = append(offer.Virtual, candidate)

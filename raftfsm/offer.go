@@ -42,9 +42,8 @@ type Offer struct {
 
 // Candidate is a node on which one placement of a demand fits.
 type Candidate struct {
-	Node    string `json:"node"`
-	Address string `json:"address,omitzero"`
-	Leases  int    `json:"leases"`
+	Node   string `json:"node"`
+	Leases int    `json:"leases"`
 	// Room is the most that can fit. Fewer may, if its ranges are fragmented.
 	Room int `json:"room"`
 	// AnySet says that the node would do whatever the demand's Set were. It is true if the demand has none.

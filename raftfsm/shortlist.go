@@ -168,10 +168,7 @@ func (s *search) probe(r rank) Candidate {
 	if n.version <= s.version && n.leases.Len() != r.leases {
 		return Candidate{} // an earlier rank: the shortlist has the present one too
 	}
-	return Candidate{
-		Node: n.name, Address: n.spec.Address, Leases: n.leases.Len(),
-		Room: f.room(n, demand.Ports), AnySet: demand.Set == "" || n.spec.Sets == nil,
-	}
+	return Candidate{Node: n.name, Leases: n.leases.Len(), Room: f.room(n, demand.Ports), AnySet: demand.Set == "" || n.spec.Sets == nil}
 }
 
 // narrow replaces the shortlist with the nodes that have the demand's rarest trait.
