@@ -34,7 +34,7 @@ type planner struct {
 	workers []*worker
 	// graceEnds is until when rounds wait for those.
 	graceEnds time.Time
-	// graces counts, for each shard, the times that they have.
+	// graces counts, for each shard, the times that rounds have waited for it.
 	graces []int
 }
 

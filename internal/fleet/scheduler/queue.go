@@ -37,11 +37,12 @@ type entry struct {
 	// inFlight counts the round that plans it, and its grants that its kind has yet to handle.
 	inFlight int
 	isReady  bool
-	// again says that it is not to sleep when it is no longer in flight.
+	// again says that once its flight is over it is planned again, instead of sleeping.
 	again bool
 	// explain says that its next round is to find out why no node fits.
 	explain bool
-	// searchPinned says that its pinned numbers, or an older move's, were not free on a node that its class was offered.
+	// searchPinned says that its move asks the shards for nodes that have its own numbers free.
+	// Until a grant to it or to an older move has failed, it just tries the nodes of its class.
 	searchPinned bool
 }
 

@@ -74,8 +74,9 @@ func (r *round) add(e *entry, grantable bool) {
 	if !grantable {
 		return
 	}
-	// Pinned numbers are first tried on the nodes of their class, where they are mostly free.
-	// But the class's demand is met first, so after one move with its own, the younger have theirs too.
+	// A move first tries its numbers on the nodes that its class is offered, where they are mostly free.
+	// The class's demand is met before any move's own. So once one move has its own, each
+	// younger move of the round needs one too, or it would take the room of the older.
 	e.searchPinned = e.searchPinned || slices.ContainsFunc(r.demands, func(own *demand) bool { return own.pinned && own.shared == d })
 	pinned := p.Pinned != nil && e.searchPinned
 	if pinned || p.Set != d.Set {
@@ -117,7 +118,7 @@ func (r *round) decide(allAnswered bool) {
 		if !allAnswered || d.refuse() {
 			continue
 		}
-		// One class a round founds the virtual nodes of a selector, so that the others fill them first.
+		// In a round, only one class creates virtual nodes for a selector, so that the others fill those first.
 		selector := fmt.Sprint(d.Selector)
 		if len(d.offer.Virtual)+len(d.shared.offer.Virtual) == 0 && d.Overflow && !founded[selector] {
 			d.shared.offer.Virtual, founded[selector] = newVirtualNodes(d.shared.Count, d.offer.EmptyRoom), true

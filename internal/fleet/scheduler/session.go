@@ -80,7 +80,7 @@ func (s *Scheduler) answerList(ctx context.Context, replica *shard.Shard, fence 
 	if err != nil {
 		return l, err
 	}
-	// Below that level this member still accepts news of leases and nodes from others.
+	// Until it knows that the upgrade is complete, this member accepts unfenced news of leases and nodes.
 	s.cluster.AwaitLevel(ctx, cluster.Level2)
 	// A kind keeps the last session that it is given. So listings take turns, in the order of their fences.
 	s.listing[fence.Group].Lock()

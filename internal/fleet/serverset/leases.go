@@ -75,8 +75,8 @@ func (all *controllers) Handle(ctx context.Context, session *scheduler.Session, 
 	return all.handle(ctx, session.Replica, session.Guard(), events)
 }
 
-// handle takes as many batches as the events need. Whoever replaces the guard and
-// then lists the shard is served after the present batch, and so sees all that comes of them.
+// handle takes as many batches as the events need, and stops once the guard has been replaced.
+// A later scheduler's listing waits for the present batch, and so sees all that the events changed.
 func (all *controllers) handle(ctx context.Context, replica *shard.Shard, guard raftfsm.Write, events []scheduler.Event) error {
 	fenced := false
 	err := all.submit(ctx, replica, &job{background: true, run: func(c *controller) (finished bool) {
