@@ -53,7 +53,7 @@ type twins struct {
 
 // port returns a number near the edge of a word, a page or the whole space.
 func (w *twins) port() uint16 {
-	edges := []int{0, 64, 4096, 8192, portCount - 64, portCount - 1}
+	edges := []int{0, 64, 512, 4096, 8192, portCount - 64, portCount - 1}
 	spread := []int{2, 100}[w.rng.IntN(2)]
 	return uint16(min(max(edges[w.rng.IntN(len(edges))]+w.rng.IntN(2*spread+1)-spread, 0), portCount-1))
 }

@@ -68,7 +68,7 @@ func (s *Search) lowestBetween(first, last int) (start int, ok bool) {
 	// start is the lowest block that no word before w rules out.
 	start = s.alignUp(first)
 	for w := span.firstWord(); w <= span.lastWord(); {
-		pages, end := appendPages(room[:0], s.Avoid, w), min(span.lastWord(), w|(pageWords-1))
+		pages, end := appendPages(room[:0], s.Avoid, w, span.lastWord())
 		if len(pages) == 0 {
 			w = end // the words before it are clear
 		}

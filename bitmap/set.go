@@ -6,8 +6,8 @@
 // rival may be refused, and a reader may see bits, because of a claim that
 // fails in the end.
 //
-// A Set grows by one 512-byte page the first time a port in each 4,096 is
-// added. Apart from that, no method allocates.
+// An empty Set is one pointer. It grows by one 64-byte page the first time a
+// port in each 512 is added. Apart from that, no method allocates.
 package bitmap
 
 import (
@@ -20,8 +20,7 @@ import (
 const (
 	portCount = 1 << 16
 	wordBits  = 64
-	pageWords = 64
-	pageCount = portCount / wordBits / pageWords
+	wordCount = portCount / wordBits
 )
 
 // Span is the ports from First to Last, both included. First must not exceed Last.
@@ -71,22 +70,18 @@ func Cut(spans []Span, cut Span) []Span {
 	return slices.Replace(spans, from, to, rest...)
 }
 
-type page [pageWords]atomic.Uint64
-
 // Set is a set of ports. The zero value is empty. A Set must not be copied.
 type Set struct {
-	// A page is installed once and never removed: a writer that holds a word
-	// of a removed page would set bits that nobody sees.
-	pages [pageCount]atomic.Pointer[page]
+	directory atomic.Pointer[directory]
 }
 
 // Claim adds every port of span and returns true, or, if any of them is in the
 // set already, adds none and returns false.
 func (s *Set) Claim(span Span) bool {
 	for w := span.firstWord(); w <= span.lastWord(); w++ {
-		if !claimBits(s.word(w), span.mask(w)) {
+		if !claimBits(s.word(w, span.lastWord()), span.mask(w)) {
 			for undo := span.firstWord(); undo < w; undo++ {
-				s.word(undo).And(^span.mask(undo))
+				s.ReleaseWord(uint16(undo*wordBits), span.mask(undo))
 			}
 			return false
 		}
@@ -112,21 +107,21 @@ func claimBits(word *atomic.Uint64, mask uint64) bool {
 // Add puts every port of span in the set, whether or not it was there.
 func (s *Set) Add(span Span) {
 	for w := span.firstWord(); w <= span.lastWord(); w++ {
-		s.addBits(w, span.mask(w))
+		addBits(s.word(w, span.lastWord()), span.mask(w))
 	}
 }
 
 // AddFrom puts in the set those ports of span that are in any of the others.
 func (s *Set) AddFrom(span Span, others ...*Set) {
 	for w, word := range words(span, others) {
-		s.addBits(w, word)
+		addBits(s.word(w, w), word)
 	}
 }
 
 // addBits loads first, which is several times quicker than a write that changes nothing.
-func (s *Set) addBits(w int, mask uint64) {
-	if s.load(w)&mask != mask {
-		s.word(w).Or(mask)
+func addBits(word *atomic.Uint64, mask uint64) {
+	if word.Load()&mask != mask {
+		word.Or(mask)
 	}
 }
 
@@ -141,7 +136,7 @@ func (s *Set) Release(span Span) {
 // ReleaseWord removes the port first+i for each bit i of mask. first must be a multiple of 64.
 func (s *Set) ReleaseWord(first uint16, mask uint64) {
 	w := int(first) / wordBits
-	if p := s.pages[w/pageWords].Load(); p != nil {
+	if p := s.directory.Load().pageOf(w); p != nil {
 		p[w%pageWords].And(^mask)
 	}
 }
@@ -159,7 +154,7 @@ func First(span Span, sets ...*Set) (port uint16, ok bool) {
 
 // Equal reports whether the two sets hold the same ports.
 func (s *Set) Equal(other *Set) bool {
-	for w := range portCount / wordBits {
+	for w := range wordCount {
 		if s.load(w) != other.load(w) {
 			return false
 		}
@@ -177,12 +172,12 @@ func Count(span Span, sets ...*Set) int {
 }
 
 // words yields, by index, the words of the union of sets within span that are
-// not zero. It passes over a page that no set has in one step.
+// not zero. It passes over pages that no set has in one step.
 func words(span Span, sets []*Set) iter.Seq2[int, uint64] {
 	return func(yield func(int, uint64) bool) {
 		var room [fewSets]*page
 		for w := span.firstWord(); w <= span.lastWord(); {
-			pages, end := appendPages(room[:0], sets, w), min(span.lastWord(), w|(pageWords-1))
+			pages, end := appendPages(room[:0], sets, w, span.lastWord())
 			for ; len(pages) > 0 && w <= end; w++ {
 				if word := unionAt(pages, w) & span.mask(w); word != 0 && !yield(w, word) {
 					return
@@ -196,44 +191,9 @@ func words(span Span, sets []*Set) iter.Seq2[int, uint64] {
 // fewSets is how many sets can be read together without an allocation.
 const fewSets = 12
 
-// appendPages appends the page of word w, of each set that has it.
-func appendPages(pages []*page, sets []*Set, w int) []*page {
-	for _, s := range sets {
-		if p := s.pages[w/pageWords].Load(); p != nil {
-			pages = append(pages, p)
-		}
-	}
-	return pages
-}
-
-func unionAt(pages []*page, w int) (word uint64) {
-	for _, p := range pages {
-		word |= p[uint(w)%pageWords].Load()
-	}
-	return word
-}
-
-// load reads word w without creating its page.
-func (s *Set) load(w int) uint64 {
-	if p := s.pages[w/pageWords].Load(); p != nil {
-		return p[w%pageWords].Load()
-	}
-	return 0
-}
-
 func loadAll(sets []*Set, w int) (word uint64) {
 	for _, s := range sets {
 		word |= s.load(w)
 	}
 	return word
-}
-
-// word returns word w for writing. Writers that race to create its page all
-// end up with the winner's.
-func (s *Set) word(w int) *atomic.Uint64 {
-	slot := &s.pages[w/pageWords]
-	if slot.Load() == nil {
-		slot.CompareAndSwap(nil, new(page))
-	}
-	return &slot.Load()[w%pageWords]
 }
