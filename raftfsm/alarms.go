@@ -16,20 +16,20 @@ func rungName(kind, name string) string { return kind + " " + name }
 func (f *FSM) setAlarm(record Record, after time.Duration) {
 	key := recordKey(record.Kind, record.Name)
 	if before, set := f.live.alarms.Delete(key); set {
-		f.timers.Delete(timer{at: before, kind: alarmTimer, id: key})
+		f.timers.Delete(timer{at: before, alarm: key})
 	} else if notice := f.live.Record(RungKind, rungName(record.Kind, record.Name)); notice.Version != 0 {
 		f.write(Write{Record: notice, Delete: true})
 	}
 	if after != 0 {
 		f.live.alarms.Set(key, f.live.clock+after)
-		f.timers.Set(timer{at: f.live.clock + after, kind: alarmTimer, id: key})
+		f.timers.Set(timer{at: f.live.clock + after, alarm: key})
 	}
 }
 
-func (f *FSM) ring(alarm timer) {
-	f.timers.Delete(alarm)
-	f.live.alarms.Delete(alarm.id)
-	record, _ := f.live.records.Get(alarm.id)
+func (f *FSM) ring(due timer) {
+	f.timers.Delete(due)
+	f.live.alarms.Delete(due.alarm)
+	record, _ := f.live.records.Get(due.alarm)
 	f.write(Write{Record: Record{Kind: RungKind, Name: rungName(record.Kind, record.Name), Key: record.Key}})
 }
 

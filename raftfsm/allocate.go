@@ -50,8 +50,8 @@ func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 		if f.rules >= Rules2 && header.TTL != 0 {
 			n, existing = f.setTTL(n, existing, header.TTL)
 		}
-		f.renew(n, existing)
-		return Result{lease: existing}
+		f.renew(n, existing.Lease)
+		return Result{lease: existing.Lease}
 	}
 	if err := f.live.ranges.checkNames(f.ports); err != nil {
 		return refuse(err)

@@ -12,12 +12,12 @@ import (
 func (f *FSM) shortenCooldowns() {
 	var cooling []*node
 	for _, n := range f.live.nodes.Scan {
-		if n.marks[ports.Cooling].Len() > 0 {
+		if n.marks.of(ports.Cooling).Len() > 0 {
 			cooling = append(cooling, n)
 		}
 	}
 	for _, n := range cooling {
-		tooLong := slices.DeleteFunc(n.marks[ports.Cooling].Values(), func(m mark) bool { return f.isWithinCooldown(n, m) })
+		tooLong := slices.DeleteFunc(n.marks.of(ports.Cooling).Values(), func(m mark) bool { return f.isWithinCooldown(n, m) })
 		if len(tooLong) == 0 {
 			continue
 		}

@@ -11,6 +11,7 @@
 package raftfsm
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -34,8 +35,9 @@ type FSM struct {
 	epoch uint64
 
 	// These are derived from live, and so are in no View or snapshot.
-	timers *btree.BTreeG[timer]
-	index  *index
+	timers     *btree.BTreeG[timer]
+	nodeTimers nodeTimers
+	index      *index
 	// everywhere has the reserved numbers, for the tables of all nodes.
 	everywhere *bitmap.Set
 	// reserves is nil until a service needs it.
@@ -144,8 +146,8 @@ func (f *FSM) View() *View {
 	return f.frozen
 }
 
-// Audit returns an error if the bitsets of a node differ from what its leases
-// hold. It holds up commits for one node at a time.
+// Audit returns an error if the bitsets or the timer of a node differ from what its leases
+// call for. It holds up commits for one node at a time.
 func (f *FSM) Audit() error {
 	for name := range f.View().nodes.Scan {
 		if err := f.auditNode(name); err != nil {
@@ -159,7 +161,7 @@ func (f *FSM) auditNode(name string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if n, ok := f.live.nodes.Get(name); ok {
-		return n.audit()
+		return errors.Join(n.audit(), f.auditTimer(n))
 	}
 	return nil
 }

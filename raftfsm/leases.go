@@ -1,7 +1,10 @@
 package raftfsm
 
 import (
+	"time"
+
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
@@ -22,12 +25,9 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 
 	// What is kept must be the lease's own strings, not those of the log entry.
 	id := lease.ID()
-	n.leases.Set(id, lease)
+	n.leases.Set(leases.Entry{Lease: lease, Deadline: f.deadlineAfter(header.TTL)})
 	if n.ports.Holders != nil {
 		n.ports.Holders.Add(id, lease.Ports(entries))
-	}
-	if header.TTL != 0 {
-		f.setLeaseDeadline(n, id, f.live.clock+header.TTL)
 	}
 	f.logGrant(n, id)
 	f.live.leaseCount++
@@ -47,14 +47,19 @@ func (f *FSM) endLease(n *node, lease packed.Lease) {
 	n.ports.Holders.Remove(f.ports)
 	f.logReleases(n, f.ports)
 	n.leases.Delete(header.ID)
-	if header.TTL != 0 {
-		f.setLeaseDeadline(n, header.ID, 0)
-	}
 	if header.Owned {
 		f.noteEnded(n, header)
 	}
 	f.live.leaseCount--
 	f.changedLeases(n)
+}
+
+// deadlineAfter returns when a TTL that starts now runs out, or 0 for no TTL.
+func (f *FSM) deadlineAfter(ttl time.Duration) time.Duration {
+	if ttl == 0 {
+		return 0
+	}
+	return f.live.clock + ttl
 }
 
 func (f *FSM) changedLeases(n *node) {
@@ -86,7 +91,8 @@ func (f *FSM) free(body *wire.Reader) Result {
 	n, known := f.live.nodes.Get(nodeName)
 	var lease packed.Lease
 	if known {
-		lease, _ = n.leases.Get(id)
+		held, _ := n.leases.Get(id)
+		lease = held.Lease
 	}
 	// A free with a serial is about a past grant, and calls off no waiter.
 	if !fenced {

@@ -25,8 +25,39 @@ type mark struct {
 // out, all of its ports are clear.
 type markTree = btree.Map[uint16, mark]
 
+// marks has a node's marks for each bar. It may be nil if there are none, which saves most nodes 150 bytes.
+type marks [ports.Bars]markTree
+
+// noMarks is only read.
+var noMarks markTree
+
+// of returns a tree that is only to be read.
+func (m *marks) of(bar ports.Bar) *markTree {
+	if m == nil {
+		return &noMarks
+	}
+	return &m[bar]
+}
+
+func (m *marks) isEmpty() bool { return m.of(ports.Cooling).Len()+m.of(ports.Busy).Len() == 0 }
+
+func (m *marks) copy() *marks {
+	if m.isEmpty() {
+		return nil
+	}
+	return &marks{*m[ports.Cooling].Copy(), *m[ports.Busy].Copy()}
+}
+
+// setMark takes a node that no View shares, and a mark that overlaps none of the bar's.
+func (n *node) setMark(bar ports.Bar, m mark) {
+	if n.marks == nil {
+		n.marks = new(marks)
+	}
+	n.marks[bar].Set(m.span.First, m)
+}
+
 func (m mark) timer(n *node, bar ports.Bar) timer {
-	return timer{at: m.until, node: n.name, kind: markTimer, bar: bar, port: m.span.First}
+	return timer{at: m.until, node: n.name, bar: bar, port: m.span.First}
 }
 
 // cool starts the cooldown of an entry that has been released.
@@ -87,7 +118,7 @@ func (f *FSM) markAll(n *node, bar ports.Bar, span bitmap.Span) {
 // mark bars a span for a while. Ports that are barred for longer stay so.
 func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Duration) {
 	var overlapping []mark
-	n.marks[bar].Descend(span.Last, func(_ uint16, m mark) bool {
+	n.marks.of(bar).Descend(span.Last, func(_ uint16, m mark) bool {
 		if m.span.Last >= span.First {
 			overlapping = append(overlapping, m)
 		}
@@ -96,7 +127,7 @@ func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Durat
 	put := func(first, last int, until time.Duration) {
 		if first <= last {
 			m := mark{bitmap.Span{First: uint16(first), Last: uint16(last)}, until}
-			n.marks[bar].Set(m.span.First, m)
+			n.setMark(bar, m)
 			f.timers.Set(m.timer(n, bar))
 		}
 	}
@@ -127,7 +158,7 @@ func (f *FSM) liftMark(n *node, bar ports.Bar, first uint16) {
 }
 
 func (n *node) isMarked(bar ports.Bar, port uint16) (marked bool) {
-	n.marks[bar].Descend(port, func(_ uint16, m mark) bool {
+	n.marks.of(bar).Descend(port, func(_ uint16, m mark) bool {
 		marked = m.span.Last >= port
 		return false
 	})

@@ -7,25 +7,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/btree"
-
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/raftfsm/internal/packed"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
 // forgetAfter is how long a node that only an allocate created outlasts its last lease.
 const forgetAfter = time.Hour
 
-// node is the state of one machine. A copy of its trees shares their pages
-// until one is written.
+// node is the state of one machine. A copy shares the pages of its leases and marks
+// until one is written. Its fields fill 192 bytes, and one more would cost 16.
 type node struct {
-	name   string
-	leases btree.Map[string, packed.Lease] // by id
-	// deadlines has, by id, when each lease with a TTL ends.
-	deadlines btree.Map[string, time.Duration]
-	cursors   []cursor
-	marks     [ports.Bars]markTree
+	name    string
+	leases  leases.Table
+	cursors []cursor
+	marks   *marks
 
 	// spec is nil on a node that only an allocate created.
 	spec *nodeSpec
@@ -36,6 +32,8 @@ type node struct {
 	lapsed bool
 	// gone hides a node that was deleted or forgotten, while its marks run out.
 	gone bool
+	// timerPlace is 1 more than its index in [nodeTimers], or 0. It is derived, and is not for Views.
+	timerPlace int32
 	// misses counts the frees that found no lease. See [Retry].
 	misses uint64
 
@@ -48,8 +46,8 @@ type node struct {
 	ports *ports.Table
 	// listing is nil without a spec. It is not for Views.
 	listing *listing
-	// noted is its standing when it was last settled.
-	noted api.Standing
+	// noted is its standing when it was last settled, or nil for the zero one.
+	noted *api.Standing
 	epoch uint64
 }
 
@@ -63,12 +61,10 @@ func (f *FSM) own(n *node) *node {
 		return n
 	}
 	owned := *n
-	owned.leases, owned.deadlines = *n.leases.Copy(), *n.deadlines.Copy()
-	for bar := range n.marks {
-		owned.marks[bar] = *n.marks[bar].Copy()
-	}
+	owned.leases, owned.marks = n.leases.Copy(), n.marks.copy()
 	owned.cursors, owned.epoch = slices.Clone(n.cursors), f.epoch
 	f.live.nodes.Set(owned.name, &owned)
+	f.nodeTimers.follow(&owned)
 	return &owned
 }
 
@@ -100,13 +96,14 @@ func (f *FSM) settle(n *node) {
 		n.spec, n.gone = nil, true
 	case n.spec != nil:
 	case !empty || n.gone:
-		f.setDeadline(n, 0)
+		n.deadline = 0
 	case n.deadline == 0:
-		f.setDeadline(n, f.live.clock+forgetAfter)
+		n.deadline = f.live.clock + forgetAfter
 	}
+	f.nodeTimers.update(n)
 	f.reindex(n)
 	f.noteStanding(n)
-	if n.gone && n.marks[ports.Cooling].Len()+n.marks[ports.Busy].Len() == 0 {
+	if n.gone && n.marks.isEmpty() {
 		f.live.nodes.Delete(n.name)
 	}
 	f.watchers.wakeBoth(NodesTopic(n.name))
@@ -151,16 +148,16 @@ func (n *node) moveCursor(pick *api.Port, ranges rangeTable) {
 func (n *node) buildPorts() (*ports.Table, error) {
 	table := new(ports.Table)
 	var entries []api.Port
-	for id, lease := range n.leases.Scan {
+	for lease := range n.leases.All() {
 		entries = lease.Ports(entries)
 		for i := range entries {
 			if !table.Claim(&entries[i]) {
-				return nil, fmt.Errorf("lease %q conflicts with another at port %d", id, entries[i].HostPort)
+				return nil, fmt.Errorf("lease %q conflicts with another at port %d", lease.ID(), entries[i].HostPort)
 			}
 		}
 	}
 	for bar := range ports.Bars {
-		for _, m := range n.marks[bar].Scan {
+		for _, m := range n.marks.of(bar).Scan {
 			table.Bar(bar, m.span)
 		}
 	}

@@ -80,10 +80,11 @@ func (n *node) ranges() map[string]string {
 
 func (f *FSM) expectHeartbeat(n *node, spec *nodeSpec) {
 	if spec.HeartbeatTTL == 0 || n.lapsed {
-		f.setDeadline(n, 0)
+		n.deadline = 0
 	} else {
-		f.setDeadline(n, f.live.clock+time.Duration(spec.HeartbeatTTL))
+		n.deadline = f.live.clock + time.Duration(spec.HeartbeatTTL)
 	}
+	f.nodeTimers.update(n)
 }
 
 // Heartbeat says that a node is alive.
@@ -149,8 +150,8 @@ func (f *FSM) deleteNode(body *wire.Reader) Result {
 		return refuse(api.Errorf(api.ErrConflict, "node %s has %d leases; free them first, or end them with force=true", n.name, n.leases.Len()))
 	}
 	n = f.own(n)
-	for _, lease := range n.leases.Values() {
-		f.endLease(n, lease)
+	for _, held := range slices.Collect(n.leases.All()) {
+		f.endLease(n, held.Lease)
 	}
 	f.madeRoom(n)
 	f.forget(n)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -161,21 +162,21 @@ func (v *View) Owned(node, id string) (Owned, bool) {
 // AllOwned yields the owned leases whose ids have a prefix.
 func (v *View) AllOwned(prefix string) iter.Seq[Owned] {
 	return func(yield func(Owned) bool) {
-		more := true
 		v.nodes.Scan(func(_ string, n *node) bool {
-			n.leases.Ascend(prefix, func(id string, lease packed.Lease) bool {
-				if !strings.HasPrefix(id, prefix) {
+			for lease := range n.leases.From(prefix) {
+				if !strings.HasPrefix(lease.ID(), prefix) {
+					break
+				}
+				if lease.Header().Owned && !yield(v.owned(n, lease)) {
 					return false
 				}
-				more = !lease.Header().Owned || yield(v.owned(n, lease))
-				return more
-			})
-			return more
+			}
+			return true
 		})
 	}
 }
 
-func (v *View) owned(n *node, lease packed.Lease) Owned {
+func (v *View) owned(n *node, lease leases.Entry) Owned {
 	owned := Owned{Lease: v.show(n, lease), Virtual: n.isVirtual()}
 	owned.Restored = owned.Lease.Serial <= v.restoredSerial
 	if n.spec != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -66,15 +67,14 @@ func (n *node) restarted(saved *View) *node {
 		name: n.name, cursors: slices.Clone(n.cursors), spec: n.spec, lapsed: n.lapsed, gone: n.gone,
 		leaseVersion: n.leaseVersion, version: n.version, specVersion: n.specVersion, standingVersion: n.standingVersion,
 	}
-	for id, lease := range n.leases.Scan {
-		copied.leases.Load(id, lease)
-		if ttl := lease.Header().TTL; ttl != 0 {
-			copied.deadlines.Load(id, ttl)
-		}
+	entries := slices.Collect(n.leases.All())
+	for i := range entries {
+		entries[i].Deadline = entries[i].Header().TTL
 	}
+	copied.leases = leases.Of(entries)
 	for bar := range ports.Bars {
-		for first, m := range n.marks[bar].Scan {
-			copied.marks[bar].Load(first, mark{m.span, max(m.until-saved.clock, 1)})
+		for _, m := range n.marks.of(bar).Scan {
+			copied.setMark(bar, mark{m.span, max(m.until-saved.clock, 1)})
 		}
 	}
 	if n.deadline != 0 {

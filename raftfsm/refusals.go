@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/tidwall/btree"
-
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
-	"github.com/portd/portd/raftfsm/internal/packed"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
@@ -81,18 +79,20 @@ func (n *node) holderByScan(wanted api.Port) func() (ports.Holding, bool) {
 	if n.ports.Holders != nil {
 		return n.holderByIndex(wanted)
 	}
-	leases := n.leases.Copy()
-	return func() (ports.Holding, bool) { return ports.FindAmong(entriesOf(leases), &wanted) }
+	held := n.leases.Copy()
+	return func() (ports.Holding, bool) { return ports.FindAmong(entriesOf(&held), &wanted) }
 }
 
 // entriesOf yields the id and the entries of each lease. It reuses the memory of the entries.
-func entriesOf(leases *btree.Map[string, packed.Lease]) iter.Seq2[string, []api.Port] {
+func entriesOf(table *leases.Table) iter.Seq2[string, []api.Port] {
 	return func(yield func(string, []api.Port) bool) {
 		var entries []api.Port
-		leases.Scan(func(id string, lease packed.Lease) bool {
+		for lease := range table.All() {
 			entries = lease.Ports(entries)
-			return yield(id, entries)
-		})
+			if !yield(lease.ID(), entries) {
+				return
+			}
+		}
 	}
 }
 

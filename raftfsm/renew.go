@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -27,37 +28,47 @@ func (c *Renew) appendBody(dst []byte) []byte {
 	return dst
 }
 
-func (f *FSM) renewIDs(body *wire.Reader) Result {
-	n, ids := f.lookUp(body.Text()), body.Texts()
+func (f *FSM) renewIDs(body *wire.Reader) Result { return f.renewAll(body, false) }
+
+func (f *FSM) renewSerials(body *wire.Reader) Result { return f.renewAll(body, true) }
+
+// renewAll allocates nothing for a lease that it finds, and moves the node's timer once.
+func (f *FSM) renewAll(body *wire.Reader, bySerial bool) Result {
+	n, count := f.lookUp(body.Text()), body.Int(len(body.Rest()))
+	// A malformed command must change nothing, so it is read to its end first, and then again by these.
+	ids := *body
+	for range count {
+		body.Text()
+	}
+	serials := *body
+	for i := 0; bySerial && i < count; i++ {
+		body.Uint()
+	}
 	if body.Close() != nil {
 		return refuseMalformed()
 	}
-	return f.renewAll(n, ids, nil)
-}
 
-func (f *FSM) renewSerials(body *wire.Reader) Result {
-	n, ids := f.lookUp(body.Text()), body.Texts()
-	serials := make([]uint64, len(ids))
-	for i := range serials {
-		serials[i] = body.Uint()
-	}
-	if body.Close() != nil {
-		return refuseMalformed()
-	}
-	return f.renewAll(n, ids, serials)
-}
-
-// renewAll takes a serial for each id, or nil for any.
-func (f *FSM) renewAll(n *node, ids []string, serials []uint64) Result {
+	n = f.own(n)
 	var missing []string
-	for i, id := range ids {
-		if lease, held := n.leases.Get(id); held && (serials == nil || lease.Header().Serial == serials[i]) {
-			n = f.renew(n, lease)
-		} else {
+	for range count {
+		id, found := ids.Text(), false
+		var serial uint64
+		if bySerial {
+			serial = serials.Uint()
+		}
+		n.leases.SetDeadline(id, func(lease packed.Lease) time.Duration {
+			header := lease.Header()
+			if found = !bySerial || header.Serial == serial; !found {
+				return 0
+			}
+			return f.renewedDeadline(&header)
+		})
+		if !found {
 			missing = append(missing, id)
 		}
 	}
-	detail := wire.AppendStrings(wire.AppendInt(nil, len(ids)-len(missing)), missing)
+	f.nodeTimers.update(n)
+	detail := wire.AppendStrings(wire.AppendInt(f.packer[:0], count-len(missing)), missing)
 	return Result{detail: string(wire.AppendBool(detail, f.live.NodeNeedsSync(n.name)))}
 }
 
@@ -67,25 +78,35 @@ func (r *Result) Renewal() api.RenewResponse {
 	return api.RenewResponse{Renewed: detail.Int(math.MaxInt), Missing: detail.Texts(), NeedsSync: detail.Bool()}
 }
 
+// renewedDeadline returns the deadline that a renewal gives a lease, or 0 if it changes nothing.
+func (f *FSM) renewedDeadline(header *packed.Header) time.Duration {
+	if header.Stopping {
+		return 0
+	}
+	return f.deadlineAfter(header.TTL)
+}
+
 // renew returns the node, which it may have had to copy.
 func (f *FSM) renew(n *node, lease packed.Lease) *node {
-	if header := lease.Header(); header.TTL != 0 && !header.Stopping {
+	header := lease.Header()
+	if deadline := f.renewedDeadline(&header); deadline != 0 {
 		n = f.own(n)
-		f.setLeaseDeadline(n, header.ID, f.live.clock+header.TTL)
+		n.leases.Set(leases.Entry{Lease: lease, Deadline: deadline})
+		f.nodeTimers.update(n)
 	}
 	return n
 }
 
 // setTTL returns the node and the lease, which it may have had to copy. It leaves the deadline to [FSM.renew].
-func (f *FSM) setTTL(n *node, lease packed.Lease, ttl time.Duration) (*node, packed.Lease) {
-	header := lease.Header()
+func (f *FSM) setTTL(n *node, held leases.Entry, ttl time.Duration) (*node, leases.Entry) {
+	header := held.Header()
 	if header.TTL == ttl || header.Stopping {
-		return n, lease
+		return n, held
 	}
 	header.TTL = ttl
-	lease = packed.Lease(packed.AppendLease(nil, header, lease.Ports(nil)))
+	held.Lease = packed.Lease(packed.AppendLease(nil, header, held.Ports(nil)))
 	n = f.own(n)
-	n.leases.Set(lease.ID(), lease)
+	n.leases.Set(held)
 	f.changedLeases(n)
-	return n, lease
+	return n, held
 }

@@ -14,7 +14,9 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
+	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
@@ -51,11 +53,12 @@ func (f *FSM) adopt(view *View) (err error) {
 		view.setStanding(n, n.standing(), n.standingVersion)
 	}
 	for key, at := range view.alarms.Scan {
-		derived.timers.Set(timer{at: at, kind: alarmTimer, id: key})
+		derived.timers.Set(timer{at: at, alarm: key})
 	}
 	f.lock()
 	defer f.mu.Unlock()
 	f.live, f.frozen, f.epoch, f.timers, f.index, f.everywhere = *view, nil, 0, derived.timers, derived.index, derived.everywhere
+	f.nodeTimers = derived.nodeTimers
 	f.roomEverywhere = view.roomChanges
 	f.noteReserved()
 	f.logRoomOnAllNodes()
@@ -84,6 +87,7 @@ func readSnapshot(r io.Reader) (*View, error) {
 			return nil, err
 		}
 		if kind == sectionEnd {
+			b.finishNode()
 			return &b.view, in.verify()
 		}
 		if err := b.add(kind, body); err != nil {
@@ -96,6 +100,8 @@ func readSnapshot(r io.Reader) (*View, error) {
 type viewBuilder struct {
 	view View
 	node *node // the owner of the leases that follow
+	// leases has those of node so far, so that its pages can be made at their final size.
+	leases []leases.Entry
 }
 
 func (b *viewBuilder) add(kind sectionKind, body string) error {
@@ -126,6 +132,7 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 	case sectionReservation:
 		b.view.reservations.Load(uint16(r.Int(api.MaxPort)), r.Text())
 	case sectionNode:
+		b.finishNode()
 		b.node = readNode(&r)
 		if _, repeated := b.view.nodes.Load(b.node.name, b.node); repeated {
 			r.Fail()
@@ -144,14 +151,14 @@ func readNode(r *wire.Reader) *node {
 	if n.deadline, n.lapsed, n.gone = r.Duration(), r.Bool(), r.Bool(); r.Bool() {
 		n.spec = readNodeSpec(r)
 	}
-	for bar := range n.marks {
+	for bar := range ports.Bars {
 		var previous uint16
 		for range r.Int(api.MaxPort) {
 			m := mark{bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}, r.Duration()}
 			if m.span.First <= previous || m.span.Last < m.span.First {
 				r.Fail()
 			}
-			n.marks[bar].Load(m.span.First, m)
+			n.setMark(bar, m)
 			previous = m.span.Last
 		}
 	}
@@ -166,13 +173,18 @@ func (b *viewBuilder) addLease(lease packed.Lease, deadline time.Duration) error
 		return wire.ErrMalformed
 	}
 	header := lease.Header()
-	if _, repeated := b.node.leases.Load(header.ID, lease); repeated || b.node.gone || (deadline == 0) != (header.TTL == 0) {
+	inOrder := len(b.leases) == 0 || b.leases[len(b.leases)-1].ID() < header.ID
+	if !inOrder || b.node.gone || (deadline == 0) != (header.TTL == 0) {
 		return wire.ErrMalformed
 	}
-	if deadline != 0 {
-		b.node.deadlines.Load(header.ID, deadline)
-	}
+	b.leases = append(b.leases, leases.Entry{Lease: lease, Deadline: deadline})
 	return nil
+}
+
+func (b *viewBuilder) finishNode() {
+	if b.node != nil {
+		b.node.leases, b.leases = leases.Of(b.leases), b.leases[:0]
+	}
 }
 
 // sectionReader reads what sectionWriter wrote, and sums it as it goes.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
@@ -84,9 +85,8 @@ func (v *View) Save(w io.Writer) error {
 	}
 	for _, n := range v.nodes.Scan {
 		out.end(n.appendTo(out.begin(sectionNode)))
-		for id, lease := range n.leases.Scan {
-			deadline, _ := n.deadlines.Get(id)
-			out.end(append(wire.AppendDuration(out.begin(sectionLease), deadline), lease...))
+		for held := range n.leases.All() {
+			out.end(append(wire.AppendDuration(out.begin(sectionLease), held.Deadline), held.Lease...))
 		}
 	}
 	out.end(out.begin(sectionEnd))
@@ -115,9 +115,9 @@ func (n *node) appendTo(dst []byte) []byte {
 	if dst = wire.AppendBool(dst, n.spec != nil); n.spec != nil {
 		dst = wire.AppendString(dst, n.spec.encoded)
 	}
-	for bar := range n.marks {
-		dst = wire.AppendInt(dst, n.marks[bar].Len())
-		for _, m := range n.marks[bar].Scan {
+	for bar := range ports.Bars {
+		dst = wire.AppendInt(dst, n.marks.of(bar).Len())
+		for _, m := range n.marks.of(bar).Scan {
 			dst = wire.AppendDuration(wire.AppendInt(wire.AppendInt(dst, int(m.span.First)), int(m.span.Last)), m.until)
 		}
 	}

@@ -17,10 +17,17 @@ func (n *node) standing() api.Standing {
 	}
 }
 
+func (n *node) notedStanding() api.Standing {
+	if n.noted == nil {
+		return api.Standing{}
+	}
+	return *n.noted
+}
+
 // noteStanding is part of settling a node. Unlike its other changes, these are rare.
 func (f *FSM) noteStanding(n *node) {
-	if now := n.standing(); now != n.noted {
-		f.live.eligible.Toggle(n.noted)
+	if now := n.standing(); now != n.notedStanding() {
+		f.live.eligible.Toggle(n.notedStanding())
 		f.live.eligible.Toggle(now)
 		f.live.standingChanges++
 		f.live.setStanding(n, now, f.live.standingChanges)
@@ -30,8 +37,9 @@ func (f *FSM) noteStanding(n *node) {
 
 func (v *View) setStanding(n *node, standing api.Standing, version uint64) {
 	v.standingOrder.Delete(standingKey(n.standingVersion, n.name))
-	n.noted, n.standingVersion = standing, version
+	n.noted, n.standingVersion = nil, version
 	if standing != (api.Standing{}) {
+		n.noted = new(standing)
 		v.standingOrder.Set(standingKey(version, n.name), n.name)
 	}
 }
@@ -47,7 +55,7 @@ func standingKey(version uint64, node string) string {
 func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
 	return func(yield func(api.Standing) bool) {
 		if since == 0 {
-			v.nodes.Ascend(successor(after), func(_ string, n *node) bool { return n.noted == api.Standing{} || yield(n.noted) })
+			v.nodes.Ascend(successor(after), func(_ string, n *node) bool { return n.noted == nil || yield(*n.noted) })
 			return
 		}
 		var changed []string
@@ -60,7 +68,7 @@ func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
 		slices.Sort(changed)
 		for _, name := range changed {
 			n, _ := v.nodes.Get(name)
-			if !yield(n.noted) {
+			if !yield(n.notedStanding()) {
 				return
 			}
 		}
@@ -70,7 +78,7 @@ func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
 // Standing returns the standing of a node, which is zero unless it is registered.
 func (v *View) Standing(node string) api.Standing {
 	if n, known := v.nodes.Get(node); known {
-		return n.noted
+		return n.notedStanding()
 	}
 	return api.Standing{}
 }

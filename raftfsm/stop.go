@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"time"
 
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -34,14 +35,13 @@ func (f *FSM) stop(body *wire.Reader) Result {
 	}
 
 	if n = f.own(n); grace == 0 {
-		f.endLease(n, lease)
+		f.endLease(n, lease.Lease)
 		f.madeRoom(n)
 	} else {
 		header := lease.Header()
 		header.Stopping, header.TTL = true, grace
-		lease = packed.Lease(packed.AppendLease(nil, header, lease.Ports(nil)))
-		n.leases.Set(lease.Header().ID, lease)
-		f.setLeaseDeadline(n, lease.Header().ID, f.live.clock+grace)
+		stopping := packed.Lease(packed.AppendLease(nil, header, lease.Ports(nil)))
+		n.leases.Set(leases.Entry{Lease: stopping, Deadline: f.deadlineAfter(grace)})
 		f.changedLeases(n)
 	}
 	f.settle(n)

@@ -54,14 +54,14 @@ func (f *FSM) sync(body *wire.Reader) Result {
 	}
 
 	var outcome syncOutcome
-	for _, lease := range n.leases.Values() {
+	for _, lease := range slices.Collect(n.leases.All()) {
 		switch header := lease.Header(); {
 		case reported[header.ID] || api.IsOwnID(header.ID) || !header.Labels.Match(selector):
 		case header.Serial > upToSerial:
 			outcome.unreported = append(outcome.unreported, header.ID)
 		default:
 			n = f.own(n)
-			f.endLease(n, lease)
+			f.endLease(n, lease.Lease)
 			outcome.freed = append(outcome.freed, header.ID)
 		}
 	}
@@ -101,7 +101,7 @@ func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) 
 			return n, idConflict(n.name, header.ID)
 		}
 		outcome.kept = append(outcome.kept, header.ID)
-		return f.renew(n, existing), nil
+		return f.renew(n, existing.Lease), nil
 	}
 
 	// What runs is a fact: neither a range nor a reserved list stands in its way.

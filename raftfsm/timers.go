@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -31,24 +32,17 @@ func (*FSM) tick(body *wire.Reader) Result {
 	return Result{}
 }
 
-type timerKind uint8
-
-const (
-	leaseTimer timerKind = iota
-	nodeTimer
-	markTimer
-	alarmTimer
-)
-
-// timer is a deadline that a node or a record holds. The set of them is derived
-// from those and is in one total order, so every replica fires the same ones.
+// timer is the deadline of a mark, or of a record's alarm. Those of leases and nodes are in [nodeTimers].
+//
+// All are derived from the state and fire in one total order, so every replica fires the same ones:
+// by time, then by node, and within a node its leases by id, its own deadline, and its marks.
 type timer struct {
 	at   time.Duration
 	node string
-	id   string // of a lease, or the key of a record
-	kind timerKind
-	bar  ports.Bar // of a mark
-	port uint16    // the first of a mark
+	// alarm is the key of a record. It is empty for a mark.
+	alarm string
+	bar   ports.Bar // of a mark
+	port  uint16    // the first of a mark
 }
 
 func newTimers() *btree.BTreeG[timer] {
@@ -59,85 +53,86 @@ func newTimers() *btree.BTreeG[timer] {
 		if a.node != b.node {
 			return a.node < b.node
 		}
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id), cmp.Compare(a.bar, b.bar), cmp.Compare(a.port, b.port)) < 0
+		return cmp.Or(cmp.Compare(a.alarm, b.alarm), cmp.Compare(a.bar, b.bar), cmp.Compare(a.port, b.port)) < 0
 	}, btree.Options{NoLocks: true, Degree: timersDegree})
 }
 
 // armAll enters the timers of a node that has been restored.
 func (f *FSM) armAll(n *node) {
-	for id, at := range n.deadlines.Scan {
-		f.timers.Set(timer{at: at, node: n.name, kind: leaseTimer, id: id})
-	}
-	if n.deadline != 0 {
-		f.timers.Set(timer{at: n.deadline, node: n.name, kind: nodeTimer})
-	}
+	f.nodeTimers.update(n)
 	for bar := range ports.Bars {
-		for _, m := range n.marks[bar].Scan {
+		for _, m := range n.marks.of(bar).Scan {
 			f.timers.Set(m.timer(n, bar))
 		}
 	}
 }
 
-// setDeadline moves the node's own deadline; 0 clears it.
-func (f *FSM) setDeadline(n *node, at time.Duration) {
-	if n.deadline != 0 {
-		f.timers.Delete(timer{at: n.deadline, node: n.name, kind: nodeTimer})
+// nextTimer returns the timer that fires next, if one is pending. If that is one of
+// f.nodeTimers, only its time is filled in, and its node is returned too.
+func (f *FSM) nextTimer() (next timer, n *node, pending bool) {
+	next, pending = f.timers.Min()
+	if len(f.nodeTimers) == 0 {
+		return next, nil, pending
 	}
-	if n.deadline = at; at != 0 {
-		f.timers.Set(timer{at: at, node: n.name, kind: nodeTimer})
+	first := f.nodeTimers[0]
+	if pending && (next.at < first.at || next.at == first.at && next.node < first.node.name) {
+		return next, nil, true
 	}
-}
-
-// setLeaseDeadline moves a lease's deadline; 0 clears it. It keeps id.
-func (f *FSM) setLeaseDeadline(n *node, id string, at time.Duration) {
-	var before time.Duration
-	if at == 0 {
-		before, _ = n.deadlines.Delete(id)
-	} else {
-		before, _ = n.deadlines.Set(id, at)
-	}
-	if before != 0 {
-		f.timers.Delete(timer{at: before, node: n.name, kind: leaseTimer, id: id})
-	}
-	if at != 0 {
-		f.timers.Set(timer{at: at, node: n.name, kind: leaseTimer, id: id})
-	}
+	return timer{at: first.at}, first.node, true
 }
 
 // fireTimers runs after an entry's commands, so that a renewal in the same
-// entry is in time. Each case removes its timer.
+// entry is in time. Each case removes or moves its timer.
 func (f *FSM) fireTimers() {
 	for range timersPerEntry {
-		due, pending := f.timers.Min()
-		if !pending || due.at > f.live.clock {
+		switch due, n, pending := f.nextTimer(); {
+		case !pending || due.at > f.live.clock:
 			return
-		}
-		if due.kind == alarmTimer {
+		case n != nil:
+			f.expire(f.own(n), due.at)
+		case due.alarm != "":
 			f.ring(due)
-			continue
-		}
-		n := f.own(f.lookUp(due.node))
-		switch {
-		case due.kind == leaseTimer:
-			lease, _ := n.leases.Get(due.id)
-			f.endLease(n, lease)
-			f.madeRoom(n)
-		case due.kind == markTimer:
+		default:
+			n = f.own(f.lookUp(due.node))
 			f.liftMark(n, due.bar, due.port)
 			f.madeRoom(n)
-		case n.spec != nil:
-			f.setDeadline(n, 0)
-			n.lapsed = true
-		default:
-			f.forget(n)
-			continue
+			f.settle(n)
 		}
+	}
+}
+
+// expire ends one lease whose deadline is at or, if there is none, acts on the node's own.
+func (f *FSM) expire(n *node, at time.Duration) {
+	switch {
+	case n.leases.Soonest() == at:
+		f.endLease(n, n.leases.FirstToEnd().Lease)
+		f.madeRoom(n)
 		f.settle(n)
+	case n.spec != nil:
+		n.deadline, n.lapsed = 0, true
+		f.settle(n)
+	default:
+		f.forget(n)
 	}
 }
 
 // nextDeadline returns the clock at which the next timer fires.
 func (f *FSM) nextDeadline() (at time.Duration, pending bool) {
-	next, pending := f.timers.Min()
+	next, _, pending := f.nextTimer()
 	return next.at, pending
+}
+
+// auditTimer returns an error unless a node's timer is at its earliest deadline.
+func (f *FSM) auditTimer(n *node) error {
+	var got, want nodeTimer
+	if n.timerPlace != 0 {
+		got = f.nodeTimers[n.timerPlace-1]
+	}
+	if at := n.soonest(); at != 0 {
+		want = nodeTimer{at, n}
+	}
+	if got != want {
+		return errors.New("its timer differs from its deadlines")
+	}
+	return nil
 }

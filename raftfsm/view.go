@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 )
 
@@ -67,10 +68,10 @@ func (v *View) Later(elapsed time.Duration) *View {
 }
 
 // show returns a lease as the API shows it.
-func (v *View) show(n *node, lease packed.Lease) api.Lease {
+func (v *View) show(n *node, lease leases.Entry) api.Lease {
 	shown := lease.Unpack(n.name)
-	if deadline, ok := n.deadlines.Get(shown.ID); ok {
-		shown.ExpiresIn = api.Duration(max((deadline - v.clock).Truncate(time.Millisecond), time.Millisecond))
+	if lease.Deadline != 0 {
+		shown.ExpiresIn = api.Duration(max((lease.Deadline - v.clock).Truncate(time.Millisecond), time.Millisecond))
 	}
 	return shown
 }
@@ -116,7 +117,6 @@ func (v *View) LeaseVersion(node string) uint64 {
 // id, by node and then by id.
 func (v *View) Leases(filter api.LeaseFilter, afterNode, afterID string) iter.Seq[api.Lease] {
 	return func(yield func(api.Lease) bool) {
-		more := true
 		v.nodes.Ascend(max(afterNode, filter.Node), func(name string, n *node) bool {
 			if filter.Node != "" && name != filter.Node {
 				return false
@@ -125,16 +125,15 @@ func (v *View) Leases(filter api.LeaseFilter, afterNode, afterID string) iter.Se
 			if name == afterNode {
 				fromID = max(fromID, successor(afterID))
 			}
-			n.leases.Ascend(fromID, func(id string, lease packed.Lease) bool {
-				if filter.ID != "" && id != filter.ID {
+			for lease := range n.leases.From(fromID) {
+				if filter.ID != "" && lease.ID() != filter.ID {
+					break
+				}
+				if matches(lease.Lease, &filter) && !yield(v.show(n, lease)) {
 					return false
 				}
-				if matches(lease, &filter) {
-					more = yield(v.show(n, lease))
-				}
-				return more
-			})
-			return more
+			}
+			return true
 		})
 	}
 }

@@ -77,7 +77,7 @@ func (n *node) isIdle() bool {
 	if n.spec != nil && (len(n.spec.reserved) > 0 || len(n.spec.overrides) > 0) {
 		return false
 	}
-	return n.leases.Len() == 0 && n.marks[ports.Cooling].Len() == 0 && n.marks[ports.Busy].Len() == 0
+	return n.leases.Len() == 0 && n.marks.isEmpty()
 }
 
 func (v *View) countRanges(n *node) map[string]api.RangeStatus {
