@@ -10,21 +10,34 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// An op is an allocate or a free by one of 256 goroutines that share a Go client.
+// An op is an allocate or a free by one of C goroutines that share a Go client with default settings.
 func BenchmarkClient(b *testing.B) {
-	for _, batching := range []bool{false, true} {
-		b.Run(fmt.Sprint("batching=", batching), func(b *testing.B) {
-			c := portdtest.Must(client.New(client.Config{Addrs: []string{portdtest.Serve(b).Addr}, Batching: batching}))(b)
-			b.ResetTimer()
-			together(b, 256, (b.N+1)/2, func(i int) error {
-				lease, err := c.Allocate(b.Context(), api.AllocateRequest{Node: load.Node(i % load.DefaultNodes).String(), ID: fmt.Sprint(i), Ports: []api.Port{{}}})
-				if err == nil {
-					_, err = c.Free(b.Context(), api.FreeRequest{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial})
+	for _, members := range []int{1, 3} {
+		for _, goroutines := range []int{1, 256} {
+			b.Run(fmt.Sprintf("members=%d/C=%d", members, goroutines), func(b *testing.B) {
+				var config client.Config
+				for _, m := range portdtest.ServeCluster(b, members) {
+					config.Addrs = append(config.Addrs, m.Addr)
 				}
-				return err
+				runClient(b, portdtest.Must(client.New(config))(b), goroutines)
 			})
-			b.StopTimer()
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "ops/s")
-		})
+		}
 	}
+}
+
+func runClient(b *testing.B, c *client.Client, goroutines int) {
+	ports := []api.Port{{Name: "game", Protocol: api.UDP, ContainerPort: 7777}}
+	b.ReportAllocs()
+	b.ResetTimer()
+	together(b, goroutines, (b.N+1)/2, func(i int) error {
+		lease, err := c.Allocate(b.Context(), api.AllocateRequest{
+			Node: load.Node(i % load.DefaultNodes).String(), ID: fmt.Sprintf("match-%014d", i), Ports: ports,
+		})
+		if err == nil {
+			_, err = c.Free(b.Context(), api.FreeRequest{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial})
+		}
+		return err
+	})
+	b.StopTimer()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "ops/s")
 }

@@ -135,5 +135,8 @@ func (r request) build(ctx context.Context, member string, wait time.Duration) (
 	if body != nil {
 		outgoing.Header.Set("Content-Type", "application/json")
 	}
+	if r.gate != nil {
+		r.gate.guard(outgoing, body)
+	}
 	return outgoing, nil
 }

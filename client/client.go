@@ -19,6 +19,13 @@
 // batch that has one, or a forced delete: each could end a newer lease. Nor is
 // it for a claim without an id, or a counter's action without a version. If a
 // repeated free or delete reports false, its first attempt may have done the work.
+//
+// # Concurrent calls
+//
+// Goroutines should share one [Client]. It sends their allocates and frees in
+// batches, shard by shard and to the shard's leader, and merges their renewals
+// for one node. A lone call goes out at once, and each call keeps its own
+// context, error and retries.
 package client
 
 import (
@@ -31,6 +38,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/address"
 )
 
@@ -64,9 +72,9 @@ type Config struct {
 	// RetryFor is how long a request is retried, beyond its own wait. The default
 	// is 10 s. If it is negative, each member is tried once.
 	RetryFor time.Duration
-	// Batching sends concurrent calls of Allocate, without a Wait, and of Free as
-	// batches, which takes far less of the client and of the cluster. But a batch
-	// is as slow as its slowest shard, so one without a leader delays them all.
+	// Batching has no effect.
+	//
+	// Deprecated: concurrent calls always share requests.
 	Batching bool
 }
 
@@ -79,6 +87,13 @@ type Client struct {
 	authorize func(http.Header)
 	// preferred is the index of the member that requests start with.
 	preferred atomic.Int64
+	// created is the time from which all KeepAlives count their intervals.
+	created time.Time
+
+	shards shardMap
+	// batches has the id of a shard as its key.
+	batches  *combiner[int, batchOp]
+	renewals *combiner[renewalKey, api.RenewRequest]
 }
 
 // sharedHTTP lets short-lived clients share connections, so none needs closing.
@@ -101,7 +116,10 @@ func newHTTP(config *tls.Config) *http.Client {
 
 // New returns a client. It does not contact the cluster.
 func New(config Config) (*Client, error) {
-	c := &Client{http: cmp.Or(config.HTTPClient, sharedHTTP), retryFor: cmp.Or(config.RetryFor, defaultRetryFor)}
+	c := &Client{http: cmp.Or(config.HTTPClient, sharedHTTP), retryFor: cmp.Or(config.RetryFor, defaultRetryFor), created: time.Now()}
+	c.shards.client = c
+	c.batches = newCombiner[int](c, batchFormat)
+	c.renewals = newCombiner[renewalKey](c, renewalFormat)
 	if strings.ContainsFunc(config.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token has a space, or a character that is not printable ASCII")
 	}
@@ -116,16 +134,12 @@ func New(config Config) (*Client, error) {
 	if len(config.Addrs) == 0 {
 		config.Addrs = []string{DefaultAddr}
 	}
-	for _, addr := range config.Addrs {
+	for i, addr := range config.Addrs {
 		base, err := address.Parse(addr, config.TLS != nil)
 		if err != nil {
 			return nil, err
 		}
-		m := &member{url: base.String()}
-		if config.Batching {
-			m.batcher = &batcher{client: c, member: m}
-		}
-		c.members = append(c.members, m)
+		c.members = append(c.members, &member{index: i, url: base.String(), hostPort: address.HostPort(base)})
 	}
 	return c, nil
 }

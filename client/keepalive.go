@@ -19,6 +19,7 @@ const longestRenewal = 10 * time.Second
 // returns [ErrLeaseLost] once portd says that the lease is gone, the context's
 // error when that ends, or a refusal of the renewal itself. It does not free the
 // lease. A later lease under the same id is another one, unless Serial is 0.
+// Concurrent calls for one node share their requests.
 //
 // An outage is not a loss, because a shard's time stops while it cannot commit,
 // so KeepAlive keeps trying through one. A caller that is cut off from a healthy
@@ -26,7 +27,8 @@ const longestRenewal = 10 * time.Second
 func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 	interval := longestRenewal
 	if lease.TTL > 0 {
-		interval = min(interval, time.Duration(lease.TTL)/3)
+		// Whole seconds leave few distinct intervals, so that more leases are renewed together.
+		interval = min(interval, max(time.Duration(lease.TTL).Truncate(time.Second), time.Duration(api.MinTTL))/3)
 	}
 	renew := api.RenewRequest{Node: lease.Node, IDs: []string{lease.ID}}
 	if lease.Serial != 0 {
@@ -43,7 +45,9 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 		case err == nil && len(answer.Missing) > 0:
 			return ErrLeaseLost
 		case err == nil:
-			retry.Sleep(ctx, interval-time.Since(start))
+			// All loops with this interval wake at the same instants, and so share requests.
+			due := start.Add(interval - start.Sub(c.created)%interval)
+			retry.Sleep(ctx, time.Until(due))
 		case refused && !isTransient(err) && !errors.Is(err, api.ErrInternal):
 			return err
 		default:

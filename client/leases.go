@@ -2,9 +2,7 @@ package client
 
 import (
 	"context"
-	"errors"
 	"iter"
-	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -16,12 +14,16 @@ import (
 // returns the same lease, renewed. Retries do not start its Wait over.
 func (c *Client) Allocate(ctx context.Context, allocate api.AllocateRequest) (api.Lease, error) {
 	r := post("/v1/allocate", allocate)
-	if r.wait = time.Duration(allocate.Wait); r.wait == 0 {
-		r.batchOp = "allocate"
-	}
+	r.wait = time.Duration(allocate.Wait)
 	r.body = func(wait time.Duration) ([]byte, error) {
 		allocate.Wait = api.Duration(wait)
 		return encode(allocate)
+	}
+	// An invalid call goes alone, so that it gets its own error and fails no other.
+	checked := allocate
+	checked.Ports = slices.Clone(allocate.Ports)
+	if r.wait == 0 && checked.Normalize() == nil {
+		r = c.batchable(r, "allocate", checked.Node)
 	}
 	return call[api.Lease](ctx, c, r)
 }
@@ -30,7 +32,10 @@ func (c *Client) Allocate(ctx context.Context, allocate api.AllocateRequest) (ap
 // it is known: only then is a free repeated after an unknown outcome.
 func (c *Client) Free(ctx context.Context, free api.FreeRequest) (bool, error) {
 	r := post("/v1/free", free)
-	r.unrepeatable, r.batchOp = free.Serial == nil, "free"
+	r.unrepeatable = free.Serial == nil
+	if checked := free; checked.Normalize() == nil {
+		r = c.batchable(r, "free", checked.Node)
+	}
 	answer, err := call[api.FreeResponse](ctx, c, r)
 	return answer.Freed, err
 }
@@ -44,20 +49,6 @@ func (c *Client) Renew(ctx context.Context, node string, ids ...string) (api.Ren
 // RenewWith is Renew with the leases' serials. One that has another by now is missing.
 func (c *Client) RenewWith(ctx context.Context, renew api.RenewRequest) (api.RenewResponse, error) {
 	return c.renew(ctx, renew, request{})
-}
-
-// renew takes the limits of time from r.
-func (c *Client) renew(ctx context.Context, renew api.RenewRequest, r request) (api.RenewResponse, error) {
-	r.method, r.path, r.hedged = http.MethodPost, "/v1/renew", true
-	r.body = func(time.Duration) ([]byte, error) { return encode(renew) }
-	answer, err := call[api.RenewResponse](ctx, c, r)
-	// A member of feature level 1 knows no serials, and an upgrade must end no lease.
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Field == "serials" && len(renew.Serials) == len(renew.IDs) {
-		bare := api.RenewRequest{Node: renew.Node, IDs: renew.IDs}
-		r.body = func(time.Duration) ([]byte, error) { return encode(bare) }
-		return call[api.RenewResponse](ctx, c, r)
-	}
-	return answer, err
 }
 
 // Batch returns a result for each op, in order. Ops succeed or fail singly, and

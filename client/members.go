@@ -26,10 +26,10 @@ var errOvertaken = errors.New("another member answered first")
 
 // member is one address of the cluster, and what the client has seen of it.
 type member struct {
-	url string
-	// batcher is nil without [Config.Batching].
-	batcher *batcher
-	probes  singleflight.Group
+	// index is its place in [Client.members].
+	index         int
+	url, hostPort string
+	probes        singleflight.Group
 
 	mu         sync.Mutex
 	answeredAt time.Time
@@ -75,6 +75,22 @@ func (m *member) untilSilence(ctx context.Context) (_ context.Context, release f
 	}
 }
 
+// untilOvertaken returns a context for a repeatable write that goes straight to a leader. It ends if
+// the write is slow and the leader then loses a race of probes. A forwarding member would notice
+// a hung leader as soon, so without this, to skip the hop could cost the whole answerTimeout.
+func (c *Client) untilOvertaken(ctx context.Context, leader *member) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	slow := time.AfterFunc(hedgeDelay, func() {
+		if _, place := c.race(ctx, leader.index, probeDelay, c.probe); place > 0 {
+			cancel(errOvertaken)
+		}
+	})
+	return ctx, func() {
+		slow.Stop()
+		cancel(nil)
+	}
+}
+
 // probe asks whether a member answers at all. Concurrent calls share one request.
 func (c *Client) probe(ctx context.Context, m *member) outcome {
 	shared := m.probes.DoChan("", func() (any, error) {
@@ -100,7 +116,7 @@ func (c *Client) try(ctx context.Context, first int, r request, wait time.Durati
 	switch {
 	case len(c.members) > 1 && r.hedged:
 		result, _ := c.race(ctx, first, c.hedgeDelay(ctx, r), func(ctx context.Context, m *member) outcome {
-			return c.attempt(ctx, m, r, 0)
+			return c.deliver(ctx, m, r, 0)
 		})
 		return result, len(c.members)
 	case len(c.members) > 1 && !m.hasAnsweredLately(), r.timeout == noTimeout:
@@ -112,10 +128,15 @@ func (c *Client) try(ctx context.Context, first int, r request, wait time.Durati
 			return outcome{err: &unanswered{api.ErrUnavailable, fmt.Errorf("no answer from portd at %s", m.url)}}, place
 		}
 	}
-	if m.batcher != nil && r.batchOp != "" {
-		return m.batcher.attempt(ctx, r), 1
+	return c.deliver(ctx, m, r, wait), 1
+}
+
+// deliver makes an attempt at a member, in the request's own way if it has one.
+func (c *Client) deliver(ctx context.Context, m *member, r request, wait time.Duration) outcome {
+	if r.firstAttempt != nil {
+		return r.firstAttempt(ctx, m, r)
 	}
-	return c.attempt(ctx, m, r, wait), 1
+	return c.attempt(ctx, m, r, wait)
 }
 
 // hedgeDelay leaves time to ask every member in the first half of the request's time.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -21,6 +22,8 @@ type mockMember struct {
 	// frozen makes it answer no probe.
 	frozen atomic.Bool
 	probes atomic.Int64
+	// cluster, if set, answers GET /v1/cluster, which is then apart from the replies too.
+	cluster atomic.Pointer[api.Cluster]
 
 	mu   sync.Mutex
 	seen []seenRequest
@@ -37,7 +40,15 @@ func newMock(t *testing.T, replies ...http.HandlerFunc) *mockMember {
 			}
 			return
 		}
-		body, _ := io.ReadAll(r.Body)
+		if cluster := m.cluster.Load(); cluster != nil && r.URL.Path == "/v1/cluster" {
+			_ = json.NewEncoder(w).Encode(cluster)
+			return
+		}
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		m.mu.Lock()
 		m.seen = append(m.seen, seenRequest{r.Method, r.RequestURI, string(body)})
 		reply := replies[min(len(m.seen), len(replies))-1]

@@ -31,8 +31,12 @@ type request struct {
 	hedged bool
 	// anyAnswer succeeds whatever the status.
 	anyAnswer bool
-	// batchOp, if set, is the name under which the body can go in a batch.
-	batchOp string
+	// firstMember, if set, is tried first, in place of the preferred member.
+	firstMember *member
+	// firstAttempt, if set, replaces [Client.attempt] until the request has failed once.
+	firstAttempt func(context.Context, *member, request) outcome
+	// gate, if set, may still keep the body from being sent.
+	gate *gate
 }
 
 const noTimeout = -1
@@ -45,6 +49,10 @@ func encode[B any](body B) ([]byte, error) {
 		return nil, api.Errorf(api.ErrInvalid, "the request cannot be written as JSON: %v", err)
 	}
 	return encoded, nil
+}
+
+func fixedBody(body []byte) func(time.Duration) ([]byte, error) {
+	return func(time.Duration) ([]byte, error) { return body, nil }
 }
 
 func withBody[B any](method, path string, body B) request {

@@ -24,6 +24,9 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	start := time.Now()
 	pauses := retry.NewBackoff(firstPause, longestPause).WithJitter(0.5)
 	member, wait := int(c.preferred.Load()), r.wait
+	if r.firstMember != nil {
+		member = r.firstMember.index
+	}
 	var failure error
 	var pause time.Duration
 
@@ -33,6 +36,8 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 			return result.answer, result.err
 		}
 		failure = graver(failure, result.err)
+		// Retries go alone, because the failure of a shared request can hide a call's own refusal.
+		r.firstAttempt = nil
 		next := (member + passed) % len(c.members)
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			// Of the requests that one member fails, only the first moves the rest on.

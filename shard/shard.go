@@ -17,10 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/internal/partition"
 	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 )
@@ -41,7 +41,7 @@ var (
 
 // Of returns which of the given number of shards a key belongs to.
 func Of(key string, shards int) int {
-	return int(xxhash.Sum64String(key) % uint64(shards))
+	return partition.Of(key, shards)
 }
 
 // Config is what a replica needs to run.

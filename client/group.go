@@ -1,0 +1,136 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/portd/portd/api"
+)
+
+// group is the calls that share one request. It gives each the outcome that a
+// request of its own would have had, whenever its context ends.
+type group[P any] struct {
+	member *member
+	// The combiner's lock guards these three until the group is sent.
+	calls   []*sharedCall[P]
+	size    int
+	overdue *time.Timer
+	// done is closed once every call has its outcome.
+	done chan struct{}
+
+	// mu orders the start of the request's body against callers that give up.
+	mu sync.Mutex
+	// waiting counts the calls that were sent and have not given up.
+	waiting int
+	cancel  context.CancelFunc
+}
+
+type sharedCall[P any] struct {
+	ctx  context.Context
+	part P
+	// sent is guarded by the group's lock.
+	sent    bool
+	outcome outcome
+}
+
+// await returns a call's outcome, as soon as it is known or the call's context ends.
+func (g *group[P]) await(call *sharedCall[P]) outcome {
+	select {
+	case <-g.done:
+		return call.outcome
+	case <-call.ctx.Done():
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !call.sent {
+		return g.unsent(call)
+	}
+	// A member stops retrying a write when its connection closes.
+	g.waiting--
+	if g.waiting == 0 {
+		g.cancel()
+	}
+	return outcome{err: &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, context.Cause(call.ctx))}}
+}
+
+func (g *group[P]) unsent(call *sharedCall[P]) outcome {
+	return outcome{err: &unanswered{api.ErrUnavailable, fmt.Errorf("not sent to portd at %s: %w", g.member.url, context.Cause(call.ctx))}}
+}
+
+// send sets the outcome of every call.
+func (g *group[P]) send(c *Client, f format[P]) {
+	for {
+		var calls []*sharedCall[P]
+		for _, call := range g.calls {
+			if call.ctx.Err() == nil {
+				calls = append(calls, call)
+			} else {
+				call.outcome = g.unsent(call)
+			}
+		}
+		if len(calls) == 0 || g.exchange(c, f, calls) {
+			return
+		}
+	}
+}
+
+// exchange makes one request. It reports false, and has sent none of the calls,
+// if one of them ended while the connection was being made.
+func (g *group[P]) exchange(c *Client, f format[P], calls []*sharedCall[P]) bool {
+	// The request belongs to no one caller. The attempt limits its time.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	parts := make([]P, len(calls))
+	for i, call := range calls {
+		parts[i] = call.part
+	}
+	r := f.merge(parts)
+	r.gate = &gate{decide: func() bool { return g.markSent(calls, cancel) }}
+	whole := c.attempt(ctx, g.member, r, 0)
+	if r.gate.refused.Load() {
+		return false
+	}
+
+	if whole.err == nil {
+		if outcomes, ok := f.split(parts, whole.answer); ok {
+			for i, call := range calls {
+				call.outcome = outcomes[i]
+			}
+			return true
+		}
+		whole = outcome{err: r.lost(fmt.Errorf("%s did not answer %s as portd does: %.200q", g.member.url, r.path, whole.answer))}
+	}
+	if !concernsAll(whole.err) {
+		whole = outcome{err: errSendAlone}
+	}
+	for _, call := range calls {
+		call.outcome = whole
+	}
+	return true
+}
+
+// markSent commits the calls to being sent, unless one of them has ended. A caller that gives up
+// before this is certainly not applied, and the outcome of one that gives up later is unknown.
+func (g *group[P]) markSent(calls []*sharedCall[P], cancel context.CancelFunc) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if slices.ContainsFunc(calls, func(call *sharedCall[P]) bool { return call.ctx.Err() != nil }) {
+		return false
+	}
+	for _, call := range calls {
+		call.sent = true
+	}
+	g.waiting, g.cancel = len(calls), cancel
+	return true
+}
+
+// concernsAll reports whether each call would have failed as their shared request did. Any
+// other refusal may be the fault of one call, and has changed nothing, so each can be sent again.
+func concernsAll(err error) bool {
+	return isTransient(err) || errors.Is(err, api.ErrInternal) || refusesSerials(err)
+}
