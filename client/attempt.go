@@ -85,7 +85,11 @@ func (c *Client) attempt(ctx context.Context, m *member, r request, wait time.Du
 	response, err := c.http.Do(outgoing)
 	if err == nil {
 		defer response.Body.Close()
-		answer, err = io.ReadAll(response.Body)
+		if r.stream != nil && response.StatusCode == http.StatusOK {
+			r.stream(host, response.Body)
+		} else {
+			answer, err = io.ReadAll(response.Body)
+		}
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err

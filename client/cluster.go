@@ -23,11 +23,6 @@ func (c *Client) Verify(ctx context.Context) (api.Verification, error) {
 	return call[api.Verification](ctx, c, request{method: http.MethodGet, path: "/v1/cluster/verify", timeout: noTimeout})
 }
 
-// Snapshot returns a backup file of the cluster.
-func (c *Client) Snapshot(ctx context.Context) ([]byte, error) {
-	return c.send(ctx, request{method: http.MethodGet, path: "/v1/cluster/snapshot", timeout: noTimeout})
-}
-
 // Resume lets a cluster that was restored from a backup grant again. It reports
 // whether it could not before.
 func (c *Client) Resume(ctx context.Context) (bool, error) {

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -31,6 +32,8 @@ type request struct {
 	hedged bool
 	// anyAnswer succeeds whatever the status.
 	anyAnswer bool
+	// stream, if set, reads the body of a successful answer, which is then never asked for again.
+	stream func(host string, body io.Reader)
 	// firstMember, if set, is tried first, in place of the preferred member.
 	firstMember *member
 	// firstAttempt, if set, replaces [Client.attempt] until the request has failed once.
