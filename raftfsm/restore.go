@@ -23,17 +23,33 @@ import (
 // Restore replaces the state with a snapshot's, and rebuilds the bitsets from
 // its leases. If it fails, the state is as it was.
 func (f *FSM) Restore(snapshot io.ReadCloser) error {
-	restored, err := readSnapshot(snapshot)
+	return f.restore(snapshot, func(sectionKind, string) bool { return true })
+}
+
+// restore is Restore with only the sections that keep accepts.
+func (f *FSM) restore(snapshot io.Reader, keep func(kind sectionKind, body string) bool) error {
+	var b viewBuilder
+	err := readSections(snapshot, func(kind sectionKind, body string) error {
+		if !keep(kind, body) {
+			return nil
+		}
+		return b.add(kind, body)
+	})
+	if err == nil {
+		b.finishNode()
+		err = f.adopt(&b.view)
+	}
+	return explainUnreadable(err)
+}
+
+func explainUnreadable(err error) error {
+	if err == nil {
+		return nil
+	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("it is cut short")
 	}
-	if err == nil {
-		err = f.adopt(restored)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot read the snapshot: %w", err)
-	}
-	return nil
+	return fmt.Errorf("cannot read the snapshot: %w", err)
 }
 
 // adopt makes a view that nobody shares the live state, having derived from it
@@ -67,31 +83,30 @@ func (f *FSM) adopt(view *View) (err error) {
 	return nil
 }
 
-func readSnapshot(r io.Reader) (*View, error) {
+// readSections passes each section of a snapshot to visit, and then verifies the checksum.
+func readSections(r io.Reader, visit func(kind sectionKind, body string) error) error {
 	in := sectionReader{r: bufio.NewReaderSize(r, 64<<10)}
 	header, err := in.read(uint64(len(snapshotMagic) + 1))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !bytes.HasPrefix(header, []byte(snapshotMagic)) {
-		return nil, errors.New("it is not portd's")
+		return errors.New("it is not portd's")
 	}
 	if format := header[len(snapshotMagic)]; format != snapshotFormat {
-		return nil, fmt.Errorf("format %d: %w", format, ErrNewerFormat)
+		return fmt.Errorf("format %d: %w", format, ErrNewerFormat)
 	}
 
-	var b viewBuilder
 	for {
 		kind, body, err := in.next()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if kind == sectionEnd {
-			b.finishNode()
-			return &b.view, in.verify()
+			return in.verify()
 		}
-		if err := b.add(kind, body); err != nil {
-			return nil, err
+		if err := visit(kind, body); err != nil {
+			return err
 		}
 	}
 }
