@@ -9,10 +9,10 @@ import (
 )
 
 func TestABackupIsNotWrittenToATerminal(t *testing.T) {
-	if _, err := destination(new(cobra.Command), "-", true); err == nil || !strings.Contains(err.Error(), "terminal") {
+	if _, err := findDestination(new(cobra.Command), "-", true); err == nil || !strings.Contains(err.Error(), "terminal") {
 		t.Errorf("standard output: got %v, want a refusal that names the terminal", err)
 	}
-	if _, err := destination(new(cobra.Command), filepath.Join(t.TempDir(), "portd.backup"), true); err != nil {
+	if _, err := findDestination(new(cobra.Command), filepath.Join(t.TempDir(), "portd.backup"), true); err != nil {
 		t.Errorf("a file, from a terminal: %v", err)
 	}
 }

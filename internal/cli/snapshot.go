@@ -1,13 +1,14 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,36 +29,31 @@ func saveCommand() *cobra.Command {
 		Short: "Save a live cluster, or what its stopped survivors have",
 		Long: `Save a live cluster, or what its stopped survivors have.
 
-FILE is replaced in one step, also through a symbolic link. A FIFO is written to.
-With - the backup goes to standard output, unless that is a terminal, and its
-summary to standard error.`,
+FILE is replaced in one step, also through a symbolic link, once the backup has
+passed its check. With - the backup goes to standard output, unless that is a
+terminal, and its summary to standard error. Standard output and a FIFO get the
+backup as it arrives, so it is whole only if the exit status is 0.`,
 		Example: `  portd snapshot save portd.backup
   portd snapshot save - | gzip > portd.backup.gz
   portd snapshot save portd.backup --data-dir /var/lib/portd --data-dir /mnt/b/portd`,
 		Args: cobra.ExactArgs(1),
 	}, longWait, func(ctx context.Context, s session, args []string) error {
-		write, err := destination(s.command, args[0], isTerminal(os.Stdout))
-		if err != nil {
-			return fmt.Errorf("cannot write %s: %w", args[0], withoutPath(err))
-		}
-		var file []byte
-		if len(dataDirs) > 0 {
-			file, err = backup.Salvage(dataDirs, allowLost)
-		} else {
-			file, err = s.Snapshot(ctx)
-		}
+		to, err := findDestination(s.command, args[0], isTerminal(os.Stdout))
 		if err != nil {
 			return err
 		}
-		// Check the new backup first, so that a bad one never replaces a good one.
-		saved, err := backup.Read(bytes.NewReader(file))
+		source := s.SnapshotTo
+		if len(dataDirs) > 0 {
+			source = func(ctx context.Context, w io.Writer) error { return backup.Salvage(ctx, w, dataDirs, allowLost) }
+			if to.isFile() {
+				ctx = context.WithoutCancel(ctx) // there is nobody to wait for, so --timeout does not apply
+			}
+		}
+		summary, err := saveBackup(ctx, source, to)
 		if err != nil {
-			return fmt.Errorf("the backup is no good: %w", err)
+			return err
 		}
-		if err := write(ctx, file); err != nil {
-			return fmt.Errorf("cannot write %s: %w", args[0], withoutPath(err))
-		}
-		return showSummary(s.output, saved.Summary())
+		return showSummary(s.output, summary)
 	})
 	command.Flags().StringArrayVar(&dataDirs, "data-dir", nil, "`directory` of a stopped member, for when quorum is lost for good; repeatable")
 	command.Flags().BoolVar(&allowLost, "allow-lost-shards", false, "with --data-dir, save a shard that no directory has as empty")
@@ -71,11 +67,16 @@ func inspectCommand() *cobra.Command {
 		Short: "Check a backup and describe it",
 		Args:  cobra.ExactArgs(1),
 		RunE: action(func(_ *cobra.Command, args []string) error {
-			saved, err := readBackup(args[0])
+			file, err := openInput(args[0])
 			if err != nil {
 				return err
 			}
-			return showSummary(out, saved.Summary())
+			defer file.Close()
+			summary, err := backup.Inspect(file)
+			if err != nil {
+				return aboutInput(args[0], err)
+			}
+			return showSummary(out, summary)
 		}),
 	}
 	out.addFlag(command)
@@ -97,12 +98,8 @@ func restoreCommand() *cobra.Command {
 			return checkCount(command, "shards", &shards, cluster.MaxShards)
 		},
 		RunE: action(func(command *cobra.Command, args []string) error {
-			saved, err := readBackup(args[0])
+			summary, err := restoreBackup(command.Context(), args[0], dataDir, shards)
 			if err != nil {
-				return err
-			}
-			summary := saved.Summary()
-			if err := saved.Restore(dataDir, shards); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), restoredMessage, dataDir, summary.Leases, summary.Nodes, summary.SavedAt.Format(time.RFC3339))
@@ -119,20 +116,40 @@ Shards are saved at different instants; where they disagree, leases win.
 Grants after %s are missing, so allocates get needs_sync on each node until a complete sync, or: portd cluster resume
 `
 
-func readBackup(path string) (*backup.Backup, error) {
-	if path == "-" {
-		return backup.Read(os.Stdin)
-	}
-	file, err := os.Open(path)
+func restoreBackup(ctx context.Context, path, dataDir string, shards int) (backup.Summary, error) {
+	file, err := openInput(path)
 	if err != nil {
-		return nil, err
+		return backup.Summary{}, err
 	}
 	defer file.Close()
-	saved, err := backup.Read(file)
+	saved, err := backup.Open(file, dataDir)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return backup.Summary{}, aboutInput(path, err)
 	}
-	return saved, nil
+	defer saved.Close()
+	ctx, stop := untilInterrupt(ctx)
+	defer stop()
+	return saved.Summary(), saved.Restore(ctx, dataDir, shards)
+}
+
+// untilInterrupt turns a signal into the end of a context, for work that has files to remove.
+// A second signal does not kill, as timeout(1) sends its own twice.
+func untilInterrupt(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+func openInput(path string) (*os.File, error) {
+	if path == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(path)
+}
+
+func aboutInput(path string, err error) error {
+	if path == "-" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }
 
 func showSummary(out output, s backup.Summary) error {

@@ -1,20 +1,19 @@
 // Package backup saves the state of a cluster to one file, and creates a new cluster from such
 // a file. [Live] runs in a member. Reading, restoring and salvaging run in the snapshot
 // commands, on files and stopped data directories.
+//
+// Nothing here holds a whole file in memory. Saving and checking take constant memory, and
+// restoring and salvaging hold the state of one shard at a time.
 package backup
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"time"
 
 	"github.com/portd/portd/internal/core/cluster"
-	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/version"
 	"github.com/portd/portd/raftfsm"
 )
@@ -25,6 +24,8 @@ import (
 const (
 	magic  = "portd backup\n"
 	format = 1
+	// lengthSize is the size of a part's length.
+	lengthSize = 8
 )
 
 // Manifest says where a backup comes from.
@@ -43,87 +44,55 @@ func newManifest() Manifest {
 	return Manifest{SavedAt: time.Now().UTC().Truncate(time.Second), Version: version.String()}
 }
 
-// encode returns the file of the given snapshots: the meta group's, then the shards'.
-func encode(manifest Manifest, snapshots [][]byte) []byte {
-	described, _ := json.Marshal(manifest) // a present time cannot fail
-	file := append([]byte(magic), format)
-	for _, part := range append([][]byte{described}, snapshots...) {
-		file = append(binary.BigEndian.AppendUint64(file, uint64(len(part))), part...)
-	}
-	sum := sha256.Sum256(file)
-	return append(file, sum[:]...)
+// snapshot is that of one group, on its way into a file.
+type snapshot struct {
+	size int64
+	// save writes exactly size bytes, or fails.
+	save func(io.Writer) error
 }
 
-func snapshotOf(view *raftfsm.View) []byte {
-	var snapshot bytes.Buffer
-	_ = view.Save(&snapshot) // memory does not fail
-	return snapshot.Bytes()
+// snapshotOf saves the view once only to measure it, as a part's length comes before its bytes.
+// A view never changes, so it gives the same bytes again.
+func snapshotOf(view *raftfsm.View) snapshot {
+	var size byteCounter
+	_ = view.Save(&size) // counting does not fail
+	return snapshot{size: int64(size), save: view.Save}
 }
 
-// Backup is the content of a backup file that has passed all checks.
-type Backup struct {
-	manifest Manifest
-	layout   member.Layout
-	meta     *raftfsm.FSM
-	shards   []*raftfsm.View
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
 }
 
-// Read parses a backup file, and checks its checksum and every snapshot in it.
-func Read(r io.Reader) (*Backup, error) {
-	parts, err := readParts(r)
-	if err != nil {
-		return nil, err
+// head returns what a file has before its first snapshot.
+func (m Manifest) head() []byte {
+	described, _ := json.Marshal(m) // a present time cannot fail
+	head := binary.BigEndian.AppendUint64(append([]byte(magic), format), uint64(len(described)))
+	return append(head, described...)
+}
+
+// writeFile writes the file of the given groups. It asks for each snapshot when its turn has
+// come. A file that fails half way lacks its checksum, so that it never passes for a whole one.
+func writeFile(w io.Writer, manifest Manifest, groups []cluster.Group, open func(cluster.Group) (snapshot, error)) error {
+	sum := sha256.New()
+	summed := io.MultiWriter(w, sum)
+	if _, err := summed.Write(manifest.head()); err != nil {
+		return err
 	}
-	var b Backup
-	if err := json.Unmarshal(parts[0], &b.manifest); err != nil {
-		return nil, fmt.Errorf("its manifest is unreadable: %w", err)
-	}
-	for i, group := range cluster.Groups(len(parts) - 2) {
-		state := new(raftfsm.FSM)
-		if err := state.Restore(io.NopCloser(bytes.NewReader(parts[1+i]))); err != nil {
-			return nil, fmt.Errorf("%s: %w", group, err)
+	for _, group := range groups {
+		part, err := open(group)
+		if err != nil {
+			return err
 		}
-		if group == cluster.Meta {
-			b.meta = state
-		} else {
-			b.shards = append(b.shards, state.View())
+		if err := binary.Write(summed, binary.BigEndian, part.size); err != nil {
+			return err
+		}
+		if err := part.save(summed); err != nil {
+			return err
 		}
 	}
-	b.layout, _ = member.LayoutIn(b.meta.View())
-	if len(b.layout.Holders) != len(b.shards) {
-		return nil, fmt.Errorf("it has %d shards of a cluster of %d", len(b.shards), len(b.layout.Holders))
-	}
-	return &b, member.CheckLevel(b.layout.FeatureLevel)
-}
-
-// readParts returns at least a manifest, the meta group and one shard.
-func readParts(r io.Reader) ([][]byte, error) {
-	file := make([]byte, len(magic))
-	if _, err := io.ReadFull(r, file); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || err == nil && string(file) != magic {
-		return nil, errors.New("it is not a portd backup")
-	} else if err != nil {
-		return nil, err
-	}
-	file, err := io.ReadAll(io.MultiReader(bytes.NewReader(file), r))
-	if err != nil {
-		return nil, err
-	}
-	end := len(file) - sha256.Size
-	if end <= len(magic) || sha256.Sum256(file[:end]) != [sha256.Size]byte(file[end:]) {
-		return nil, errors.New("it does not match its checksum: it is truncated or altered")
-	}
-	if stored := file[len(magic)]; stored != format {
-		return nil, fmt.Errorf("format %d: %w", stored, raftfsm.ErrNewerFormat)
-	}
-
-	var parts [][]byte
-	rest := file[len(magic)+1 : end]
-	for len(rest) >= 8 && binary.BigEndian.Uint64(rest) <= uint64(len(rest)-8) {
-		next := 8 + binary.BigEndian.Uint64(rest)
-		parts, rest = append(parts, rest[8:next]), rest[next:]
-	}
-	if len(rest) > 0 || len(parts) < 3 {
-		return nil, errors.New("its parts are malformed")
-	}
-	return parts, nil
+	_, err := w.Write(sum.Sum(nil))
+	return err
 }

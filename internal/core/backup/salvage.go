@@ -2,8 +2,10 @@ package backup
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/portd/portd/internal/core/cluster"
@@ -13,45 +15,57 @@ import (
 	"github.com/portd/portd/shard"
 )
 
-// Salvage returns a backup file made from the data directories of stopped
+// Salvage writes a backup file made from the data directories of stopped
 // members, taking each group from the one that has most of its log. A shard
 // that none has is an error, or with allowLost is saved as empty.
-func Salvage(paths []string, allowLost bool) (file []byte, err error) {
+func Salvage(ctx context.Context, w io.Writer, paths []string, allowLost bool) (err error) {
 	var dirs []*datadir.Dir
 	for _, path := range paths {
 		dir, openErr := openSurvivor(path)
 		if openErr != nil {
-			return nil, openErr
+			return openErr
 		}
 		defer func() { err = errors.Join(err, dir.Close()) }()
 		dirs = append(dirs, dir)
 		if dir.Identity().Cluster != dirs[0].Identity().Cluster {
-			return nil, fmt.Errorf("%s and %s belong to different clusters", paths[0], path)
+			return fmt.Errorf("%s and %s belong to different clusters", paths[0], path)
 		}
 		if err := member.CheckUnlabelled(dir); err != nil {
-			return nil, err
+			return err
 		}
 	}
 
+	// The manifest comes first and names the lost shards. So each replica is read once to choose,
+	// and the chosen one again to save it, which keeps only one state in memory.
 	manifest := newManifest()
 	manifest.Salvaged = true
-	var snapshots [][]byte
-	for _, group := range cluster.Groups(dirs[0].Identity().Shards) {
-		best, err := bestReplica(dirs, group)
+	groups := cluster.Groups(dirs[0].Identity().Shards)
+	chosen := map[cluster.Group]string{}
+	for _, group := range groups {
+		best, err := bestReplica(ctx, dirs, group)
 		switch {
 		case err != nil:
-			return nil, err
-		case best.Index > 0:
+			return err
+		case best != "":
+			chosen[group] = best
 		case group == cluster.Meta:
-			return nil, errors.New("none of the directories has the meta group; add that of another member")
+			return errors.New("none of the directories has the meta group; add that of another member")
 		case !allowLost:
-			return nil, fmt.Errorf("none of the directories has %s; add that of a member which held it, or give up its leases with --allow-lost-shards", group)
+			return fmt.Errorf("none of the directories has %s; add that of a member which held it, or give up its leases with --allow-lost-shards", group)
 		default:
-			manifest.LostShards, best.State = append(manifest.LostShards, int(group)), new(raftfsm.View)
+			manifest.LostShards = append(manifest.LostShards, int(group))
 		}
-		snapshots = append(snapshots, snapshotOf(best.State))
 	}
-	return encode(manifest, snapshots), nil
+	return writeFile(w, manifest, groups, func(group cluster.Group) (snapshot, error) {
+		if chosen[group] == "" {
+			return snapshotOf(new(raftfsm.View)), nil
+		}
+		found, err := readReplica(ctx, chosen[group])
+		if err != nil {
+			return snapshot{}, err
+		}
+		return snapshotOf(found.State), nil
+	})
 }
 
 func openSurvivor(path string) (*datadir.Dir, error) {
@@ -65,18 +79,28 @@ func openSurvivor(path string) (*datadir.Dir, error) {
 	return dir, err
 }
 
-func bestReplica(dirs []*datadir.Dir, group cluster.Group) (best shard.Salvaged, _ error) {
+// bestReplica returns the directory of the replica that has most of a group's log, or "".
+func bestReplica(ctx context.Context, dirs []*datadir.Dir, group cluster.Group) (best string, _ error) {
+	var term, index uint64
 	for _, dir := range dirs {
 		if _, held := dir.Identity().Replicas[group.String()]; !held {
 			continue
 		}
-		found, err := shard.Salvage(group.Dir(dir.State()))
+		path := group.Dir(dir.State())
+		found, err := readReplica(ctx, path)
 		if err != nil {
-			return best, err
+			return "", err
 		}
-		if cmp.Or(cmp.Compare(found.Term, best.Term), cmp.Compare(found.Index, best.Index)) > 0 {
-			best = found
+		if cmp.Or(cmp.Compare(found.Term, term), cmp.Compare(found.Index, index)) > 0 {
+			best, term, index = path, found.Term, found.Index
 		}
 	}
 	return best, nil
+}
+
+func readReplica(ctx context.Context, path string) (shard.Salvaged, error) {
+	if err := betweenShards(ctx); err != nil {
+		return shard.Salvaged{}, err
+	}
+	return shard.Salvage(path)
 }

@@ -1,6 +1,6 @@
 package backup
 
-import "github.com/portd/portd/internal/core/lease"
+import "github.com/portd/portd/raftfsm"
 
 // Summary describes a backup.
 type Summary struct {
@@ -17,19 +17,13 @@ type Summary struct {
 	Services     int    `json:"services"`
 }
 
-// Summary counts what the backup holds.
-func (b *Backup) Summary() Summary {
-	s := Summary{
-		Manifest: b.manifest, Cluster: b.layout.ID, FeatureLevel: b.layout.FeatureLevel,
-		Shards: len(b.shards), Ranges: len(lease.RangeTable(b.meta.View()).Ranges),
-	}
-	for _, shard := range b.shards {
-		s.Nodes += shard.NodeCount()
-		s.Leases += shard.LeaseCount()
-		s.Sets += shard.CountRecords("set")
-		s.Servers += shard.CountRecords("server")
-		s.Autoscalers += shard.CountRecords("autoscaler")
-		s.Services += shard.CountRecords("service")
-	}
-	return s
+// add counts one more shard.
+func (s *Summary) add(shard raftfsm.Census) {
+	s.Shards++
+	s.Nodes += shard.Nodes
+	s.Leases += shard.Leases
+	s.Sets += shard.Records["set"]
+	s.Servers += shard.Records["server"]
+	s.Autoscalers += shard.Records["autoscaler"]
+	s.Services += shard.Records["service"]
 }

@@ -56,25 +56,30 @@ func (c genesis) encode() []byte {
 func (c genesis) initialize(dir *datadir.Dir, self member.Member) error {
 	var meta raftfsm.FSM
 	meta.Execute(time.Time{}, lease.FirstRanges(c.Ranges))
-	shards := make([]*raftfsm.FSM, len(c.Layout.Holders))
-	for i := range shards {
-		shards[i] = new(raftfsm.FSM)
-	}
 	identity := identityIn(c.Layout, self)
 	identity.Genesis = c.encode()
-	return initialize(dir, identity, c.Layout, &meta, shards)
+	empty := func(int) (*raftfsm.FSM, error) { return new(raftfsm.FSM), nil }
+	return initialize(dir, identity, c.Layout, States{Meta: &meta, Shard: empty}, len(c.Layout.Holders)+1)
 }
 
-// Alone makes a new cluster of one that starts from the given states. Its member gets its name
-// and addresses when it is first started.
-func Alone(dir *datadir.Dir, meta *raftfsm.FSM, shards []*raftfsm.FSM, replicas int) error {
+// States is what the groups of a new cluster start from.
+type States struct {
+	Meta *raftfsm.FSM
+	// Shard makes the state of a shard, which is dropped as soon as it is on disk.
+	Shard func(index int) (*raftfsm.FSM, error)
+}
+
+// Alone makes a new cluster of one that starts from the given states. It creates one shard at a
+// time, so that only one is in memory. The member gets its name and addresses when it is first
+// started.
+func Alone(dir *datadir.Dir, states States, shards, replicas int) error {
 	id, err := dir.MemberID()
 	if err != nil {
 		return err
 	}
 	self := member.Member{ID: id, SupportedLevel: member.SupportedLevel}
-	layout := newGenesis([]member.Member{self}, Settings{Shards: len(shards), Replicas: replicas}).Layout
-	return initialize(dir, identityIn(layout, self), layout, meta, shards)
+	layout := newGenesis([]member.Member{self}, Settings{Shards: shards, Replicas: replicas}).Layout
+	return initialize(dir, identityIn(layout, self), layout, states, 1)
 }
 
 func identityIn(layout member.Layout, self member.Member) datadir.Identity {
@@ -85,32 +90,45 @@ func identityIn(layout member.Layout, self member.Member) datadir.Identity {
 }
 
 // initialize writes the layout into meta and the ranges into the shards, and then creates the
-// replicas that an initial member should hold.
-func initialize(dir *datadir.Dir, identity datadir.Identity, layout member.Layout, meta *raftfsm.FSM, shards []*raftfsm.FSM) error {
-	meta.Execute(time.Time{}, layout.Overwrite(meta.View()))
-	for _, state := range shards {
-		state.Execute(time.Time{}, lease.RangeTable(meta.View()))
+// replicas that an initial member should hold, up to atOnce at a time.
+func initialize(dir *datadir.Dir, identity datadir.Identity, layout member.Layout, states States, atOnce int) error {
+	states.Meta.Execute(time.Time{}, layout.Overwrite(states.Meta.View()))
+	ranges := lease.RangeTable(states.Meta.View())
+	found := func(group cluster.Group, dir string, voters []string) error {
+		if group == cluster.Meta {
+			return shard.Create(dir, states.Meta, replicaIDs(voters)...)
+		}
+		state, err := states.Shard(int(group))
+		if err != nil {
+			return err
+		}
+		state.Execute(time.Time{}, ranges)
+		return shard.Create(dir, state, replicaIDs(voters)...)
 	}
-	states := append([]*raftfsm.FSM{meta}, shards...)
 
 	var creations []func(state string) error
-	for i, group := range cluster.Groups(len(shards)) {
+	for _, group := range cluster.Groups(len(layout.Holders)) {
 		voters, followers := layout.Wanted(group)
 		switch {
 		case slices.Contains(voters, identity.ID):
 			identity.Replicas[group.String()] = identity.ID
-			creations = append(creations, func(state string) error { return shard.Create(group.Dir(state), states[i], replicaIDs(voters)...) })
+			creations = append(creations, func(state string) error { return found(group, group.Dir(state), voters) })
 		case slices.Contains(followers, identity.ID):
 			identity.Replicas[group.String()] = peer.NewReplicaID(identity.ID)
 			creations = append(creations, func(state string) error { return shard.CreateEmpty(group.Dir(state)) })
 		}
 	}
 	return dir.Create(identity, func(state string) error {
-		var creating errgroup.Group
-		for _, create := range creations {
-			creating.Go(func() error { return create(state) })
+		for batch := range slices.Chunk(creations, atOnce) {
+			var creating errgroup.Group
+			for _, create := range batch {
+				creating.Go(func() error { return create(state) })
+			}
+			if err := creating.Wait(); err != nil {
+				return err
+			}
 		}
-		return creating.Wait()
+		return nil
 	})
 }
 

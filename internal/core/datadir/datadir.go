@@ -65,6 +65,11 @@ func Open(path string) (*Dir, error) {
 // Close lets another process use the directory.
 func (d *Dir) Close() error { return d.lock.Unlock() }
 
+// Erase removes all that this package keeps in the directory, and nothing else. Only Close may follow.
+func (d *Dir) Erase() error {
+	return errors.Join(os.RemoveAll(d.State()), os.RemoveAll(d.State()+".new"), d.dropCandidate(), os.Remove(d.lock.Path()))
+}
+
 // Path returns the directory's path, as it was given.
 func (d *Dir) Path() string { return d.path }
 

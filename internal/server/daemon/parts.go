@@ -61,7 +61,7 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 		Sets:       serverset.New(c, p.scheduler, d.config.Log),
 		Ranges:     lease.NewRanges(c),
 		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
-		Backups:    backup.NewLive(c),
+		Backups:    backup.NewLive(c, port, d.config.Log),
 		Ready:      p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})

@@ -22,7 +22,7 @@ const (
 	maxPagesWaiting = 512
 	// scanSlots bounds the concurrent reads that look at every node and have no pages.
 	scanSlots = 8
-	// snapshotSlots is one, as a snapshot takes several times the memory of the whole state.
+	// snapshotSlots bounds the backups that are being opened, which is a pass over the whole state.
 	snapshotSlots = 1
 	// fewNodes is the most nodes that a fit may name without taking a slot.
 	fewNodes = 256
