@@ -7,7 +7,10 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,15 +22,75 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-func countWorkers(t *testing.T, dir string) (count int) {
+func workersOf(t *testing.T, dir string) (workers []int) {
 	t.Helper()
 	master := masterOf(t, dir)
 	for _, process := range must(procfs.AllProcs())(t) {
 		if stat, err := process.Stat(); err == nil && stat.PPID == master {
-			count++
+			workers = append(workers, stat.PID)
 		}
 	}
-	return count
+	return workers
+}
+
+func countWorkers(t *testing.T, dir string) int {
+	t.Helper()
+	return len(workersOf(t, dir))
+}
+
+func descriptorsOf(t *testing.T, pid int) []uintptr {
+	t.Helper()
+	return must(must(procfs.NewProc(pid))(t).FileDescriptors())(t)
+}
+
+// limitDescriptors lets a process open only so many more, until the result is called.
+func limitDescriptors(t *testing.T, pid, more int) (restore func()) {
+	t.Helper()
+	used := descriptorsOf(t, pid)
+	var usual unix.Rlimit
+	portdtest.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &usual))
+	tight := unix.Rlimit{Max: usual.Max}
+	for free := 0; free < more; tight.Cur++ {
+		if !slices.Contains(used, uintptr(tight.Cur)) {
+			free++
+		}
+	}
+	portdtest.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &tight, nil))
+	return func() { portdtest.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &usual, nil)) }
+}
+
+// fourWorkers returns a provider whose four workers lead a port to the backend a, at 127.0.0.2.
+// The backend b is at 127.0.0.3.
+func fourWorkers(t *testing.T) (p *nginx.Provider, port int) {
+	t.Helper()
+	p, port = provide(t, `sed -i 's/worker_processes auto/worker_processes 4/' candidate.conf
+		while [ -e hold ] && grep -qF 127.0.0.2 candidate.conf; do sleep 0.01; done`), portdtest.ReservePort(t)
+	backend(t, "a", at("127.0.0.2", port+1))
+	backend(t, "b", at("127.0.0.3", port+1))
+	master := masterOf(t, p.Dir)
+	before := len(descriptorsOf(t, master))
+	must(p.Ensure(t.Context(), serviceOn("web", port, "127.0.0.2")))(t)
+	// The master is the last to let go of the old workers. It gains a TCP socket, and a UDP socket for each worker.
+	awaitEqual(t, "the master's descriptors", before+5, func() int { return len(descriptorsOf(t, master)) })
+	return p, port
+}
+
+// hold makes the provider of [fourWorkers] wait before it loads a configuration with the backend a.
+func hold(t *testing.T, p *nginx.Provider) (release func()) {
+	t.Helper()
+	file := filepath.Join(p.Dir, "hold")
+	portdtest.NoError(t, os.WriteFile(file, nil, 0o600))
+	release = func() { portdtest.NoError(t, os.RemoveAll(file)) }
+	t.Cleanup(release)
+	return release
+}
+
+// takingClients returns those of the workers that have neither ended nor begun to drain.
+func takingClients(workers []int) []int {
+	return slices.DeleteFunc(slices.Clone(workers), func(pid int) bool {
+		title, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		return len(title) == 0 || bytes.Contains(title, []byte("shutting down"))
+	})
 }
 
 // connect returns a TCP connection that has reached the backend n2.
@@ -79,31 +142,41 @@ func TestTheOldestWorkersMakeRoom(t *testing.T) {
 
 func TestAReloadThatCannotStartItsWorkersIsReportedAndMended(t *testing.T) {
 	t.Parallel()
-	p, port := provide(t, `sed -i 's/worker_processes auto/worker_processes 4/' candidate.conf`), portdtest.ReservePort(t)
-	backend(t, "a", at("127.0.0.2", port+1))
-	backend(t, "b", at("127.0.0.3", port+1))
-	must(p.Ensure(t.Context(), serviceOn("web", port, "127.0.0.2")))(t)
-	awaitEqual(t, "the workers", 4, func() int { return countWorkers(t, p.Dir) })
+	p, port := fourWorkers(t)
+	release := hold(t, p)
 
 	// Five more descriptors are enough to read a configuration, but each worker needs two.
-	master := masterOf(t, p.Dir)
-	used := must(must(procfs.NewProc(master))(t).FileDescriptors())(t)
-	var usual, tight unix.Rlimit
-	portdtest.NoError(t, unix.Prlimit(master, unix.RLIMIT_NOFILE, nil, &usual))
-	tight.Max = usual.Max
-	for free := 0; free < 5; tight.Cur++ {
-		if !slices.Contains(used, uintptr(tight.Cur)) {
-			free++
-		}
-	}
-	portdtest.NoError(t, unix.Prlimit(master, unix.RLIMIT_NOFILE, &tight, nil))
+	restore := limitDescriptors(t, masterOf(t, p.Dir), 5)
 	portdtest.Fails(t, p.Update(t.Context(), serviceOn("web", port, "127.0.0.3")), nil, "cannot start its workers", "Too many open files")
+	restore()
 
-	// With no further call, the last good configuration gets all its workers back.
-	portdtest.NoError(t, unix.Prlimit(master, unix.RLIMIT_NOFILE, &usual, nil))
+	// The one worker that did start has kept the limit, and its clients use up its descriptors.
+	starved := workersOf(t, p.Dir)
+	awaitEqual(t, "a client has found it full", true, func() bool {
+		conn := must(dial("udp", front, at(front, port)))(t)
+		defer conn.Close()
+		must(conn.Write([]byte("?")))(t)
+		return strings.Contains(read(t, p, "error.log"), "Too many open files")
+	})
+
+	// With no further call, the last good configuration gets all its workers back, and no other stays.
+	release()
+	awaitEqual(t, "the old workers that take clients", nil, func() []int { return takingClients(starved) })
 	awaitBoth(t, at(front, port), "a")
 	portdtest.NoError(t, p.Update(t.Context(), serviceOn("web", port, "127.0.0.3")))
 	awaitBoth(t, at(front, port), "b")
+}
+
+func TestAWorkerThatNginxCannotReplaceIsMended(t *testing.T) {
+	t.Parallel()
+	p, port := fourWorkers(t)
+	release := hold(t, p)
+	restore := limitDescriptors(t, masterOf(t, p.Dir), 0)
+	portdtest.NoError(t, unix.Kill(workersOf(t, p.Dir)[0], unix.SIGKILL))
+	awaitEqual(t, "nginx has given up", true, func() bool { return strings.Contains(read(t, p, "master.log"), "could not respawn") })
+	restore()
+	release()
+	awaitBoth(t, at(front, port), "a")
 }
 
 // It needs Linux, as other systems limit a datagram by default.

@@ -22,6 +22,7 @@ func (p *Provider) work() {
 			}
 			p.apply(batch)
 		case <-check.C:
+			p.process.noteLostWorkers()
 			if p.process.lacksWorkers || !p.process.alive() {
 				if _, err := p.serve(p.state.Sites); err != nil {
 					p.Log.Error("nginx has ended or lacks workers, and another try failed", "error", err)

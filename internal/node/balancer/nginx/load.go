@@ -1,10 +1,13 @@
 package nginx
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"os/exec"
 	"syscall"
@@ -12,9 +15,9 @@ import (
 
 var errRefused = errors.New("nginx refused the configuration")
 
-// has reports whether nginx runs with a configuration, and nobody has edited its file.
+// has reports whether nginx runs with a configuration and all its workers, and nobody has edited its file.
 func (p *process) has(config []byte) bool {
-	return bytes.Equal(config, p.loaded) && holds(p.path(configFile), config)
+	return !p.lacksWorkers && bytes.Equal(config, p.loaded) && holds(p.path(configFile), config)
 }
 
 // load tests a configuration, and starts or reloads nginx with it. If that fails, the last good one is put back.
@@ -62,9 +65,12 @@ func (p *process) test(config []byte) error {
 
 // activate returns once new workers have taken over. Only its log tells whether nginx obeyed a signal.
 func (p *process) activate(running bool) (err error) {
+	// If nginx refuses this configuration, it goes on without the workers that it has lost.
+	p.noteLostWorkers()
 	if err := os.WriteFile(p.path(masterLog), nil, 0o640); err != nil {
 		return err
 	}
+	p.logRead = 0
 	var pid int
 	if running {
 		pid, err = p.reload()
@@ -97,20 +103,30 @@ func (p *process) await(master int, reload bool) error {
 		seen = readProgress(string(log), master, reload)
 		return ended || seen.failed
 	}
-	inTime := poll(loadTimeout, func() bool { return stopped() || len(seen.started) > 0 })
-	switch {
-	case !seen.accepted:
-	case reload:
-		// The old workers are told to stop after the last attempt to start a new one.
-		poll(handOverTimeout, func() bool {
+	inTime := poll(loadTimeout, func() bool { return stopped() || seen.accepted })
+	if seen.accepted && !ended {
+		// The master takes no signal until it has tried to start every worker, and has told the old
+		// ones to stop. This one it only logs.
+		_ = syscall.Kill(master, syscall.SIGIO) // it may just have ended
+		inTime = poll(loadTimeout, func() bool {
 			stopped()
-			return ended || seen.retired >= max(1, len(seen.started))
+			return ended || seen.settled
 		})
-	default:
-		poll(startWatch, stopped)
+		switch {
+		case !seen.settled:
+		case !reload:
+			poll(startWatch, stopped)
+		case retireOldWorkers(master, seen.started):
+			stopped()
+		default:
+			poll(handOverTimeout, func() bool {
+				stopped()
+				return ended || seen.retired >= max(1, len(seen.started))
+			})
+		}
 	}
 	if seen.accepted {
-		p.lacksWorkers = seen.failed || len(seen.started) == 0
+		p.lacksWorkers = seen.failed || !seen.settled
 	}
 
 	switch {
@@ -121,8 +137,26 @@ func (p *process) await(master int, reload bool) error {
 	case ended:
 		return errors.New("nginx has ended")
 	case !inTime:
-		return fmt.Errorf("nginx has started no new worker after %v", loadTimeout)
+		return fmt.Errorf("nginx has not started its workers after %v", loadTimeout)
 	default:
 		return nil
+	}
+}
+
+// noteLostWorkers reads what the master has logged since the last call. A worker can fail to
+// start long after its reload, and the UDP clients of its socket then have nobody to serve them.
+func (p *process) noteLostWorkers() {
+	file, err := os.Open(p.path(masterLog))
+	if err != nil {
+		return // the next call reads on from the same place
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() < p.logRead {
+		p.logRead = 0 // it has been rotated
+	}
+	log := bufio.NewReader(io.NewSectionReader(file, p.logRead, math.MaxInt64-p.logRead))
+	for line, err := log.ReadString('\n'); err == nil; line, err = log.ReadString('\n') {
+		p.logRead += int64(len(line))
+		p.lacksWorkers = p.lacksWorkers || losesWorker(line)
 	}
 }

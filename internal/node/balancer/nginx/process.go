@@ -1,14 +1,12 @@
 package nginx
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,8 +41,10 @@ type process struct {
 	program, module, dir string
 	// loaded is the last configuration that this provider saw it take.
 	loaded []byte
-	// lacksWorkers says that the last reload stopped the old workers, and did not start all the new ones.
+	// lacksWorkers says that the last reload stopped the old workers, and not all the new ones run.
 	lacksWorkers bool
+	// logRead is how many bytes of the master's log have been searched for lost workers.
+	logRead int64
 }
 
 func newProcess(program, dir string) (p *process, err error) {
@@ -165,28 +165,6 @@ func (p *process) stop() error {
 		}
 	}
 	return fmt.Errorf("the nginx in %s does not stop", p.dir)
-}
-
-// endOldestWorkers ends all but the newest keep workers, and returns how many it ended. Without
-// /proc it ends none.
-func (p *process) endOldestWorkers(keep int) int {
-	master := p.group()
-	all, err := procfs.AllProcs()
-	if master == 0 || err != nil {
-		return 0
-	}
-	var workers []procfs.ProcStat
-	for _, found := range all {
-		if stat, err := found.Stat(); err == nil && stat.PPID == master {
-			workers = append(workers, stat)
-		}
-	}
-	slices.SortFunc(workers, func(a, b procfs.ProcStat) int { return cmp.Compare(a.Starttime, b.Starttime) })
-	oldest := workers[:max(0, len(workers)-keep)]
-	for _, worker := range oldest {
-		_ = syscall.Kill(worker.PID, syscall.SIGTERM) // it may just have ended
-	}
-	return len(oldest)
 }
 
 // poll reports whether done came true in time.

@@ -16,6 +16,8 @@ type progress struct {
 	accepted bool
 	// started has the ids of the new workers.
 	started []string
+	// settled says that the master has done its part, and takes signals again.
+	settled bool
 	// retired counts the old workers that take no more clients.
 	retired int
 	failed  bool
@@ -39,17 +41,22 @@ func readProgress(log string, master int, reload bool) (seen progress) {
 	for _, line := range logLine.FindAllStringSubmatch(log, -1) {
 		level, writer, message := line[1], line[2], strings.TrimSpace(line[3])
 		worker, isStart := strings.CutPrefix(message, "start worker process ")
+		byMaster := writer == strconv.Itoa(master)
 		switch {
 		case message == "start worker processes":
 			seen.accepted, seen.failed, seen.reason = true, false, ""
 		case isStart:
 			seen.started = append(seen.started, worker)
+		case strings.HasPrefix(message, "signal ") && byMaster:
+			seen.settled = seen.accepted
 		case message == "gracefully shutting down":
 			seen.retired++
+		case level == "emerg" && reload && !byMaster && !strings.Contains(log, "start worker process "+writer+"\n"):
+			// An old worker's trouble says nothing about this reload.
 		case level == "emerg":
 			// It tries a port that is in use five times, and then says that it gives up.
 			seen.noteError(message, !strings.Contains(message, addressUsed))
-		case level == "alert" && writer == strconv.Itoa(master) && seen.accepted && !seen.isOldWorkersExit(message):
+		case level == "alert" && byMaster && seen.accepted && !seen.isOldWorkersExit(message):
 			seen.noteError(message, true)
 		}
 	}
@@ -67,4 +74,9 @@ func (p *progress) noteError(message string, final bool) {
 func (p *progress) isOldWorkersExit(message string) bool {
 	exit := workerExit.FindStringSubmatch(message)
 	return exit != nil && !slices.Contains(p.started, exit[1])
+}
+
+// losesWorker reports whether a line of the log says that the master has given up on a worker.
+func losesWorker(line string) bool {
+	return strings.Contains(line, "and cannot be respawned") || strings.Contains(line, "could not respawn")
 }
