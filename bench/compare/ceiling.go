@@ -6,16 +6,14 @@ import (
 	"net"
 
 	"github.com/valyala/fasthttp"
-
-	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 const serveCeilingCommand = "serve-ceiling"
 
 // The ceiling's answers are as long as portd's.
 const (
-	fixedLease = `{"node":"n500","id":"100000","serial":100,"createdAt":"2026-01-01T00:00:00Z","ports":[` +
-		`{"portPolicy":"Dynamic","range":"default","protocol":"TCP","hostPort":7000}]}`
+	fixedLease = `{"node":"n500","id":"match-10000000100000","serial":100,"createdAt":"2026-01-01T00:00:00Z","ports":[` +
+		`{"name":"game","portPolicy":"Dynamic","range":"default","protocol":"UDP","hostPort":7000,"containerPort":7777}]}`
 	fixedFree = `{"freed":true}`
 )
 
@@ -34,7 +32,7 @@ func startCeiling(ctx context.Context, l *lab) (deployment, error) {
 	return deployment{
 		version: "fasthttp " + linkedVersion("github.com/valyala/fasthttp"),
 		locate:  fixedAddrs(addr),
-		dial:    load.DialPortd,
+		dial:    dialHTTP,
 		canned:  true,
 	}, p.await(ctx, readyz(addr))
 }

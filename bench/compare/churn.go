@@ -18,7 +18,7 @@ type churnSample struct {
 // measureChurn writes as fast as it can beside a steady number of leases, to show
 // that disk and memory follow the state and not its history.
 func measureChurn(ctx context.Context, l *lab, opts options, rep *report) error {
-	s := &size{leases: opts.leases / 10}
+	s := &size{residents: residents{leases: opts.leases / 100, perNode: leasesPerNode}}
 	if err := s.start(ctx, l); err != nil {
 		return err
 	}

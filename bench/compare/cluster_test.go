@@ -14,7 +14,8 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 	for name, row := range map[string]string{
 		"three":    "| three members, C = 256 spread over all, to etcd | ",
 		"failover": "| writes resume after a leader is killed, median | ",
-		"scale":    "| live heap a one-port lease, at the larger size | ",
+		"scale":    "| throughput at the larger size, to the smaller | ",
+		"memory":   "| live heap a node with one lease | ",
 		"churn":    "## Churn",
 		"idle":     "| an idle cluster of three, share of one core | ",
 	} {
@@ -41,6 +42,18 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEveryLoadRunsOnPortdAndRedis(t *testing.T) {
+	portdtest.Program(t, "redis-server")
+	opts, err := parseOptions([]string{
+		"-portd", portdtest.Binary(t), "-dir", diskDir(t), "-parts=one", "-systems=redis,portd,portd-client,portd-ttl",
+		"-loads=c256,paced,batch,renew", "-rounds=1", "-seconds=0.05",
+	})
+	portdtest.NoError(t, err)
+	var out strings.Builder
+	portdtest.NoError(t, compare(t.Context(), opts, &out))
+	wantAll(t, out.String(), "| 99th percentile to Redis's", "| batches of 100, C = 16, to Redis | ", "| 256 goroutines on a Go client", "| leases renewed a second")
 }
 
 func TestCheckSpread(t *testing.T) {

@@ -55,7 +55,7 @@ func connect(t *testing.T, sys *system) load.Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conn, err := running.dial(t.Context(), addrs[0])
+	conn, err := running.dial(t.Context(), addrs[0], tuning{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,7 +34,7 @@ func (p *etcdPicker) next(node load.Node) uint16 {
 	return uint16(firstPort + p.cursors[node].Add(1)%rangeSize)
 }
 
-func (p *etcdPicker) dial(_ context.Context, addr string) (load.Conn, error) {
+func (p *etcdPicker) dial(_ context.Context, addr string, _ tuning) (load.Conn, error) {
 	conn, err := newGRPCClient(addr)
 	if err != nil {
 		return nil, err
@@ -86,5 +86,5 @@ func (c *etcdConn) transact(condition *pb.Compare, op *pb.RequestOp) (applied bo
 func etcdEntry(lease load.Lease) (key, value []byte) {
 	key = lease.Node.AppendName(make([]byte, 0, len("n999/65535")))
 	key = strconv.AppendUint(append(key, '/'), uint64(lease.Port), 10)
-	return key, strconv.AppendUint(nil, lease.ID, 10)
+	return key, load.AppendID(nil, lease.ID)
 }

@@ -1,6 +1,6 @@
 // Compare measures portd side by side with Redis, etcd and a bare HTTP server,
 // then what a cluster of three takes to fail over and to sit idle, and on request
-// what a million leases cost and how the cost of sets, placements, services and
+// what ten million leases cost and how the cost of sets, placements, services and
 // ranges grows. It prints the results as Markdown.
 //
 // Machines are noisy, so the systems take turns under each load, and a ratio is
@@ -51,7 +51,7 @@ func dispatch(args []string) error {
 }
 
 func compare(ctx context.Context, opts options, out io.Writer) error {
-	rep := report{findings: findings{results: results{}}}
+	rep := report{findings: findings{results: results{}}, tunings: map[cell]tuning{}}
 	rep.note("Machine: %s", describeMachine())
 	for _, p := range opts.parts {
 		if err := p.run(ctx, opts, &rep); err != nil {

@@ -37,7 +37,7 @@ func parseOptions(args []string) (options, error) {
 	runSeconds := flags.Float64("seconds", 2.5, "the timed length of a run")
 	flags.IntVar(&opts.trials, "trials", 7, "how many leaders to kill in the failover part")
 	flags.DurationVar(&opts.quiet, "quiet", 8*time.Second, "how long to watch the cluster in each round of the idle part")
-	flags.IntVar(&opts.leases, "leases", 1_000_000, "how many leases to hold in the scale part; the churn part holds a tenth")
+	flags.IntVar(&opts.leases, "leases", 10_000_000, "how many leases to hold in the scale part; the memory part holds a tenth, and the churn part a hundredth")
 	flags.DurationVar(&opts.churn, "churn", 5*time.Minute, "the length of the churn part")
 	flags.DurationVar(&opts.limit, "limit", time.Minute, "how long one run of the fleet part may take")
 	flags.IntVar(&opts.shrink, "shrink", 1, "a `divisor` for the sizes of the fleet part, for a quick look; the targets are for 1")
@@ -54,8 +54,8 @@ func parseOptions(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return options{}, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 1 || opts.churn < churnSamples {
-		return options{}, errors.New("-rounds, -seconds, -trials, -quiet, -leases and -churn must be positive")
+	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 100*leasesPerNode || opts.churn < churnSamples {
+		return options{}, errors.New("-rounds, -seconds, -trials, -quiet and -churn must be positive, and -leases at least 10000")
 	}
 	if opts.limit <= 0 || opts.shrink < 1 {
 		return options{}, errors.New("-limit and -shrink must be positive")
@@ -80,6 +80,9 @@ func parseOptions(args []string) (options, error) {
 	}
 	if slices.Contains(opts.workloads, paced) && !slices.Contains(opts.workloads, c256) {
 		return options{}, fmt.Errorf("-loads: %s needs %s to find the top rate", paced, c256)
+	}
+	if !slices.Contains(opts.systems, portd) { // whose top rate sets the pace
+		opts.workloads = slices.DeleteFunc(opts.workloads, func(w *workload) bool { return w == paced })
 	}
 	return opts, nil
 }

@@ -19,18 +19,19 @@ func (p *part) String() string { return p.name }
 var (
 	oneMember = &part{
 		name: "one", measure: measureThroughput,
-		systems: []*system{ceiling, redis, etcd, portd, portdOneShard},
+		systems: []*system{ceiling, redis, etcd, portd, portdOneShard, goClient, portdWithTTLs},
 	}
 	threeMembers = &part{name: "three", measure: measureThroughput, systems: []*system{etcdOfThree, portdOfThree}}
 	failover     = &part{name: "failover", measure: measureFailover, systems: []*system{portdOfThree}}
 	idle         = &part{name: "idle", measure: measureIdle, systems: []*system{portdOfThree}}
 	layers       = &part{name: "layers", measure: measureLayers, systems: []*system{portd}}
+	memory       = &part{name: "memory", measure: measureMemory, systems: []*system{portd}}
 	scale        = &part{name: "scale", measure: measureScale, systems: []*system{portd}}
 	churn        = &part{name: "churn", measure: measureChurn, systems: []*system{portd}}
 	fleet        = &part{name: "fleet", measure: measureFleet, systems: []*system{portd}}
 
 	usualParts = []*part{oneMember, threeMembers, failover, idle, layers}
-	allParts   = append(slices.Clone(usualParts), fleet, scale, churn)
+	allParts   = append(slices.Clone(usualParts), fleet, memory, scale, churn)
 )
 
 // run adds the part's figures to rep, and leaves nothing running.

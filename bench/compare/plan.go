@@ -18,23 +18,24 @@ type workload struct {
 	title string
 	conns int
 	batch int
-	// shareOfTop, if set, paces the load at that share of the best rate that
-	// the system has reached in the round without batches.
+	// renew, if set, is how many leases a request renews, in place of the churn.
+	renew int
+	// shareOfTop, if set, paces the load at that share of portd's rate at C = 256 in the round.
 	shareOfTop float64
 }
 
 func (w *workload) String() string { return w.name }
 
 var (
-	c1      = &workload{name: "c1", title: "C = 1", conns: 1}
-	c16     = &workload{name: "c16", title: "C = 16", conns: 16}
-	c64     = &workload{name: "c64", title: "C = 64", conns: 64}
-	c256    = &workload{name: "c256", title: "C = 256", conns: 256}
-	batches = &workload{name: "batch", title: "batches of 100, C = 16", conns: 16, batch: 100}
-	paced   = &workload{name: "paced", title: "half the top rate, C = 256", conns: 256, shareOfTop: 0.5}
+	c1       = &workload{name: "c1", title: "C = 1", conns: 1}
+	c64      = &workload{name: "c64", title: "C = 64", conns: 64}
+	c256     = &workload{name: "c256", title: "C = 256", conns: 256}
+	batches  = &workload{name: "batch", title: "batches of 100, C = 16", conns: 16, batch: 100}
+	renewals = &workload{name: "renew", title: "renewals, 100 a request, C = 16", conns: 16, renew: leasesPerNode}
+	paced    = &workload{name: "paced", title: "half of portd's top rate, C = 256", conns: 256, shareOfTop: 0.5}
 
-	// allWorkloads is in running order: paced follows the loads that set its rate.
-	allWorkloads = []*workload{c1, c64, c256, paced, c16, batches}
+	// allWorkloads is in running order: paced follows the load that sets its rate.
+	allWorkloads = []*workload{c1, c64, c256, paced, batches, renewals}
 )
 
 // A system is an allocator to measure.
@@ -52,7 +53,7 @@ func (s *system) String() string { return s.name }
 type deployment struct {
 	version string
 	locate  locator
-	dial    load.Dialer
+	dial    func(ctx context.Context, addr string, t tuning) (load.Conn, error)
 	canned  bool // every answer grants the same port
 	// snapshots, if set, returns the names of its present snapshots.
 	snapshots func() []string
@@ -75,11 +76,11 @@ var (
 var (
 	ceiling = &system{
 		name: "ceiling", title: "ceiling", start: startCeiling,
-		workloads: []*workload{c1, c16, c64, c256, paced},
+		workloads: []*workload{c1, c64, c256},
 	}
 	redis = &system{
 		name: "redis", title: "Redis", start: startRedis,
-		workloads: []*workload{c1, c64, c256},
+		workloads: []*workload{c1, c64, c256, paced, batches},
 	}
 	etcd = &system{
 		name: "etcd", title: "etcd, one member", start: etcdOf(oneName),
@@ -91,7 +92,15 @@ var (
 	}
 	portdOneShard = &system{
 		name: "portd-1shard", title: "portd, one member, `--shards 1`", start: portdWith("--shards", "1"),
-		workloads: []*workload{c1, c64, c256, batches},
+		workloads: []*workload{c256},
+	}
+	goClient = &system{
+		name: "portd-client", title: "portd, one member, through the Go client", start: startPortdWithClient,
+		workloads: []*workload{c1, c256},
+	}
+	portdWithTTLs = &system{
+		name: "portd-ttl", title: "portd, one member, 100,000 leases with TTLs", start: startPortdWithTTLs,
+		workloads: []*workload{renewals},
 	}
 	etcdOfThree = &system{
 		name: "etcd-3", title: "etcd, three members", start: etcdOf(threeNames),
@@ -102,5 +111,5 @@ var (
 		workloads: []*workload{c1, c256},
 	}
 
-	allSystems = []*system{ceiling, redis, etcd, portd, portdOneShard, etcdOfThree, portdOfThree}
+	allSystems = []*system{ceiling, redis, etcd, portd, portdOneShard, goClient, portdWithTTLs, etcdOfThree, portdOfThree}
 )

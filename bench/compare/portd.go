@@ -12,16 +12,25 @@ import (
 // portdWith starts one member of portd as shipped, but for the given flags.
 func portdWith(flags ...string) func(context.Context, *lab) (deployment, error) {
 	return func(ctx context.Context, l *lab) (deployment, error) {
-		version, err := portdVersion(l.portd)
-		if err != nil {
-			return deployment{}, err
-		}
-		m, err := startPortd(ctx, l, flags...)
-		if err != nil {
-			return deployment{}, err
-		}
-		return deployment{version: version, locate: fixedAddrs(m.addr()), dial: load.DialPortd, snapshots: m.snapshots}, nil
+		_, running, err := deployPortd(ctx, l, flags...)
+		return running, err
 	}
+}
+
+func deployPortd(ctx context.Context, l *lab, flags ...string) (*portdMember, deployment, error) {
+	version, err := portdVersion(l.portd)
+	if err != nil {
+		return nil, deployment{}, err
+	}
+	m, err := startPortd(ctx, l, flags...)
+	if err != nil {
+		return nil, deployment{}, err
+	}
+	return m, deployment{version: version, locate: fixedAddrs(m.addr()), dial: dialHTTP, snapshots: m.snapshots}, nil
+}
+
+func dialHTTP(ctx context.Context, addr string, t tuning) (load.Conn, error) {
+	return load.Portd{Yield: t.yield}.Dial(ctx, addr)
 }
 
 func startPortd(ctx context.Context, l *lab, flags ...string) (*portdMember, error) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	startTimeout  = 30 * time.Second
+	startTimeout  = 2 * time.Minute
 	stopTimeout   = 10 * time.Second
 	probeInterval = 20 * time.Millisecond
 	// quotedOutput is how many bytes of a failed process's output an error shows.

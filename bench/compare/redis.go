@@ -51,7 +51,7 @@ func startRedis(ctx context.Context, l *lab) (deployment, error) {
 	}
 	addr := loopbackAddr(port)
 	err = p.await(ctx, func(ctx context.Context) error {
-		conn, err := dialRedis(ctx, addr)
+		conn, err := dialRedis(ctx, addr, tuning{})
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ type redisConn struct {
 	allocateSHA, freeSHA string
 }
 
-func dialRedis(ctx context.Context, addr string) (load.Conn, error) {
+func dialRedis(ctx context.Context, addr string, t tuning) (load.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
@@ -77,6 +77,9 @@ func dialRedis(ctx context.Context, addr string) (load.Conn, error) {
 	// Closing interrupts the exchange below, which then reports the failure.
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	c := &redisConn{conn: conn, reader: bufio.NewReader(conn)}
+	if t.yield {
+		c.conn = load.Yielding(conn)
+	}
 	if c.allocateSHA, err = c.loadScript(allocateScript); err == nil {
 		c.freeSHA, err = c.loadScript(freeScript)
 	}
@@ -87,13 +90,32 @@ func dialRedis(ctx context.Context, addr string) (load.Conn, error) {
 }
 
 func (c *redisConn) Allocate(node load.Node, id uint64) (uint16, error) {
-	return c.eval(c.allocateSHA, node, id)
+	c.queue(c.allocateSHA, node, id)
+	if err := c.send(); err != nil {
+		return 0, err
+	}
+	return c.readPort()
 }
 
 func (c *redisConn) Free(lease load.Lease) error {
-	port, err := c.eval(c.freeSHA, lease.Node, lease.ID)
-	if err == nil && port != lease.Port {
-		return fmt.Errorf("freed port %d, but was granted %d", port, lease.Port)
+	c.queue(c.freeSHA, lease.Node, lease.ID)
+	if err := c.send(); err != nil {
+		return err
+	}
+	return c.readFreed(lease)
+}
+
+// Batch pipelines the ops, so that they share one write and one sync.
+func (c *redisConn) Batch(grants, frees []load.Lease) (err error) {
+	for i := range grants {
+		c.queue(c.allocateSHA, grants[i].Node, grants[i].ID)
+		c.queue(c.freeSHA, frees[i].Node, frees[i].ID)
+	}
+	err = c.send()
+	for i := 0; i < len(grants) && err == nil; i++ {
+		if grants[i].Port, err = c.readPort(); err == nil {
+			err = c.readFreed(frees[i])
+		}
 	}
 	return err
 }
@@ -105,16 +127,19 @@ func (c *redisConn) loadScript(script string) (sha string, err error) {
 	for _, word := range []string{"SCRIPT", "LOAD", script} {
 		c.request = appendBulk(c.request, word)
 	}
-	if _, err := c.roundTrip('$'); err != nil {
+	if err := c.send(); err != nil {
+		return "", err
+	}
+	if _, err := c.readReply('$'); err != nil {
 		return "", err
 	}
 	line, err := c.reader.ReadString('\n')
 	return strings.TrimSpace(line), err
 }
 
-func (c *redisConn) eval(sha string, node load.Node, id uint64) (uint16, error) {
-	b := c.request[:0]
-	b = append(b, "*8\r\n"...)
+// queue adds the call of a script to the next request.
+func (c *redisConn) queue(sha string, node load.Node, id uint64) {
+	b := append(c.request, "*8\r\n"...)
 	b = appendBulk(b, "EVALSHA")
 	b = appendBulk(b, sha)
 	b = appendBulk(b, "2") // the number of keys
@@ -122,12 +147,23 @@ func (c *redisConn) eval(sha string, node load.Node, id uint64) (uint16, error) 
 		c.word = node.AppendName(append(c.word[:0], prefix...))
 		b = appendBulk(b, c.word)
 	}
-	for _, arg := range [...]uint64{id, firstPort, rangeSize} {
+	c.word = load.AppendID(c.word[:0], id)
+	b = appendBulk(b, c.word)
+	for _, arg := range [...]uint64{firstPort, rangeSize} {
 		c.word = strconv.AppendUint(c.word[:0], arg, 10)
 		b = appendBulk(b, c.word)
 	}
 	c.request = b
-	digits, err := c.roundTrip(':')
+}
+
+func (c *redisConn) send() error {
+	_, err := c.conn.Write(c.request)
+	c.request = c.request[:0]
+	return err
+}
+
+func (c *redisConn) readPort() (uint16, error) {
+	digits, err := c.readReply(':')
 	if err != nil {
 		return 0, err
 	}
@@ -135,11 +171,16 @@ func (c *redisConn) eval(sha string, node load.Node, id uint64) (uint16, error) 
 	return uint16(port), err
 }
 
-// roundTrip sends the request and returns the first line of a reply of the given kind.
-func (c *redisConn) roundTrip(kind byte) ([]byte, error) {
-	if _, err := c.conn.Write(c.request); err != nil {
-		return nil, err
+func (c *redisConn) readFreed(lease load.Lease) error {
+	port, err := c.readPort()
+	if err == nil && port != lease.Port {
+		return fmt.Errorf("freed port %d, but was granted %d", port, lease.Port)
 	}
+	return err
+}
+
+// readReply returns the first line of a reply of the given kind.
+func (c *redisConn) readReply(kind byte) ([]byte, error) {
 	line, err := c.reader.ReadSlice('\n')
 	if err != nil {
 		return nil, err

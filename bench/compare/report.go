@@ -12,6 +12,7 @@ import (
 type report struct {
 	findings
 	setting []string
+	tunings map[cell]tuning
 }
 
 // note adds a line to the setting, unless an earlier part already has.
@@ -30,7 +31,7 @@ func (r *report) noteSkipped(what string, reason error) {
 
 func (r *report) markdown() string {
 	return "## Setting\n\n- " + strings.Join(r.setting, "\n- ") + "\n" +
-		section("Throughput and latency", r.runRows(), "load", "system", "ops/s", "median, ms", "99th percentile, ms") +
+		section("Throughput and latency", r.runRows(), "load", "system", "ops/s", "median, ms", "99th percentile, ms", "the load's best tuning") +
 		section("Scale", r.scaleRows(), "measure", r.small.title(), r.large.title()) +
 		section("Churn", r.churnRows(), "after", "ops", "live heap, MB", "resident memory, MB", "data directory, MB") +
 		section("Fleet", r.fleetRows(), "scenario", "size", "measure", "figure") +
@@ -44,7 +45,7 @@ func (r *report) runRows() (rows []string) {
 			if rates := throughput(sys, w)(r.results); len(rates) > 0 {
 				rows = append(rows, tableRow(w.title, sys.title, withSpread(rates, wholeNumber, ""),
 					twoDecimals(medianLatency(sys, w)(r.results).median()),
-					twoDecimals(p99Latency(sys, w)(r.results).median())))
+					twoDecimals(p99Latency(sys, w)(r.results).median()), r.tunings[cell{sys, w}].String()))
 			}
 		}
 	}

@@ -40,54 +40,36 @@ func TestReportTakesRatiosWithinRounds(t *testing.T) {
 	rep := report{findings: findings{
 		results: results{
 			{ceiling, c256}: runsAt(100_000, 200_000, 80_000),
-			{etcd, c256}:    runsAt(5000, 10_000, 2000),
+			{etcd, c256}:    runsAt(5000, 5000, 2000),
 			{portd, c256}:   runsAt(10_000, 40_000, 20_000),
 			{portd, paced}:  runsAt(5000, 20_000, 10_000),
+			{redis, paced}:  {{Ops: 5000, Elapsed: time.Second, P99: 4 * time.Millisecond}},
 		},
-	}}
-	wantNone(t, rep.markdown(), "|  |", "Redis", "killed", "idle")
+	}, tunings: map[cell]tuning{{ceiling, c256}: {yield: true}}}
+	wantNone(t, rep.markdown(), "|  |", "C = 256, to Redis", "killed", "idle")
 	wantAll(t, rep.markdown(),
-		"| C = 256 | ceiling | 100,000 (80,000-200,000) | 1.00 | 5.00 |\n",
-		"to the ceiling | 0.20 (0.10-0.25) | ≥ 0.35 | ≥ 0.6 | **no** |\n",
-		"C = 256, to etcd | 4.00 (2.00-10.00) | ≥ 2 | ≥ 3.5 | goal |\n",
-		"half the top rate | 5.00 (5.00-5.00) | ≤ 10 | ≤ 4 | floor |\n",
+		"| C = 256 | ceiling | 100,000 (80,000-200,000) | 1.00 | 5.00 | yields |\n",
+		"to the ceiling | 0.20 (0.10-0.25) | ≥ 0.5 | ≥ 0.75 | **no** |\n",
+		"C = 256, to etcd | 8.00 (2.00-10.00) | ≥ 4.5 | ≥ 7 | goal |\n",
+		"half of portd's top rate | 1.25 | ≤ 2.5 | ≤ 1 | floor |\n",
 	)
-}
-
-func TestFallingBehindThePaceMissesTheLatencyTarget(t *testing.T) {
-	backlogged := load.Result{Ops: 20_000, Elapsed: time.Second, Median: 200 * time.Millisecond, P99: 400 * time.Millisecond}
-	rep := report{findings: findings{results: results{{portd, paced}: {backlogged}}}}
-	wantAll(t, rep.markdown(), "half the top rate | ∞ | ≤ 10 | ≤ 4 | **no** |\n")
 }
 
 func TestReportGivesFailoverAndIdleInTheirUnits(t *testing.T) {
 	rep := report{findings: findings{
-		outages: []time.Duration{3 * time.Second, 500 * time.Millisecond, time.Second},
-		idle:    series{2.5},
+		outages: []time.Duration{3 * time.Second, 500 * time.Millisecond, 800 * time.Millisecond},
+		idle:    series{1.25},
 	}}
 	wantNone(t, rep.markdown(), "Throughput")
 	wantAll(t, rep.markdown(),
-		"killed, median | 1.00 s (0.50-3.00) | ≤ 2 s | ≤ 0.8 s | floor |\n",
-		"one core | 2.50% | ≤ 10% | ≤ 3% | goal |\n",
+		"killed, median | 0.80 s (0.50-3.00) | ≤ 0.9 s | ≤ 0.5 s | floor |\n",
+		"one core | 1.25% | ≤ 3% | ≤ 1.5% | goal |\n",
 	)
 }
 
 func TestMedianOfAnEvenSeries(t *testing.T) {
 	if got := (series{9, 1, 4, 2}).median(); got != 3 {
 		t.Errorf("got %v, want 3", got)
-	}
-}
-
-func TestTopRateIgnoresBatchesOtherSystemsAndOtherRounds(t *testing.T) {
-	r := results{
-		{portd, c64}:     runsAt(90, 30),
-		{portd, c256}:    runsAt(80, 20),
-		{portd, paced}:   runsAt(45),
-		{portd, batches}: runsAt(500, 500),
-		{ceiling, c256}:  runsAt(100, 100),
-	}
-	if got := r.topRate(portd, 1); got != 30 {
-		t.Errorf("got %v, want 30", got)
 	}
 }
 

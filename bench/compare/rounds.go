@@ -15,9 +15,9 @@ import (
 // runGrace is how long a run may overstay before its system counts as hung.
 const runGrace = time.Minute
 
-// These are how many times the usual length a run has, if it must take in
+// longRun is how many times the usual length a run has, if it must take in
 // collections of a large heap, or snapshots at half the top rate.
-const longRun, pacedRun = 4, 8
+const longRun = 4
 
 // A contender is a system that has started.
 type contender struct {
@@ -53,12 +53,21 @@ func measureThroughput(ctx context.Context, l *lab, opts options, rep *report) e
 			contenders = append(contenders, contender{sys, running})
 		}
 	}
-	measured, err := runRounds(ctx, opts, contenders)
+	for _, c := range contenders {
+		for _, w := range intersect(c.workloads, opts.workloads) {
+			best, err := c.tune(ctx, w, opts.runLength/trialsPerRun)
+			if err != nil {
+				return fmt.Errorf("tune %s under %s: %w", c.name, w, err)
+			}
+			rep.tunings[cell{c.system, w}] = best
+		}
+	}
+	measured, err := runRounds(ctx, opts, contenders, rep.tunings)
 	maps.Copy(rep.results, measured)
 	return err
 }
 
-func runRounds(ctx context.Context, opts options, contenders []contender) (results, error) {
+func runRounds(ctx context.Context, opts options, contenders []contender, tunings map[cell]tuning) (results, error) {
 	all := results{}
 	for round := range opts.rounds {
 		for _, w := range opts.workloads {
@@ -68,14 +77,17 @@ func runRounds(ctx context.Context, opts options, contenders []contender) (resul
 				if !slices.Contains(c.workloads, w) {
 					continue
 				}
-				result, err := c.run(ctx, w, opts.runLength, w.shareOfTop*all.topRate(c.system, round))
+				key, rate := cell{c.system, w}, 0.0
+				if w.shareOfTop > 0 {
+					rate = w.shareOfTop * all[cell{portd, c256}][round].OpsPerSecond()
+				}
+				result, err := c.run(ctx, w, tunings[key], opts.runLength, rate)
 				if err != nil {
 					return nil, fmt.Errorf("%s under %s: %w", c.name, w, err)
 				}
 				log.Printf("round %d/%d  %-5s  %-12s %8.0f ops/s  median %-9v p99 %v",
 					round+1, opts.rounds, w, c.name, result.OpsPerSecond(),
 					result.Median.Round(time.Microsecond), result.P99.Round(time.Microsecond))
-				key := cell{c.system, w}
 				all[key] = append(all[key], result)
 			}
 		}
@@ -84,11 +96,14 @@ func runRounds(ctx context.Context, opts options, contenders []contender) (resul
 }
 
 // run applies w for length, at rate if that is not zero.
-func (c contender) run(ctx context.Context, w *workload, length time.Duration, rate float64) (load.Result, error) {
+func (c contender) run(ctx context.Context, w *workload, t tuning, length time.Duration, rate float64) (load.Result, error) {
+	if rate > 0 {
+		length *= longRun
+	}
 	if rate > 0 && c.snapshots != nil {
-		length *= pacedRun
 		defer c.countSnapshots()()
 	}
+	defer t.useThreads()()
 	ctx, cancel := context.WithTimeoutCause(ctx, length+runGrace, errors.New("the run did not end in time"))
 	defer cancel()
 	addrs, err := c.locate(ctx)
@@ -96,10 +111,11 @@ func (c contender) run(ctx context.Context, w *workload, length time.Duration, r
 		return load.Result{}, err
 	}
 	return load.Run(ctx, load.Config{
-		Dial:              c.dial,
+		Dial:              func(ctx context.Context, addr string) (load.Conn, error) { return c.dial(ctx, addr, t) },
 		Addrs:             addrs,
 		Conns:             w.conns,
 		Batch:             w.batch,
+		Renew:             w.renew,
 		Duration:          length,
 		Rate:              rate,
 		AllowDoubleGrants: c.canned,
@@ -113,15 +129,4 @@ func (c contender) countSnapshots() func() {
 		taken := slices.DeleteFunc(c.snapshots(), func(name string) bool { return slices.Contains(before, name) })
 		log.Printf("shards that took a snapshot in the paced run: %d", len(taken))
 	}
-}
-
-// topRate is the best that sys has done so far in a round, without batches.
-func (r results) topRate(sys *system, round int) float64 {
-	var top float64
-	for key, runs := range r {
-		if key.system == sys && key.workload.batch == 0 && round < len(runs) {
-			top = max(top, runs[round].OpsPerSecond())
-		}
-	}
-	return top
 }

@@ -2,45 +2,50 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
-	"strconv"
 	"time"
 
-	"github.com/portd/portd/api"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/cli/bench/load"
 )
 
-// leasesPerNode is the same at both sizes.
-const leasesPerNode = 100
+const (
+	// residentTTL outlasts the part, as a member's leases are renewed only in its own turns.
+	residentTTL = time.Hour
+	// renewalPeriod is how often each lease is renewed beside the load. It suits a TTL of five minutes.
+	renewalPeriod = 100 * time.Second
+)
 
 // A size is a member that holds some number of leases, and what was measured of it.
 type size struct {
-	leases int
+	residents
 	member *portdMember
 
-	rates, p99s, heapBytes, residentBytes, snapshotBytes, diskBytes, restarts, catchUps series
+	rates, p99s, renewalRates, heapBytes, residentBytes, snapshotBytes, diskBytes, restarts, catchUps series
 }
 
-func (s *size) nodes() int { return max(s.leases/leasesPerNode, 1) }
-
-// measureScale has a member with many leases take turns with one that has a tenth of them.
+// measureScale has a member with many leases take turns with one that has a hundredth of them.
 func measureScale(ctx context.Context, l *lab, opts options, rep *report) error {
 	version, err := portdVersion(l.portd)
 	if err != nil {
 		return err
 	}
 	rep.noteVersion(portd, version)
-	rep.note("Scale: %d rounds of load, each %v; then as many of kill -9 and a restart, and of a new member.", opts.rounds, longRun*opts.runLength)
-	rep.small, rep.large = &size{leases: opts.leases / 10}, &size{leases: opts.leases}
+	rep.note("Scale: %d rounds of load, each %v, beside renewals of every lease in %v; then as many of renewing them all at once, "+
+		"of kill -9 and a restart, and of a new member.", opts.rounds, longRun*opts.runLength, renewalPeriod)
+	rep.small = &size{residents: residents{opts.leases / 100, leasesPerNode, residentTTL}}
+	rep.large = &size{residents: residents{opts.leases, leasesPerNode, residentTTL}}
 	sizes := []*size{rep.small, rep.large}
 	for _, s := range sizes {
 		if err := s.start(ctx, l); err != nil {
 			return err
 		}
 	}
-	for _, step := range []func(*size, context.Context, *lab, options) error{(*size).load, (*size).restart, (*size).catchUp} {
+	for _, step := range []func(*size, context.Context, *lab, options) error{(*size).load, (*size).renewAll, (*size).restart, (*size).catchUp} {
 		for round := range opts.rounds {
 			for i := range sizes {
 				s := sizes[(i+round)%len(sizes)]
@@ -53,39 +58,55 @@ func measureScale(ctx context.Context, l *lab, opts options, rep *report) error 
 	return nil
 }
 
-// start launches the member and grants its one-port leases, each node's among the others'.
+// start launches the member and grants its leases.
 func (s *size) start(ctx context.Context, l *lab) (err error) {
 	if s.member, err = startPortd(ctx, l, "--name", "a"); err != nil {
 		return err
 	}
-	began, c := time.Now(), s.member.client()
-	for first := 0; first < s.leases; first += api.MaxBatchOps {
-		var ops []api.BatchOp
-		for i := first; i < min(first+api.MaxBatchOps, s.leases); i++ {
-			ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: load.Node(i % s.nodes()).String(), ID: "match-" + strconv.Itoa(i), Ports: []api.Port{{}}}})
-		}
-		if _, err := c.Batch(ctx, ops...); err != nil {
-			return err
-		}
+	return s.grantOn(ctx, s.member)
+}
+
+// config returns the settings of a load on the member's nodes.
+func (s *size) config(w *workload) load.Config {
+	return load.Config{
+		Dial: load.Portd{TTL: s.ttl, Yield: true}.Dial, Addrs: []string{s.member.addr()},
+		Conns: w.conns, Batch: w.batch, Renew: w.renew, Nodes: s.nodes(),
 	}
-	log.Printf("granted %d leases in %v", s.leases, time.Since(began).Round(time.Millisecond))
-	return s.member.checkLeases(ctx, s.leases)
 }
 
 func (s *size) churn(ctx context.Context, w *workload, length time.Duration) (load.Result, error) {
-	return load.Run(ctx, load.Config{Dial: load.DialPortd, Addrs: []string{s.member.addr()}, Conns: w.conns, Batch: w.batch, Nodes: s.nodes(), Duration: length})
+	config := s.config(w)
+	config.Duration = length
+	return load.Run(ctx, config)
 }
 
 // load runs for long, so that the collector's share falls into it.
 func (s *size) load(ctx context.Context, _ *lab, opts options) error {
-	result, err := s.churn(ctx, c256, longRun*opts.runLength)
-	if err != nil {
+	renewing := s.config(renewals)
+	renewing.Duration, renewing.Rate = longRun*opts.runLength, float64(s.leases)/renewalPeriod.Seconds()
+	var renewer errgroup.Group
+	renewer.Go(func() error {
+		_, err := load.Run(ctx, renewing)
+		return err
+	})
+	result, err := s.churn(ctx, c256, renewing.Duration)
+	if err := errors.Join(err, renewer.Wait()); err != nil {
 		return err
 	}
 	used, err := s.member.footprint(ctx)
 	log.Printf("%8d leases  %8.0f ops/s  p99 %-9v heap %.0f MB", s.leases, result.OpsPerSecond(), result.P99.Round(time.Microsecond), used.heap/megabyte)
 	s.rates, s.p99s = append(s.rates, result.OpsPerSecond()), append(s.p99s, milliseconds(result.P99))
 	s.heapBytes, s.residentBytes = append(s.heapBytes, used.heap), append(s.residentBytes, used.resident)
+	return err
+}
+
+// renewAll renews every lease once, as fast as it can.
+func (s *size) renewAll(ctx context.Context, _ *lab, _ options) error {
+	config := s.config(renewals)
+	config.Ops = s.leases
+	result, err := load.Run(ctx, config)
+	log.Printf("%8d leases  all renewed in %v", s.leases, result.Elapsed.Round(time.Millisecond))
+	s.renewalRates = append(s.renewalRates, result.OpsPerSecond())
 	return err
 }
 
@@ -161,6 +182,7 @@ func (r *report) scaleRows() (rows []string) {
 	}{
 		{"ops/s, C = 256", func(s *size) series { return s.rates }, wholeNumber},
 		{"99th percentile, ms", func(s *size) series { return s.p99s }, twoDecimals},
+		{"leases renewed a second, at most", func(s *size) series { return s.renewalRates }, wholeNumber},
 		{"live heap, MB", func(s *size) series { return s.heapBytes }, inMegabytes},
 		{"resident memory, MB", func(s *size) series { return s.residentBytes }, inMegabytes},
 		{"snapshots, MB", func(s *size) series { return s.snapshotBytes }, inMegabytes},
@@ -188,12 +210,4 @@ func atScale(figures func(small, large *size) series) func(findings) series {
 		}
 		return figures(f.small, f.large)
 	}
-}
-
-// heapPerLease charges the leases with the whole heap.
-func heapPerLease(_, large *size) (s series) {
-	for _, bytes := range large.heapBytes {
-		s = append(s, bytes/float64(large.leases))
-	}
-	return s
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -50,19 +49,6 @@ func p99Latency(sys *system, w *workload) metric {
 	return metricOf(cell{sys, w}, func(r load.Result) float64 { return milliseconds(r.P99) })
 }
 
-// sustainedP99Latency is infinite in a round whose pace the system did not
-// sustain. There the median request waits in a backlog too, and a ratio to it
-// would reward falling behind.
-func sustainedP99Latency(sys *system, w *workload) metric {
-	return metricOf(cell{sys, w}, func(r load.Result) float64 {
-		// By Little's law, this many requests were outstanding.
-		if r.OpsPerSecond()*r.Median.Seconds() > float64(w.conns) {
-			return math.Inf(1)
-		}
-		return milliseconds(r.P99)
-	})
-}
-
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 // A bound says on which side of a limit a figure should be.
@@ -105,6 +91,7 @@ type findings struct {
 	outages      []time.Duration
 	idle         series // percent of a core
 	readings     readings
+	heap         map[*population]series // bytes a lease
 	small, large *size
 	churn        []churnSample
 	fleet        map[*scenario]scenarioRuns

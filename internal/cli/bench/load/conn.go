@@ -3,6 +3,8 @@ package load
 import (
 	"context"
 	"fmt"
+	"net"
+	"runtime"
 	"strconv"
 )
 
@@ -15,6 +17,15 @@ func (n Node) AppendName(b []byte) []byte {
 }
 
 func (n Node) String() string { return string(n.AppendName(nil)) }
+
+// AppendID appends the text of a lease's id. It has 20 bytes, as those of users do.
+func AppendID(b []byte, id uint64) []byte {
+	const least14Digits = 1e13
+	return strconv.AppendUint(append(b, "match-"...), least14Digits+id, 10)
+}
+
+// ResidentID returns the id of a node's nth lease among those that outlast runs. No run grants it.
+func ResidentID(n int) uint64 { return 5e13 + uint64(n) }
 
 // A Lease is one port on one node. Its ID is unique within a run.
 type Lease struct {
@@ -44,5 +55,24 @@ type BatchConn interface {
 	Batch(grants, frees []Lease) error
 }
 
+// A RenewConn can renew leases.
+type RenewConn interface {
+	Conn
+	// Renew renews the first count of a node's resident leases. It fails if one is missing.
+	// Every call on a connection must give the same count.
+	Renew(node Node, count int) error
+}
+
 // A Dialer opens a connection to the server at addr.
 type Dialer func(ctx context.Context, addr string) (Conn, error)
+
+// Yielding returns a connection that lets other goroutines run after each write. Its answer
+// has then mostly arrived by the next read, which spares one that would find nothing.
+func Yielding(conn net.Conn) net.Conn { return yieldingConn{conn} }
+
+type yieldingConn struct{ net.Conn }
+
+func (c yieldingConn) Write(p []byte) (int, error) {
+	defer runtime.Gosched()
+	return c.Conn.Write(p)
+}

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -40,6 +41,10 @@ type Config struct {
 	// Batch, if set, is the number of ops in a request. It must be even, and
 	// Dial must return a [BatchConn].
 	Batch int
+	// Renew, if set, replaces the churn: each request renews that many leases of the next
+	// node, and each of those is an op. The leases must exist, with the ids of [ResidentID],
+	// and Dial must return a [RenewConn].
+	Renew int
 	// Rate, if set, is the ops a second to send however slowly they are
 	// answered. Latency then counts from when a request was due, so a stall
 	// is charged to every request that it delays.
@@ -60,7 +65,7 @@ func (c Config) validate() error {
 		return errors.New("a load needs Dial and Addrs")
 	case c.Conns < 1:
 		return errors.New("a load needs at least one connection")
-	case c.Nodes < 0 || c.Duration < 0 || c.Ops < 0 || c.Batch < 0 || c.Rate < 0:
+	case c.Nodes < 0 || c.Duration < 0 || c.Ops < 0 || c.Batch < 0 || c.Renew < 0 || c.Rate < 0:
 		return errors.New("a load takes no negative setting")
 	case (c.Duration > 0) == (c.Ops > 0):
 		return errors.New("a load needs exactly one of Duration and Ops")
@@ -70,7 +75,7 @@ func (c Config) validate() error {
 	return nil
 }
 
-func (c Config) opsPerRequest() int { return max(c.Batch, 1) }
+func (c Config) opsPerRequest() int { return max(c.Batch, c.Renew, 1) }
 
 // Result covers the timed window of a run. Latencies are those of whole
 // requests, to within half a percent.
@@ -118,6 +123,9 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 		}
 		workers = append(workers, w)
 	}
+	if cfg.Renew > 0 {
+		return workers.renew(ctx, cfg)
+	}
 
 	if err := workers.each(ctx, (*worker).fill); err != nil {
 		return Result{}, fmt.Errorf("warm up: %w", err)
@@ -158,6 +166,22 @@ func (c workerGroup) measure(ctx context.Context, cfg Config) (Result, error) {
 		return Result{}, err
 	}
 	return soFar(), nil
+}
+
+// renew goes round the nodes in order, so that as many requests as nodes renew every lease.
+func (c workerGroup) renew(ctx context.Context, cfg Config) (Result, error) {
+	var requests atomic.Int64
+	for _, w := range c {
+		conn, ok := w.conn.(RenewConn)
+		if !ok {
+			return Result{}, errors.New("the connection cannot renew")
+		}
+		w.step = func() (instant, error) {
+			err := conn.Renew(Node(requests.Add(1)%int64(cfg.Nodes)), cfg.Renew)
+			return now(), err
+		}
+	}
+	return c.measure(ctx, cfg)
 }
 
 // watch reports progress until the window ends, or is to end.

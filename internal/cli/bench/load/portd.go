@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"strconv"
 	"time"
 )
 
-// DialPortd is the [Dialer] for portd's HTTP API. It returns a [BatchConn].
+// DialPortd is the [Dialer] for portd's HTTP API. It returns a [BatchConn] that is also a [RenewConn].
 func DialPortd(ctx context.Context, addr string) (Conn, error) { return Portd{}.Dial(ctx, addr) }
 
 // Portd has the settings of a connection to portd, all of which are optional. [DialPortd] uses none.
@@ -24,6 +23,8 @@ type Portd struct {
 	TTL               time.Duration
 	// Timeout bounds each request.
 	Timeout time.Duration
+	// Yield makes the connection a [Yielding] one.
+	Yield bool
 }
 
 // Dial is a [Dialer].
@@ -36,15 +37,19 @@ func (p Portd) Dial(ctx context.Context, addr string) (Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.Yield {
+		conn = Yielding(conn)
+	}
 	return p.over(conn, addr), nil
 }
 
 func (p Portd) over(conn net.Conn, host string) *portdConn {
-	c := &portdConn{http: newHTTPClient(conn, host), nodePrefix: p.NodePrefix, fields: `"ports":[{}]`}
+	c := &portdConn{http: newHTTPClient(conn, host), nodePrefix: p.NodePrefix, fields: `"ports":[{"name":"game","protocol":"UDP","containerPort":7777`}
 	c.http.token, c.http.pathPrefix, c.http.timeout = p.Token, p.PathPrefix, p.Timeout
 	if p.Range != "" {
-		c.fields = `"ports":[{"range":"` + p.Range + `"}]`
+		c.fields += `,"range":"` + p.Range + `"`
 	}
+	c.fields += "}]"
 	if p.TTL != 0 {
 		c.fields += fmt.Sprintf(`,"ttl":"%.0fs"`, p.TTL.Seconds())
 	}
@@ -58,6 +63,8 @@ type portdConn struct {
 	nodePrefix string
 	fields     string // the fields of an allocate after its id
 	body       []byte
+	// renewal is the part of a renewal's body after its node, which is the same for all.
+	renewal []byte
 }
 
 func (c *portdConn) Allocate(node Node, id uint64) (uint16, error) {
@@ -104,11 +111,31 @@ func (c *portdConn) Batch(grants, frees []Lease) error {
 	return nil
 }
 
+func (c *portdConn) Renew(node Node, count int) error {
+	if c.renewal == nil {
+		c.renewal = []byte(`","ids":[`)
+		for n := range count {
+			c.renewal = append(AppendID(append(c.renewal, '"'), ResidentID(n)), `",`...)
+		}
+		c.renewal = append(bytes.TrimSuffix(c.renewal, []byte(",")), "]}"...)
+	}
+	c.body = append(node.AppendName(append(append(c.body[:0], `{"node":"`...), c.nodePrefix...)), c.renewal...)
+	answer, err := c.http.post("/v1/renew", c.body)
+	if err != nil {
+		return err
+	}
+	_, rest, _ := bytes.Cut(answer, []byte(`renewed":`))
+	if renewed, _ := leadingNumber(rest, count); renewed != count {
+		return unexpected(answer)
+	}
+	return nil
+}
+
 func (c *portdConn) Close() error { return c.http.conn.Close() }
 
 func (c *portdConn) appendLeaseKey(b []byte, node Node, id uint64) []byte {
 	b = node.AppendName(append(append(b, `"node":"`...), c.nodePrefix...))
-	b = strconv.AppendUint(append(b, `","id":"`...), id, 10)
+	b = AppendID(append(b, `","id":"`...), id)
 	return append(b, '"')
 }
 

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"log"
+	"runtime"
+	"time"
+)
+
+// trialsPerRun is how many trials of a tuning take as long as one timed run.
+const trialsPerRun = 5
+
+// A tuning is a way to run the load. The load shares the cores with the system that it measures,
+// and what costs least differs from one system to the next. So each is measured with its best.
+type tuning struct {
+	// yield lets other connections send before one reads its answer.
+	yield bool
+	// oneThread leaves the other cores to the system.
+	oneThread bool
+}
+
+var allTunings = []tuning{{}, {yield: true}, {oneThread: true}, {yield: true, oneThread: true}}
+
+func (t tuning) String() string {
+	switch {
+	case t.yield && t.oneThread:
+		return "yields, on one thread"
+	case t.yield:
+		return "yields"
+	case t.oneThread:
+		return "on one thread"
+	default:
+		return "plain"
+	}
+}
+
+// useThreads applies oneThread to this process, and returns the function that undoes that.
+func (t tuning) useThreads() (undo func()) {
+	if t.oneThread {
+		runtime.GOMAXPROCS(1)
+	}
+	return runtime.SetDefaultGOMAXPROCS
+}
+
+// tune tries each tuning twice, and returns the fastest. A paced load has no speed
+// to gain, and needs a thread for its clock.
+func (c contender) tune(ctx context.Context, w *workload, length time.Duration) (best tuning, _ error) {
+	if w.shareOfTop > 0 {
+		return best, nil
+	}
+	rates := map[tuning]float64{}
+	for range 2 {
+		for _, t := range allTunings {
+			result, err := c.run(ctx, w, t, length, 0)
+			if err != nil {
+				return best, err
+			}
+			if rates[t] = max(rates[t], result.OpsPerSecond()); rates[t] > rates[best] {
+				best = t
+			}
+		}
+	}
+	log.Printf("tuning     %-5s  %-12s %s, of %.0f", w, c.name, best, rates)
+	return best, nil
+}
