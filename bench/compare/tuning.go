@@ -60,6 +60,6 @@ func (c contender) tune(ctx context.Context, w *workload, length time.Duration) 
 			}
 		}
 	}
-	log.Printf("tuning     %-5s  %-12s %s, of %.0f", w, c.name, best, rates)
+	log.Printf("tuning     %-5s  %-12s %s", w, c.name, best)
 	return best, nil
 }
