@@ -109,7 +109,7 @@ func (s *socket) whileConnected(ctx context.Context, read func(context.Context) 
 // nobody hears of.
 func (s *socket) onHangUp(gone func()) (stop func()) {
 	raw, err := s.SyscallConn()
-	if err != nil || s.SetReadDeadline(time.Time{}) != nil {
+	if err != nil || s.setReadDeadlineNow(time.Time{}) != nil {
 		gone()
 		return func() {}
 	}
@@ -122,7 +122,7 @@ func (s *socket) onHangUp(gone func()) (stop func()) {
 	}()
 	return func() {
 		// fasthttp sets a deadline of its own before it reads again.
-		_ = s.SetReadDeadline(longAgo)
+		_ = s.setReadDeadlineNow(longAgo)
 		<-done
 	}
 }

@@ -111,6 +111,7 @@ func New(config Config) *Server {
 		IdleTimeout:                  idleTimeout,
 		DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader:        true,
+		LazyRequestTime:              true,
 		CloseOnShutdown:              true,
 	}
 	return s

@@ -30,11 +30,16 @@ type socket struct {
 	// sentUrgent says that [socket.stoppedReading] has sent its one byte.
 	sentUrgent atomic.Bool
 	entry      anonymousEntry
+
+	readBy, writeBy lazyDeadline
 }
 
 func (s *socket) encrypted() bool { return s.listener.tls != nil }
 
 func (s *socket) Read(p []byte) (int, error) {
+	if err := s.readBy.enforce(s.TCPConn.SetReadDeadline); err != nil {
+		return 0, err
+	}
 	n, err := s.TCPConn.Read(p)
 	if !s.spoke {
 		s.spoke = true
@@ -48,6 +53,13 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
+func (s *socket) Write(p []byte) (int, error) {
+	if err := s.writeBy.enforce(s.TCPConn.SetWriteDeadline); err != nil {
+		return 0, err
+	}
+	return s.TCPConn.Write(p)
+}
+
 // abort resets the connection, so that the kernel too drops what it has not sent.
 // The goroutine that serves it then fails, and calls Close.
 func (s *socket) abort() {
@@ -59,7 +71,7 @@ func (s *socket) abort() {
 // input resets it, and a client that is still sending would lose the error response.
 func (s *socket) Close() error {
 	s.listener.silent.Delete(s)
-	if s.linger.Swap(false) && s.CloseWrite() == nil && s.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+	if s.linger.Swap(false) && s.CloseWrite() == nil && s.setReadDeadlineNow(time.Now().Add(lingerTimeout)) == nil {
 		_, _ = io.Copy(io.Discard, s.TCPConn) // however it ends, the socket is closed next
 	}
 	if !s.closed.Swap(true) {
