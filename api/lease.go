@@ -1,6 +1,7 @@
 package api
 
 import (
+	"hash/maphash"
 	"time"
 )
 
@@ -96,6 +97,46 @@ func (r *RenewRequest) Normalize() error {
 	if r.Serials != nil && len(r.Serials) != len(r.IDs) {
 		return Invalidf("serials", "must have one for each of the %d ids, and has %d", len(r.IDs), len(r.Serials))
 	}
+	for i, id := range r.IDs {
+		if err := checkID("ids", id); err != nil {
+			return err.at(i)
+		}
+	}
+	if len(r.IDs) == 0 {
+		r.Serials = nil
+	}
+	if mayRepeat(r.IDs) {
+		r.dropRepeats()
+	}
+	return nil
+}
+
+var repeatSeed = maphash.MakeSeed()
+
+// mayRepeat is false only if all ids differ. It spares most renewals the map of
+// dropRepeats, which would cost more than all else that is done with their ids.
+func mayRepeat(ids []string) bool {
+	// An open-addressed table of hashes. The slot of a hash of 0 seems taken by that hash.
+	var table [1024]uint64
+	if len(ids) > len(table)/2 {
+		return true
+	}
+	for _, id := range ids {
+		hash := maphash.String(repeatSeed, id)
+		slot := hash % uint64(len(table))
+		for table[slot] != 0 && table[slot] != hash {
+			slot = (slot + 1) % uint64(len(table))
+		}
+		if table[slot] == hash {
+			return true
+		}
+		table[slot] = hash
+	}
+	return false
+}
+
+// dropRepeats keeps the first of each id, or with serials of each id and serial.
+func (r *RenewRequest) dropRepeats() {
 	type grant struct {
 		id     string
 		serial uint64
@@ -103,9 +144,6 @@ func (r *RenewRequest) Normalize() error {
 	seen := make(map[grant]bool, len(r.IDs))
 	unique := RenewRequest{Node: r.Node, IDs: make([]string, 0, len(r.IDs))}
 	for i, id := range r.IDs {
-		if err := checkID("ids", id); err != nil {
-			return err.at(i)
-		}
 		g := grant{id: id}
 		if r.Serials != nil {
 			g.serial = r.Serials[i]
@@ -119,7 +157,6 @@ func (r *RenewRequest) Normalize() error {
 		}
 	}
 	*r = unique
-	return nil
 }
 
 // RenewResponse answers a renewal.

@@ -78,7 +78,13 @@ func checkText(field, text string, maxBytes int) *Error {
 }
 
 func printable(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
+	// Most text is ASCII, which is several times quicker to check by bytes.
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
+		}
+	}
+	return true
 }
 
 // Labels are a user's own keys and values on a lease.

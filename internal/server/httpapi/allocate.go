@@ -53,6 +53,13 @@ func (h handlers) free(ctx context.Context, c *fasthttp.RequestCtx, request *api
 	return h.Leases.Free(ctx, request)
 }
 
+func (h handlers) renew(ctx context.Context, c *fasthttp.RequestCtx, request *api.RenewRequest) (api.RenewResponse, error) {
+	if err := mayChange(c, request.Node); err != nil {
+		return api.RenewResponse{}, err
+	}
+	return h.Leases.Renew(ctx, request)
+}
+
 func (h handlers) batch(ctx context.Context, c *fasthttp.RequestCtx, request *api.BatchRequest) (api.BatchResponse, error) {
 	answer, err := h.Leases.Batch(ctx, request, func(node string) error { return mayChange(c, node) })
 	h.batches.observe(request.Ops, answer.Results)

@@ -17,13 +17,14 @@ const (
 	fullAllocate = `{"node":"N1","id":"a b","ports":[{"name":"g","portPolicy":"static","range":"r","protocol":"udp","hostIP":"::1",` +
 		`"hostPort":80,"containerPort":65535,"count":2,"align":1},{}],"labels":{"a":"b","":""},"ttl":"30s","wait":"1m"}`
 	fullFree  = "{\r\n\t\"node\" : \"n1\", \"id\":\"a\",\"serial\":18446744073709551615,\"busy\":true}\n"
+	fullRenew = `{"node":"n1","ids":["a","b c"],"serials":[1,20]}`
 	fullBatch = `{"ops":[{"allocate":` + fullAllocate + `},{"free":` + fullFree + `},{}]}`
 )
 
 // Whatever the plain readers take, the general decoder takes too, and to the same effect.
 func FuzzPlainRequests(f *testing.F) {
 	for _, seed := range []string{
-		`{}`, `{"ports":[]}`, `{"ops":[]}`, `{"labels":{}}`, `{"ttl":"0s"}`, `{"ttl":"-1s"}`, `{"ports":[{"count":0}]}`, `{"serial":0}`, `{"serial":01}`,
+		`{}`, `{"ports":[]}`, `{"ops":[]}`, `{"ids":[],"serials":[]}`, `{"labels":{}}`, `{"ttl":"0s"}`, `{"ttl":"-1s"}`, `{"ports":[{"count":0}]}`, `{"serial":0}`, `{"serial":01}`,
 		`{"serial":1e3}`, `{"serial":18446744073709551616}`, `{"id":"a","id":"a"}`, `{"labels":{"a":"b","a":"b"}}`, `{"id":"\u0041"}`, "{\"id\":\"\xff\"}",
 		`{"ports":[` + strings.Repeat("{},", 200) + `{}]}`, `{"ops":[{"free":{},"free":{}}]}`,
 	} {
@@ -33,7 +34,7 @@ func FuzzPlainRequests(f *testing.F) {
 }
 
 func TestEveryEditOfAPlainRequestIsReadRightOrLeftAlone(t *testing.T) {
-	for _, body := range []string{fullAllocate, fullFree, fullBatch} {
+	for _, body := range []string{fullAllocate, fullFree, fullRenew, fullBatch} {
 		portdtest.Equal(t, "it is plain", checkPlain(t, []byte(body)), true)
 		for at := range len(body) + 1 {
 			for _, inserted := range []string{"", " ", ",", ":", `"`, `\`, "{", "}", "[", "]", "0", "-", ".", "e", "\n", "\x00", "é", "null"} {
@@ -47,7 +48,7 @@ func TestEveryEditOfAPlainRequestIsReadRightOrLeftAlone(t *testing.T) {
 func checkPlain(t *testing.T, body []byte) (plain bool) {
 	t.Helper()
 	allocate, free, batch := readsAlike(t, body, leasejson.ReadAllocate), readsAlike(t, body, leasejson.ReadFree), readsAlike(t, body, leasejson.ReadBatch)
-	return allocate || free || batch
+	return readsAlike(t, body, leasejson.ReadRenew) || allocate || free || batch
 }
 
 func readsAlike[R any](t *testing.T, body []byte, readPlain func([]byte) *R) (plain bool) {
@@ -72,6 +73,7 @@ func FuzzAnswers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, number uint32, filled uint64) {
 		writesAlike(t, sample[api.Lease](text, number, filled), leasejson.AppendLease)
 		writesAlike(t, sample[api.FreeResponse](text, number, filled), leasejson.AppendFreed)
+		writesAlike(t, sample[api.RenewResponse](text, number, filled), leasejson.AppendRenewal)
 		writesAlike(t, sample[api.BatchResponse](text, number, filled), leasejson.AppendResults)
 	})
 }

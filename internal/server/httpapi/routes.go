@@ -70,7 +70,7 @@ func (h handlers) routes() []route {
 
 		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: fastPath(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
 		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: fastPath(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
-		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)},
+		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: fastPath(leasejson.ReadRenew, h.renew, leasejson.AppendRenewal)},
 		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},

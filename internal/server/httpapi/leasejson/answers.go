@@ -58,6 +58,19 @@ func AppendFreed(dst []byte, answer api.FreeResponse) []byte {
 	return append(strconv.AppendBool(append(dst, `{"freed":`...), answer.Freed), '}')
 }
 
+// AppendRenewal appends the answer to a renewal.
+func AppendRenewal(dst []byte, answer api.RenewResponse) []byte {
+	dst = strconv.AppendInt(append(dst, `{"renewed":`...), int64(answer.Renewed), 10)
+	dst = append(field(dst, "missing"), '[')
+	for _, id := range answer.Missing {
+		dst = appendQuoted(separate(dst), id)
+	}
+	if dst = append(dst, ']'); answer.NeedsSync {
+		dst = append(field(dst, "needsSync"), "true"...)
+	}
+	return append(dst, '}')
+}
+
 // AppendResults appends the answer to a batch.
 func AppendResults(dst []byte, answer api.BatchResponse) []byte {
 	dst = append(dst, `{"results":[`...)

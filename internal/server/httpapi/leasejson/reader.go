@@ -1,5 +1,5 @@
-// Package leasejson reads and writes the JSON of allocate, free and batch without reflection,
-// which would take a third of the time of a batch. It runs in every member, under package
+// Package leasejson reads and writes the JSON of allocate, free, renew and batch without
+// reflection, which would take a third of the time of a batch. It runs in every member, under package
 // httpapi.
 //
 // It writes exactly what the general encoder would. It reads only plain requests, and reports

@@ -1,6 +1,10 @@
 package leasejson
 
-import "github.com/portd/portd/api"
+import (
+	"strings"
+
+	"github.com/portd/portd/api"
+)
 
 // ReadAllocate returns the request in a body, or nil if that is not plain.
 func ReadAllocate(body []byte) *api.AllocateRequest {
@@ -12,6 +16,12 @@ func ReadAllocate(body []byte) *api.AllocateRequest {
 func ReadFree(body []byte) *api.FreeRequest {
 	r := reader{rest: string(body)}
 	return ifDone(r.free(), &r)
+}
+
+// ReadRenew returns the request in a body, or nil if that is not plain.
+func ReadRenew(body []byte) *api.RenewRequest {
+	r := reader{rest: string(body)}
+	return ifDone(r.renew(), &r)
 }
 
 // ReadBatch returns the request in a body, or nil if that is not plain.
@@ -111,6 +121,29 @@ func (r *reader) free() *api.FreeRequest {
 			request.Serial = new(r.positive(64))
 		case "busy":
 			request.Busy = r.boolean()
+		default:
+			r.giveUp()
+		}
+	}
+	return request
+}
+
+func (r *reader) renew() *api.RenewRequest {
+	request := new(api.RenewRequest)
+	for name := range r.fields {
+		switch name {
+		case "node":
+			request.Node = r.text()
+		case "ids":
+			request.IDs = make([]string, 0, min(strings.Count(r.rest, `"`)/2, api.MaxSyncLeases))
+			for i := 0; r.has(i, "[]", api.MaxSyncLeases); i++ {
+				request.IDs = append(request.IDs, r.text())
+			}
+		case "serials":
+			request.Serials = make([]uint64, 0, len(request.IDs))
+			for i := 0; r.has(i, "[]", api.MaxSyncLeases); i++ {
+				request.Serials = append(request.Serials, r.positive(64))
+			}
 		default:
 			r.giveUp()
 		}
