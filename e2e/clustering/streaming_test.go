@@ -1,0 +1,140 @@
+package clustering
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/backup"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+// bulkSize is about what fillBulk adds to a backup. It is more than the buffers of a connection hold.
+const bulkSize = 40 << 20
+
+// fillBulk grants leases of 4 KiB, a hundred on each node.
+func fillBulk(t *testing.T, m *portdtest.Member) {
+	t.Helper()
+	labels := api.Labels{}
+	for i := range api.MaxLabels {
+		labels[fmt.Sprint("key", i)] = strings.Repeat("v", 120)
+	}
+	for node := range bulkSize / (100 * 4 << 10) {
+		var ops []api.BatchOp
+		for id := range 100 {
+			ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: fmt.Sprint("n", node), ID: strconv.Itoa(id), Ports: []api.Port{{}}, Labels: labels}})
+		}
+		portdtest.Eventually(t, func() error { return portdtest.ErrorOf(m.Batch(ops...)) })
+	}
+}
+
+var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMemory runs a command that must succeed, and returns the most memory that it was seen to
+// have. Its rusage will not do, as that starts at the peak of the test's own process.
+func peakMemory(t *testing.T, args ...string) (bytes int) {
+	t.Helper()
+	p := portdtest.Command{Args: args}.Start(t)
+	for began := time.Now(); !p.Exited() && time.Since(began) < portdtest.Patience; time.Sleep(time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid())) // it fails once the process has ended
+		if found := highWaterMark.FindSubmatch(status); found != nil {
+			bytes = must(strconv.Atoi(string(found[1])))(t) << 10
+		}
+	}
+	exits(t, p.Wait(), 0)
+	return bytes
+}
+
+func liveHeap(t *testing.T, m *portdtest.Member) int {
+	t.Helper()
+	must(m.Send("GET", "/debug/pprof/heap?gc=1", ""))(t)
+	return int(must(m.Metrics())(t)["go_memstats_heap_alloc_bytes"])
+}
+
+// startDownload returns the body of a backup that has begun. The test reads it at its own pace.
+func startDownload(t *testing.T, m *portdtest.Member) io.ReadCloser {
+	t.Helper()
+	request := must(http.NewRequestWithContext(t.Context(), "GET", "http://"+m.Addr+"/v1/cluster/snapshot", nil))(t)
+	response, err := http.DefaultClient.Do(request)
+	portdtest.NoError(t, err)
+	t.Cleanup(func() { _ = response.Body.Close() })
+	portdtest.Equal(t, "the status", response.StatusCode, http.StatusOK)
+	return response.Body
+}
+
+func TestBackupCommandsDoNotHoldTheFile(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("/proc/self/status"); err != nil {
+		portdtest.Lacks(t, "/proc")
+	}
+	m := portdtest.Serve(t, "--shards", "16")
+	file := backupPath(t)
+	base := peakMemory(t, "snapshot", "save", file, "--addr", m.Addr)
+	wantLean := func(args ...string) {
+		t.Helper()
+		// The race detector multiplies what little a command has.
+		if growth := peakMemory(t, args...) - base; growth > bulkSize*3/4 && !portdtest.RaceEnabled() {
+			t.Errorf("portd %v takes %d MiB more for a backup of %d MiB", args, growth>>20, bulkSize>>20)
+		}
+	}
+	fillBulk(t, m)
+	wantLean("snapshot", "save", file, "--addr", m.Addr)
+	wantLean("snapshot", "inspect", file)
+	wantLean("snapshot", "restore", file, "--data-dir", filepath.Join(t.TempDir(), "restored"), "--shards", "15")
+	m.Stop()
+	wantLean(salvage(file, m)...)
+}
+
+func TestBackupStreamsFromAnotherLeaderAndFailsWithIt(t *testing.T) {
+	t.Parallel()
+	leader := portdtest.Serve(t, "--name", "a", "--shards", "1", "--replicas", "1")
+	m := portdtest.Serve(t, "--name", "b", "--join", leader.PeerAddr())
+	fillBulk(t, leader)
+
+	before := liveHeap(t, leader) + liveHeap(t, m)
+	paused := startDownload(t, m)
+	if growth := liveHeap(t, leader) + liveHeap(t, m) - before; growth > bulkSize/2 {
+		t.Errorf("the members hold %d MiB for a backup of %d MiB", growth>>20, bulkSize>>20)
+	}
+	// A paused backup holds up no write, and lacks those that follow its start.
+	leases := decode[backup.Summary](t, succeeds(t, "snapshot", "save", backupPath(t), "--json", "--addr", m.Addr)).Leases
+	must(allocate(t, m, "n0", "later"))(t)
+	portdtest.Equal(t, "the leases", must(backup.Inspect(paused))(t).Leases, leases)
+
+	portdtest.NoError(t, startDownload(t, m).Close())
+	portdtest.Eventually(t, func() error {
+		if strings.Contains(must(leader.Send("GET", "/debug/pprof/goroutine?debug=1", ""))(t).Body, "(*Streams).Offer") {
+			return errors.New("the leader still keeps a view for a client that has left")
+		}
+		return nil
+	})
+
+	doomed := startDownload(t, m)
+	leader.Kill()
+	portdtest.Fails(t, portdtest.ErrorOf(io.Copy(io.Discard, doomed)), io.ErrUnexpectedEOF)
+	m.WaitLog("a backup broke off")
+}
+
+func TestBackupsWorkThroughEveryMemberDuringAnUpgrade(t *testing.T) {
+	t.Parallel()
+	c := portdtest.NewCluster(t, 2, "--shards", "2", "--replicas", "1")
+	c[0].Program = portdtest.Released(t)
+	c.Start()
+	promises := newLedger(t)
+	promises.fill(c...)
+	for _, m := range c {
+		file := save(t, m)
+		// The released command reads what either member has sent.
+		exits(t, portdtest.Command{Program: c[0].Program, Args: []string{"snapshot", "inspect", file}}.Start(t).Wait(), 0)
+		promises.audit(restore(t, file))
+	}
+}
