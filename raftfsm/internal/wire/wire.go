@@ -103,23 +103,40 @@ func (r *Reader) Byte() byte {
 // Bool reads what AppendBool wrote.
 func (r *Reader) Bool() bool { return r.Int(1) == 1 }
 
-// Uint reads a varint.
-func (r *Reader) Uint() uint64 {
-	if r.More() && r.data[r.at] < 0x80 { // most are
-		return uint64(r.Byte())
+// short reads a varint of one byte, as most are, or else nothing. Unlike Uint it is inlined, which saves a call for each field.
+func (r *Reader) short() (v uint64, ok bool) {
+	if at := r.at; uint(at) < uint(len(r.data)) && r.data[at] < 0x80 {
+		r.at = at + 1
+		return uint64(r.data[at]), true
 	}
-	v, n := binary.Uvarint([]byte(r.data[r.at:min(len(r.data), r.at+binary.MaxVarintLen64)]))
-	if n <= 0 {
-		r.Fail()
-		return 0
+	return 0, false
+}
+
+// Uint reads a varint. It accepts what [binary.Uvarint] does, but needs no []byte.
+func (r *Reader) Uint() (v uint64) {
+	data, at := r.data, r.at
+	for shift := uint(0); shift < 64 && uint(at) < uint(len(data)); shift += 7 {
+		b := data[at]
+		at++
+		v |= uint64(b&0x7f) << shift
+		if b < 0x80 {
+			if shift == 63 && b > 1 {
+				break // it overflows
+			}
+			r.at = at
+			return v
+		}
 	}
-	r.at += n
-	return v
+	r.Fail()
+	return 0
 }
 
 // Int reads a varint that must not exceed limit.
 func (r *Reader) Int(limit int) int {
-	v := r.Uint()
+	v, ok := r.short()
+	if !ok {
+		v = r.Uint()
+	}
 	if v > uint64(limit) {
 		r.Fail()
 		return 0
@@ -129,13 +146,17 @@ func (r *Reader) Int(limit int) int {
 
 // Text reads what AppendString or Enclose wrote.
 func (r *Reader) Text() string {
-	n := r.Uint()
-	if n > uint64(len(r.Rest())) {
+	n, ok := r.short()
+	if !ok {
+		n = r.Uint()
+	}
+	start := r.at
+	if n > uint64(len(r.data)-start) {
 		r.Fail()
 		return ""
 	}
-	r.at += int(n)
-	return r.data[r.at-int(n) : r.at]
+	r.at = start + int(n)
+	return r.data[start : start+int(n)]
 }
 
 // Texts reads what AppendStrings wrote.
