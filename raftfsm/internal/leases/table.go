@@ -1,7 +1,7 @@
 // Package leases holds the leases of one node in the order of their ids, and
 // knows which of them ends first.
 //
-// They are in sorted arrays, called pages, at 24 bytes a lease. Nearly every node
+// They are in sorted arrays, called pages, at 32 bytes a lease. Nearly every node
 // has one page. Only a larger node pays for trees, which hold pages and not leases.
 //
 // One goroutine changes a Table. Any number may read one that is no longer changed, also while it is copied.
@@ -55,7 +55,7 @@ func (t *Table) Len() int {
 	if t.tree != nil {
 		return t.tree.count
 	}
-	return len(t.only.entries)
+	return len(t.only.slots)
 }
 
 // Get returns the entry with an id, if there is one.
@@ -65,7 +65,7 @@ func (t *Table) Get(id string) (Entry, bool) {
 		p = t.tree.pageOf(id)
 	}
 	if i, found := p.search(id); found {
-		return p.entries[i], true
+		return p.slots[i].Entry, true
 	}
 	return Entry{}, false
 }
@@ -100,7 +100,7 @@ func (t *Table) FirstToEnd() Entry {
 		first, _ := t.tree.byDeadline.Min()
 		p = t.tree.pageOf(first.from)
 	}
-	return p.entries[slices.IndexFunc(p.entries, func(e Entry) bool { return e.Deadline == p.soonest })]
+	return p.slots[slices.IndexFunc(p.slots, func(s slot) bool { return s.Deadline == p.soonest })].Entry
 }
 
 // Set adds an entry, or replaces the one with its id.
@@ -110,7 +110,7 @@ func (t *Table) Set(e Entry) {
 	switch i, found := p.search(id); {
 	case found:
 		p.replace(i, e)
-	case len(p.entries) < pageSize:
+	case len(p.slots) < pageSize:
 		p.insert(i, e)
 	default:
 		t.split(id)
@@ -137,7 +137,7 @@ func (t *Table) SetDeadline(id string, deadlineOf func(packed.Lease) time.Durati
 	if !found {
 		return
 	}
-	lease := p.entries[i].Lease
+	lease := p.slots[i].Lease
 	if deadline := deadlineOf(lease); deadline != 0 {
 		p.replace(i, Entry{lease, deadline})
 		t.edited(p, before)

@@ -75,7 +75,11 @@ func TestTableAgreesWithASortedSlice(t *testing.T) {
 	for seed, size := range []int{3, 130, 300, 3000} {
 		t.Run(fmt.Sprint("size=", size), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
-			anyID := func() string { return fmt.Sprint(random.IntN(4 * size)) }
+			// Ids that differ early and late, by a zero byte, and by length alone.
+			anyID := func() string {
+				family := []string{"", "a", "a long prefix that ties, "}[random.IntN(3)]
+				return family + fmt.Sprint(random.IntN(size)) + "\x00"[:random.IntN(2)]
+			}
 			anyDeadline := func() int { return random.IntN(size) * random.IntN(2) }
 			w, others := new(twin), []*twin{}
 			step := func() {

@@ -1,7 +1,6 @@
 package leases
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
@@ -30,10 +29,10 @@ type summary struct {
 	length  int
 }
 
-func (p *page) summary(from string) summary { return summary{from, p.soonest, len(p.entries)} }
+func (p *page) summary(from string) summary { return summary{from, p.soonest, len(p.slots)} }
 
 func endsBefore(a, b summary) bool {
-	return cmp.Or(cmp.Compare(a.soonest, b.soonest), cmp.Compare(a.from, b.from)) < 0
+	return a.soonest < b.soonest || a.soonest == b.soonest && a.from < b.from
 }
 
 func newTree(first page) *tree {
@@ -93,12 +92,16 @@ func (t *tree) edited(p *page, before summary) {
 	}
 }
 
+// split halves the page of an id, which is full.
 func (t *tree) split(id string) {
 	p, before := t.edit(id)
-	lower, upper := p.entries[:pageSize/2], p.entries[pageSize/2:]
-	*p = newPage(lower)
+	var entries [pageSize]Entry
+	for i := range entries {
+		entries[i] = p.slots[i].Entry
+	}
+	*p = newPage(entries[:pageSize/2])
 	t.edited(p, before)
-	t.addPage(upper)
+	t.addPage(entries[pageSize/2:])
 }
 
 func (t *tree) yieldFrom(id string, yield func(Entry) bool) {
