@@ -70,7 +70,7 @@ type unknownFit struct {
 func (f *FSM) fit(name string, entries []api.Port, unknown *unknownFit) explanation {
 	f.lock()
 	defer f.mu.Unlock()
-	n, known := f.live.nodes.Get(name)
+	n, known := f.byName[name]
 	switch {
 	case known:
 		return f.fitOn(n, entries)

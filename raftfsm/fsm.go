@@ -35,6 +35,8 @@ type FSM struct {
 	epoch uint64
 
 	// These are derived from live, and so are in no View or snapshot.
+	// byName has the nodes of live again, as hashing a name takes a fraction of a search of the tree.
+	byName     map[string]*node
 	timers     *btree.BTreeG[timer]
 	nodeTimers nodeTimers
 	index      *index
@@ -68,6 +70,7 @@ func (f *FSM) lock() {
 	f.mu.Lock()
 	if f.timers == nil {
 		f.timers, f.index, f.everywhere, f.watchers = newTimers(), newIndex(), new(bitmap.Set), watchers{}
+		f.byName = map[string]*node{}
 		f.noteReserved()
 	}
 }
@@ -160,7 +163,10 @@ func (f *FSM) Audit() error {
 func (f *FSM) auditNode(name string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if n, ok := f.live.nodes.Get(name); ok {
+	switch n, known := f.live.nodes.Get(name); {
+	case n != f.byName[name] || len(f.byName) != f.live.nodes.Len():
+		return errors.New("the index by name differs from the nodes")
+	case known:
 		return errors.Join(n.audit(), f.auditTimer(n))
 	}
 	return nil

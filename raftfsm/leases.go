@@ -88,7 +88,7 @@ func (f *FSM) free(body *wire.Reader) Result {
 		return refuseMalformed()
 	}
 
-	n, known := f.live.nodes.Get(nodeName)
+	n, known := f.byName[nodeName]
 	var lease packed.Lease
 	if known {
 		held, _ := n.leases.Get(id)

@@ -63,15 +63,21 @@ func (f *FSM) own(n *node) *node {
 	owned := *n
 	owned.leases, owned.marks = n.leases.Copy(), n.marks.copy()
 	owned.cursors, owned.epoch = slices.Clone(n.cursors), f.epoch
-	f.live.nodes.Set(owned.name, &owned)
+	f.store(&owned)
 	f.nodeTimers.follow(&owned)
 	return &owned
+}
+
+// store puts a node in the state, in place of any of its name.
+func (f *FSM) store(n *node) {
+	f.live.nodes.Set(n.name, n)
+	f.byName[n.name] = n
 }
 
 // lookUp returns the named node, or a new one that is not in the state. Like
 // any that is gone, that one is brought in by [FSM.ownPresent].
 func (f *FSM) lookUp(name string) *node {
-	n, known := f.live.nodes.Get(name)
+	n, known := f.byName[name]
 	if !known {
 		n = f.newNode(name)
 		n.gone = true
@@ -82,7 +88,7 @@ func (f *FSM) lookUp(name string) *node {
 func (f *FSM) ownPresent(n *node) *node {
 	if n = f.own(n); n.gone {
 		n.gone = false
-		f.live.nodes.Set(n.name, n)
+		f.store(n)
 	}
 	return n
 }
@@ -105,6 +111,7 @@ func (f *FSM) settle(n *node) {
 	f.noteStanding(n)
 	if n.gone && n.marks.isEmpty() {
 		f.live.nodes.Delete(n.name)
+		delete(f.byName, n.name)
 	}
 	f.watchers.wakeBoth(NodesTopic(n.name))
 }
@@ -147,15 +154,26 @@ func (n *node) moveCursor(pick *api.Port, ranges rangeTable) {
 // buildPorts returns the bitsets that the node's leases, marks and spec call for.
 func (n *node) buildPorts() (*ports.Table, error) {
 	table := new(ports.Table)
-	var entries []api.Port
-	for lease := range n.leases.All() {
-		entries = lease.Ports(entries)
-		for i := range entries {
-			if !table.Claim(&entries[i]) {
-				return nil, fmt.Errorf("lease %q conflicts with another at port %d", lease.ID(), entries[i].HostPort)
-			}
+	for id, entries := range entriesOf(&n.leases) {
+		if err := claimLease(table, id, entries); err != nil {
+			return nil, err
 		}
 	}
+	n.addBars(table)
+	return table, nil
+}
+
+func claimLease(table *ports.Table, id string, entries []api.Port) error {
+	for i := range entries {
+		if !table.Claim(&entries[i]) {
+			return fmt.Errorf("lease %q conflicts with another at port %d", id, entries[i].HostPort)
+		}
+	}
+	return nil
+}
+
+// addBars enters the node's marks and reserved ports in a table.
+func (n *node) addBars(table *ports.Table) {
 	for bar := range ports.Bars {
 		for _, m := range n.marks.of(bar).Scan {
 			table.Bar(bar, m.span)
@@ -164,7 +182,6 @@ func (n *node) buildPorts() (*ports.Table, error) {
 	if n.spec != nil {
 		table.Reserve(n.spec.reserved)
 	}
-	return table, nil
 }
 
 func (n *node) audit() error {

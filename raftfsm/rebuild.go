@@ -28,7 +28,11 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 			if !belongs(name) {
 				continue
 			}
-			if _, repeated := rebuilt.nodes.Set(name, n.restarted(view)); repeated {
+			copied, err := n.restarted(view)
+			if err != nil {
+				return nil, fmt.Errorf("node %s: %w", name, err)
+			}
+			if _, repeated := rebuilt.nodes.Set(name, copied); repeated {
 				return nil, fmt.Errorf("node %s is in two shards", name)
 			}
 		}
@@ -44,9 +48,7 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 	}
 	rebuilt.restoredSerial = rebuilt.lastSerial
 	f := new(FSM)
-	if err := f.adopt(&rebuilt); err != nil {
-		return nil, err
-	}
+	f.adopt(&rebuilt)
 	// It has what any saved shard had reserved, unless a lease is in the way.
 	for _, view := range saved {
 		for port, holder := range view.reservations.Scan {
@@ -62,7 +64,7 @@ func Rebuild(saved []*View, belongs func(key string) bool, lastSerial uint64) (*
 }
 
 // restarted returns a copy of a saved node for a shard whose clock is at 0.
-func (n *node) restarted(saved *View) *node {
+func (n *node) restarted(saved *View) (_ *node, err error) {
 	copied := &node{
 		name: n.name, cursors: slices.Clone(n.cursors), spec: n.spec, lapsed: n.lapsed, gone: n.gone,
 		leaseVersion: n.leaseVersion, version: n.version, specVersion: n.specVersion, standingVersion: n.standingVersion,
@@ -82,7 +84,8 @@ func (n *node) restarted(saved *View) *node {
 			copied.deadline = time.Duration(n.spec.HeartbeatTTL)
 		}
 	}
-	return copied
+	copied.ports, err = copied.buildPorts()
+	return copied, err
 }
 
 // NeedsSync reports whether the shard was rebuilt, and has had no [Resume] since.

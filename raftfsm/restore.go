@@ -37,7 +37,7 @@ func (f *FSM) restore(snapshot io.Reader, keep func(kind sectionKind, body strin
 	})
 	if err == nil {
 		b.finishNode()
-		err = f.adopt(&b.view)
+		f.adopt(&b.view)
 	}
 	return explainUnreadable(err)
 }
@@ -53,14 +53,13 @@ func explainUnreadable(err error) error {
 }
 
 // adopt makes a view that nobody shares the live state, having derived from it
-// all that is not stored.
-func (f *FSM) adopt(view *View) (err error) {
+// all that is not stored. Its nodes must have their bitsets.
+func (f *FSM) adopt(view *View) {
 	derived := FSM{live: *view, timers: newTimers(), index: newIndex(), everywhere: view.buildEverywhere()}
 	view.everywhere = view.buildEverywhere()
+	derived.byName = make(map[string]*node, view.nodes.Len())
 	for name, n := range view.nodes.Scan {
-		if n.ports, err = n.buildPorts(); err != nil {
-			return fmt.Errorf("node %s: %w", name, err)
-		}
+		derived.byName[name] = n
 		n.ports.Everywhere = derived.everywhere
 		view.eligible.Toggle(n.standing())
 		view.leaseCount += n.leases.Len()
@@ -74,13 +73,12 @@ func (f *FSM) adopt(view *View) (err error) {
 	f.lock()
 	defer f.mu.Unlock()
 	f.live, f.frozen, f.epoch, f.timers, f.index, f.everywhere = *view, nil, 0, derived.timers, derived.index, derived.everywhere
-	f.nodeTimers = derived.nodeTimers
+	f.byName, f.nodeTimers = derived.byName, derived.nodeTimers
 	f.roomEverywhere = view.roomChanges
 	f.noteReserved()
 	f.logRoomOnAllNodes()
 	f.reserves = nil
 	f.watchers.wakeWhere(func(topic Topic) bool { return topic.Of != ofMisses })
-	return nil
 }
 
 // readSections passes each section of a snapshot to visit, and then verifies the checksum.
@@ -117,6 +115,7 @@ type viewBuilder struct {
 	node *node // the owner of the leases that follow
 	// leases has those of node so far, so that its pages can be made at their final size.
 	leases []leases.Entry
+	ports  []api.Port // scratch space
 }
 
 func (b *viewBuilder) add(kind sectionKind, body string) error {
@@ -159,7 +158,7 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 }
 
 func readNode(r *wire.Reader) *node {
-	n := &node{name: strings.Clone(r.Text())}
+	n := &node{name: strings.Clone(r.Text()), ports: new(ports.Table)}
 	for _, counter := range n.counters() {
 		*counter = r.Uint()
 	}
@@ -183,22 +182,27 @@ func readNode(r *wire.Reader) *node {
 	return n
 }
 
+// addLease also claims the lease's ports, since to parse it again for that would slow a restart by half.
 func (b *viewBuilder) addLease(lease packed.Lease, deadline time.Duration) error {
-	if b.node == nil || lease.Check() != nil {
+	header, entries, err := lease.Parse(b.ports)
+	if err != nil || b.node == nil {
 		return wire.ErrMalformed
 	}
-	header := lease.Header()
 	inOrder := len(b.leases) == 0 || b.leases[len(b.leases)-1].ID() < header.ID
 	if !inOrder || b.node.gone || (deadline == 0) != (header.TTL == 0) {
 		return wire.ErrMalformed
 	}
-	b.leases = append(b.leases, leases.Entry{Lease: lease, Deadline: deadline})
+	if err := claimLease(b.node.ports, header.ID, entries); err != nil {
+		return fmt.Errorf("node %s: %w", b.node.name, err)
+	}
+	b.leases, b.ports = append(b.leases, leases.Entry{Lease: lease, Deadline: deadline}), entries
 	return nil
 }
 
 func (b *viewBuilder) finishNode() {
 	if b.node != nil {
 		b.node.leases, b.leases = leases.Of(b.leases), b.leases[:0]
+		b.node.addBars(b.node.ports)
 	}
 }
 

@@ -161,7 +161,7 @@ func (s *search) probe(r rank) Candidate {
 	f.lock()
 	defer f.mu.Unlock()
 	s.index.looks++
-	n, known := f.live.nodes.Get(r.node)
+	n, known := f.byName[r.node]
 	if !known || f.live.obstacleOn(n, demand.Selector, demand.Set) != "" || n.spec.class() != s.shape.class {
 		return Candidate{}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -86,7 +87,7 @@ func (v *View) Save(w io.Writer) error {
 	for _, n := range v.nodes.Scan {
 		out.end(n.appendTo(out.begin(sectionNode)))
 		for held := range n.leases.All() {
-			out.end(append(wire.AppendDuration(out.begin(sectionLease), held.Deadline), held.Lease...))
+			out.lease(held)
 		}
 	}
 	out.end(out.begin(sectionEnd))
@@ -141,6 +142,15 @@ func (s *sectionWriter) begin(kind sectionKind) []byte { return append(s.buf[:0]
 func (s *sectionWriter) end(section []byte) {
 	s.buf = wire.Enclose(section, 1)
 	s.write(s.buf)
+}
+
+// lease writes the section of a lease. These are nearly all of a snapshot, so they go straight
+// into the writer's buffer, with their length known beforehand.
+func (s *sectionWriter) lease(held leases.Entry) {
+	var room [binary.MaxVarintLen64]byte
+	deadline := wire.AppendDuration(room[:0], held.Deadline)
+	head := wire.AppendInt(append(s.w.AvailableBuffer(), byte(sectionLease)), len(deadline)+len(held.Lease))
+	s.write(append(append(head, deadline...), held.Lease...))
 }
 
 func (s *sectionWriter) write(data []byte) {

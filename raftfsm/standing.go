@@ -26,6 +26,9 @@ func (n *node) notedStanding() api.Standing {
 
 // noteStanding is part of settling a node. Unlike its other changes, these are rare.
 func (f *FSM) noteStanding(n *node) {
+	if n.spec == nil && n.noted == nil {
+		return
+	}
 	if now := n.standing(); now != n.notedStanding() {
 		f.live.eligible.Toggle(n.notedStanding())
 		f.live.eligible.Toggle(now)

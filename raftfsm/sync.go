@@ -76,7 +76,7 @@ func (f *FSM) sync(body *wire.Reader) Result {
 	// Last, so that a port which a later lease of the report holds is not marked.
 	for _, lease := range refused {
 		n = f.own(n)
-		f.live.nodes.Set(n.name, n) // an unknown node must be there, though gone, to keep its marks
+		f.store(n) // an unknown node must be there, though gone, to keep its marks
 		f.markUnheld(n, lease)
 	}
 

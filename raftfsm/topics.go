@@ -101,7 +101,13 @@ func (w watchers) remove(topic Topic, watcher chan<- struct{}) {
 }
 
 func (w watchers) wake(topic Topic) {
-	for watcher := range w[topic.Of][topic] {
+	if topics := w[topic.Of]; len(topics) > 0 {
+		wakeAll(topics[topic])
+	}
+}
+
+func wakeAll(watchers map[chan<- struct{}]struct{}) {
+	for watcher := range watchers {
 		select {
 		case watcher <- struct{}{}:
 		default:
@@ -111,9 +117,11 @@ func (w watchers) wake(topic Topic) {
 
 // wakeBoth wakes a topic, and that of all of its kind.
 func (w watchers) wakeBoth(topic Topic) {
-	w.wake(topic)
-	topic.Name = ""
-	w.wake(topic)
+	if topics := w[topic.Of]; len(topics) > 0 {
+		wakeAll(topics[topic])
+		topic.Name = ""
+		wakeAll(topics[topic])
+	}
 }
 
 func (w watchers) wakeWhere(selected func(Topic) bool) {

@@ -8,6 +8,11 @@ import (
 )
 
 // Lease is a Header followed by the number of each pick, in request order.
+//
+// The request says how many picks there are, so bytes after the last can be told from them. That is the place for
+// a field which most leases lack: a tag and a wire string, written only if it is set. A lease without it then keeps its
+// size and its bytes. Parse refuses such bytes, so a feature level must gate the first. Put the field in Header too,
+// since a lease that gets another TTL is packed again from its Header.
 type Lease string
 
 // Header is all of a lease but its picked numbers.
@@ -69,24 +74,25 @@ func (l Lease) ID() string {
 // Check returns an error unless l is well formed. The other methods assume that it is.
 func (l Lease) Check() error {
 	var few [4]api.Port
-	_, _, err := l.read(few[:0])
+	_, _, err := l.Parse(few[:0])
 	return err
 }
 
 // Ports returns the lease's entries with their numbers, TCPUDP not split. It
 // reuses the memory of scratch.
 func (l Lease) Ports(scratch []api.Port) []api.Port {
-	_, ports, _ := l.read(scratch)
+	_, ports, _ := l.Parse(scratch)
 	return ports
 }
 
 // HeaderAndPorts is both, at the cost of Ports alone.
 func (l Lease) HeaderAndPorts(scratch []api.Port) (Header, []api.Port) {
-	header, ports, _ := l.read(scratch)
+	header, ports, _ := l.Parse(scratch)
 	return header, ports
 }
 
-func (l Lease) read(scratch []api.Port) (Header, []api.Port, error) {
+// Parse is HeaderAndPorts and Check, at the cost of one.
+func (l Lease) Parse(scratch []api.Port) (Header, []api.Port, error) {
 	r := wire.NewReader(l)
 	header := readHeader(&r)
 	ports, err := header.Request.Unpack(scratch[:0])
