@@ -4,11 +4,16 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/node/launch"
 	"github.com/portd/portd/internal/retry"
 )
+
+// idleWatch is the wait of a running server's watch. Those watches are nearly all that an idle
+// agent sends, so it is long, but below the 50 or 60 s after which proxies commonly give up.
+const idleWatch = 45 * time.Second
 
 // track keeps a running server's state in its record, from where a restored
 // cluster learns that it was claimed, or is being stopped.
@@ -32,7 +37,7 @@ func (s *server) watch(ctx context.Context, stored record) {
 	var version string
 	for {
 		joins := s.joins.Load()
-		view, err := s.next(ctx, version, 0)
+		view, err := s.next(ctx, version, idleWatch)
 		if err != nil {
 			return
 		}
