@@ -16,8 +16,13 @@ type batchOp struct {
 	body []byte
 }
 
-// opOverhead is what a batch adds to the body of an op, at most.
-const opOverhead = len(`{"allocate":},`)
+const (
+	// crowdedCalls is how many allocates and frees at once make batches pay. With fewer, a call
+	// loses more by waiting for a batch than it saves, as members commit lone calls together anyway.
+	crowdedCalls = 32
+	// opOverhead is what a batch adds to the body of an op, at most.
+	opOverhead = len(`{"allocate":},`)
+)
 
 // batchFormat has a second request in flight, so that a member has work while the first one's answer travels.
 var batchFormat = format[batchOp]{
@@ -36,18 +41,19 @@ func (c *Client) batchable(r request, name, node string) request {
 	shard := c.shards.of(node)
 	leader := shard.usableLeader()
 	r.firstMember = leader
-	r.firstAttempt = func(ctx context.Context, m *member, r request) outcome {
-		c.shards.enter()
+	r.firstAttempt = func(ctx context.Context, m *member, r request) (result outcome) {
+		calls := c.shards.enter()
 		defer c.shards.leave()
-		if shard == nil {
-			return c.attempt(ctx, m, r, 0)
-		}
 		if m == leader && !r.unrepeatable {
 			var release func()
 			ctx, release = c.untilOvertaken(ctx, m)
 			defer release()
 		}
-		result := c.batches.attempt(ctx, m, r, shard.id, batchOp{name, body}, len(body)+opOverhead)
+		if shard != nil && calls >= crowdedCalls {
+			result = c.batches.attempt(ctx, m, r, shard.id, batchOp{name, body}, len(body)+opOverhead)
+		} else {
+			result = c.attempt(ctx, m, r, 0)
+		}
 		if m == leader && isLostLeader(result.err) {
 			c.shards.forgetLeader(shard)
 		}

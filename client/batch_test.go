@@ -25,6 +25,7 @@ func newBusyLane(t *testing.T, config Config) busyLane {
 	c := portdtest.Must(New(config))(t)
 	c.shards.shards.Store(&[]shard{{}})
 	c.shards.surveying.Store(true)
+	c.shards.calls.Store(crowdedCalls)
 	c.batches.format.gatherFor = portdtest.Patience
 	for range batchFormat.inFlight {
 		c.batches.enter(laneKey[int]{c.members[0], 0}, nil, 0)
@@ -97,7 +98,6 @@ func TestALoneCallIsOnePlainRequest(t *testing.T) {
 	allocate := seenRequest{"POST", "/v1/allocate", `{"node":"n1","id":"a","ports":[{}]}`}
 	free := seenRequest{"POST", "/v1/free", `{"node":"n1","id":"a"}`}
 	portdtest.Equal(t, "the requests", m.requests(), []seenRequest{allocate, free, allocate, free})
-	portdtest.Equal(t, "the lanes that are left", len(c.batches.lanes), 0)
 }
 
 func TestGatheredCallsGetTheirOwnResults(t *testing.T) {

@@ -74,7 +74,7 @@ type Config struct {
 	RetryFor time.Duration
 	// Batching has no effect.
 	//
-	// Deprecated: concurrent calls always share requests.
+	// Deprecated: the client batches whenever that pays.
 	Batching bool
 }
 

@@ -66,6 +66,15 @@ func TestSerialsThatAMemberRefusesAreNotSentAgainOneByOne(t *testing.T) {
 	}
 }
 
+func TestALoneRenewalIsSentAsItIsAndLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	m := newMock(t, renewed)
+	c := patientClient(t, m.addr)
+	portdtest.Must(c.Renew(t.Context(), "N1", "a", "a"))(t)
+	portdtest.Equal(t, "the requests", m.requests(), []seenRequest{{"POST", "/v1/renew", `{"node":"N1","ids":["a","a"]}`}})
+	portdtest.Equal(t, "the lanes that are left", len(c.renewals.lanes), 0)
+}
+
 func bodyOf(r *http.Request) string {
 	body, _ := io.ReadAll(r.Body)
 	return string(body)

@@ -75,14 +75,16 @@ func (s *shardMap) forgetLeader(shard *shard) {
 	s.outdated.Store(true)
 }
 
-// enter counts a call until leave, and starts a survey if calls contend and one is due.
-func (s *shardMap) enter() {
-	if s.calls.Add(1) >= contendedCalls && s.surveying.CompareAndSwap(false, true) {
+// enter counts a call until leave, and returns the count. It starts a survey if calls contend and one is due.
+func (s *shardMap) enter() (calls int64) {
+	calls = s.calls.Add(1)
+	if calls >= contendedCalls && s.surveying.CompareAndSwap(false, true) {
 		go func() {
 			s.survey(context.Background())
 			time.AfterFunc(surveyPause, func() { s.surveying.Store(false) })
 		}()
 	}
+	return calls
 }
 
 func (s *shardMap) leave() { s.calls.Add(-1) }

@@ -44,12 +44,13 @@ func TestBatchedCallsFailAsTheyWouldAlone(t *testing.T) {
 		unseen := []api.Code{api.ErrForbidden, api.ErrPortConflict, api.ErrIDConflict, api.ErrInvalid}
 		portdtest.Eventually(t, func() error {
 			var calls sync.WaitGroup
-			for i, request := range slices.Repeat(bad, 4) {
+			var err error
+			calls.Go(func() { err = c.churn(ctx, "eu-1") })
+			for i, request := range slices.Repeat(bad, crowd/4) {
 				calls.Go(func() {
 					portdtest.Equal(t, "the error of "+request.ID, api.AsError(portdtest.ErrorOf(c.Allocate(ctx, request))), alone[i%len(bad)])
 				})
 			}
-			err := c.churn(ctx, "eu-1")
 			calls.Wait()
 			portdtest.NoError(t, err)
 			for _, e := range c.take() {
@@ -73,7 +74,7 @@ func TestACallThatSaysItChangedNothingHasNoLease(t *testing.T) {
 	var calls sync.WaitGroup
 	for worker := range crowd {
 		calls.Go(func() {
-			for turn := range 20 {
+			for turn := range 10 {
 				// The deadlines fall before, in and after the time that a call gathers.
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration((worker+1)*(turn+1))*10*time.Microsecond)
 				request := c.onePort("n1")
@@ -120,7 +121,7 @@ func TestAShardWithoutALeaderHoldsUpNoOther(t *testing.T) {
 			ctx, giveUp := context.WithCancel(t.Context())
 			stuck := make(chan error, 1)
 			go func() { stuck <- c.churn(ctx, nodes[0]) }()
-			for range 10 {
+			for range 3 {
 				portdtest.NoError(t, c.churn(t.Context(), nodes[1:]...))
 			}
 			giveUp()

@@ -25,7 +25,7 @@ import (
 func TestMain(m *testing.M) { portdtest.RunCrowded(m, 1) }
 
 // crowd is enough calls at once for several to gather on each shard.
-const crowd = 32
+const crowd = 96
 
 func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must(answer, err) }
 
