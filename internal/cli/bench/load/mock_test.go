@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+
+	"github.com/portd/portd/api"
 )
 
 // A mock is a correct allocator unless a hook says otherwise. It grants the
@@ -75,7 +77,7 @@ func (m *mock) free(lease mockLease) bool {
 
 type mockRequest struct {
 	mockLease
-	Ports []struct{} `json:"ports"`
+	Ports []api.Port `json:"ports"`
 	Ops   []struct {
 		Allocate *mockRequest `json:"allocate"`
 		Free     *mockLease   `json:"free"`
