@@ -28,20 +28,30 @@ type disk struct {
 	// onFailure is called once. It must not block.
 	onFailure func(error)
 
-	writing sync.Mutex
-	// busySince is when the write in progress began, or nil.
-	busySince atomic.Pointer[time.Time]
-	failure   atomic.Pointer[error]
+	// The two files are written side by side, so that no append waits for a bolt transaction.
+	journal, bolt fileWrites
+	failure       atomic.Pointer[error]
 }
 
-func (d *disk) write(transaction func() error) error {
-	d.writing.Lock()
-	defer d.writing.Unlock()
+// fileWrites makes the writes to one file take turns.
+type fileWrites struct {
+	mu sync.Mutex
+	// busySince is when the write in progress began, or nil.
+	busySince atomic.Pointer[time.Time]
+}
+
+func (d *disk) writeJournal(transaction func() error) error { return d.write(&d.journal, transaction) }
+
+func (d *disk) writeBolt(transaction func() error) error { return d.write(&d.bolt, transaction) }
+
+func (d *disk) write(file *fileWrites, transaction func() error) error {
+	file.mu.Lock()
+	defer file.mu.Unlock()
 	if failure := d.failure.Load(); failure != nil {
 		return *failure
 	}
-	d.busySince.Store(new(time.Now()))
-	defer d.busySince.Store(nil)
+	file.busySince.Store(new(time.Now()))
+	defer file.busySince.Store(nil)
 	if err := transaction(); err != nil {
 		return d.fail(err)
 	}
@@ -56,8 +66,10 @@ func (d *disk) fail(cause error) error {
 	return failure
 }
 
-func (d *disk) busyFor() time.Duration {
-	if since := d.busySince.Load(); since != nil {
+func (d *disk) busyFor() time.Duration { return max(d.journal.busyFor(), d.bolt.busyFor()) }
+
+func (f *fileWrites) busyFor() time.Duration {
+	if since := f.busySince.Load(); since != nil {
 		return time.Since(*since)
 	}
 	return 0

@@ -28,43 +28,30 @@ func checksum(log *raft.Log) []byte {
 func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
 // StoreLogs writes to the journal. A bolt transaction would take two syncs and
-// several times the processor, so only the append that finds the journal full pays for one.
+// several times the processor, so only the append that starts the journal over pays for one.
 func (s *store) StoreLogs(logs []*raft.Log) error {
 	defer s.appends.note(logs)
-	return s.disk.write(func() error {
-		s.record = appendRecord(s.record[:0], logs)
-		fits, err := s.journal.Append(s.record)
-		if !fits {
-			s.record = nil // it may be huge
-			return s.flush(logs...)
-		}
-		if err == nil {
-			s.recent.add(logs)
-		}
+	s.appending.Lock()
+	defer s.appending.Unlock()
+	if s.copy.hasEnded() {
+		return s.flush(logs...)
+	}
+	s.record = appendRecord(s.record[:0], logs)
+	var fits bool
+	if err := s.disk.writeJournal(func() (err error) {
+		fits, err = s.journal.Append(s.record)
 		return err
-	})
-}
-
-// flush moves the journal's entries, and any more, to the bolt file. A crash
-// between its steps leaves them in both, which does no harm.
-func (s *store) flush(more ...*raft.Log) error {
-	entries := append(s.recent.all(), more...)
-	for i, log := range entries {
-		summed := *log
-		summed.Extensions = checksum(log)
-		entries[i] = &summed
-	}
-	if len(entries) > 0 {
-		if err := s.BoltStore.StoreLogs(entries); err != nil {
-			return err
-		}
-	}
-	s.generation++
-	if err := s.BoltStore.Set(generationKey, encodeGeneration(s.generation)); err != nil {
+	}); err != nil {
 		return err
 	}
-	s.journal.Begin(s.generation)
-	s.recent.clear()
+	if !fits {
+		s.record = nil // it may be huge
+		return s.flush(logs...)
+	}
+	s.recent.add(logs)
+	if s.copy == nil && s.journal.Used() >= copyAt {
+		s.copy = s.startCopy()
+	}
 	return nil
 }
 
@@ -113,13 +100,9 @@ func (s *store) DeleteRange(first, last uint64) error {
 }
 
 func (s *store) deleteRange(first, last uint64) error {
-	return s.disk.write(func() error {
-		// Left in the journal, the entries would come back after a crash.
-		if recent, _ := s.recent.bounds(); recent != 0 && recent <= last {
-			if err := s.flush(); err != nil {
-				return err
-			}
-		}
-		return s.BoltStore.DeleteRange(first, last)
-	})
+	// Left in the journal, the entries would come back after a crash.
+	if err := s.flushUpTo(last); err != nil {
+		return err
+	}
+	return s.disk.writeBolt(func() error { return s.BoltStore.DeleteRange(first, last) })
 }

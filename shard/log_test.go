@@ -36,6 +36,7 @@ func TestLogAgainstAMap(t *testing.T) {
 					remove(first, next)
 					next = first
 				case choice < 6: // a crash
+					portdtest.Must(s.copy.await())(t)
 					portdtest.NoError(t, s.journal.Close())
 					portdtest.NoError(t, s.BoltStore.Close())
 					s = open()
@@ -81,4 +82,26 @@ func TestAnAppendLeavesTheBoltFileAlone(t *testing.T) {
 		portdtest.NoError(t, s.StoreLog(&raft.Log{Index: index + 1, Data: make([]byte, 2000)}))
 	}
 	portdtest.Equal(t, "bolt's writes", s.Stats().TxStats.Write, before)
+}
+
+// It guards the tail of the latency: a transaction of a whole journal takes as long as dozens of appends.
+func TestAppendsGoOnWhileTheJournalIsCopied(t *testing.T) {
+	s := portdtest.Must(openFiles(t.TempDir(), hclog.NewNullLogger(), false))(t)
+	defer s.Close()
+	model, next := map[uint64]string{}, uint64(1)
+	add := func() {
+		model[next] = fmt.Sprint(next, strings.Repeat("x", 2000))
+		portdtest.NoError(t, s.StoreLog(&raft.Log{Index: next, Term: next / 3, Data: []byte(model[next])}))
+		next++
+		wantLog(t, s, model, next)
+	}
+	s.disk.bolt.mu.Lock() // as a slow transaction would
+	for s.journal.Used() < (1+copyAt)/2 {
+		add()
+	}
+	s.disk.bolt.mu.Unlock()
+	portdtest.Equal(t, "whether most entries were copied", portdtest.Must(s.copy.await())(t) > len(model)*3/4, true)
+	add()
+	portdtest.Equal(t, "the share of the journal in use", s.journal.Used(), 0)
+	portdtest.NoError(t, s.BoltStore.GetLog(next-2, new(raft.Log)))
 }

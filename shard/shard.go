@@ -76,8 +76,6 @@ const (
 	// commitNotice is how soon an idle leader tells followers what is
 	// committed. It sets the age of stale reads against the cost of idling.
 	commitNotice = 100 * time.Millisecond
-	// cachedEntries spares replication from reading back what it just wrote.
-	cachedEntries = 128
 	// entriesPerAppend bounds a message to a follower: 4 MiB of full batches,
 	// and some 70 MiB if each holds the largest request that there can be.
 	entriesPerAppend = 16
@@ -176,19 +174,15 @@ func raftSettings(id raft.ServerID) *raft.Config {
 	return settings
 }
 
-func (s *Shard) startRaft(logger hclog.Logger) error {
+func (s *Shard) startRaft(logger hclog.Logger) (err error) {
 	if err := s.machine.load(s.store.mark()); err != nil {
-		return err
-	}
-	log, err := raft.NewLogCache(cachedEntries, s.store)
-	if err != nil {
 		return err
 	}
 	settings := raftSettings(s.id)
 	settings.Logger = logger
 	settings.NoSnapshotRestoreOnStart = true
 	s.transport = &guardedTransport{Transport: s.config.Transport, shard: s, followers: map[raft.ServerID]follower{}}
-	if s.raft, err = raft.NewRaft(settings, s.machine, log, s.store, s.store.snapshots, s.transport); err != nil {
+	if s.raft, err = raft.NewRaft(settings, s.machine, s.store, s.store, s.store.snapshots, s.transport); err != nil {
 		return fmt.Errorf("start Raft in %s: %w", s.config.Dir, err)
 	}
 	close(s.started)

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"math"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -34,10 +36,12 @@ type store struct {
 	recent    recent
 	appends   appends
 
-	// These are used within disk.write. A store that only reads has no journal.
+	// appending guards the rest. A store that only reads has no journal.
+	appending  sync.Mutex
 	journal    *journal.Writer
 	generation uint64
 	record     []byte
+	copy       *boltCopy // nil until the journal is nearly full
 }
 
 // openStore opens the files in dir, having checked every entry of the log.
@@ -126,14 +130,14 @@ func (s *store) openJournal() (err error) {
 	if s.journal, err = journal.OpenWriter(s.journalPath()); err != nil {
 		return err
 	}
-	return s.disk.write(func() error { return s.flush() })
+	return s.flush()
 }
 
 // Close leaves the whole log in the bolt file, if the disk allows.
 func (s *store) Close() (err error) {
 	if s.journal != nil {
-		if first, _ := s.recent.bounds(); first != 0 && s.disk.trouble() == nil {
-			err = s.disk.write(func() error { return s.flush() })
+		if s.disk.trouble() == nil {
+			err = s.flushUpTo(math.MaxUint64)
 		}
 		err = errors.Join(err, s.journal.Close())
 	}
@@ -141,7 +145,7 @@ func (s *store) Close() (err error) {
 }
 
 func (s *store) Set(key, value []byte) error {
-	return s.disk.write(func() error { return s.BoltStore.Set(key, value) })
+	return s.disk.writeBolt(func() error { return s.BoltStore.Set(key, value) })
 }
 
 // SetUint64 stores Raft's term or vote. If that fails Raft panics, which would
@@ -159,7 +163,7 @@ func (s *store) setUint64(key []byte, value uint64) error {
 	if stored, _ := s.GetUint64(key); stored == value { // a missing key reads as 0
 		return nil
 	}
-	return s.disk.write(func() error { return s.BoltStore.SetUint64(key, value) })
+	return s.disk.writeBolt(func() error { return s.BoltStore.SetUint64(key, value) })
 }
 
 // markKey holds an index up to which the log is known to be committed.

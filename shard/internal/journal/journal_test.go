@@ -94,3 +94,25 @@ func TestDamageIsNeverTakenForATear(t *testing.T) {
 		portdtest.Contains(t, err.Error(), "is missing")
 	}
 }
+
+func TestWritesOfAnyLengthStayDirect(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	portdtest.NoError(t, Create(path))
+	w := portdtest.Must(OpenWriter(path))(t)
+	defer w.Close()
+	w.Begin(1)
+	if add(t, w, 1); !w.direct {
+		t.Skip("this system or disk takes no direct writes of one sector")
+	}
+	for length := 2; length < 200*payloadSize; length += length / 2 {
+		add(t, w, length)
+	}
+	portdtest.Equal(t, "whether writes are direct", w.direct, true)
+}
+
+func TestAWriteThatCannotBeDirectGoesThroughTheCache(t *testing.T) {
+	path, w := used(t)
+	w.buffer = make([]byte, 2*sectorSize)[1:] // which is refused as on a disk with larger sectors
+	want := [][]byte{add(t, w, 7), add(t, w, 8)}
+	portdtest.Equal(t, "the records", portdtest.Must(Read(path, 2))(t), want)
+}
