@@ -38,6 +38,12 @@ func (s *Shard) checkSilence() {
 	s.reconfigure(func(settings *raft.ReloadableConfig) { settings.HeartbeatTimeout = electionTimeout })
 }
 
+// Nominate asks another voter to stand for election now, without a pre-vote. That is
+// always safe, but it deposes the leader, if there is one.
+func (s *Shard) Nominate(voter raft.ServerID) error {
+	return s.config.Transport.TimeoutNow(voter, raft.ServerAddress(voter), &raft.TimeoutNowRequest{RPCHeader: s.header()}, new(raft.TimeoutNowResponse))
+}
+
 func (s *Shard) reconfigure(change func(*raft.ReloadableConfig)) {
 	s.reconfiguring.Lock()
 	defer s.reconfiguring.Unlock()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/shard"
 )
 
@@ -72,6 +73,19 @@ func TestFollowersRefuseButKeepUp(t *testing.T) {
 	if got := leader.read().LeaseCount(); got != 1 {
 		t.Errorf("%d leases, want 1", got)
 	}
+}
+
+func TestANomineeIsElectedThoughTheOthersHaveALeader(t *testing.T) {
+	t.Parallel()
+	_, followers := startGroup(t).grant(t, "first")
+	nominee := followers[0]
+	eventually(t, "the nominee leads", func() bool {
+		if nominee.Leader() != nominee.ID() && nominee.Leader() != "" {
+			portdtest.NoError(t, followers[1].Nominate(nominee.ID()))
+		}
+		return nominee.Leading()
+	})
+	portdtest.Equal(t, "its leases", nominee.read().LeaseCount(), 1)
 }
 
 func TestLeaderThatIsCutOffAnswersNothing(t *testing.T) {

@@ -91,17 +91,9 @@ func (s *Shard) heartbeat(to raft.ServerID, term uint64) bool {
 	if s.transport.isStuck(to) {
 		return false
 	}
-	transport := s.config.Transport
-	request := raft.AppendEntriesRequest{
-		RPCHeader: raft.RPCHeader{
-			ProtocolVersion: raft.ProtocolVersionMax,
-			ID:              []byte(s.id),
-			Addr:            transport.EncodePeer(s.id, transport.LocalAddr()),
-		},
-		Term: term,
-	}
+	request := raft.AppendEntriesRequest{RPCHeader: s.header(), Term: term}
 	var response raft.AppendEntriesResponse
-	if transport.AppendEntries(to, raft.ServerAddress(to), &request, &response) != nil {
+	if s.config.Transport.AppendEntries(to, raft.ServerAddress(to), &request, &response) != nil {
 		s.transport.noteFailure(to)
 		return false
 	}

@@ -138,6 +138,12 @@ func (t *guardedTransport) holdBack(id raft.ServerID, said notice) bool {
 	return t.follower(id).hasHad(said)
 }
 
+// header begins a message that this replica sends without Raft.
+func (s *Shard) header() raft.RPCHeader {
+	transport := s.config.Transport
+	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(s.id), Addr: transport.EncodePeer(s.id, transport.LocalAddr())}
+}
+
 func isHeartbeat(request *raft.AppendEntriesRequest) bool {
 	return request.PrevLogEntry == 0 && len(request.Entries) == 0
 }

@@ -30,15 +30,16 @@ type Config struct {
 
 // Cluster gives a member access to all Raft groups, local or not. It is safe for concurrent use.
 type Cluster struct {
-	config  Config
-	groups  []Group
-	slots   []slot // one for each of groups
-	pacer   *shard.Pacer
-	metrics *metrics
-	applied Task[struct{}, uint64]
-	change  Query[changeQuestion, uint64]
-	level   atomic.Int64
-	names   atomic.Pointer[map[string]string]
+	config    Config
+	groups    []Group
+	slots     []slot // one for each of groups
+	pacer     *shard.Pacer
+	metrics   *metrics
+	applied   Task[struct{}, uint64]
+	change    Query[changeQuestion, uint64]
+	witnesses peer.Method[string, []witness]
+	level     atomic.Int64
+	names     atomic.Pointer[map[string]string]
 
 	// managing is held while a replica is opened or closed.
 	managing sync.Mutex
@@ -74,6 +75,7 @@ func Open(config Config) (*Cluster, error) {
 	config.Port.Handle(proposeMethod, c.answerProposal)
 	c.applied = NewTask(c, "applied", appliedAtLeader)
 	c.change = newChangeQuery(c)
+	c.witnesses = peer.NewMethod(config.Port, "failover.witnesses", c.answerWitnesses)
 	if err := c.openReplicas(identity); err != nil {
 		return nil, err
 	}

@@ -27,6 +27,7 @@ var errRetry = errors.New("not now")
 // error that retrying cannot fix.
 func (m *Members) Run(ctx context.Context) error {
 	go m.Port.Probe(ctx)
+	go m.Cluster.ReplaceDeadLeaders(ctx)
 	reconciler := newReconciler(m)
 	for ctx.Err() == nil {
 		before := m.localView()

@@ -56,6 +56,9 @@ func (p *Port) linkTo(key linkKey) *link {
 				p.mu.Lock()
 				defer p.mu.Unlock()
 				delete(p.links, key)
+				if key.probes {
+					p.noteLostLink(key.member)
+				}
 			}))
 	}
 	return p.links[key]

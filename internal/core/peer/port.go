@@ -44,6 +44,8 @@ type Port struct {
 	leaving   chan struct{}
 	answering atomic.Int64
 
+	lostLinks chan string
+
 	mu       sync.RWMutex
 	handlers map[string]registered
 	streams  map[int]*raftStream // by group
@@ -60,10 +62,11 @@ func Plain() *tls.Config { return nil }
 func Serve(listener net.Listener, secure func() *tls.Config, id, advertise string, log *slog.Logger) *Port {
 	p := &Port{
 		id: id, advertise: advertise, listener: listener, secure: secure, log: log,
-		leaving:  make(chan struct{}),
-		handlers: map[string]registered{},
-		streams:  map[int]*raftStream{},
-		links:    map[linkKey]*link{},
+		leaving:   make(chan struct{}),
+		lostLinks: make(chan string, maxLostLinks),
+		handlers:  map[string]registered{},
+		streams:   map[int]*raftStream{},
+		links:     map[linkKey]*link{},
 	}
 	p.cluster.Store(new(string))
 	p.ctx, p.close = context.WithCancel(context.Background())

@@ -17,6 +17,8 @@ const (
 	// probeSize is more than a jumbo frame, so a probe fails on a path that
 	// loses only full-size packets, where heartbeats still pass.
 	probeSize = 10 << 10
+	// maxLostLinks bounds the losses that wait to be read. Further ones are dropped.
+	maxLostLinks = 16
 )
 
 // Reach is the result of the latest probes of another member.
@@ -70,6 +72,26 @@ func (p *Port) Reach() map[string]Reach {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	return maps.Clone(p.reach)
+}
+
+// LostLinks yields the id of a member each time that the connection for its probes ends or
+// cannot be made. It is for one reader.
+func (p *Port) LostLinks() <-chan string { return p.lostLinks }
+
+func (p *Port) noteLostLink(member string) {
+	select {
+	case p.lostLinks <- member:
+	default:
+	}
+}
+
+// IsRefusedBy reports whether a new connection to a member fails before ctx ends.
+func (p *Port) IsRefusedBy(ctx context.Context, member string) bool {
+	conn, err := p.dialMember(ctx, member, nil)
+	if err == nil {
+		_ = conn.Close() // nothing was sent on it
+	}
+	return err != nil && ctx.Err() == nil
 }
 
 func answerProbe(_ context.Context, padding []byte) []byte { return padding }

@@ -1,0 +1,28 @@
+package clustering
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/portd/portd/internal/portdtest"
+)
+
+func TestAKilledLeaderIsReplacedWithoutATimeout(t *testing.T) {
+	t.Parallel()
+	c, promises := portdtest.ServeCluster(t, 3, "--shards", "1"), newLedger(t)
+	// On a busy machine the survivors may be too slow to confer, and then wait as usual.
+	portdtest.Eventually(t, func() error {
+		leader := c.Named(awaitShape(t, c[0], spreadOver("a", "b", "c")).Shards[0].Leader)
+		survivors := without(c, leader)
+		promises.during(survivors, leader.Kill)
+		promises.fill(survivors[0])
+		leader.Start()
+		leader.WaitReady()
+		if !strings.Contains(survivors[0].Log()+survivors[1].Log(), `called an election, as the leader refuses connections" group=shard-0`) {
+			return errors.New("no survivor called an election")
+		}
+		return nil
+	})
+	promises.audit(c...)
+}
