@@ -83,3 +83,20 @@ func TestRivalBlocksNeverShareAPort(t *testing.T) {
 		t.Errorf("%d ports are held after every claim was released or refused", leaked)
 	}
 }
+
+// Each port needs a page of its own at first, so directories are swapped while rivals write through older ones.
+func TestNoPortIsLostWhileRivalsAddPages(t *testing.T) {
+	const pages, pagePorts = 128, 512
+	for range 50 {
+		var set bitmap.Set
+		race(func(claimer int) {
+			for i := range pages {
+				page := (claimer*17 + i*37) % pages
+				set.Add(single(uint16(page*pagePorts + claimer)))
+			}
+		})
+		if held := bitmap.Count(everyPort, &set); held != pages*claimers {
+			t.Fatalf("the set has %d ports, want %d", held, pages*claimers)
+		}
+	}
+}
