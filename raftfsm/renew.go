@@ -49,6 +49,7 @@ func (f *FSM) renewAll(body *wire.Reader, bySerial bool) Result {
 	}
 
 	n = f.own(n)
+	n.leases.Expect(count)
 	var missing []string
 	for range count {
 		id, found := ids.Text(), false

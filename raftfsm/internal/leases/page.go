@@ -104,11 +104,26 @@ func (p *page) findSoonest() {
 	}
 }
 
+// prefetch reads a byte of each lease, for a caller that is about to read them all. Leases lie all over the heap, and
+// the processor waits for these reads together, where it would wait for the caller's one by one.
+// If it were inlined, the compiler would drop the reads.
+//
+//go:noinline
+func (p *page) prefetch() (unused byte) {
+	for i := range p.slots {
+		unused += p.slots[i].Lease[0]
+	}
+	return unused
+}
+
 // yieldFrom yields the entries from an id on, and reports whether yield wants more.
 func (p *page) yieldFrom(id string, yield func(Entry) bool) bool {
 	first := 0
 	if id != "" {
 		first, _ = p.search(id)
+	}
+	if first == 0 {
+		p.prefetch()
 	}
 	for _, s := range p.slots[first:] {
 		if !yield(s.Entry) {

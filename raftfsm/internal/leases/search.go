@@ -60,7 +60,7 @@ func (p *page) search(id string) (index int, found bool) {
 // makeKey gives a new slot its key. One at an end may change the common prefix, and with it all the keys.
 func (p *page) makeKey(index int) {
 	isAtAnEnd := index == 0 || index == len(p.slots)-1
-	if isAtAnEnd && (len(p.slots) == 1 || p.longestCommon() != p.common) {
+	if isAtAnEnd && p.longestCommon() != p.common {
 		p.makeKeys()
 		return
 	}
@@ -74,9 +74,10 @@ func (p *page) makeKeys() {
 	}
 }
 
-// longestCommon returns the length of the longest prefix of all the ids. As they are sorted, the first and last decide.
+// longestCommon returns the length of the longest prefix of all the ids, or 0 for fewer than two.
+// As they are sorted, the first and the last decide.
 func (p *page) longestCommon() (length int32) {
-	if len(p.slots) == 0 {
+	if len(p.slots) < 2 {
 		return 0
 	}
 	first, last := p.slots[0].ID(), p.slots[len(p.slots)-1].ID()

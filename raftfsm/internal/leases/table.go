@@ -129,6 +129,13 @@ func (t *Table) Delete(id string) {
 	}
 }
 
+// Expect says that about count leases will be looked up, which may make that quicker.
+func (t *Table) Expect(count int) {
+	if t.tree == nil && count > len(t.only.slots)/4 {
+		t.only.prefetch()
+	}
+}
+
 // SetDeadline gives the lease with an id the deadline that a function returns for it, unless that is 0.
 // It does nothing if there is no such lease. It searches once, where Get and Set would twice.
 func (t *Table) SetDeadline(id string, deadlineOf func(packed.Lease) time.Duration) {
