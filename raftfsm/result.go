@@ -37,6 +37,12 @@ func (r *Result) Err() error {
 // Lease returns the lease of an [Allocate] on node that was not refused.
 func (r *Result) Lease(node string) api.Lease { return r.lease.Unpack(node) }
 
+// LeaseOver is [Result.Lease], but overwrites the request's ports with the lease's, which
+// spares an allocation. The request is of no use afterwards.
+func (r *Result) LeaseOver(request *api.AllocateRequest) api.Lease {
+	return r.lease.UnpackOver(request.Ports, request.Node)
+}
+
 // HasLease reports whether the command was answered with a lease.
 func (r *Result) HasLease() bool { return r.lease != "" }
 

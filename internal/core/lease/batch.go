@@ -15,11 +15,13 @@ import (
 type shardBatch struct {
 	commands []raftfsm.Command
 	places   []int // of each command in the batch
+	outcomes []raftfsm.Result
 	err      error // of the proposal as a whole
 }
 
 // Batch runs ops that succeed or fail independently. Those of one shard go in one commit, and
-// the shards commit concurrently. An op fails if permit refuses its node.
+// the shards commit concurrently. An op fails if permit refuses its node. The leases take
+// over the memory of the ops' ports.
 func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit func(node string) error) (api.BatchResponse, error) {
 	switch {
 	case request.Ops == nil:
@@ -29,7 +31,7 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 	}
 
 	results := make([]api.BatchResult, len(request.Ops))
-	shares := map[cluster.Group]*shardBatch{}
+	shares, allocates := map[cluster.Group]*shardBatch{}, 0
 	for place, op := range request.Ops {
 		node, command, err := commandOf(op, place)
 		if err == nil {
@@ -38,6 +40,9 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 		if err != nil {
 			results[place].Error = api.AsError(err)
 			continue
+		}
+		if op.Allocate != nil {
+			allocates++
 		}
 		group := l.cluster.ShardOf(node)
 		s := shares[group]
@@ -51,19 +56,13 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 
 	var commits sync.WaitGroup
 	for group, s := range shares {
-		commits.Go(func() {
-			var outcomes []raftfsm.Result
-			outcomes, s.err = l.cluster.Propose(ctx, group, s.commands...)
-			for i, place := range s.places {
-				if s.err != nil {
-					results[place].Error = api.AsError(s.err)
-				} else {
-					results[place] = resultOf(request.Ops[place], &outcomes[i])
-				}
-			}
-		})
+		commits.Go(func() { s.outcomes, s.err = l.cluster.Propose(ctx, group, s.commands...) })
 	}
 	commits.Wait()
+	leases := make([]api.Lease, 0, allocates)
+	for _, s := range shares {
+		leases = s.fill(results, request.Ops, leases)
+	}
 	return api.BatchResponse{Results: results}, refusalOfAll(shares)
 }
 
@@ -82,16 +81,24 @@ func commandOf(op api.BatchOp, place int) (node string, command raftfsm.Command,
 	}
 }
 
-func resultOf(op api.BatchOp, outcome *raftfsm.Result) api.BatchResult {
-	err := outcome.Err()
-	switch {
-	case err != nil:
-		return api.BatchResult{Error: api.AsError(err)}
-	case op.Allocate != nil:
-		return api.BatchResult{Lease: new(outcome.Lease(op.Allocate.Node))}
-	default:
-		return api.BatchResult{Freed: &outcome.Changed}
+// fill sets the results of the shard's ops. They point into leases, which it appends to and returns.
+func (s *shardBatch) fill(results []api.BatchResult, ops []api.BatchOp, leases []api.Lease) []api.Lease {
+	for i, place := range s.places {
+		err := s.err
+		if err == nil {
+			err = s.outcomes[i].Err()
+		}
+		switch allocate := ops[place].Allocate; {
+		case err != nil:
+			results[place].Error = api.AsError(err)
+		case allocate != nil:
+			leases = append(leases, s.outcomes[i].LeaseOver(allocate))
+			results[place].Lease = &leases[len(leases)-1]
+		default:
+			results[place].Freed = &s.outcomes[i].Changed
+		}
 	}
+	return leases
 }
 
 // refusalOfAll returns an error for the whole batch only if every shard

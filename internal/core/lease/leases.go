@@ -37,6 +37,7 @@ func NewLeases(c *cluster.Cluster) *Leases {
 }
 
 // Allocate grants a lease, or returns the one that the request was granted before.
+// The lease may take over the memory of the request's ports.
 func (l *Leases) Allocate(ctx context.Context, request *api.AllocateRequest) (api.Lease, error) {
 	if err := request.Normalize(); err != nil {
 		return api.Lease{}, err
@@ -48,7 +49,7 @@ func (l *Leases) Allocate(ctx context.Context, request *api.AllocateRequest) (ap
 	if err != nil {
 		return api.Lease{}, err
 	}
-	return result.Lease(request.Node), nil
+	return result.LeaseOver(request), nil
 }
 
 // Free ends a lease.

@@ -2,35 +2,54 @@ package httpapi
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/server/httpapi/leasejson"
 )
+
+type fastCall[R, A any] = func(context.Context, *fasthttp.RequestCtx, *R) (A, error)
 
 // fastPath makes the handler of a route that is critical to throughput. readPlain parses common
 // bodies without reflection, and returns nil for those that need [decode].
-func fastPath[R, A any](readPlain func([]byte) *R, call func(context.Context, *fasthttp.RequestCtx, *R) (A, error), write func([]byte, A) []byte) handler {
+func fastPath[R, A any](readPlain func([]byte) *R, call fastCall[R, A], write func([]byte, A) []byte) handler {
 	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
-		request := readPlain(c.PostBody())
-		if request == nil {
-			request = new(R)
-			if err := decode(c.PostBody(), request); err != nil {
-				return err
-			}
-		}
-		answer, err := call(ctx, c, request)
-		if err != nil {
-			return err
-		}
-		c.SetContentType("application/json")
-		c.Response.SwapBody(append(write(c.Response.SwapBody(nil), answer), '\n'))
-		return nil
+		return answerFast(ctx, c, readPlain(c.PostBody()), call, write)
 	}
 }
 
-func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request *api.AllocateRequest) (lease api.Lease, _ error) {
+func answerFast[R, A any](ctx context.Context, c *fasthttp.RequestCtx, request *R, call fastCall[R, A], write func([]byte, A) []byte) error {
+	if request == nil {
+		request = new(R)
+		if err := decode(c.PostBody(), request); err != nil {
+			return err
+		}
+	}
+	answer, err := call(ctx, c, request)
+	if err != nil {
+		return err
+	}
+	c.SetContentType("application/json")
+	c.Response.SwapBody(append(write(c.Response.SwapBody(nil), answer), '\n'))
+	return nil
+}
+
+var spareAllocates = sync.Pool{New: func() any { return new(leasejson.Allocate) }}
+
+// serveAllocate is a [fastPath] that reuses the request's memory, which is most of what an allocate would take.
+func (h *handlers) serveAllocate(ctx context.Context, c *fasthttp.RequestCtx) error {
+	memory := spareAllocates.Get().(*leasejson.Allocate)
+	request := memory.Read(c.PostBody())
+	if request == nil || request.Wait == 0 { // the queue of waiters may keep the ports of one
+		defer spareAllocates.Put(memory)
+	}
+	return answerFast(ctx, c, request, h.allocate, leasejson.AppendLease)
+}
+
+func (h *handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request *api.AllocateRequest) (lease api.Lease, _ error) {
 	if err := mayChange(c, request.Node); err != nil {
 		return lease, err
 	}
@@ -46,21 +65,21 @@ func (h handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request 
 	return h.Leases.Allocate(ctx, request)
 }
 
-func (h handlers) free(ctx context.Context, c *fasthttp.RequestCtx, request *api.FreeRequest) (api.FreeResponse, error) {
+func (h *handlers) free(ctx context.Context, c *fasthttp.RequestCtx, request *api.FreeRequest) (api.FreeResponse, error) {
 	if err := mayChange(c, request.Node); err != nil {
 		return api.FreeResponse{}, err
 	}
 	return h.Leases.Free(ctx, request)
 }
 
-func (h handlers) renew(ctx context.Context, c *fasthttp.RequestCtx, request *api.RenewRequest) (api.RenewResponse, error) {
+func (h *handlers) renew(ctx context.Context, c *fasthttp.RequestCtx, request *api.RenewRequest) (api.RenewResponse, error) {
 	if err := mayChange(c, request.Node); err != nil {
 		return api.RenewResponse{}, err
 	}
 	return h.Leases.Renew(ctx, request)
 }
 
-func (h handlers) batch(ctx context.Context, c *fasthttp.RequestCtx, request *api.BatchRequest) (api.BatchResponse, error) {
+func (h *handlers) batch(ctx context.Context, c *fasthttp.RequestCtx, request *api.BatchRequest) (api.BatchResponse, error) {
 	answer, err := h.Leases.Batch(ctx, request, func(node string) error { return mayChange(c, node) })
 	h.batches.observe(request.Ops, answer.Results)
 	return answer, err

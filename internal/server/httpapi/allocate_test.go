@@ -47,7 +47,7 @@ func TestEveryEditOfAPlainRequestIsReadRightOrLeftAlone(t *testing.T) {
 
 func checkPlain(t *testing.T, body []byte) (plain bool) {
 	t.Helper()
-	allocate, free, batch := readsAlike(t, body, leasejson.ReadAllocate), readsAlike(t, body, leasejson.ReadFree), readsAlike(t, body, leasejson.ReadBatch)
+	allocate, free, batch := readsAlike(t, body, new(leasejson.Allocate).Read), readsAlike(t, body, leasejson.ReadFree), readsAlike(t, body, leasejson.ReadBatch)
 	return readsAlike(t, body, leasejson.ReadRenew) || allocate || free || batch
 }
 
@@ -118,13 +118,14 @@ func sample[A any](text string, number uint32, filled uint64) (answer A) {
 	return answer
 }
 
-func TestAnAllocateIsReadAndAnsweredInTwoAllocations(t *testing.T) {
+func TestAnAllocateIsReadAndAnsweredInOneAllocation(t *testing.T) {
 	body, buffer := []byte(`{"node":"n1","id":"match-42","ports":[{"name":"game","protocol":"UDP"}]}`), make([]byte, 0, 1024)
+	var memory leasejson.Allocate
 	got := testing.AllocsPerRun(100, func() {
-		request := leasejson.ReadAllocate(body)
+		request := memory.Read(body)
 		leasejson.AppendLease(buffer, api.Lease{Node: request.Node, ID: request.ID, Ports: request.Ports, CreatedAt: time.Unix(1, 0)})
 	})
-	if got > 2 {
-		t.Errorf("%v allocations, want the body's copy and the request", got)
+	if got > 1 {
+		t.Errorf("%v allocations, want only the body's copy", got)
 	}
 }

@@ -68,7 +68,7 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 
-		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: fastPath(leasejson.ReadAllocate, h.allocate, leasejson.AppendLease)},
+		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: h.serveAllocate},
 		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: fastPath(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
 		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: fastPath(leasejson.ReadRenew, h.renew, leasejson.AppendRenewal)},
 		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},

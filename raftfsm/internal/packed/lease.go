@@ -1,6 +1,7 @@
 package packed
 
 import (
+	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -115,16 +116,15 @@ func (l Lease) Parse(scratch []api.Port) (Header, []api.Port, error) {
 }
 
 // Unpack returns the lease as the API shows it at its grant or renewal.
-func (l Lease) Unpack(node string) api.Lease {
-	var few [4]api.Port
-	h, entries := l.HeaderAndPorts(few[:])
-	ports := make([]api.Port, 0, len(entries))
-	for _, p := range entries {
-		if p.Protocol == api.TCPUDP {
-			tcp, udp := p.Split()
-			ports = append(ports, tcp, udp)
-		} else {
-			ports = append(ports, p)
+func (l Lease) Unpack(node string) api.Lease { return l.UnpackOver([]api.Port{}, node) }
+
+// UnpackOver is Unpack, but reuses the memory of scratch, which must not be nil, for the ports.
+func (l Lease) UnpackOver(scratch []api.Port, node string) api.Lease {
+	h, ports := l.HeaderAndPorts(scratch)
+	for i := 0; i < len(ports); i++ {
+		if ports[i].Protocol == api.TCPUDP {
+			tcp, udp := ports[i].Split()
+			ports = slices.Replace(ports, i, i+1, tcp, udp)
 		}
 	}
 	return api.Lease{

@@ -6,10 +6,17 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// ReadAllocate returns the request in a body, or nil if that is not plain.
-func ReadAllocate(body []byte) *api.AllocateRequest {
+// Allocate is the memory of an allocate. Most have one entry, which then needs none of its own.
+type Allocate struct {
+	request api.AllocateRequest
+	first   [1]api.Port
+}
+
+// Read returns the request in a body, or nil if that is not plain. It overwrites the one before.
+func (a *Allocate) Read(body []byte) *api.AllocateRequest {
 	r := reader{rest: string(body)}
-	return ifDone(r.allocate(), &r)
+	*a = Allocate{}
+	return ifDone(r.allocate(a), &r)
 }
 
 // ReadFree returns the request in a body, or nil if that is not plain.
@@ -37,13 +44,8 @@ func ifDone[R any](request *R, r *reader) *R {
 	return request
 }
 
-func (r *reader) allocate() *api.AllocateRequest {
-	// Most have one entry, which then costs no allocation of its own.
-	both := new(struct {
-		request api.AllocateRequest
-		first   [1]api.Port
-	})
-	request := &both.request
+func (r *reader) allocate(into *Allocate) *api.AllocateRequest {
+	request := &into.request
 	for name := range r.fields {
 		switch name {
 		case "node":
@@ -51,7 +53,7 @@ func (r *reader) allocate() *api.AllocateRequest {
 		case "id":
 			request.ID = r.text()
 		case "ports":
-			request.Ports = both.first[:0]
+			request.Ports = into.first[:0]
 			for i := 0; r.has(i, "[]", api.MaxPorts); i++ {
 				request.Ports = append(request.Ports, r.port())
 			}
@@ -172,7 +174,7 @@ func (r *reader) op() (op api.BatchOp) {
 	for name := range r.fields {
 		switch name {
 		case "allocate":
-			op.Allocate = r.allocate()
+			op.Allocate = r.allocate(new(Allocate))
 		case "free":
 			op.Free = r.free()
 		default:
