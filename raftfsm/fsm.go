@@ -35,11 +35,11 @@ type FSM struct {
 	epoch uint64
 
 	// These are derived from live, and so are in no View or snapshot.
-	// byName has the nodes of live again, as hashing a name takes a fraction of a search of the tree.
-	byName     map[string]*node
 	timers     *btree.BTreeG[timer]
 	nodeTimers nodeTimers
 	index      *index
+	// byName has the nodes of live again, as hashing a name takes a fraction of a search of the tree.
+	byName map[string]*node
 	// everywhere has the reserved numbers, for the tables of all nodes.
 	everywhere *bitmap.Set
 	// reserves is nil until a service needs it.

@@ -35,7 +35,7 @@ func (f *FSM) renewSerials(body *wire.Reader) Result { return f.renewAll(body, t
 // renewAll allocates nothing for a lease that it finds, and moves the node's timer once.
 func (f *FSM) renewAll(body *wire.Reader, bySerial bool) Result {
 	n, count := f.lookUp(body.Text()), body.Int(len(body.Rest()))
-	// A malformed command must change nothing, so it is read to its end first, and then again by these.
+	// A malformed command must change nothing, so it is read to its end first. The copies ids and serials read it again.
 	ids := *body
 	for range count {
 		body.Text()

@@ -40,7 +40,7 @@ func (p *page) share() page {
 	return shared
 }
 
-// IsoCopy is called by a [btree.Map] for each page of a tree node that it copies on write.
+// IsoCopy is called by a btree.Map for each page of a tree node that it copies on write.
 // It never changes the old tree node again, so only the copy has to know that it shares.
 func (p *page) IsoCopy() *page { return new(p.share()) }
 
@@ -109,7 +109,7 @@ func (p *page) findSoonest() {
 // If it were inlined, the compiler would drop the reads.
 //
 //go:noinline
-func (p *page) prefetch() (unused byte) {
+func (p *page) prefetch() (unused byte) { //nolint:unparam // the result is what keeps the reads
 	for i := range p.slots {
 		unused += p.slots[i].Lease[0]
 	}
