@@ -16,6 +16,8 @@ const (
 	maxBatches = 16
 	// largeBatch is so many commands that the cost of a commit no longer matters beside theirs.
 	largeBatch = 64
+	// largeBytes is the same for commands that do much each, as renewals of many leases do.
+	largeBytes = 8 << 10
 )
 
 // batch is the commands of one log entry to be, and the place where their
@@ -80,7 +82,7 @@ func (q *queue) add(commands []raftfsm.Command) (b *batch, first int, err error)
 }
 
 func (q *queue) signalIfLarge() {
-	if len(q.batches) > 0 && q.batches[0].count >= largeBatch {
+	if len(q.batches) > 0 && (q.batches[0].count >= largeBatch || len(q.batches[0].commands) >= largeBytes) {
 		notify(q.large)
 	}
 }
