@@ -75,7 +75,8 @@ func (l *listener) Accept() (net.Conn, error) {
 		_ = accepted.Close()
 		return l.Listener.Accept() // for its error
 	}
-	s := &socket{TCPConn: accepted.(*net.TCPConn), listener: l, lateUntil: l.lateUntil}
+	tcp := accepted.(*net.TCPConn)
+	s := &socket{TCPConn: tcp, raw: newRawSocket(tcp), listener: l, lateUntil: l.lateUntil}
 	l.silent.Store(s, nil)
 	c := &conn{Conn: s, socket: s, anonymous: l.hasTokens}
 	if c.anonymous {

@@ -21,6 +21,7 @@ const plainRefusal = "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json
 // socket is a client's connection below any TLS.
 type socket struct {
 	*net.TCPConn
+	raw      io.ReadWriter
 	listener *listener
 	// lateUntil is set if the connection waited in the backlog for a slot. Until that time, a
 	// request may be one that was sent during the wait.
@@ -40,7 +41,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	if err := s.readBy.enforce(s.TCPConn.SetReadDeadline); err != nil {
 		return 0, err
 	}
-	n, err := s.TCPConn.Read(p)
+	n, err := s.raw.Read(p)
 	if !s.spoke {
 		s.spoke = true
 		s.listener.silent.Delete(s)
@@ -57,7 +58,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	if err := s.writeBy.enforce(s.TCPConn.SetWriteDeadline); err != nil {
 		return 0, err
 	}
-	return s.TCPConn.Write(p)
+	return s.raw.Write(p)
 }
 
 // abort resets the connection, so that the kernel too drops what it has not sent.
