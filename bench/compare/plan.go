@@ -27,15 +27,16 @@ type workload struct {
 func (w *workload) String() string { return w.name }
 
 var (
-	c1       = &workload{name: "c1", title: "C = 1", conns: 1}
-	c64      = &workload{name: "c64", title: "C = 64", conns: 64}
-	c256     = &workload{name: "c256", title: "C = 256", conns: 256}
-	batches  = &workload{name: "batch", title: "batches of 100, C = 16", conns: 16, batch: 100}
-	renewals = &workload{name: "renew", title: "renewals, 100 a request, C = 16", conns: 16, renew: leasesPerNode}
-	paced    = &workload{name: "paced", title: "half of portd's top rate, C = 256", conns: 256, shareOfTop: 0.5}
+	c1           = &workload{name: "c1", title: "C = 1", conns: 1}
+	c64          = &workload{name: "c64", title: "C = 64", conns: 64}
+	c256         = &workload{name: "c256", title: "C = 256", conns: 256}
+	batches      = &workload{name: "batch", title: "batches of 100, C = 16", conns: 16, batch: 100}
+	renewals     = &workload{name: "renew", title: "renewals, 100 a request, C = 16", conns: 16, renew: leasesPerNode}
+	manyRenewals = &workload{name: "renew256", title: "renewals, 100 a request, C = 256", conns: 256, renew: leasesPerNode}
+	paced        = &workload{name: "paced", title: "half of portd's top rate, C = 256", conns: 256, shareOfTop: 0.5}
 
 	// allWorkloads is in running order: paced follows the load that sets its rate.
-	allWorkloads = []*workload{c1, c64, c256, paced, batches, renewals}
+	allWorkloads = []*workload{c1, c64, c256, paced, batches, renewals, manyRenewals}
 )
 
 // A system is an allocator to measure.
@@ -100,7 +101,7 @@ var (
 	}
 	portdWithTTLs = &system{
 		name: "portd-ttl", title: "portd, one member, 100,000 leases with TTLs", start: startPortdWithTTLs,
-		workloads: []*workload{renewals},
+		workloads: []*workload{renewals, manyRenewals},
 	}
 	etcdOfThree = &system{
 		name: "etcd-3", title: "etcd, three members", start: etcdOf(threeNames),

@@ -47,8 +47,13 @@ var targets = append([]target{
 		bound:   atLeast, floor: 0.25, goal: 0.7,
 	},
 	{
-		title:   "leases renewed a second, 100 a request, to ops in batches",
+		title:   "leases renewed a second, 100 a request, C = 16, to ops in batches",
 		figures: ratio(throughput(portdWithTTLs, renewals), throughput(portd, batches)),
+		bound:   atLeast, floor: 1, goal: 8,
+	},
+	{
+		title:   "leases renewed a second, 100 a request, C = 256, to ops in batches",
+		figures: ratio(throughput(portdWithTTLs, manyRenewals), throughput(portd, batches)),
 		bound:   atLeast, floor: 1, goal: 8,
 	},
 	{

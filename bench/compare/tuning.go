@@ -1,14 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log"
 	"runtime"
+	"slices"
 	"time"
 )
 
-// trialsPerRun is how many trials of a tuning take as long as one timed run.
-const trialsPerRun = 5
+// Each tuning has trialRounds trials, of which trialsPerRun take as long as one timed run.
+const trialRounds, trialsPerRun = 4, 10
 
 // A tuning is a way to run the load. The load shares the cores with the system that it measures,
 // and what costs least differs from one system to the next. So each is measured with its best.
@@ -42,24 +44,23 @@ func (t tuning) useThreads() (undo func()) {
 	return runtime.SetDefaultGOMAXPROCS
 }
 
-// tune tries each tuning twice, and returns the fastest. A paced load has no speed
+// tune has the tunings take turns, and returns the fastest. A paced load has no speed
 // to gain, and needs a thread for its clock.
 func (c contender) tune(ctx context.Context, w *workload, length time.Duration) (best tuning, _ error) {
 	if w.shareOfTop > 0 {
 		return best, nil
 	}
-	rates := map[tuning]float64{}
-	for range 2 {
+	rates := map[tuning]series{}
+	for range trialRounds {
 		for _, t := range allTunings {
 			result, err := c.run(ctx, w, t, length, 0)
 			if err != nil {
 				return best, err
 			}
-			if rates[t] = max(rates[t], result.OpsPerSecond()); rates[t] > rates[best] {
-				best = t
-			}
+			rates[t] = append(rates[t], result.OpsPerSecond())
 		}
 	}
+	best = slices.MaxFunc(allTunings, func(a, b tuning) int { return cmp.Compare(rates[a].median(), rates[b].median()) })
 	log.Printf("tuning     %-5s  %-12s %s", w, c.name, best)
 	return best, nil
 }
