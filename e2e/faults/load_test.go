@@ -13,6 +13,14 @@ type load struct {
 // startLoad returns once the servers that must outlast the round have been claimed.
 func (r *round) startLoad() *load {
 	r.t.Helper()
+	l := r.startFleet()
+	l.startClients()
+	return l
+}
+
+// startFleet returns a load that has its nodes, sets and agents, but no clients yet.
+func (r *round) startFleet() *load {
+	r.t.Helper()
 	l := &load{round: r, clients: r.newGroup(), agents: r.newGroup()}
 	r.registerMachines(gameHosts)
 	r.createSets(gameSets...)
@@ -21,9 +29,13 @@ func (r *round) startLoad() *load {
 	r.host.startAgents()
 	l.agents.startSimulatedAgents()
 	l.agents.startReporter()
+	return l
+}
 
+func (l *load) startClients() {
+	l.t.Helper()
 	l.clients.startLastingMatches()
-	l.clients.watchProcess(r.claimNow(keptSet))
+	l.clients.watchProcess(l.claimNow(keptSet))
 	l.clients.startHostedMatches(hostedSet)
 	l.clients.startMatchmakers()
 	l.clients.startScalers()
@@ -32,9 +44,8 @@ func (r *round) startLoad() *load {
 	l.clients.startServices()
 	l.clients.start("sets", (*visitor).holdSet)
 	l.clients.start("evictor", (*visitor).evict)
-	l.workload = newWorkload(r.t, r.cluster, r.history, r.random)
+	l.workload = newWorkload(l.t, l.cluster, l.history, l.random)
 	l.workload.start()
-	return l
 }
 
 // awaitProgress waits until each of the members has served leases, and one of them every other kind of request.

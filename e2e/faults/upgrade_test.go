@@ -24,10 +24,12 @@ func TestUpgrade(t *testing.T) {
 			member.Program = released
 		}
 		r.cluster.Start()
-		load := r.startLoad()
+		load := r.startFleet()
+		// Beside the clients, the released controllers of a slow machine may not get round to this set.
+		stocked := r.stockSet(len(r.cluster) - 1)
+		load.startClients()
 		defer load.check()
 		n := newNemesis(r, load.awaitProgress)
-		stocked := r.stockSet(len(r.cluster) - 1)
 
 		load.upgrading = true
 		for stage, member := range r.random.Perm(len(r.cluster)) {
