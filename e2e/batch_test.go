@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 func TestBatchOpsSucceedOrFailSingly(t *testing.T) {
@@ -44,17 +45,21 @@ func TestBatchKeepsFalseAndEmpty(t *testing.T) {
 
 func TestLargestBatchOfOneNodeIsOneCommit(t *testing.T) {
 	m := serve(t)
+	commits := func() float64 { return must(m.Metrics())(t).Sum("portd_commit_batch_size_count") }
 	ops := make([]api.BatchOp, api.MaxBatchOps)
-	for i := range ops {
-		ops[i] = allocateOp("n1", fmt.Sprint(i), dynamic)
-	}
-	results := must(m.Batch(ops...))(t)
-	// A member that has just started makes small commits of its own.
-	metrics := must(m.Metrics())(t)
-	commitsAbove := func(size string) float64 {
-		return metrics.Sum("portd_commit_batch_size_count") - metrics[`portd_commit_batch_size_bucket{le="`+size+`"}`]
-	}
-	equal(t, "the commits of over 4 ops, and of over 512", []float64{commitsAbove("4"), commitsAbove("512")}, []float64{1, 1})
+	var results []api.BatchResult
+	// A member that has just started makes commits of its own, so the first counts may be higher.
+	portdtest.Eventually(t, func() error {
+		before := commits()
+		for i := range ops {
+			ops[i] = allocateOp(fmt.Sprint("n", before), fmt.Sprint(i), dynamic)
+		}
+		results = must(m.Batch(ops...))(t)
+		if made := commits() - before; made != 1 {
+			return fmt.Errorf("%v commits", made)
+		}
+		return nil
+	})
 	equal(t, "results", len(results), len(ops))
 	for i, result := range results {
 		if result.Lease == nil || result.Lease.ID != fmt.Sprint(i) || result.Lease.Ports[0].HostPort != 7000+i {

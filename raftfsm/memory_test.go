@@ -38,7 +38,7 @@ func TestLiveHeapOfALease(t *testing.T) {
 		"among a hundred":      {leases / 100, 0, 120},
 		"with a TTL":           {leases / 100, time.Hour, 120},
 		"on one large node":    {1, time.Hour, 120},
-		"with a node for each": {leases, 0, 600},
+		"with a node for each": {leases, 0, 620}, // the race detector pads a name
 	} {
 		var granted, restored *raftfsm.FSM
 		_, kept := memoryOf(func() { granted = populated(t, c.nodes, leases, c.ttl) })

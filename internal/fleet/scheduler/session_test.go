@@ -49,6 +49,6 @@ func TestAListingForAnEarlierFenceDoesNotTakeAKindsSession(t *testing.T) {
 	portdtest.NoError(t, slow.Wait())
 	portdtest.Equal(t, "the fence of the kind's session", c.kind.sessions[nearShard].fenceRef, later)
 
-	portdtest.Fails(t, list(earlier), ErrFenced)
+	portdtest.Fails(t, list(earlier), nil, ErrFenced.Error())
 	portdtest.NoError(t, c.kind.sessions[nearShard].lifetime.Err())
 }

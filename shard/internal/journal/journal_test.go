@@ -102,7 +102,7 @@ func TestWritesOfAnyLengthStayDirect(t *testing.T) {
 	defer w.Close()
 	w.Begin(1)
 	if add(t, w, 1); !w.direct {
-		t.Skip("this system or disk takes no direct writes of one sector")
+		portdtest.Lacks(t, "Linux, and a TMPDIR on a disk with sectors of 512 bytes")
 	}
 	for length := 2; length < 200*payloadSize; length += length / 2 {
 		add(t, w, length)
