@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -154,6 +155,28 @@ func TestABatchIsAbandonedOnlyWithItsLastCall(t *testing.T) {
 	portdtest.NoError(t, connection.Err())
 	endSecond()
 	portdtest.Equal(t, "the second call", <-b, "outcome_unknown")
+	<-connection.Done()
+}
+
+// Otherwise the member could still apply the call, after its repeat has been answered.
+func TestABatchIsAbandonedWithACallThatMovesOn(t *testing.T) {
+	t.Parallel()
+	arrived := make(chan context.Context, 1)
+	l := busyLaneTo(t, newMock(t, func(w http.ResponseWriter, r *http.Request) {
+		arrived <- r.Context()
+		hang(w, r)
+	}))
+	overtaken, overtake := context.WithCancelCause(t.Context())
+	moved := l.free(overtaken, "a")
+	other := gathered(t, l.batches, func() (any, error) {
+		_, err := l.Free(t.Context(), blindFree)
+		return errors.Is(err, api.ErrOutcomeUnknown) && errors.Is(err, errOvertaken), nil
+	})
+	l.letGo()
+	connection := <-arrived
+	overtake(errOvertaken)
+	portdtest.Equal(t, "the call that moves on", <-moved, "outcome_unknown")
+	portdtest.Equal(t, "whether the other was overtaken too", <-other, "true")
 	<-connection.Done()
 }
 

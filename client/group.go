@@ -26,7 +26,7 @@ type group[P any] struct {
 	mu sync.Mutex
 	// waiting counts the calls that were sent and have not given up.
 	waiting int
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 }
 
 type sharedCall[P any] struct {
@@ -50,12 +50,14 @@ func (g *group[P]) await(call *sharedCall[P]) outcome {
 	if !call.sent {
 		return g.unsent(call)
 	}
-	// A member stops retrying a write when its connection closes.
+	// A member drops a late write only if its connection has closed. An overtaken call is about to
+	// be answered elsewhere, and this copy could then undo its caller's next call, so it ends them all.
+	cause := context.Cause(call.ctx)
 	g.waiting--
-	if g.waiting == 0 {
-		g.cancel()
+	if g.waiting == 0 || errors.Is(cause, errOvertaken) {
+		g.cancel(cause)
 	}
-	return outcome{err: &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, context.Cause(call.ctx))}}
+	return outcome{err: &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, cause)}}
 }
 
 func (g *group[P]) unsent(call *sharedCall[P]) outcome {
@@ -83,8 +85,8 @@ func (g *group[P]) send(c *Client, f format[P]) {
 // if one of them ended while the connection was being made.
 func (g *group[P]) exchange(c *Client, f format[P], calls []*sharedCall[P]) bool {
 	// The request belongs to no one caller. The attempt limits its time.
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
 	parts := make([]P, len(calls))
 	for i, call := range calls {
 		parts[i] = call.part
@@ -116,7 +118,7 @@ func (g *group[P]) exchange(c *Client, f format[P], calls []*sharedCall[P]) bool
 
 // markSent commits the calls to being sent, unless one of them has ended. A caller that gives up
 // before this is certainly not applied, and the outcome of one that gives up later is unknown.
-func (g *group[P]) markSent(calls []*sharedCall[P], cancel context.CancelFunc) bool {
+func (g *group[P]) markSent(calls []*sharedCall[P], cancel context.CancelCauseFunc) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if slices.ContainsFunc(calls, func(call *sharedCall[P]) bool { return call.ctx.Err() != nil }) {
