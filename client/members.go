@@ -81,6 +81,7 @@ func (m *member) untilSilence(ctx context.Context) (_ context.Context, release f
 func (c *Client) untilOvertaken(ctx context.Context, leader *member) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	slow := time.AfterFunc(hedgeDelay, func() {
+		// The winner is not preferred for it: a leader that is cut off from its peers answers probes too.
 		if _, place := c.race(ctx, leader.index, probeDelay, c.probe); place > 0 {
 			cancel(errOvertaken)
 		}
@@ -115,12 +116,12 @@ func (c *Client) try(ctx context.Context, first int, r request, wait time.Durati
 	m := c.members[first]
 	switch {
 	case len(c.members) > 1 && r.hedged:
-		result, _ := c.race(ctx, first, c.hedgeDelay(ctx, r), func(ctx context.Context, m *member) outcome {
+		result, _ := c.choose(ctx, first, c.hedgeDelay(ctx, r), func(ctx context.Context, m *member) outcome {
 			return c.deliver(ctx, m, r, 0)
 		})
 		return result, len(c.members)
 	case len(c.members) > 1 && !m.hasAnsweredLately(), r.timeout == noTimeout:
-		result, place := c.race(ctx, first, probeDelay, c.probe)
+		result, place := c.choose(ctx, first, probeDelay, c.probe)
 		if result.err != nil {
 			return result, len(c.members)
 		}
@@ -148,6 +149,18 @@ func (c *Client) hedgeDelay(ctx context.Context, r request) time.Duration {
 	return min(hedgeDelay, limit/time.Duration(2*len(c.members)))
 }
 
+// choose is a race whose winner becomes the preferred member.
+func (c *Client) choose(ctx context.Context, first int, delay time.Duration, ask func(context.Context, *member) outcome) (_ outcome, place int) {
+	result, place := c.race(ctx, first, delay, ask)
+	if winsRace(result.err) {
+		c.preferred.Store(int64((first + place) % len(c.members)))
+	}
+	return result, place
+}
+
+// winsRace counts a full queue as an answer. It is the shard's, so another member would only add to it.
+func winsRace(err error) bool { return !isTransient(err) || errors.Is(err, api.ErrOverloaded) }
+
 // race asks the members in turn, without waiting longer than delay
 // for any. It returns the first answer, and how far from first its member is.
 func (c *Client) race(ctx context.Context, first int, delay time.Duration, ask func(context.Context, *member) outcome) (_ outcome, place int) {
@@ -172,9 +185,7 @@ func (c *Client) race(ctx context.Context, first int, delay time.Duration, ask f
 		select {
 		case <-patience:
 		case f := <-finishes:
-			// A full queue is the shard's, so another member would only add to it.
-			if !isTransient(f.err) || errors.Is(f.err, api.ErrOverloaded) {
-				c.preferred.Store(int64(indexOf(f.place)))
+			if winsRace(f.err) {
 				for _, m := range silent[:f.place] {
 					if m != nil {
 						m.noteSilence()

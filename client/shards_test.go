@@ -69,6 +69,15 @@ func TestAWriteLeavesAFrozenLeaderBeforeItTimesOut(t *testing.T) {
 	portdtest.Fails(t, result.err, errOvertaken)
 }
 
+func TestTheProbesOfASlowLeaderMoveNoOtherCalls(t *testing.T) {
+	t.Parallel()
+	c := patientClient(t, newMock(t).addr, newFrozenMock(t).addr, newMock(t).addr)
+	write, release := c.untilOvertaken(t.Context(), c.members[1])
+	defer release()
+	<-write.Done()
+	portdtest.Equal(t, "the preferred member", c.preferred.Load(), 0)
+}
+
 func TestCallsGoAloneIfTheShardsAreRefused(t *testing.T) {
 	t.Parallel()
 	m := newMock(t, refuseWith(api.ErrForbidden, ""), replyWith("{}"))
