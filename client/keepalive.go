@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -45,9 +46,7 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 		case err == nil && len(answer.Missing) > 0:
 			return ErrLeaseLost
 		case err == nil:
-			// All loops with this interval wake at the same instants, and so share requests.
-			due := start.Add(interval - start.Sub(c.created)%interval)
-			retry.Sleep(ctx, time.Until(due))
+			retry.Sleep(ctx, time.Until(c.nextRenewal(lease.Node, start, interval)))
 		case refused && !isTransient(err) && !errors.Is(err, api.ErrInternal):
 			return err
 		default:
@@ -55,4 +54,13 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 		}
 	}
 	return ctx.Err()
+}
+
+var phaseSeed = maphash.MakeSeed()
+
+// nextRenewal is at most an interval after the last. A node's loops with one interval wake at the same
+// instants, and so share requests. Those of other nodes cannot share them, so they wake at other instants.
+func (c *Client) nextRenewal(node string, last time.Time, interval time.Duration) time.Time {
+	phase := time.Duration(maphash.String(phaseSeed, node) % uint64(interval))
+	return last.Add(interval - (last.Sub(c.created)+phase)%interval)
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 var (
@@ -44,4 +46,22 @@ func TestKeepAliveReturnsARefusal(t *testing.T) {
 	if err := patientClient(t, m.addr).KeepAlive(t.Context(), shortLease); !errors.Is(err, api.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestRenewalsAreTogetherOnANodeAndSpreadOverNodes(t *testing.T) {
+	t.Parallel()
+	const interval, slices = 10 * time.Second, 10
+	c, now := patientClient(t), time.Now()
+	used := map[time.Duration]bool{}
+	for i := range 1000 {
+		node := "n" + strconv.Itoa(i)
+		due := c.nextRenewal(node, now, interval)
+		wait := due.Sub(now)
+		if wait <= 0 || wait > interval {
+			t.Fatalf("%s is renewed after %v", node, wait)
+		}
+		portdtest.Equal(t, "how much later a later loop wakes", c.nextRenewal(node, now.Add(wait/2), interval).Sub(due), 0)
+		used[(wait-1)/(interval/slices)] = true
+	}
+	portdtest.Equal(t, "the tenths of the interval that have renewals", len(used), slices)
 }
