@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -51,8 +52,12 @@ func (c *Client) renewal(renew api.RenewRequest, r request) request {
 	for _, id := range renew.IDs {
 		size += len(id) + renewedIDOverhead
 	}
-	part := renew
-	if size > maxPartBytes || part.Normalize() != nil {
+	if size > maxPartBytes {
+		return r
+	}
+	// A shared request can outlast the call, whose caller may then reuse its slices.
+	part := api.RenewRequest{Node: renew.Node, IDs: slices.Clone(renew.IDs), Serials: slices.Clone(renew.Serials)}
+	if part.Normalize() != nil {
 		return r
 	}
 	r.firstAttempt = func(ctx context.Context, m *member, r request) outcome {

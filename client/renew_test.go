@@ -55,6 +55,25 @@ func TestRenewalsOfOneIDWithTwoSerialsAreToldApart(t *testing.T) {
 	portdtest.Equal(t, "the requests", len(m.requests()), 3)
 }
 
+func TestASharedRenewalDoesNotReadItsCallersSlices(t *testing.T) {
+	t.Parallel()
+	stale := renewalOf("a", 1)
+	m := newMock(t, replyWith(`{"renewed":1,"missing":["a"]}`), renewed)
+	c := patientClient(t, m.addr)
+	c.renewals.format.gatherFor = portdtest.Patience
+	c.renewals.format.split = func(parts []api.RenewRequest, answer []byte) ([]outcome, bool) {
+		stale.IDs[0] = "b"
+		return splitRenewal(parts, answer)
+	}
+	busy := laneKey[renewalKey]{c.members[0], renewalKey{"n1", true}}
+	c.renewals.enter(busy, nil, 0)
+	earlier := gathered(t, c.renewals, func() (any, error) { return c.RenewWith(t.Context(), stale) })
+	current := gathered(t, c.renewals, func() (any, error) { return c.RenewWith(t.Context(), renewalOf("a", 2)) })
+	c.renewals.leave(busy)
+	portdtest.Equal(t, "the renewal of the current lease", <-current, "{1 [] false}")
+	<-earlier
+}
+
 func TestSerialsThatAMemberRefusesAreNotSentAgainOneByOne(t *testing.T) {
 	t.Parallel()
 	m := newMock(t, func(w http.ResponseWriter, _ *http.Request) {
