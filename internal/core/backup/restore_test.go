@@ -45,3 +45,18 @@ func TestAFailedRestoreLeavesNothingBehind(t *testing.T) {
 		saved.Close()
 	}
 }
+
+func TestAFailedRestoreKeepsWhatItFoundUnderItsOwnNames(t *testing.T) {
+	root := t.TempDir()
+	portdtest.NoError(t, os.Mkdir(filepath.Join(root, "candidate"), 0o700))
+	usersFiles := []string{filepath.Join(root, "candidate", "notes"), filepath.Join(root, "lock")}
+	for _, file := range usersFiles {
+		portdtest.NoError(t, os.WriteFile(file, nil, 0o600))
+	}
+	saved := portdtest.Must(openPiped(t, encode(snapshotsAt(member.SupportedLevel)), root))(t)
+	defer saved.Close()
+	portdtest.Fails(t, saved.Restore(t.Context(), root, 0), nil, "is a directory")
+	for _, file := range usersFiles {
+		portdtest.Must(os.Stat(file))(t)
+	}
+}

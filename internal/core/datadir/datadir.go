@@ -29,6 +29,8 @@ import (
 type Dir struct {
 	path string
 	lock *flock.Flock
+	// absent has those of this package's paths that did not exist before Open.
+	absent []string
 
 	mu       sync.Mutex
 	identity *Identity // nil while the directory is empty
@@ -43,6 +45,11 @@ func Open(path string) (*Dir, error) {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
 	d := &Dir{path: path, lock: flock.New(filepath.Join(path, "lock"))}
+	for _, own := range []string{d.State(), d.staging(), d.candidate(), d.lock.Path()} {
+		if _, err := os.Lstat(own); errors.Is(err, fs.ErrNotExist) {
+			d.absent = append(d.absent, own)
+		}
+	}
 	locked, err := d.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
@@ -65,9 +72,12 @@ func Open(path string) (*Dir, error) {
 // Close lets another process use the directory.
 func (d *Dir) Close() error { return d.lock.Unlock() }
 
-// Erase removes all that this package keeps in the directory, and nothing else. Only Close may follow.
-func (d *Dir) Erase() error {
-	return errors.Join(os.RemoveAll(d.State()), os.RemoveAll(d.State()+".new"), d.dropCandidate(), os.Remove(d.lock.Path()))
+// Erase removes what Open and later calls have added to the directory, and nothing else. Only Close may follow.
+func (d *Dir) Erase() (err error) {
+	for _, own := range d.absent {
+		err = errors.Join(err, os.RemoveAll(own))
+	}
+	return err
 }
 
 // Path returns the directory's path, as it was given.
@@ -82,6 +92,8 @@ func (d *Dir) Empty() bool {
 	defer d.mu.Unlock()
 	return d.identity == nil
 }
+
+func (d *Dir) staging() string { return d.State() + ".new" }
 
 func (d *Dir) candidate() string { return filepath.Join(d.path, "candidate") }
 
@@ -104,7 +116,7 @@ func (d *Dir) MemberID() (string, error) {
 // Create puts a member in an empty directory. fill makes its replicas in the
 // directory that it is given.
 func (d *Dir) Create(identity Identity, fill func(state string) error) error {
-	staging := d.State() + ".new"
+	staging := d.staging()
 	if err := os.RemoveAll(staging); err != nil {
 		return err
 	}
