@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"sync"
 
 	"github.com/portd/portd/internal/retry"
@@ -85,11 +86,16 @@ func (p *Port) noteLostLink(member string) {
 	}
 }
 
-// IsRefusedBy reports whether a new connection to a member fails before ctx ends.
+// IsRefusedBy reports whether a new connection to a member fails before ctx ends, and not by a timeout.
+// Any other failure counts, since a proxy in front of a dead process accepts, and then closes.
 func (p *Port) IsRefusedBy(ctx context.Context, member string) bool {
 	conn, err := p.dialMember(ctx, member, nil)
 	if err == nil {
 		_ = conn.Close() // nothing was sent on it
+	}
+	// A dial can see the deadline of ctx pass before ctx itself has ended.
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
+		return false
 	}
 	return err != nil && ctx.Err() == nil
 }
