@@ -43,10 +43,10 @@ func TestALargeBatchWaitsForNoTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, q := NewPacer(1), newQueue()
 		wantTurn(t, p, true, 0)
-		waitAfterAdding := func(commands int) time.Duration {
+		waitAfterAdding := func(commands ...raftfsm.Command) time.Duration {
 			start := time.Now()
 			time.AfterFunc(time.Millisecond, func() {
-				if _, _, err := q.add(slices.Repeat([]raftfsm.Command{raftfsm.Tick{}}, commands)); err != nil {
+				if _, _, err := q.add(commands); err != nil {
 					t.Error(err)
 				}
 			})
@@ -54,8 +54,12 @@ func TestALargeBatchWaitsForNoTurn(t *testing.T) {
 			q.take()
 			return time.Since(start)
 		}
-		if large, small := waitAfterAdding(largeBatch), waitAfterAdding(largeBatch-1); large != time.Millisecond || small != maxTurnWait {
+		ticks := slices.Repeat([]raftfsm.Command{raftfsm.Tick{}}, largeBatch)
+		if large, small := waitAfterAdding(ticks...), waitAfterAdding(ticks[1:]...); large != time.Millisecond || small != maxTurnWait {
 			t.Errorf("a large batch waited %v, and a small one %v", large, small)
+		}
+		if waited := waitAfterAdding(&raftfsm.Renew{Node: "n1", IDs: slices.Repeat([]string{"id"}, largeBytes/2)}); waited != time.Millisecond {
+			t.Errorf("one large renewal waited %v", waited)
 		}
 	})
 }
