@@ -61,21 +61,18 @@ func (s *surveyor) add(kind sectionKind, body string) error {
 }
 
 func (s *surveyor) addLease(lease packed.Lease, hasDeadline bool) error {
-	if s.node == nil || s.node.gone || lease.Check() != nil {
+	header, entries, err := lease.Parse(s.entries)
+	if err != nil || s.node == nil || s.node.gone {
 		return wire.ErrMalformed
 	}
-	var header packed.Header
-	header, s.entries = lease.HeaderAndPorts(s.entries)
 	inOrder := s.lastID == "" || s.lastID < header.ID
 	if !inOrder || hasDeadline != (header.TTL != 0) {
 		return wire.ErrMalformed
 	}
-	for i := range s.entries {
-		if !s.held.Claim(&s.entries[i]) {
-			return fmt.Errorf("node %s: lease %q conflicts with another at port %d", s.node.name, header.ID, s.entries[i].HostPort)
-		}
+	if err := claimLease(s.held, header.ID, entries); err != nil {
+		return fmt.Errorf("node %s: %w", s.node.name, err)
 	}
-	s.lastID = header.ID
+	s.lastID, s.entries = header.ID, entries
 	s.census.Leases++
 	return nil
 }
