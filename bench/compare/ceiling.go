@@ -45,7 +45,7 @@ func serveCeiling(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	server := fasthttp.Server{Handler: answerFixed, NoDefaultServerHeader: true}
+	server := fasthttp.Server{Handler: answerFixed, NoDefaultServerHeader: true, LazyRequestTime: true} // as portd sets them
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

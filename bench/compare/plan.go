@@ -56,6 +56,8 @@ type deployment struct {
 	locate  locator
 	dial    func(ctx context.Context, addr string, t tuning) (load.Conn, error)
 	canned  bool // every answer grants the same port
+	// cannotYield says that a client library does the reads and writes, so dial ignores that tuning.
+	cannotYield bool
 	// snapshots, if set, returns the names of its present snapshots.
 	snapshots func() []string
 }

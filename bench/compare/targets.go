@@ -52,7 +52,7 @@ var targets = append([]target{
 		bound:   atLeast, floor: 1, goal: 8,
 	},
 	{
-		title:   "leases renewed a second, 100 a request, C = 256, to ops in batches",
+		title:   "leases renewed a second, 100 a request, C = 256, to ops in batches at C = 16",
 		figures: ratio(throughput(portdWithTTLs, manyRenewals), throughput(portd, batches)),
 		bound:   atLeast, floor: 1, goal: 8,
 	},

@@ -38,10 +38,11 @@ func (t tuning) String() string {
 
 // useThreads applies oneThread to this process, and returns the function that undoes that.
 func (t tuning) useThreads() (undo func()) {
-	if t.oneThread {
-		runtime.GOMAXPROCS(1)
+	if !t.oneThread {
+		return func() {}
 	}
-	return runtime.SetDefaultGOMAXPROCS
+	before := runtime.GOMAXPROCS(1)
+	return func() { runtime.GOMAXPROCS(before) }
 }
 
 // tune has the tunings take turns, and returns the fastest. A paced load has no speed
@@ -50,9 +51,10 @@ func (c contender) tune(ctx context.Context, w *workload, length time.Duration) 
 	if w.shareOfTop > 0 {
 		return best, nil
 	}
+	tunings := slices.DeleteFunc(slices.Clone(allTunings), func(t tuning) bool { return t.yield && c.cannotYield })
 	rates := map[tuning]series{}
 	for range trialRounds {
-		for _, t := range allTunings {
+		for _, t := range tunings {
 			result, err := c.run(ctx, w, t, length, 0)
 			if err != nil {
 				return best, err
@@ -60,7 +62,7 @@ func (c contender) tune(ctx context.Context, w *workload, length time.Duration) 
 			rates[t] = append(rates[t], result.OpsPerSecond())
 		}
 	}
-	best = slices.MaxFunc(allTunings, func(a, b tuning) int { return cmp.Compare(rates[a].median(), rates[b].median()) })
+	best = slices.MaxFunc(tunings, func(a, b tuning) int { return cmp.Compare(rates[a].median(), rates[b].median()) })
 	log.Printf("tuning     %-5s  %-12s %s", w, c.name, best)
 	return best, nil
 }
