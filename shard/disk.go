@@ -28,7 +28,7 @@ type disk struct {
 	// onFailure is called once. It must not block.
 	onFailure func(error)
 
-	// The two files are written side by side, so that no append waits for a bolt transaction.
+	// The two files are written side by side, so that appends go on during a bolt transaction.
 	journal, bolt fileWrites
 	failure       atomic.Pointer[error]
 }

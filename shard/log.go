@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// compactionStep is the most entries that one transaction deletes, since
-// appends wait for it.
+// compactionStep is the most entries that one transaction deletes, since the
+// append that starts the journal over waits for it.
 const compactionStep = 1024
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -111,7 +111,7 @@ func New(config Config) *Server {
 		IdleTimeout:                  idleTimeout,
 		DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader:        true,
-		LazyRequestTime:              true,
+		LazyRequestTime:              true, // spares each request a read of the clock
 		CloseOnShutdown:              true,
 	}
 	return s
