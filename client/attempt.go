@@ -54,6 +54,8 @@ type outcome struct {
 	answer     []byte
 	retryAfter time.Duration
 	err        error
+	// stillOpen is set if the call has given up on a request that goes on for others. It is closed when that ends.
+	stillOpen <-chan struct{}
 }
 
 // attempt sends the request to one member, which may hold it for wait.

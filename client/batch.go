@@ -29,16 +29,16 @@ var batchFormat = format[batchOp]{
 	inFlight: 2, gatherFor: longestGathering, maxParts: api.MaxBatchOps, merge: mergeOps, split: splitResults,
 }
 
-// batchable lets a valid allocate or free on a node, whose name is normalized, start at the
-// leader of its shard and share a batch there. A batch is as slow as its slowest shard, so each
+// batchable lets a valid allocate or free start at the leader of its node's
+// shard and share a batch there. A batch is as slow as its slowest shard, so each
 // has only one, and calls go alone until the shards are known.
-func (c *Client) batchable(r request, name, node string) request {
+func (c *Client) batchable(r request, name string, key leaseKey) request {
 	body, err := r.body(0)
 	if err != nil {
 		return r
 	}
 	r.body = fixedBody(body)
-	shard := c.shards.of(node)
+	shard := c.shards.of(key.node)
 	leader := shard.usableLeader()
 	r.firstMember = leader
 	r.firstAttempt = func(ctx context.Context, m *member, r request) (result outcome) {
@@ -53,6 +53,9 @@ func (c *Client) batchable(r request, name, node string) request {
 			result = c.batches.attempt(ctx, m, r, shard.id, batchOp{name, body}, len(body)+opOverhead)
 		} else {
 			result = c.attempt(ctx, m, r, 0)
+		}
+		if result.stillOpen != nil {
+			c.lateWrites.add(key, result.stillOpen)
 		}
 		if m == leader && isLostLeader(result.err) {
 			c.shards.forgetLeader(shard)

@@ -57,7 +57,8 @@ func (g *group[P]) await(call *sharedCall[P]) outcome {
 	if g.waiting == 0 || errors.Is(cause, errOvertaken) {
 		g.cancel(cause)
 	}
-	return outcome{err: &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, cause)}}
+	err := &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, cause)}
+	return outcome{err: err, stillOpen: g.done}
 }
 
 func (g *group[P]) unsent(call *sharedCall[P]) outcome {
