@@ -16,7 +16,6 @@ func startPortdWithClient(ctx context.Context, l *lab) (deployment, error) {
 		return running, err
 	}
 	shared := m.client()
-	running.cannotYield = true
 	running.dial = func(ctx context.Context, _ string, _ tuning) (load.Conn, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		return clientCaller{shared, ctx, cancel}, nil

@@ -46,9 +46,9 @@ func (t tuning) useThreads() (undo func()) {
 }
 
 // tune has the tunings take turns, and returns the fastest. A paced load has no speed
-// to gain, and needs a thread for its clock.
+// to gain, and needs a thread for its clock. The Go client is measured as users get it.
 func (c contender) tune(ctx context.Context, w *workload, length time.Duration) (best tuning, _ error) {
-	if w.shareOfTop > 0 {
+	if w.shareOfTop > 0 || c.system == goClient {
 		return best, nil
 	}
 	tunings := slices.DeleteFunc(slices.Clone(allTunings), func(t tuning) bool { return t.yield && c.cannotYield })
