@@ -139,7 +139,8 @@ func (c *redisConn) loadScript(script string) (sha string, err error) {
 
 // queue adds the call of a script to the next request.
 func (c *redisConn) queue(sha string, node load.Node, id uint64) {
-	b := append(c.request, "*8\r\n"...)
+	b := c.request
+	b = append(b, "*8\r\n"...)
 	b = appendBulk(b, "EVALSHA")
 	b = appendBulk(b, sha)
 	b = appendBulk(b, "2") // the number of keys
