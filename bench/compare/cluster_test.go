@@ -23,7 +23,7 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 			dir := diskDir(t)
 			opts, err := parseOptions([]string{
 				"-portd", binary, "-dir", dir, "-parts", name,
-				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms", "-leases=20000", "-churn=100ms",
+				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms", "-leases=100000", "-churn=100ms",
 			})
 			if err != nil {
 				t.Fatal(err)

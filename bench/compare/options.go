@@ -54,8 +54,8 @@ func parseOptions(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return options{}, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 100*leasesPerNode || opts.churn < churnSamples {
-		return options{}, errors.New("-rounds, -seconds, -trials, -quiet and -churn must be positive, and -leases at least 10000")
+	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 1000*leasesPerNode || opts.churn < churnSamples {
+		return options{}, errors.New("-rounds, -seconds, -trials, -quiet and -churn must be positive, and -leases at least 100000")
 	}
 	if opts.limit <= 0 || opts.shrink < 1 {
 		return options{}, errors.New("-limit and -shrink must be positive")

@@ -12,6 +12,9 @@ import (
 // Each tuning has trialRounds trials, of which trialsPerRun take as long as one timed run.
 const trialRounds, trialsPerRun = 4, 10
 
+// A trial that is shorter than shortestTrial would measure only noise, so the load is then left plain.
+const shortestTrial = 20 * time.Millisecond
+
 // A tuning is a way to run the load. The load shares the cores with the system that it measures,
 // and what costs least differs from one system to the next. So each is measured with its best.
 type tuning struct {
@@ -48,7 +51,7 @@ func (t tuning) useThreads() (undo func()) {
 // tune has the tunings take turns, and returns the fastest. A paced load has no speed
 // to gain, and needs a thread for its clock. The Go client is measured as users get it.
 func (c contender) tune(ctx context.Context, w *workload, length time.Duration) (best tuning, _ error) {
-	if w.shareOfTop > 0 || c.system == goClient {
+	if w.shareOfTop > 0 || c.system == goClient || length < shortestTrial {
 		return best, nil
 	}
 	tunings := slices.DeleteFunc(slices.Clone(allTunings), func(t tuning) bool { return t.yield && c.cannotYield })
