@@ -22,9 +22,17 @@ type Autoscaler struct {
 	Version string           `json:"version,omitzero"`
 }
 
+// The types of sync.
+const (
+	// SyncFixedInterval runs an autoscaler at each interval.
+	SyncFixedInterval = "FixedInterval"
+	// SyncOnChange also runs it whenever the status of its set changes.
+	SyncOnChange = "OnChange"
+)
+
 // AutoscalerSync says when an autoscaler runs, besides when it is written.
 type AutoscalerSync struct {
-	// Type can only be FixedInterval.
+	// Type is SyncFixedInterval, the default, or SyncOnChange.
 	Type          string        `json:"type,omitzero"`
 	FixedInterval FixedInterval `json:"fixedInterval,omitzero"`
 }
@@ -55,7 +63,7 @@ func (a *Autoscaler) Normalize() error {
 	a.Sync.FixedInterval.Seconds = cmp.Or(a.Sync.FixedInterval.Seconds, new(30))
 	var nameErr, syncErr *Error
 	a.Name, nameErr = normalizeName("name", a.Name)
-	a.Sync.Type, syncErr = normalizeEnum("sync.type", cmp.Or(a.Sync.Type, "FixedInterval"), "FixedInterval")
+	a.Sync.Type, syncErr = normalizeEnum("sync.type", cmp.Or(a.Sync.Type, SyncFixedInterval), SyncFixedInterval, SyncOnChange)
 	return orNil(nameErr, a.Policy.normalize(nesting{}).within("policy"), a.Policy.checkSize("policy"), syncErr,
 		checkOptional("sync.fixedInterval.seconds", a.Sync.FixedInterval.Seconds, 1, math.MaxInt32),
 		a.ScaleDownDelay.check("scaleDownDelay", 0, maxTimer))

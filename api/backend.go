@@ -17,7 +17,20 @@ type Standing struct {
 	Ready                bool `json:"ready"`
 	Draining             bool `json:"draining"`
 	ExcludeFromBalancers bool `json:"excludeFromBalancers"`
+	// Lapsed says that the node is not ready only because its heartbeat has lapsed.
+	Lapsed bool `json:"lapsed,omitzero"`
+	// OnlySets, if not empty, names the only sets that a ready node is ready for: those
+	// whose agents are heard from. They are in order, with commas between them.
+	OnlySets string `json:"onlySets,omitzero"`
 }
+
+// ReadyFor reports whether the node is ready, and the agent of a set is heard from.
+func (n Standing) ReadyFor(set string) bool {
+	return n.Ready && (n.OnlySets == "" || strings.Contains(","+n.OnlySets+",", ","+set+","))
+}
+
+// LapsedFor reports whether the node is not ready for a set only because a heartbeat has lapsed.
+func (n Standing) LapsedFor(set string) bool { return n.Lapsed || n.Ready && !n.ReadyFor(set) }
 
 // Eligible reports whether the node takes the traffic of services with a policy.
 func (n Standing) Eligible(policy TrafficPolicy) bool {

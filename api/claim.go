@@ -1,16 +1,31 @@
 package api
 
-import (
-	"cmp"
-	"math"
-	"slices"
-)
+import "cmp"
 
 // Limits on a claim.
 const (
 	MaxClaimSets = 64
 	MaxSelectors = 64
+	// MaxExpressions bounds those of one selector, and MaxExpressionValues the values of one expression.
+	MaxExpressions      = 32
+	MaxExpressionValues = 256
 )
+
+// AutoClaimPrefix starts the id that a client makes for a claim that has none. portd forgets such an id after 10 min.
+const AutoClaimPrefix = "auto/"
+
+// ClaimLimits end a claim. Zero is no limit.
+type ClaimLimits struct {
+	// ConfirmWithin stops the server unless it reports Allocated itself in that
+	// time. It does not apply to a server that was Allocated before.
+	ConfirmWithin Duration `json:"confirmWithin,omitzero"`
+	// MaxDuration stops the server that long after it became Allocated.
+	MaxDuration Duration `json:"maxDuration,omitzero"`
+}
+
+func (l ClaimLimits) check() *Error {
+	return cmp.Or(l.ConfirmWithin.check("confirmWithin", 0, maxTimer), l.MaxDuration.check("maxDuration", 0, maxTimer))
+}
 
 // ClaimRequest is the body of POST /v1/claim, which makes one server Allocated
 // and returns it.
@@ -22,36 +37,21 @@ type ClaimRequest struct {
 	ID string `json:"id,omitzero"`
 	// Selectors are tried in order. The default is any Ready server.
 	Selectors []Selector `json:"selectors,omitempty"`
+	// Scheduling and Priorities, if given, replace the set's for this claim.
+	Scheduling Scheduling `json:"scheduling,omitzero"`
+	Priorities []Priority `json:"priorities,omitempty"`
+	// Wait is how long to wait for a server that matches.
+	Wait Duration `json:"wait,omitzero"`
+	// ConfirmWithin and MaxDuration are as in [ClaimLimits], and default to the set's.
+	ConfirmWithin Duration `json:"confirmWithin,omitzero"`
+	MaxDuration   Duration `json:"maxDuration,omitzero"`
 
-	// The rest is applied to the server, as in a ServerChange.
+	// The rest is applied to the server, as in a ServerChange. A server on which it would not fit does not match.
 
-	Labels   Labels                   `json:"labels,omitempty"`
-	Counters map[string]CounterChange `json:"counters,omitempty"`
-	Lists    map[string]ListChange    `json:"lists,omitempty"`
-}
-
-// Selector matches the servers that meet all of its conditions.
-type Selector struct {
-	MatchLabels Labels `json:"matchLabels,omitempty"`
-	// GameServerState is Ready, the default, or Allocated.
-	GameServerState ServerState                `json:"gameServerState,omitzero"`
-	Counters        map[string]CounterSelector `json:"counters,omitempty"`
-	Lists           map[string]ListSelector    `json:"lists,omitempty"`
-}
-
-// CounterSelector has inclusive bounds. A maximum of 0 is none.
-type CounterSelector struct {
-	MinCount     int64 `json:"minCount,omitzero"`
-	MaxCount     int64 `json:"maxCount,omitzero"`
-	MinAvailable int64 `json:"minAvailable,omitzero"`
-	MaxAvailable int64 `json:"maxAvailable,omitzero"`
-}
-
-// ListSelector has inclusive bounds. A maximum of 0 is none.
-type ListSelector struct {
-	ContainsValue string `json:"containsValue,omitzero"`
-	MinAvailable  int64  `json:"minAvailable,omitzero"`
-	MaxAvailable  int64  `json:"maxAvailable,omitzero"`
+	Annotations map[string]string        `json:"annotations,omitempty"`
+	Labels      Labels                   `json:"labels,omitempty"`
+	Counters    map[string]CounterChange `json:"counters,omitempty"`
+	Lists       map[string]ListChange    `json:"lists,omitempty"`
 }
 
 // Normalize checks the request, and drops repeated sets.
@@ -66,9 +66,16 @@ func (r *ClaimRequest) Normalize() error {
 		}
 	}
 	if len(r.Sets) > 1 {
-		r.Sets = appendNew(nil, r.Sets, MaxClaimSets)
+		r.Sets = appendNew(nil, r.Sets)
 	}
-	if err := cmp.Or(checkText("id", r.ID, MaxNameBytes), normalizeEach("selectors", r.Selectors, MaxSelectors, (*Selector).normalize)); err != nil {
+	var schedulingErr *Error
+	if r.Scheduling != "" {
+		r.Scheduling, schedulingErr = normalizeEnum("scheduling", r.Scheduling, Packed, Distributed)
+	}
+	err := cmp.Or(checkText("id", r.ID, MaxNameBytes), normalizeEach("selectors", r.Selectors, MaxSelectors, (*Selector).normalize),
+		schedulingErr, normalizeEach("priorities", r.Priorities, MaxPriorities, (*Priority).normalize),
+		r.Wait.check("wait", 0, MaxWait), ClaimLimits{r.ConfirmWithin, r.MaxDuration}.check())
+	if err != nil {
 		return err
 	}
 	return r.Change().Normalize()
@@ -76,45 +83,5 @@ func (r *ClaimRequest) Normalize() error {
 
 // Change returns what the claim does to its server. It shares the request's maps.
 func (r *ClaimRequest) Change() *ServerChange {
-	return &ServerChange{State: ServerAllocated, Labels: r.Labels, Counters: r.Counters, Lists: r.Lists}
+	return &ServerChange{State: ServerAllocated, Labels: r.Labels, Annotations: r.Annotations, Counters: r.Counters, Lists: r.Lists}
 }
-
-func (s *Selector) normalize() (err *Error) {
-	s.GameServerState, err = normalizeEnum("gameServerState", cmp.Or(s.GameServerState, ServerReady), ServerReady, ServerAllocated)
-	return cmp.Or(err, s.MatchLabels.check("matchLabels"),
-		normalizeKeyed("counters", s.Counters, func(c *CounterSelector) *Error {
-			return cmp.Or(checkBounds("Count", c.MinCount, c.MaxCount), checkBounds("Available", c.MinAvailable, c.MaxAvailable))
-		}),
-		normalizeKeyed("lists", s.Lists, func(l *ListSelector) *Error { return checkBounds("Available", l.MinAvailable, l.MaxAvailable) }))
-}
-
-func checkBounds(of string, least, most int64) *Error {
-	if most != 0 && most < least {
-		return Invalidf("max"+of, "%d is below min%s, so nothing can match; 0 is no maximum", most, of)
-	}
-	return cmp.Or(checkBetween("min"+of, least, 0, math.MaxInt64), checkBetween("max"+of, most, 0, math.MaxInt64))
-}
-
-// Matches reports whether a server meets a normalized selector. One that lacks
-// a counter or list of the selector does not.
-func (s *Selector) Matches(server *Server) bool {
-	if server.State != s.GameServerState || !server.Labels.Match(s.MatchLabels) {
-		return false
-	}
-	for key, want := range s.Counters {
-		counter, ok := server.Counters[key]
-		if !ok || !isBetween(counter.Count, want.MinCount, want.MaxCount) || !isBetween(counter.Available(), want.MinAvailable, want.MaxAvailable) {
-			return false
-		}
-	}
-	for key, want := range s.Lists {
-		list, ok := server.Lists[key]
-		if !ok || !isBetween(list.Counter().Available(), want.MinAvailable, want.MaxAvailable) ||
-			want.ContainsValue != "" && !slices.Contains(list.Values, want.ContainsValue) {
-			return false
-		}
-	}
-	return true
-}
-
-func isBetween(value, least, most int64) bool { return least <= value && (most == 0 || value <= most) }

@@ -37,7 +37,7 @@ func (l ValueList) Counter() Counter { return Counter{int64(len(l.Values)), l.Ca
 // Available returns the capacity that is left.
 func (c Counter) Available() int64 { return c.Capacity - c.Count }
 
-// CounterAction moves a counter, no further than to 0 or its capacity.
+// CounterAction moves a counter. Decrement stops at 0, and an Increment past the capacity is refused.
 type CounterAction string
 
 // The actions on a counter.
@@ -62,7 +62,7 @@ type PlayersChange struct {
 }
 
 // ListChange sets a list's capacity, which may cut its values; deletes; and then
-// adds. It drops repeats, and what exceeds the capacity.
+// adds. It passes over repeats, and is refused if the rest do not fit.
 type ListChange struct {
 	Capacity     *int64   `json:"capacity,omitzero"`
 	AddValues    []string `json:"addValues,omitempty"`
@@ -100,7 +100,10 @@ func (c Counter) edit(change CounterChange) (Counter, *Error) {
 	}
 	switch change.Action {
 	case Increment:
-		c.Count += min(*change.Amount, c.Available())
+		if *change.Amount > c.Available() {
+			return c, noRoom("amount", *change.Amount, c.Available())
+		}
+		c.Count += *change.Amount
 	case Decrement:
 		c.Count -= min(*change.Amount, c.Count)
 	}
@@ -111,8 +114,18 @@ func (l ValueList) edit(change ListChange) (ValueList, *Error) {
 	l.Capacity = *cmp.Or(change.Capacity, &l.Capacity)
 	deleted := setOf(change.DeleteValues)
 	kept := append([]string{}, l.Values[:min(len(l.Values), int(l.Capacity))]...)
-	l.Values = appendNew(slices.DeleteFunc(kept, func(value string) bool { return deleted[value] }), change.AddValues, int(l.Capacity))
+	kept = slices.DeleteFunc(kept, func(value string) bool { return deleted[value] })
+	l.Values = appendNew(kept, change.AddValues)
+	if int64(len(l.Values)) > l.Capacity {
+		return l, noRoom("addValues", int64(len(l.Values)-len(kept)), l.Capacity-int64(len(kept)))
+	}
 	return l, nil
+}
+
+func noRoom(field string, adds, available int64) *Error {
+	err := Invalidf(field, "would add %d, but the server has room for %d", adds, available)
+	err.Code = ErrConflict
+	return err
 }
 
 // editKeyed returns a copy of entries with the changes made, or entries itself if there are none.
@@ -183,11 +196,11 @@ func setOf(values []string) map[string]bool {
 	return set
 }
 
-// appendNew appends the values that list lacks, until it has limit.
-func appendNew(list, values []string, limit int) []string {
+// appendNew appends the values that list lacks.
+func appendNew(list, values []string) []string {
 	present := setOf(list)
 	for _, value := range values {
-		if !present[value] && len(list) < limit {
+		if !present[value] {
 			list, present[value] = append(list, value), true
 		}
 	}

@@ -63,7 +63,7 @@ func (c Code) Status() int {
 	}
 }
 
-// Reason says why a range is exhausted.
+// Reason says why a range is exhausted, or why a claim got no server.
 type Reason string
 
 // The reasons of an ErrRangeExhausted.
@@ -75,6 +75,9 @@ const (
 	// ReasonCooling means that the request will fit once cooling or busy ports come back.
 	ReasonCooling Reason = "cooling"
 )
+
+// ReasonNoSuchSet is the reason of an ErrNoServerReady when none of the claim's sets exists.
+const ReasonNoSuchSet Reason = "no_such_set"
 
 // HolderReserved is the holder of a port in a node's reserved list.
 const HolderReserved = "reserved"

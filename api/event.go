@@ -23,3 +23,27 @@ type Event struct {
 	Count   int       `json:"count,omitzero"`
 	LastAt  time.Time `json:"lastAt,omitzero"`
 }
+
+// Condition is a warning that holds now.
+type Condition struct {
+	Reason  ConditionReason `json:"reason"`
+	Message string          `json:"message"`
+	Since   time.Time       `json:"since"`
+}
+
+// ConditionReason names a condition. An event of the same reason marks its start.
+type ConditionReason string
+
+// The conditions of a set.
+const (
+	// ConditionNoNodeFits holds while a server is Pending for lack of room.
+	ConditionNoNodeFits ConditionReason = "NoNodeFits"
+	// ConditionNodeFailing holds while the set avoids a node on which its servers keep failing.
+	ConditionNodeFailing ConditionReason = "NodeFailing"
+	// ConditionNodesSilent holds while most of the set's nodes have no heartbeat, and their servers are left alone.
+	ConditionNodesSilent ConditionReason = "NodesSilent"
+	// ConditionRolloutStalled holds while the rollout is Stalled.
+	ConditionRolloutStalled ConditionReason = "RolloutStalled"
+	// ConditionLimitsNotEnforced holds while a server runs without the limits of its template.
+	ConditionLimitsNotEnforced ConditionReason = "LimitsNotEnforced"
+)

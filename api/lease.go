@@ -166,6 +166,8 @@ type RenewResponse struct {
 	Missing []string `json:"missing"`
 	// NeedsSync is true from a restore until the node has had a complete sync.
 	NeedsSync bool `json:"needsSync,omitzero"`
+	// Draining says that the node is about to be removed.
+	Draining bool `json:"draining,omitzero"`
 }
 
 // BatchRequest is the body of POST /v1/batch. Its ops succeed or fail singly;

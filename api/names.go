@@ -67,9 +67,16 @@ func checkID(field, id string) *Error {
 	}
 }
 
-func checkText(field, text string, maxBytes int) *Error {
+func checkLength(field, text string, maxBytes int) *Error {
 	if len(text) > maxBytes {
 		return Invalidf(field, "is %d bytes long; the limit is %d", len(text), maxBytes)
+	}
+	return nil
+}
+
+func checkText(field, text string, maxBytes int) *Error {
+	if err := checkLength(field, text, maxBytes); err != nil {
+		return err
 	}
 	if !printable(text) {
 		return Invalidf(field, "%q must be printable UTF-8, without control or invisible characters", text)

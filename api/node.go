@@ -30,6 +30,8 @@ type Node struct {
 	Sets map[string]bool `json:"sets,omitzero"`
 	// Capacity, if given, sends placements elsewhere once the node has that many leases.
 	Capacity *int `json:"capacity,omitzero"`
+	// Resources, if given, make the node take servers only while their requests fit.
+	Resources Resources `json:"resources,omitzero"`
 	// Reserved is a port list that no new lease may take.
 	Reserved string `json:"reserved,omitzero"`
 	// Ranges has port lists that replace those of the named ranges on this node.
@@ -55,6 +57,8 @@ type NodeStatus struct {
 	Shard     int                    `json:"shard"`
 	Leases    int                    `json:"leases"`
 	Ranges    map[string]RangeStatus `json:"ranges"`
+	// Requested sums the requests of the servers whose leases the node has.
+	Requested Resources `json:"requested,omitzero"`
 }
 
 // RangeStatus counts the port numbers of a range on one node. Each is counted
@@ -81,7 +85,7 @@ func (n *Node) Normalize() error {
 		capacityErr = Invalidf("capacity", "must be 0 or more")
 	}
 	return orNil(nameErr, checkAddress(n.Address), n.Labels.check("labels"), setsErr, capacityErr, reservedErr, rangesErr,
-		n.HeartbeatTTL.check("heartbeatTTL", minHeartbeatTTL, maxTimer))
+		n.Resources.check().within("resources"), n.HeartbeatTTL.check("heartbeatTTL", minHeartbeatTTL, maxTimer))
 }
 
 // checkAddress accepts what a host name or an IP address is made of, so that an
@@ -120,11 +124,33 @@ func normalizeByName[V any](field string, entries map[string]V, limit int, norma
 	return normalized, nil
 }
 
+// HeartbeatRequest is the optional body of POST /v1/nodes/{name}/heartbeat.
+type HeartbeatRequest struct {
+	// Sets are those whose agents are alive. A heartbeat without any counts for all.
+	Sets []string `json:"sets,omitempty"`
+}
+
+// Normalize checks the request.
+func (r *HeartbeatRequest) Normalize() error {
+	if len(r.Sets) > maxNodeSets {
+		return Invalidf("sets", "has more than %d entries", maxNodeSets)
+	}
+	for i := range r.Sets {
+		var err *Error
+		if r.Sets[i], err = normalizeName("sets", r.Sets[i]); err != nil {
+			return err.at(i)
+		}
+	}
+	return nil
+}
+
 // HeartbeatResponse answers POST /v1/nodes/{name}/heartbeat.
 type HeartbeatResponse struct {
 	// Ready is the node's readiness in effect.
 	Ready     bool `json:"ready"`
 	NeedsSync bool `json:"needsSync,omitzero"`
+	// Draining says that the node is about to be removed.
+	Draining bool `json:"draining,omitzero"`
 }
 
 // FitRequest is the body of POST /v1/fit, which holds nothing and is only advice.

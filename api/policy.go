@@ -88,7 +88,7 @@ func (b *BufferSize) UnmarshalJSON(data []byte) (err error) {
 		text, b.Percent = strings.CutSuffix(text, "%")
 	}
 	if b.Value, err = strconv.ParseInt(text, 10, 64); err != nil || !b.Percent {
-		return errors.New(`a buffer size is a whole number, or a percentage such as "20%"`)
+		return errors.New(`it must be a whole number, or a percentage such as "20%"`)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"time"
 )
 
@@ -38,7 +37,56 @@ func (s ServerState) Protected() bool { return s == ServerReserved || s == Serve
 // Serving reports whether a server in this state is up.
 func (s ServerState) Serving() bool { return s == ServerReady || s.Protected() }
 
-// Server is one of a set's servers. It goes when its lease does.
+// Ended reports whether this is one of the states from which there is no way back.
+func (s ServerState) Ended() bool {
+	return s == ServerError || s == ServerUnhealthy || s == ServerShutdown
+}
+
+// ServerReason says why a server is Pending, or has ended.
+type ServerReason string
+
+// The reasons of a server.
+const (
+	// ReasonNoNodeFits is for a Pending server. All others are for an end.
+	ReasonNoNodeFits ServerReason = "NoNodeFits"
+
+	// These are about the process. ReasonExited is for the status 0.
+
+	ReasonExited            ServerReason = "Exited"
+	ReasonCrashed           ServerReason = "Crashed"
+	ReasonOutOfMemory       ServerReason = "OutOfMemory"
+	ReasonHealthCheckFailed ServerReason = "HealthCheckFailed"
+	ReasonStartFailed       ServerReason = "StartFailed"
+	ReasonStartTimeout      ServerReason = "StartTimeout"
+
+	// These are portd's decisions. ReasonReplaced is for a rollout or a drain.
+
+	ReasonScaledDown   ServerReason = "ScaledDown"
+	ReasonReplaced     ServerReason = "Replaced"
+	ReasonNodeLost     ServerReason = "NodeLost"
+	ReasonClaimExpired ServerReason = "ClaimExpired"
+	ReasonMaxDuration  ServerReason = "MaxDuration"
+	ReasonDeleted      ServerReason = "Deleted"
+
+	// ReasonRequested is for a report that gives no reason.
+	ReasonRequested ServerReason = "Requested"
+)
+
+// EndReasons returns the reasons for which a server can end.
+func EndReasons() []ServerReason {
+	return []ServerReason{
+		ReasonExited, ReasonCrashed, ReasonOutOfMemory, ReasonHealthCheckFailed, ReasonStartFailed, ReasonStartTimeout,
+		ReasonScaledDown, ReasonReplaced, ReasonNodeLost, ReasonClaimExpired, ReasonMaxDuration, ReasonDeleted, ReasonRequested,
+	}
+}
+
+// ServerClaim is a claim, as its server shows it.
+type ServerClaim struct {
+	ID string    `json:"id,omitzero"`
+	At time.Time `json:"at"`
+}
+
+// Server is one of a set's servers. It is removed when its lease ends, and can then be read by name for a while.
 type Server struct {
 	Name    string      `json:"name"`
 	Set     string      `json:"set"`
@@ -46,11 +94,27 @@ type Server struct {
 	Node    string      `json:"node,omitzero"`
 	Address string      `json:"address,omitzero"`
 	Ports   []Port      `json:"ports"`
+	// Revision is that of the template which it was made from, and Build is that template's.
+	Revision int    `json:"revision,omitzero"`
+	Build    string `json:"build,omitzero"`
 
-	Labels   Labels               `json:"labels,omitempty"`
-	Players  *Counter             `json:"players,omitzero"`
-	Counters map[string]Counter   `json:"counters,omitempty"`
-	Lists    map[string]ValueList `json:"lists,omitempty"`
+	Annotations map[string]string    `json:"annotations,omitempty"`
+	Labels      Labels               `json:"labels,omitempty"`
+	Players     *Counter             `json:"players,omitzero"`
+	Counters    map[string]Counter   `json:"counters,omitempty"`
+	Lists       map[string]ValueList `json:"lists,omitempty"`
+
+	// Claim is the last claim that took it, while it is Allocated or if it ended so.
+	Claim *ServerClaim `json:"claim,omitzero"`
+	// Reason and Message say why it is Pending, or has ended. The first reason for an end stays.
+	Reason  ServerReason `json:"reason,omitzero"`
+	Message string       `json:"message,omitzero"`
+	// ExitCode is set once its process has ended. After a signal it is 128 and the signal's number.
+	ExitCode *int `json:"exitCode,omitzero"`
+	// Output is the last that its process wrote before a failure, or Hidden.
+	Output string `json:"output,omitzero"`
+	// RemovedAt is set once the server and its lease have gone. It is then in no list.
+	RemovedAt time.Time `json:"removedAt,omitzero"`
 
 	CreatedAt time.Time `json:"createdAt"`
 	// Version differs after every change to the server.
@@ -73,54 +137,4 @@ func (f *ServerFilter) Normalize() error {
 		f.Node, nodeErr = normalizeName("node", f.Node)
 	}
 	return orNil(stateErr, nodeErr)
-}
-
-// ServerChange is the body of POST /v1/sets/{set}/servers/{name}. It is made whole or not at all.
-type ServerChange struct {
-	// IfVersion, if given, is the version that the server must have. It makes an
-	// increment safe to repeat, and is required to leave Allocated for Ready or Reserved.
-	IfVersion string      `json:"ifVersion,omitzero"`
-	State     ServerState `json:"state,omitzero"`
-	// ReserveFor goes with the state Reserved, and returns the server to Ready after that long.
-	ReserveFor Duration `json:"reserveFor,omitzero"`
-	// Labels are added to the server's, or replace their values.
-	Labels   Labels                   `json:"labels,omitempty"`
-	Players  *PlayersChange           `json:"players,omitzero"`
-	Counters map[string]CounterChange `json:"counters,omitempty"`
-	Lists    map[string]ListChange    `json:"lists,omitempty"`
-}
-
-// Normalize checks the change.
-func (c *ServerChange) Normalize() error {
-	var stateErr, reserveErr *Error
-	if c.State != "" {
-		c.State, stateErr = normalizeEnum("state", c.State, ServerStates()[2:]...)
-	}
-	if c.ReserveFor != 0 && c.State != ServerReserved {
-		reserveErr = Invalidf("reserveFor", `goes only with "state":"Reserved"`)
-	}
-	return orNil(stateErr, reserveErr, c.ReserveFor.check("reserveFor", 0, maxTimer), c.Labels.check("labels"), c.Players.normalize().within("players"),
-		normalizeKeyed("counters", c.Counters, (*CounterChange).normalize), normalizeKeyed("lists", c.Lists, (*ListChange).normalize))
-}
-
-// Edit returns the server with the labels, players, counters and lists of a
-// normalized change. A counter or list that it lacks starts empty, with
-// DefaultCapacity. The maps of s stay as they are.
-func (s Server) Edit(change *ServerChange) (Server, error) {
-	var labelsErr, playersErr, countersErr, listsErr *Error
-	s.Labels, _ = editKeyed("labels", s.Labels, change.Labels, "", func(_, value string) (string, *Error) { return value, nil })
-	if len(change.Labels) > 0 {
-		labelsErr = s.Labels.check("labels")
-	}
-	if p := change.Players; p != nil {
-		var players Counter
-		players, playersErr = cmp.Or(s.Players, &Counter{Capacity: DefaultCapacity}).edit(CounterChange{Count: p.Count, Capacity: p.Capacity})
-		s.Players = &players
-	}
-	s.Counters, countersErr = editKeyed("counters", s.Counters, change.Counters, Counter{Capacity: DefaultCapacity}, Counter.edit)
-	s.Lists, listsErr = editKeyed("lists", s.Lists, change.Lists, ValueList{Capacity: DefaultCapacity}, ValueList.edit)
-	if len(change.Lists) > 0 {
-		listsErr = cmp.Or(listsErr, checkListBytes(s.Lists))
-	}
-	return s, orNil(labelsErr, playersErr.within("players"), countersErr, listsErr)
 }

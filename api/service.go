@@ -142,7 +142,7 @@ func (s *Service) Normalize() error {
 	return orNil(nameErr, typeErr, s.normalizePorts(), setErr, policyErr, checkBetween("healthCheckNodePort", s.HealthCheckNodePort, 0, MaxPort),
 		checkAvoided(s.AvoidNodePorts), checkText("loadBalancerClass", s.LoadBalancerClass, MaxNameBytes), ipErr,
 		normalizeAddresses("loadBalancerSourceRanges", s.LoadBalancerSourceRanges, normalizeCIDR),
-		normalizeAddresses("externalIPs", s.ExternalIPs, normalizeIP), affinityErr, checkAnnotations(s.Annotations), s.Labels.check("labels"))
+		normalizeAddresses("externalIPs", s.ExternalIPs, normalizeIP), affinityErr, checkAnnotations(s.Annotations, MaxAnnotationBytes), s.Labels.check("labels"))
 }
 
 func (s *Service) normalizePorts() *Error {
@@ -224,7 +224,10 @@ func normalizeCIDR(field string, text *string) *Error {
 }
 
 // checkAnnotations lets a value be any text, as providers keep whole documents there.
-func checkAnnotations(annotations map[string]string) *Error {
+func checkAnnotations(annotations map[string]string, maxBytes int) *Error {
+	if len(annotations) == 0 {
+		return nil
+	}
 	if len(annotations) > MaxAnnotations {
 		return Invalidf("annotations", "has more than %d entries", MaxAnnotations)
 	}
@@ -233,8 +236,8 @@ func checkAnnotations(annotations map[string]string) *Error {
 		if checkKey("annotations", key) != nil {
 			return Invalidf("annotations", "has the key %.256q; a key is 1 to %d bytes of printable text", key, MaxNameBytes)
 		}
-		if bytes += len(key) + len(annotations[key]); bytes > MaxAnnotationBytes {
-			return Invalidf("annotations", "are over the limit of %d KiB in all", MaxAnnotationBytes>>10)
+		if bytes += len(key) + len(annotations[key]); bytes > maxBytes {
+			return Invalidf("annotations", "are over the limit of %d KiB in all", maxBytes>>10)
 		}
 	}
 	return nil

@@ -12,6 +12,12 @@ const MaxReplicas = math.MaxInt32
 // MaxPriorities bounds the priorities of a set.
 const MaxPriorities = 32
 
+// Defaults of a set, which the member fills in.
+const (
+	DefaultLostAfter = Duration(time.Hour)
+	DefaultStopDelay = Duration(10 * time.Second)
+)
+
 // Set keeps a number of servers warm, each with its ports held on a node.
 type Set struct {
 	Name string `json:"name"`
@@ -27,19 +33,47 @@ type Set struct {
 	// StartTimeout turns a server that is still Starting into an Error. The default is 5 min.
 	StartTimeout Duration  `json:"startTimeout,omitzero"`
 	Limits       SetLimits `json:"limits,omitzero"`
-	// Template cannot change. If nil in a request, it keeps the present one.
+	// Template can change only under a Strategy. If nil in a request, it keeps the present one.
 	Template *Template `json:"template,omitzero"`
+	Strategy *Strategy `json:"strategy,omitzero"`
+	// AllocationOverflow is put on the protected servers that the set would stop if it could.
+	AllocationOverflow *Metadata `json:"allocationOverflow,omitzero"`
+	// Claims has the defaults for the set's claims.
+	Claims ClaimLimits `json:"claims,omitzero"`
+	// LostAfter is how long a protected server outlasts its node's heartbeat. The default is DefaultLostAfter.
+	LostAfter Duration `json:"lostAfter,omitzero"`
+	// StopDelay is the longest that a stopped server waits for load balancers to
+	// drop it, before its agent is told. The default is DefaultStopDelay.
+	StopDelay *Duration `json:"stopDelay,omitzero"`
 
 	// The rest is read-only.
 
 	// UID tells a set from a later one of its name.
 	UID string `json:"uid,omitzero"`
 	// Deleting is set from a DELETE until the last server has gone.
-	Deleting bool      `json:"deleting,omitzero"`
-	Status   SetStatus `json:"status"`
-	Events   []Event   `json:"events"`
+	Deleting bool `json:"deleting,omitzero"`
+	// Revision numbers the template, from 1. PreviousRevision is the one that the set had before it.
+	Revision         int `json:"revision,omitzero"`
+	PreviousRevision int `json:"previousRevision,omitzero"`
+	// RolledBackFrom is the revision that an automatic rollback gave up, until the next change of template.
+	RolledBackFrom int       `json:"rolledBackFrom,omitzero"`
+	Status         SetStatus `json:"status,omitzero"`
+	Events         []Event   `json:"events"`
 	// Version differs after every change to the set or to one of its servers.
 	Version string `json:"version,omitzero"`
+}
+
+// Metadata are labels and annotations to put on a server.
+type Metadata struct {
+	Labels      Labels            `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+func (m *Metadata) check() *Error {
+	if m == nil {
+		return nil
+	}
+	return cmp.Or(m.Labels.check("labels"), checkAnnotations(m.Annotations, maxServerAnnotationBytes))
 }
 
 // SetLimits bound one pass of a set's controller. Zero stands for the default.
@@ -79,35 +113,6 @@ type Priority struct {
 	Order Order `json:"order,omitzero"`
 }
 
-// Template is what a new server starts with.
-type Template struct {
-	Labels   Labels                     `json:"labels,omitempty"`
-	Ports    []Port                     `json:"ports"`
-	Players  *TemplatePlayers           `json:"players,omitzero"`
-	Counters map[string]TemplateCounter `json:"counters,omitempty"`
-	Lists    map[string]TemplateList    `json:"lists,omitempty"`
-}
-
-// TemplatePlayers turns on the counting of players.
-type TemplatePlayers struct {
-	// InitialCapacity defaults to DefaultCapacity.
-	InitialCapacity *int64 `json:"initialCapacity,omitzero"`
-}
-
-// TemplateCounter is a counter as it starts.
-type TemplateCounter struct {
-	Count int64 `json:"count"`
-	// Capacity defaults to DefaultCapacity.
-	Capacity *int64 `json:"capacity,omitzero"`
-}
-
-// TemplateList is a list as it starts.
-type TemplateList struct {
-	// Capacity defaults to DefaultCapacity, which is also its limit.
-	Capacity *int64   `json:"capacity,omitzero"`
-	Values   []string `json:"values"`
-}
-
 // SetStatus counts a set's servers. Those that are Shutdown count in
 // ShutdownReplicas alone. Sums stop at the largest int64.
 type SetStatus struct {
@@ -116,6 +121,15 @@ type SetStatus struct {
 	ReservedReplicas  int `json:"reservedReplicas"`
 	AllocatedReplicas int `json:"allocatedReplicas"`
 	ShutdownReplicas  int `json:"shutdownReplicas"`
+	PendingReplicas   int `json:"pendingReplicas"`
+	StartingReplicas  int `json:"startingReplicas"`
+	// UpdatedReplicas counts the servers of the set's revision.
+	UpdatedReplicas int `json:"updatedReplicas"`
+	// Allocations counts the claims so far.
+	Allocations int64         `json:"allocations"`
+	Rollout     RolloutStatus `json:"rollout,omitzero"`
+	// Conditions are the warnings that hold now.
+	Conditions []Condition `json:"conditions"`
 	// Players sums the servers that are Ready, Reserved or Allocated.
 	Players  *Counter         `json:"players,omitzero"`
 	Counters map[string]Total `json:"counters,omitempty"`
@@ -133,6 +147,7 @@ type Total struct {
 // Normalize checks a request, fills in its defaults, and clears what is read-only.
 func (s *Set) Normalize() error {
 	s.UID, s.Deleting, s.Status, s.Events, s.Version = "", false, SetStatus{}, nil, ""
+	s.Revision, s.PreviousRevision, s.RolledBackFrom = 0, 0, 0
 	s.StopGrace = cmp.Or(s.StopGrace, new(Duration(30*time.Second)))
 	s.StartTimeout = cmp.Or(s.StartTimeout, Duration(5*time.Minute))
 	s.Limits = SetLimits{cmp.Or(s.Limits.MaxCreate, 64), cmp.Or(s.Limits.MaxInFlight, 5000), cmp.Or(s.Limits.MaxDelete, 64)}
@@ -146,7 +161,9 @@ func (s *Set) Normalize() error {
 		checkBetween("limits.maxCreate", s.Limits.MaxCreate, 1, MaxReplicas),
 		checkBetween("limits.maxInFlight", s.Limits.MaxInFlight, 1, MaxReplicas),
 		checkBetween("limits.maxDelete", s.Limits.MaxDelete, 1, MaxReplicas),
-		s.Template.normalize().within("template"))
+		s.Template.normalize().within("template"), s.Strategy.normalize().within("strategy"),
+		s.AllocationOverflow.check().within("allocationOverflow"), s.Claims.check().within("claims"),
+		s.LostAfter.check("lostAfter", 0, maxTimer), cmp.Or(s.StopDelay, new(Duration)).check("stopDelay", 0, maxTimer))
 }
 
 func (p *Priority) normalize() *Error {
@@ -154,45 +171,6 @@ func (p *Priority) normalize() *Error {
 	p.Type, typeErr = normalizeEnum("type", p.Type, ByCounter, ByList)
 	p.Order, orderErr = normalizeEnum("order", cmp.Or(p.Order, Ascending), Ascending, Descending)
 	return cmp.Or(typeErr, checkKey("key", p.Key), orderErr)
-}
-
-func (t *Template) normalize() *Error {
-	if t == nil {
-		return nil
-	}
-	if t.Ports == nil {
-		t.Ports = []Port{}
-	}
-	var playersErr, sizeErr *Error
-	if t.Players != nil {
-		t.Players.InitialCapacity = cmp.Or(t.Players.InitialCapacity, new(int64(DefaultCapacity)))
-		playersErr = checkOptional("players.initialCapacity", t.Players.InitialCapacity, 0, math.MaxInt64)
-	}
-	bytes := 0
-	for _, list := range t.Lists {
-		bytes += valueBytes(list.Values)
-	}
-	if bytes > MaxListBytes {
-		sizeErr = Invalidf("lists", "hold %d bytes of values; the limit is %d", bytes, MaxListBytes)
-	}
-	return cmp.Or(t.Labels.check("labels"), normalizePorts(t.Ports), playersErr,
-		normalizeKeyed("counters", t.Counters, (*TemplateCounter).normalize), sizeErr, normalizeKeyed("lists", t.Lists, (*TemplateList).normalize))
-}
-
-func (c *TemplateCounter) normalize() *Error {
-	c.Capacity = cmp.Or(c.Capacity, new(int64(DefaultCapacity)))
-	return cmp.Or(checkOptional("capacity", c.Capacity, 0, math.MaxInt64), checkCount(c.Count, *c.Capacity))
-}
-
-func (l *TemplateList) normalize() *Error {
-	l.Capacity = cmp.Or(l.Capacity, new(int64(DefaultCapacity)))
-	if err := cmp.Or(checkOptional("capacity", l.Capacity, 0, DefaultCapacity), checkValues("values", l.Values)); err != nil {
-		return err
-	}
-	if l.Values = appendNew([]string{}, l.Values, len(l.Values)); int64(len(l.Values)) > *l.Capacity {
-		return Invalidf("values", "are %d, more than the capacity of %d", len(l.Values), *l.Capacity)
-	}
-	return nil
 }
 
 // SetPrefix is what the id of a server's lease has before "SET/SERVER".

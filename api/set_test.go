@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -120,22 +121,24 @@ func TestEdit(t *testing.T) {
 	const original = `"labels":{"a":"1"},"players":{"count":4,"capacity":8},"counters":{"c":{"count":5,"capacity":10}},"lists":{"l":{"capacity":3,"values":["x","y"]}}`
 	for fields, changed := range map[string]string{
 		`"labels":{"a":"2","b":""}`:                                        `"labels":{"a":"2","b":""}`,
+		`"removeLabels":["a","absent"]`:                                    `"labels":null`,
+		`"annotations":{"a":"two\nlines"}`:                                 `"annotations":{"a":"two\nlines"}`,
 		`"players":{"count":8}`:                                            `"players":{"count":8}`,
 		`"players":{"capacity":2}`:                                         `"players":{"count":2,"capacity":2}`,
 		`"counters":{"c":{"action":"increment"}}`:                          `"counters":{"c":{"count":6,"capacity":10}}`,
 		`"counters":{"c":{"action":"Increment","amount":0}}`:               ``,
 		`"counters":{"c":{"action":"Decrement","amount":6}}`:               `"counters":{"c":{"count":0,"capacity":10}}`,
-		`"counters":{"c":{"action":"Increment","amount":9,"capacity":12}}`: `"counters":{"c":{"count":12,"capacity":12}}`,
+		`"counters":{"c":{"action":"Increment","amount":7,"capacity":12}}`: `"counters":{"c":{"count":12,"capacity":12}}`,
 		`"counters":{"c":{"action":"Decrement","capacity":3}}`:             `"counters":{"c":{"count":2,"capacity":3}}`,
 		`"counters":{"c":{"count":20,"capacity":20}}`:                      `"counters":{"c":{"count":20,"capacity":20}}`,
 		`"counters":{"new":{"count":1}}`:                                   `"counters":{"new":{"count":1,"capacity":1000}}`,
-		`"lists":{"l":{"addValues":["y","z","z","w"]}}`:                    `"lists":{"l":{"capacity":3,"values":["x","y","z"]}}`,
+		`"lists":{"l":{"addValues":["y","z","z"]}}`:                        `"lists":{"l":{"capacity":3,"values":["x","y","z"]}}`,
 		`"lists":{"l":{"capacity":4,"addValues":["z","w"]}}`:               `"lists":{"l":{"capacity":4,"values":["x","y","z","w"]}}`,
 		`"lists":{"l":{"capacity":1}}`:                                     `"lists":{"l":{"capacity":1,"values":["x"]}}`,
 		`"lists":{"l":{"deleteValues":["x","q"],"addValues":["z","w"]}}`:   `"lists":{"l":{"capacity":3,"values":["y","z","w"]}}`,
 		`"lists":{"new":{}}`:                                               `"lists":{"new":{"capacity":1000,"values":[]}}`,
 
-		fmt.Sprintf(`"counters":{"c":{"capacity":%d,"action":"Increment","amount":%[1]d}}`, math.MaxInt64): fmt.Sprintf(`"counters":{"c":{"count":%d,"capacity":%[1]d}}`, math.MaxInt64),
+		fmt.Sprintf(`"counters":{"c":{"capacity":%d,"action":"Increment","amount":%d}}`, math.MaxInt64, math.MaxInt64-5): fmt.Sprintf(`"counters":{"c":{"count":%d,"capacity":%[1]d}}`, math.MaxInt64),
 	} {
 		t.Run(fields, func(t *testing.T) {
 			server, want, change := fromJSON[api.Server](t, original), fromJSON[api.Server](t, original), fromJSON[api.ServerChange](t, fields)
@@ -164,5 +167,21 @@ func TestEditRefusesWhatTheServerCannotHold(t *testing.T) {
 	} {
 		_, err := full.Edit(fromJSON[api.ServerChange](t, fields))
 		checkFault(t, err, field)
+	}
+}
+
+func TestEditDropsNoPlayerInSilence(t *testing.T) {
+	server := fromJSON[api.Server](t, `"counters":{"c":{"count":5,"capacity":10}},"lists":{"l":{"capacity":3,"values":["x","y"]}}`)
+	for fields, field := range map[string]string{
+		`"counters":{"c":{"action":"Increment","amount":6}}`:                   "counters.c.amount",
+		`"counters":{"c":{"action":"Increment","capacity":5}}`:                 "counters.c.amount",
+		`"counters":{"c":{"action":"Increment","amount":9223372036854775807}}`: "counters.c.amount",
+		`"lists":{"l":{"addValues":["y","z","w"]}}`:                            "lists.l.addValues",
+	} {
+		change := fromJSON[api.ServerChange](t, fields)
+		checkFault(t, change.Normalize(), "")
+		if _, err := server.Edit(change); !errors.Is(err, api.ErrConflict) || api.AsError(err).Field != field {
+			t.Errorf("%s: got %v, want a conflict in %s", fields, err, field)
+		}
 	}
 }

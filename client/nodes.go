@@ -42,6 +42,13 @@ func (c *Client) Heartbeat(ctx context.Context, name string) (api.HeartbeatRespo
 	return callNamed[api.HeartbeatResponse](ctx, c, nodesPath, name, request{method: http.MethodPost, path: "/heartbeat", hedged: true})
 }
 
+// HeartbeatFor is a heartbeat that keeps the node ready only for some sets.
+func (c *Client) HeartbeatFor(ctx context.Context, name string, sets ...string) (api.HeartbeatResponse, error) {
+	r := post("/heartbeat", api.HeartbeatRequest{Sets: sets})
+	r.hedged = true
+	return callNamed[api.HeartbeatResponse](ctx, c, nodesPath, name, r)
+}
+
 // DeleteNode reports whether there was such a node. One that has leases is an [api.ErrConflict].
 func (c *Client) DeleteNode(ctx context.Context, name string) (bool, error) {
 	return c.deleteNamed(ctx, nodesPath, name, request{})

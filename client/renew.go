@@ -83,7 +83,7 @@ func splitRenewal(parts []api.RenewRequest, answer []byte) ([]outcome, bool) {
 	missing := serialsOf(all.Missing, parts)
 	outcomes := make([]outcome, len(parts))
 	for i, part := range parts {
-		outcomes[i] = renewalOutcome(part, missing, all.NeedsSync)
+		outcomes[i] = renewalOutcome(part, missing, all)
 	}
 	return outcomes, true
 }
@@ -104,8 +104,8 @@ func serialsOf(ids []string, parts []api.RenewRequest) map[string]map[uint64]boo
 	return serials
 }
 
-func renewalOutcome(part api.RenewRequest, missing map[string]map[uint64]bool, needsSync bool) outcome {
-	own := api.RenewResponse{Missing: []string{}, NeedsSync: needsSync}
+func renewalOutcome(part api.RenewRequest, missing map[string]map[uint64]bool, all api.RenewResponse) outcome {
+	own := api.RenewResponse{Missing: []string{}, NeedsSync: all.NeedsSync, Draining: all.Draining}
 	for _, id := range part.IDs {
 		switch serials, isMissing := missing[id]; {
 		case !isMissing:

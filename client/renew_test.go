@@ -36,7 +36,7 @@ func TestSharedRenewalsGetTheirOwnResults(t *testing.T) {
 	m := newMock(t, replyWith(`{"renewed":2,"missing":["b"],"needsSync":true}`))
 	repeats := api.RenewRequest{Node: "N1", IDs: []string{"b", "c", "c"}, Serials: []uint64{2, 3, 3}}
 	portdtest.Equal(t, "the results", renewTogether(t, m, renewalOf("a", 1), renewalOf("b", 2), repeats),
-		[]string{"{1 [] true}", "{0 [b] true}", "{1 [b] true}"})
+		[]string{"{1 [] true false}", "{0 [b] true false}", "{1 [b] true false}"})
 	portdtest.Equal(t, "the requests", m.requests(),
 		[]seenRequest{{"POST", "/v1/renew", `{"node":"n1","ids":["a","b","b","c"],"serials":[1,2,2,3]}`}})
 }
@@ -51,7 +51,7 @@ func TestRenewalsOfOneIDWithTwoSerialsAreToldApart(t *testing.T) {
 		}
 	})
 	portdtest.Equal(t, "the results", renewTogether(t, m, renewalOf("a", 1), renewalOf("a", 2), renewalOf("b", 3)),
-		[]string{"{0 [a] false}", "{1 [] false}", "{1 [] false}"})
+		[]string{"{0 [a] false false}", "{1 [] false false}", "{1 [] false false}"})
 	portdtest.Equal(t, "the requests", len(m.requests()), 3)
 }
 
@@ -70,7 +70,7 @@ func TestASharedRenewalDoesNotReadItsCallersSlices(t *testing.T) {
 	earlier := gathered(t, c.renewals, func() (any, error) { return c.RenewWith(t.Context(), stale) })
 	current := gathered(t, c.renewals, func() (any, error) { return c.RenewWith(t.Context(), renewalOf("a", 2)) })
 	c.renewals.leave(busy)
-	portdtest.Equal(t, "the renewal of the current lease", <-current, "{1 [] false}")
+	portdtest.Equal(t, "the renewal of the current lease", <-current, "{1 [] false false}")
 	<-earlier
 }
 
@@ -79,7 +79,7 @@ func TestSerialsThatAMemberRefusesAreNotSentAgainOneByOne(t *testing.T) {
 	m := newMock(t, func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, `{"error":{"code":"invalid","field":"serials"}}`, http.StatusBadRequest)
 	}, renewed)
-	portdtest.Equal(t, "the results", renewTogether(t, m, renewalOf("a", 1), renewalOf("b", 2)), []string{"{1 [] false}", "{1 [] false}"})
+	portdtest.Equal(t, "the results", renewTogether(t, m, renewalOf("a", 1), renewalOf("b", 2)), []string{"{1 [] false false}", "{1 [] false false}"})
 	for _, repeat := range m.requests()[1:] {
 		portdtest.Equal(t, "serials in "+repeat.Body, strings.Contains(repeat.Body, "serials"), false)
 	}

@@ -41,7 +41,7 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 		}},
 		"forced delete":    {false, func(c *Client) error { return portdtest.ErrorOf(c.ForceDeleteNode(ctx, "n1")) }},
 		"claim with id":    {true, func(c *Client) error { return portdtest.ErrorOf(c.Claim(ctx, api.ClaimRequest{ID: "m"})) }},
-		"blind claim":      {false, func(c *Client) error { return portdtest.ErrorOf(c.Claim(ctx, api.ClaimRequest{})) }},
+		"claim without id": {true, func(c *Client) error { return portdtest.ErrorOf(c.Claim(ctx, api.ClaimRequest{})) }},
 		"set count":        {true, changeCounter("", api.CounterChange{Count: new(int64(1))})},
 		"fenced increment": {true, changeCounter("7", api.CounterChange{Action: api.Increment})},
 		"blind increment":  {false, changeCounter("", api.CounterChange{Action: api.Increment})},

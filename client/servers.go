@@ -2,20 +2,37 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"iter"
+	"net/http"
+	"time"
 
 	"github.com/portd/portd/api"
 )
 
 // Claim makes one server Allocated and returns it, or [api.ErrNoServerReady].
-// Give it an ID: only then is it repeated after an unknown outcome.
+// A claim without an ID gets one, so that it is safe to retry. Retries do not start its Wait over.
 func (c *Client) Claim(ctx context.Context, claim api.ClaimRequest) (api.Server, error) {
+	if claim.ID == "" {
+		claim.ID = api.AutoClaimPrefix + rand.Text()
+	}
 	r := post("/v1/claim", claim)
-	r.unrepeatable = claim.ID == ""
+	r.wait = time.Duration(claim.Wait)
+	r.body = func(wait time.Duration) ([]byte, error) {
+		claim.Wait = api.Duration(wait)
+		return encode(claim)
+	}
 	return call[api.Server](ctx, c, r)
 }
 
-// Server returns one of a set's servers, or [api.ErrNotFound].
+// RecoverServer takes back a server that ended with [api.ReasonNodeLost], and returns it as it was
+// before. Its agent calls this if the process is still alive. A server that has not ended is returned
+// as it is. After [api.ErrConflict] or [api.ErrNotFound], the process must be stopped.
+func (c *Client) RecoverServer(ctx context.Context, set, name string) (api.Server, error) {
+	return c.callServer(ctx, set, name, request{method: http.MethodPost, path: "/recover"})
+}
+
+// Server returns one of a set's servers, or one that was removed lately, or [api.ErrNotFound].
 func (c *Client) Server(ctx context.Context, set, name string, options ...ReadOption) (api.Server, error) {
 	return c.callServer(ctx, set, name, get("", options))
 }
@@ -39,7 +56,7 @@ func (c *Client) Servers(ctx context.Context, set string, filter api.ServerFilte
 }
 
 // ServerPage returns one page of those of a set's servers that match, with the
-// version to watch. That differs after any change in the set.
+// version to watch. That differs after any change in the set, or with a Node in the filter, on that node.
 func (c *Client) ServerPage(ctx context.Context, set string, filter api.ServerFilter, page api.Page, options ...ReadOption) (api.List[api.Server], error) {
 	r := getPage("/servers", page, options)
 	if filter.State != "" {

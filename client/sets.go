@@ -28,9 +28,24 @@ func (c *Client) SetPage(ctx context.Context, page api.Page, options ...ReadOpti
 }
 
 // PutSet creates or replaces a set. A nil Replicas or Template keeps the
-// present one; another template is an [api.ErrConflict].
+// present one. Without a Strategy, another template is an [api.ErrConflict].
 func (c *Client) PutSet(ctx context.Context, set api.Set) (api.Set, error) {
+	set.Status = api.SetStatus{} // it is read-only, and a member of another version may not know all its fields
 	return callNamed[api.Set](ctx, c, setsPath, set.Name, withBody(http.MethodPut, "", set))
+}
+
+// Revisions returns the templates that a set keeps, in order of their numbers.
+func (c *Client) Revisions(ctx context.Context, name string) ([]api.Revision, error) {
+	list, err := callNamed[api.List[api.Revision]](ctx, c, setsPath, name, get("/revisions", nil))
+	return list.Items, err
+}
+
+// Rollback makes a kept template the set's, or with 0 the one before the present.
+// Only a rollback that names its revision is repeated after an unknown outcome.
+func (c *Client) Rollback(ctx context.Context, name string, toRevision int) (api.Set, error) {
+	r := post("/rollback", api.RollbackRequest{ToRevision: toRevision})
+	r.unrepeatable = toRevision == 0
+	return callNamed[api.Set](ctx, c, setsPath, name, r)
 }
 
 // PatchSet applies a JSON merge patch (RFC 7396), such as {"stopGrace":"1m"}, to a set that exists.
