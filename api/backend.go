@@ -59,11 +59,71 @@ type BackendPort struct {
 // BackendsAmong derives a service's backends from the nodes, which must be in
 // name order, and from the servers of its set. They come by node, then server.
 func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
+	silent := s.BackendsSilent(nodes, servers)
+	eligible := func(n *Standing) bool {
+		ready, lapsed := s.readinessOf(n)
+		return n.Eligible(TrafficLocal) && (ready || lapsed && silent || s.ExternalTrafficPolicy == TrafficLocal)
+	}
+	return s.backendsWhere(nodes, servers, eligible, func(server *Server) bool { return server.State.Serving() })
+}
+
+// RunningAmong is [Service.BackendsAmong] for all that can still have clients: it includes
+// the nodes that are not eligible, and the stopped servers whose processes have not ended.
+func (s *Service) RunningAmong(nodes []Standing, servers []Server) []Backend {
+	return s.backendsWhere(nodes, servers, func(*Standing) bool { return true }, func(server *Server) bool {
+		return server.State.Serving() || server.State.Ended() && server.ExitCode == nil
+	})
+}
+
+// BackendsSilent reports whether the heartbeats of more than half of the service's otherwise
+// eligible nodes have lapsed. Those have more likely lost portd than died, so they stay backends.
+// With a set, only the nodes of its serving servers count.
+func (s *Service) BackendsSilent(nodes []Standing, servers []Server) bool {
+	anyLapsed := slices.ContainsFunc(nodes, func(n Standing) bool { return n.Lapsed || n.OnlySets != "" })
+	if !anyLapsed || s.ExternalTrafficPolicy == TrafficLocal {
+		return false
+	}
+	hasServer := map[string]bool{}
+	for i := range servers {
+		if server := &servers[i]; server.Set == s.Set && server.State.Serving() {
+			hasServer[server.Node] = true
+		}
+	}
+	var heard, unheard int
+	for i := range nodes {
+		n := &nodes[i]
+		ready, lapsed := s.readinessOf(n)
+		switch {
+		case !n.Eligible(TrafficLocal) || !s.HoldsNodePorts() && !hasServer[n.Node]:
+		case ready:
+			heard++
+		case lapsed:
+			unheard++
+		}
+	}
+	return unheard > heard
+}
+
+// BackendsSilentEvent returns the warning that a service has while [Service.BackendsSilent] holds.
+func BackendsSilentEvent() Event {
+	return Event{Type: Warning, Reason: "BackendsSilent",
+		Message: "the heartbeats of more than half of the nodes have lapsed, so those stay backends; check that they can reach portd"}
+}
+
+// readinessOf reports whether a node is ready for the service, and whether it only lacks a heartbeat.
+func (s *Service) readinessOf(n *Standing) (ready, lapsed bool) {
+	if s.Set != "" {
+		return n.ReadyFor(s.Set), n.LapsedFor(s.Set)
+	}
+	return n.Ready, n.Lapsed
+}
+
+func (s *Service) backendsWhere(nodes []Standing, servers []Server, takesNode func(*Standing) bool, takesServer func(*Server) bool) []Backend {
 	backends := []Backend{}
 	if s.HoldsNodePorts() {
 		ports := s.backendPorts(func(p *ServicePort) int { return p.NodePort })
-		for _, n := range nodes {
-			if len(ports) > 0 && n.Eligible(s.ExternalTrafficPolicy) {
+		for i := range nodes {
+			if n := &nodes[i]; len(ports) > 0 && takesNode(n) {
 				backends = append(backends, Backend{Node: n.Node, Address: n.Address, Ports: ports})
 			}
 		}
@@ -75,7 +135,7 @@ func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
 	for i := range servers {
 		server := &servers[i]
 		node, known := slices.BinarySearchFunc(nodes, server.Node, func(n Standing, name string) int { return strings.Compare(n.Node, name) })
-		if server.Set == s.Set && server.State.Serving() && known && nodes[node].Eligible(s.ExternalTrafficPolicy) {
+		if server.Set == s.Set && takesServer(server) && known && takesNode(&nodes[node]) {
 			serving = append(serving, placed{node, i})
 		}
 	}

@@ -22,6 +22,16 @@ type ServiceReport struct {
 	// Ingress, unless it is nil, replaces the service's.
 	Ingress []Ingress `json:"ingress,omitzero"`
 	Event   *Event    `json:"event,omitzero"`
+	// Serving lets the stopped servers of the service's set be told to stop. It is not stored.
+	Serving *ServerListVersion `json:"serving,omitzero"`
+}
+
+// ServerListVersion names one state of the list of a set's servers. In a report it says that the
+// balancer sends nothing new to any server that was not Ready, Reserved or Allocated in that list.
+type ServerListVersion struct {
+	Set string `json:"set"`
+	// Version is that of the first page of the list, read without a filter.
+	Version string `json:"version"`
 }
 
 // Normalize checks the report.
@@ -30,7 +40,16 @@ func (r *ServiceReport) Normalize() error {
 	if r.Class != nil {
 		classErr = checkText("class", *r.Class, MaxNameBytes)
 	}
-	return orNil(checkKey("uid", r.UID), classErr, normalizeEach("ingress", r.Ingress, MaxAddresses, (*Ingress).normalize), r.Event.normalize().within("event"))
+	return orNil(checkKey("uid", r.UID), classErr, normalizeEach("ingress", r.Ingress, MaxAddresses, (*Ingress).normalize),
+		r.Event.normalize().within("event"), r.Serving.normalize().within("serving"))
+}
+
+func (v *ServerListVersion) normalize() (err *Error) {
+	if v == nil {
+		return nil
+	}
+	v.Set, err = normalizeName("set", v.Set)
+	return cmp.Or(err, checkKey("version", v.Version))
 }
 
 func (i *Ingress) normalize() *Error {
