@@ -21,6 +21,8 @@ type Lease struct {
 	// Stopping is set on the lease of a server that is Shutdown. It ends after
 	// ExpiresIn, renewed or not, unless it is freed sooner.
 	Stopping bool `json:"stopping,omitzero"`
+	// Requests are what the lease's server needs of its node. They count until the lease ends.
+	Requests *Resources `json:"requests,omitzero"`
 }
 
 // AllocateRequest is the body of POST /v1/allocate. Repeating it with the same

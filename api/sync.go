@@ -61,6 +61,9 @@ func (l *Lease) normalizeReported(node string) *Error {
 	var places []int
 	l.Ports, picked, places = unresolve(l.Ports)
 	err := cmp.Or(checkID("id", l.ID), normalizePortsAt(l.Ports, places), l.Labels.check("labels"), l.TTL.check("ttl", MinTTL, maxTimer))
+	if err == nil && l.Requests != nil {
+		err = l.Requests.check().within("requests")
+	}
 	for i := 0; err == nil && i < len(l.Ports); i++ {
 		if err = l.resolve(i, picked[i], places); err != nil {
 			err = err.within(fmt.Sprintf("ports[%d]", places[i]))

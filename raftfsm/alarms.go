@@ -44,3 +44,9 @@ func (v *View) Rung(kind string) iter.Seq[string] {
 		}
 	}
 }
+
+// AlarmRemaining returns how far the shard's clock is from a record's alarm, if that is set and has not rung.
+func (v *View) AlarmRemaining(kind, name string) (time.Duration, bool) {
+	at, set := v.alarms.Get(recordKey(kind, name))
+	return max(at-v.clock, 0), set
+}

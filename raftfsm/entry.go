@@ -66,6 +66,8 @@ const (
 	kindReserve
 	kindRenewSerials
 	kindGuardedStop
+	kindPlaceWithRequests
+	kindTakeBack
 	kindEnd
 )
 

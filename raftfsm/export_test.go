@@ -1,6 +1,9 @@
 package raftfsm
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Looks returns how many nodes the advice that work asks for looks at.
 func (f *FSM) Looks(work func()) int {
@@ -47,7 +50,9 @@ func (v *View) PanickingExceptAt(name string) *View {
 func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 	offer.Invalid, offer.Obstacles = f.live.ranges.checkNames(demand.Ports), map[Obstacle]int{}
 	for name, n := range f.live.nodes.Scan {
-		obstacle, room := f.live.obstacleOn(n, demand.Selector, demand.Set), f.room(n, demand.Ports)
+		obstacle, room := f.live.obstacleOn(n, &demand), f.room(n, demand.Ports)
+		byCPU, byMemory := n.roomInResources(demand.Requests)
+		room = min(room, byCPU, byMemory)
 		if obstacle == "" && room == 0 {
 			obstacle = PortsNotFree
 		}
@@ -58,10 +63,13 @@ func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 			continue
 		}
 		candidate := Candidate{Node: name, Leases: n.leases.Len(), Room: room}
-		candidate.AnySet = f.live.obstacleOn(n, demand.Selector, "a set that no node names") == "" || demand.Set == ""
-		if n.isVirtual() {
+		candidate.AnySet = f.live.obstacleOn(n, &Demand{Selector: demand.Selector, Set: "a set that no node names"}) == "" || demand.Set == ""
+		switch {
+		case n.isVirtual():
 			offer.Virtual = append(offer.Virtual, candidate)
-		} else {
+		case slices.Contains(demand.Avoid, name):
+			offer.Avoided = append(offer.Avoided, candidate)
+		default:
 			offer.Real = append(offer.Real, candidate)
 		}
 	}

@@ -1,13 +1,19 @@
 package raftfsm
 
-import "github.com/portd/portd/api"
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/portd/portd/api"
+)
 
 // index finds the nodes for a demand without a look at every node. It is
 // derived from the live state, and is read and written under the FSM's lock.
 type index struct {
 	// rankings has the nodes that take placements.
 	rankings map[class]*ranking
-	// byTrait changes only when a node gets another spec, or syncs.
+	// byTrait changes only when a node gets another spec, hears from other sets, or syncs.
 	byTrait map[trait]listings
 	// changes and room have the ranked nodes, by their last change and by when they last gained room.
 	changes, room timeline
@@ -23,7 +29,7 @@ func newIndex() *index {
 
 // A class is nodes that are ranked apart, so that a search among them skips none of the others.
 type class struct {
-	// namesSets is set for the real nodes that admit only the sets they name.
+	// namesSets is set for the real nodes that admit only the sets they name, or only those whose agents are heard from.
 	namesSets bool
 	// virtual is, for the virtual nodes of one selector, their encoded spec.
 	virtual string
@@ -31,11 +37,20 @@ type class struct {
 
 var realClasses = []class{{}, {namesSets: true}}
 
-func (s *nodeSpec) class() class {
-	if s.virtual {
-		return class{virtual: s.encoded}
+func (l *listing) class() class {
+	if l.spec.virtual {
+		return class{virtual: l.spec.encoded}
 	}
-	return class{namesSets: s.Sets != nil}
+	return class{namesSets: l.spec.Sets != nil || l.onlySets != ""}
+}
+
+// admittedSets returns, in order, the sets that a node admits if its class names them.
+func (l *listing) admittedSets() []string {
+	sets := slices.Sorted(maps.Keys(l.spec.Sets))
+	if l.onlySets != "" {
+		sets = strings.Split(l.onlySets, ",")
+	}
+	return slices.DeleteFunc(sets, func(set string) bool { return l.spec.Sets != nil && !l.spec.Sets[set] })
 }
 
 // A trait is one thing that real nodes of a class may have in common: a label,
@@ -65,9 +80,11 @@ func (c class) traits(labels api.Labels, sets ...string) (traits []trait) {
 
 // listing is the index's entry for a node with a spec. All copies of the node share it.
 type listing struct {
-	name    string
-	spec    *nodeSpec
-	ranking *ranking // of its class
+	name string
+	spec *nodeSpec
+	// onlySets is as in [api.Standing].
+	onlySets string
+	ranking  *ranking // of its class
 	// rank is zero unless the node takes placements.
 	rank         rank
 	change, room event
@@ -76,16 +93,16 @@ type listing struct {
 type listings map[*listing]struct{}
 
 func (l *listing) traits() []trait {
-	return l.spec.class().traits(l.spec.Labels, l.spec.admittedSets()...)
+	return l.class().traits(l.spec.Labels, l.admittedSets()...)
 }
 
-func (l *listing) syncTrait() trait { return trait{class: l.spec.class(), needsSync: true} }
+func (l *listing) syncTrait() trait { return trait{class: l.class(), needsSync: true} }
 
 // reindex is part of settling a node.
 func (f *FSM) reindex(n *node) {
 	x := f.index
-	if n.listing != nil && n.listing.spec != n.spec {
-		x.remove(n.listing)
+	if l := n.listing; l != nil && (l.spec != n.spec || l.onlySets != n.readDetails().agents.only) {
+		x.remove(l)
 		n.listing = nil
 	}
 	if n.spec == nil {
@@ -112,11 +129,12 @@ func (n *node) takesPlacements() bool {
 }
 
 func (x *index) add(n *node) *listing {
-	c := n.spec.class()
+	l := &listing{name: n.name, spec: n.spec, onlySets: n.readDetails().agents.only}
+	c := l.class()
 	if x.rankings[c] == nil {
 		x.rankings[c] = newRanking()
 	}
-	l := &listing{name: n.name, spec: n.spec, ranking: x.rankings[c]}
+	l.ranking = x.rankings[c]
 	l.change.listing, l.room.listing = l, l
 	for _, t := range l.traits() {
 		x.setTrait(l, t, true)
@@ -131,7 +149,7 @@ func (x *index) remove(l *listing) {
 	}
 	// A virtual node is always ranked, so its class has no other if the ranking is empty.
 	if l.spec.virtual && l.ranking.Len() == 0 {
-		delete(x.rankings, l.spec.class())
+		delete(x.rankings, l.class())
 	}
 }
 

@@ -29,6 +29,7 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 	if n.ports.Holders != nil {
 		n.ports.Holders.Add(id, lease.Ports(entries))
 	}
+	n.addRequests(header.Requests, 1)
 	f.logGrant(n, id)
 	f.live.leaseCount++
 	f.changedLeases(n)
@@ -47,6 +48,7 @@ func (f *FSM) endLease(n *node, lease packed.Lease) {
 	n.ports.Holders.Remove(f.ports)
 	f.logReleases(n, f.ports)
 	n.leases.Delete(header.ID)
+	n.addRequests(header.Requests, -1)
 	if header.Owned {
 		f.noteEnded(n, header)
 	}

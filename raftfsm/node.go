@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,6 +23,7 @@ type node struct {
 	leases  leases.Table
 	cursors []cursor
 	marks   *marks
+	details *nodeDetails
 
 	// spec is nil on a node that only an allocate created.
 	spec *nodeSpec
@@ -46,9 +48,30 @@ type node struct {
 	ports *ports.Table
 	// listing is nil without a spec. It is not for Views.
 	listing *listing
-	// noted is its standing when it was last settled, or nil for the zero one.
-	noted *api.Standing
-	epoch uint64
+	epoch   uint64
+}
+
+// nodeDetails is the part of a node that those which only an allocate created mostly lack.
+type nodeDetails struct {
+	agents agents
+	// noted is the node's standing when it was last settled. It is derived.
+	noted api.Standing
+	// requested sums the requests of its leases. It is derived.
+	requested api.Amounts
+}
+
+// noDetails stands for those of a node that has none.
+var noDetails nodeDetails
+
+// readDetails returns details that must not be changed.
+func (n *node) readDetails() *nodeDetails { return cmp.Or(n.details, &noDetails) }
+
+// writeDetails takes a node that no View shares.
+func (n *node) writeDetails() *nodeDetails {
+	if n.details == nil {
+		n.details = new(nodeDetails)
+	}
+	return n.details
 }
 
 func (f *FSM) newNode(name string) *node {
@@ -63,6 +86,10 @@ func (f *FSM) own(n *node) *node {
 	owned := *n
 	owned.leases, owned.marks = n.leases.Copy(), n.marks.copy()
 	owned.cursors, owned.epoch = slices.Clone(n.cursors), f.epoch
+	if n.details != nil {
+		owned.details = new(*n.details)
+		owned.details.agents.heard = slices.Clone(n.details.agents.heard)
+	}
 	f.store(&owned)
 	f.nodeTimers.follow(&owned)
 	return &owned
@@ -117,6 +144,8 @@ func (f *FSM) settle(n *node) {
 }
 
 func (n *node) isVirtual() bool { return n.spec != nil && n.spec.virtual }
+
+func (n *node) isDraining() bool { return n.spec != nil && n.spec.Draining }
 
 func (n *node) isReady() bool { return n.spec != nil && *n.spec.Ready && !n.lapsed }
 
@@ -188,6 +217,13 @@ func (n *node) audit() error {
 	rebuilt, err := n.buildPorts()
 	if err == nil && !rebuilt.Equal(n.ports) {
 		err = errors.New("its bitsets differ from its leases")
+	}
+	var recounted node
+	for lease := range n.leases.All() {
+		recounted.addRequests(lease.Header().Requests, 1)
+	}
+	if err == nil && recounted.readDetails().requested != n.readDetails().requested {
+		err = errors.New("its sum of requests differs from its leases")
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package raftfsm
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
@@ -11,7 +10,10 @@ import (
 )
 
 // PutNode creates or replaces a node's spec. Its result is Changed unless the
-// condition failed.
+// condition failed. Only replicas that have [Rules2] know a node with Resources.
+//
+// A node's first spec counts as a heartbeat for all sets. Another heartbeatTTL starts
+// the time again for those that are still heard from. No spec revives one that has lapsed.
 type PutNode struct {
 	// Node must have been normalized.
 	Node api.Node
@@ -52,6 +54,7 @@ func (f *FSM) putNode(body *wire.Reader) Result {
 	if n.spec == nil || n.spec.HeartbeatTTL != spec.HeartbeatTTL {
 		n.lapsed = n.lapsed && spec.HeartbeatTTL != 0
 		f.expectHeartbeat(n, spec)
+		n.writeDetails().agents.restart(n.deadline)
 	}
 	f.logRoomAnywhere(n.name)
 	f.setReserved(n, spec.reserved)
@@ -76,49 +79,6 @@ func (n *node) ranges() map[string]string {
 		return nil
 	}
 	return n.spec.Ranges
-}
-
-func (f *FSM) expectHeartbeat(n *node, spec *nodeSpec) {
-	if spec.HeartbeatTTL == 0 || n.lapsed {
-		n.deadline = 0
-	} else {
-		n.deadline = f.live.clock + time.Duration(spec.HeartbeatTTL)
-	}
-	f.nodeTimers.update(n)
-}
-
-// Heartbeat says that a node is alive.
-type Heartbeat struct{ Node string }
-
-func (Heartbeat) kind() commandKind              { return kindHeartbeat }
-func (c Heartbeat) appendBody(dst []byte) []byte { return wire.AppendString(dst, c.Node) }
-
-func (f *FSM) heartbeat(body *wire.Reader) Result {
-	n := f.lookUp(body.Text())
-	if body.Close() != nil {
-		return refuseMalformed()
-	}
-	if n.gone {
-		return refuse(NoSuchNode(n.name))
-	}
-	if n.spec != nil && n.spec.HeartbeatTTL != 0 {
-		n = f.own(n)
-		revived := n.lapsed
-		n.lapsed = false
-		f.expectHeartbeat(n, n.spec)
-		// An ordinary heartbeat changes nothing that shows, and wakes nobody.
-		if revived {
-			f.settle(n)
-			f.madeRoom(n)
-		}
-	}
-	return Result{detail: string(wire.AppendBool(wire.AppendBool(nil, n.isReady()), f.live.NodeNeedsSync(n.name)))}
-}
-
-// Heartbeat returns the answer to a [Heartbeat] that was not refused.
-func (r *Result) Heartbeat() api.HeartbeatResponse {
-	detail := wire.NewReader(r.detail)
-	return api.HeartbeatResponse{Ready: detail.Bool(), NeedsSync: detail.Bool()}
 }
 
 // NoSuchNode returns the error for a node that is not known.
@@ -162,6 +122,9 @@ func (f *FSM) deleteNode(body *wire.Reader) Result {
 func (f *FSM) forget(n *node) {
 	f.setReserved(n, nil)
 	n.spec, n.specVersion, n.lapsed, n.gone, n.cursors = nil, 0, false, true, nil
+	if n.details != nil {
+		n.details.agents.clear()
+	}
 	f.logRoomAnywhere(n.name)
 	f.settle(n)
 }

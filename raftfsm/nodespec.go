@@ -19,7 +19,9 @@ type nodeSpec struct {
 	virtual   bool
 	reserved  []bitmap.Span
 	overrides map[string][]bitmap.Span // by range
-	encoded   string
+	// amounts are Resources as numbers.
+	amounts api.Amounts
+	encoded string
 }
 
 // appendNodeSpec appends a normalized node, without its name, as one wire string.
@@ -43,6 +45,11 @@ func appendNodeSpec(dst []byte, n *api.Node, virtual bool) []byte {
 	dst = wire.AppendInt(wire.AppendBool(dst, n.Sets != nil), len(n.Sets))
 	for _, name := range slices.Sorted(maps.Keys(n.Sets)) {
 		dst = wire.AppendBool(wire.AppendString(dst, name), n.Sets[name])
+	}
+	if n.Resources != (api.Resources{}) {
+		// The numbers are stored too, so that apply does not depend on how a quantity is parsed.
+		dst = wire.AppendString(wire.AppendString(dst, n.Resources.CPU), n.Resources.Memory)
+		dst = packed.AppendAmounts(dst, n.Resources.Amounts())
 	}
 	return wire.Enclose(dst, start)
 }
@@ -85,6 +92,10 @@ func readNodeSpec(outer *wire.Reader) *nodeSpec {
 		if name, member := r.Text(), r.Bool(); spec.Sets != nil {
 			spec.Sets[name] = member
 		}
+	}
+	if r.More() {
+		spec.Resources = api.Resources{CPU: api.Quantity(r.Text()), Memory: api.Quantity(r.Text())}
+		spec.amounts = packed.ReadAmounts(&r)
 	}
 	if r.Close() != nil {
 		outer.Fail()

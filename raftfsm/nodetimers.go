@@ -16,13 +16,21 @@ type nodeTimer struct {
 	node *node
 }
 
-// soonest returns the earliest of the node's own deadline and those of its leases, or 0.
+// soonest returns the earliest of the node's own deadline and those of its leases and agents, or 0.
 func (n *node) soonest() time.Duration {
-	ofLeases := n.leases.Soonest()
-	if n.deadline == 0 || ofLeases == 0 {
-		return max(n.deadline, ofLeases)
+	at := earlier(n.deadline, n.leases.Soonest())
+	if n.details != nil {
+		at = earlier(at, n.details.agents.soonest)
 	}
-	return min(n.deadline, ofLeases)
+	return at
+}
+
+// earlier returns the earlier of two deadlines, where 0 is none.
+func earlier(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
 }
 
 // update sets, moves or clears the timer of a node whose deadlines may have changed.

@@ -10,12 +10,15 @@ import (
 
 // Demand is a number of placements that are alike.
 type Demand struct {
-	// Ports, Selector and Set are as in [Place].
+	// Ports, Selector, Set and Requests are as in [Place].
 	Ports      []api.Port     `json:"ports"`
 	Selector   api.Labels     `json:"selector,omitempty"`
 	Set        string         `json:"set,omitzero"`
+	Requests   api.Amounts    `json:"requests,omitzero"`
 	Scheduling api.Scheduling `json:"scheduling"`
 	Count      int            `json:"count"`
+	// Avoid has, in order, nodes that are offered apart from the others.
+	Avoid []string `json:"avoid,omitempty"`
 	// Explain asks for Obstacles, if no real node fits. That takes a look at every node.
 	Explain bool `json:"explain,omitzero"`
 	// Overflow asks for Virtual and EmptyRoom, if no real node fits.
@@ -28,8 +31,10 @@ type Offer struct {
 	Invalid *api.Error `json:"invalid,omitzero"`
 	// Real has the best candidates, best first, and enough for the whole demand if there are.
 	Real []Candidate `json:"real,omitempty"`
+	// Avoided has all the candidates among the demand's Avoid. They are not in Real.
+	Avoided []Candidate `json:"avoided,omitempty"`
 
-	// The rest is set only if Real is empty.
+	// The rest is set only if both are empty.
 
 	// Obstacles counts the shard's nodes by what is in their way. It is set if the
 	// demand asks to explain, or if it would count a node as [AwaitingSync].
@@ -65,7 +70,8 @@ func (a Advisor) Offer(demand Demand) Offer {
 		return offer
 	}
 	offer.Real = f.candidates(&demand, realClasses...)
-	if len(offer.Real) > 0 {
+	offer.Avoided = f.avoidedCandidates(&demand)
+	if len(offer.Real)+len(offer.Avoided) > 0 {
 		return offer
 	}
 	if demand.Explain || f.awaitsSync(&demand) {
@@ -73,8 +79,8 @@ func (a Advisor) Offer(demand Demand) Offer {
 	}
 	if demand.Overflow {
 		offer.EmptyRoom = f.emptyRoom(demand.Ports)
-		demand.Scheduling = api.Packed
-		offer.Virtual = f.candidates(&demand, virtualSpec(demand.Selector).class())
+		demand.Scheduling, demand.Avoid = api.Packed, nil
+		offer.Virtual = f.candidates(&demand, class{virtual: virtualSpec(demand.Selector).encoded})
 	}
 	return offer
 }
@@ -102,6 +108,37 @@ func (f *FSM) candidates(demand *Demand, classes ...class) (best []Candidate) {
 	return best
 }
 
+func (f *FSM) avoidedCandidates(demand *Demand) (found []Candidate) {
+	for _, name := range demand.Avoid {
+		f.lock()
+		if n, known := f.byName[name]; known && !n.isVirtual() {
+			f.index.looks++
+			if candidate := f.candidate(n, demand); candidate.Room > 0 {
+				found = append(found, candidate)
+			}
+		}
+		f.mu.Unlock()
+	}
+	return found
+}
+
+// candidate has no Room if the demand does not fit on the node.
+func (f *FSM) candidate(n *node, demand *Demand) Candidate {
+	if f.live.obstacleOn(n, demand) != "" {
+		return Candidate{}
+	}
+	byCPU, byMemory := n.roomInResources(demand.Requests)
+	return Candidate{
+		Node: n.name, Leases: n.leases.Len(), Room: min(f.room(n, demand.Ports), byCPU, byMemory),
+		AnySet: demand.Set == "" || !n.listing.class().namesSets,
+	}
+}
+
+func (d *Demand) avoids(node string) bool {
+	_, found := slices.BinarySearch(d.Avoid, node)
+	return found
+}
+
 // compare orders candidates as [bestFirst] orders ranks.
 func (d *Demand) compare(a, b Candidate) int {
 	byLeases := cmp.Compare(a.Leases, b.Leases)
@@ -124,7 +161,7 @@ func (v *View) obstacles(demand *Demand) map[Obstacle]int {
 	counts := map[Obstacle]int{}
 	for _, n := range v.nodes.Scan {
 		if !n.gone && !n.isVirtual() {
-			counts[cmp.Or(v.obstacleOn(n, demand.Selector, demand.Set), PortsNotFree)]++
+			counts[cmp.Or(v.obstacleOn(n, demand), PortsNotFree)]++
 		}
 	}
 	return counts
@@ -141,7 +178,7 @@ func (f *FSM) awaitsSync(demand *Demand) bool {
 		traits := append(c.traits(demand.Selector, demand.Set), trait{class: c, needsSync: true})
 		for l := range f.index.rarest(traits) {
 			f.index.looks++
-			if f.live.obstacleOn(f.lookUp(l.name), demand.Selector, demand.Set) == AwaitingSync {
+			if f.live.obstacleOn(f.lookUp(l.name), demand) == AwaitingSync {
 				return true
 			}
 		}

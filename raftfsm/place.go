@@ -24,6 +24,8 @@ type Place struct {
 	Selector api.Labels
 	// Set, if given, is the set that the node must admit.
 	Set string
+	// Requests must fit in the node's resources. Only replicas that have [Rules2] know them.
+	Requests api.Amounts
 	// Virtual asks for a virtual node of exactly that selector, and creates it
 	// if there is no node of that name.
 	Virtual bool
@@ -31,16 +33,30 @@ type Place struct {
 	Guard Record
 }
 
-func (*Place) kind() commandKind { return kindPlace }
+func (c *Place) kind() commandKind {
+	if c.Requests != (api.Amounts{}) {
+		return kindPlaceWithRequests
+	}
+	return kindPlace
+}
 
 func (c *Place) appendBody(dst []byte) []byte {
+	if c.kind() == kindPlaceWithRequests {
+		dst = packed.AppendAmounts(dst, c.Requests)
+	}
 	dst = c.Guard.appendTo(dst)
 	dst = packed.AppendLabels(dst, c.Selector)
 	dst = wire.AppendBool(wire.AppendString(dst, c.Set), c.Virtual)
 	return c.Lease.appendBody(dst)
 }
 
-func (f *FSM) place(body *wire.Reader) Result {
+func (f *FSM) place(body *wire.Reader) Result { return f.placeWith(api.Amounts{}, body) }
+
+func (f *FSM) placeWithRequests(body *wire.Reader) Result {
+	return f.placeWith(packed.ReadAmounts(body), body)
+}
+
+func (f *FSM) placeWith(requests api.Amounts, body *wire.Reader) Result {
 	guard, selector, set, virtual := readRecord(body), packed.Labels(body.Text()).Unpack(), body.Text(), body.Bool()
 	n, header, ok := f.readAllocate(body)
 	if !ok {
@@ -57,18 +73,18 @@ func (f *FSM) place(body *wire.Reader) Result {
 	}
 
 	founding := virtual && n.gone
-	eligible := founding || n.isVirtual() == virtual && f.live.obstacleOn(n, selector, set) == ""
+	eligible := founding || n.isVirtual() == virtual && f.live.obstacleOn(n, &Demand{Selector: selector, Set: set, Requests: requests}) == ""
 	if _, fits := f.plan(n, f.ports); !eligible || !fits {
 		return refuse(api.Errorf(api.ErrNoNodeFits, "node %s has changed since it was chosen", n.name))
 	}
 	if n = f.ownPresent(n); founding {
 		n.spec = virtualSpec(selector)
 	}
-	header.Request, header.Owned = packed.RequestOf(f.ports), true
+	header.Request, header.Owned, header.Requests = packed.RequestOf(f.ports), true, requests
 	return Result{Changed: true, lease: f.grant(n, header, f.ports), detail: n.spec.Address}
 }
 
-// Address returns the address that the node of a [Place] had at the grant.
+// Address returns the address that the node of a [Place] or a [TakeBack] had at the grant.
 func (r *Result) Address() string { return r.detail }
 
 // Obstacle is why a node is not a candidate, as words that follow a count of nodes.
@@ -76,18 +92,23 @@ type Obstacle string
 
 // The obstacles, in the order in which they are tested.
 const (
-	NotReady     Obstacle = "not ready"
-	Draining     Obstacle = "draining"
-	Cordoned     Obstacle = "cordoned"
-	OtherLabels  Obstacle = "not matching the nodeSelector"
-	OtherSets    Obstacle = "kept for other sets"
-	AtCapacity   Obstacle = "at capacity"
-	AwaitingSync Obstacle = "needing a sync"
-	PortsNotFree Obstacle = "without the ports free"
+	NotReady      Obstacle = "not ready"
+	Draining      Obstacle = "draining"
+	Cordoned      Obstacle = "cordoned"
+	OtherLabels   Obstacle = "not matching the nodeSelector"
+	OtherSets     Obstacle = "kept for other sets"
+	AgentSilent   Obstacle = "not ready for the set"
+	AtCapacity    Obstacle = "at capacity"
+	CPUNotFree    Obstacle = "without the cpu free"
+	MemoryNotFree Obstacle = "without the memory free"
+	AwaitingSync  Obstacle = "needing a sync"
+	PortsNotFree  Obstacle = "without the ports free"
 )
 
 // obstacleOn returns what but its ports keeps a placement off a node, or "".
-func (v *View) obstacleOn(n *node, selector api.Labels, set string) Obstacle {
+func (v *View) obstacleOn(n *node, demand *Demand) Obstacle {
+	selector, set := demand.Selector, demand.Set
+	byCPU, byMemory := n.roomInResources(demand.Requests)
 	switch {
 	case n.isVirtual() && maps.Equal(n.spec.Labels, selector):
 		return ""
@@ -101,8 +122,14 @@ func (v *View) obstacleOn(n *node, selector api.Labels, set string) Obstacle {
 		return OtherLabels
 	case set != "" && n.spec.Sets != nil && !n.spec.Sets[set]:
 		return OtherSets
+	case set != "" && !n.readDetails().agents.admit(set):
+		return AgentSilent
 	case n.slots() <= 0:
 		return AtCapacity
+	case byCPU == 0:
+		return CPUNotFree
+	case byMemory == 0:
+		return MemoryNotFree
 	case v.NodeNeedsSync(n.name):
 		return AwaitingSync
 	}

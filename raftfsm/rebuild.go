@@ -71,7 +71,9 @@ func (n *node) restarted(saved *View) (_ *node, err error) {
 	}
 	entries := slices.Collect(n.leases.All())
 	for i := range entries {
-		entries[i].Deadline = entries[i].Header().TTL
+		header := entries[i].Header()
+		entries[i].Deadline = header.TTL
+		copied.addRequests(header.Requests, 1)
 	}
 	copied.leases = leases.Of(entries)
 	for bar := range ports.Bars {
@@ -83,6 +85,10 @@ func (n *node) restarted(saved *View) (_ *node, err error) {
 		if copied.deadline = forgetAfter; n.spec != nil {
 			copied.deadline = time.Duration(n.spec.HeartbeatTTL)
 		}
+	}
+	if heard := n.readDetails().agents.heard; len(heard) > 0 {
+		copied.writeDetails().agents.heard = slices.Clone(heard)
+		copied.details.agents.restart(copied.deadline)
 	}
 	copied.ports, err = copied.buildPorts()
 	return copied, err

@@ -70,13 +70,14 @@ func (f *FSM) renewAll(body *wire.Reader, bySerial bool) Result {
 	}
 	f.nodeTimers.update(n)
 	detail := wire.AppendStrings(wire.AppendInt(f.packer[:0], count-len(missing)), missing)
-	return Result{detail: string(wire.AppendBool(detail, f.live.NodeNeedsSync(n.name)))}
+	detail = wire.AppendBool(detail, f.live.NodeNeedsSync(n.name))
+	return Result{detail: string(wire.AppendBool(detail, n.isDraining()))}
 }
 
 // Renewal returns the answer to a [Renew] that was not refused.
 func (r *Result) Renewal() api.RenewResponse {
 	detail := wire.NewReader(r.detail)
-	return api.RenewResponse{Renewed: detail.Int(math.MaxInt), Missing: detail.Texts(), NeedsSync: detail.Bool()}
+	return api.RenewResponse{Renewed: detail.Int(math.MaxInt), Missing: detail.Texts(), NeedsSync: detail.Bool(), Draining: detail.Bool()}
 }
 
 // renewedDeadline returns the deadline that a renewal gives a lease, or 0 if it changes nothing.

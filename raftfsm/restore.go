@@ -179,6 +179,9 @@ func readNode(r *wire.Reader) *node {
 	for range r.Int(api.MaxPort) {
 		n.cursors = append(n.cursors, cursor{strings.Clone(r.Text()), uint16(r.Int(api.MaxPort))})
 	}
+	if r.More() && n.spec != nil {
+		n.writeDetails().agents.read(r, n.deadline)
+	}
 	return n
 }
 
@@ -195,6 +198,7 @@ func (b *viewBuilder) addLease(lease packed.Lease, deadline time.Duration) error
 	if err := claimLease(b.node.ports, header.ID, entries); err != nil {
 		return fmt.Errorf("node %s: %w", b.node.name, err)
 	}
+	b.node.addRequests(header.Requests, 1)
 	b.leases, b.ports = append(b.leases, leases.Entry{Lease: lease, Deadline: deadline}), entries
 	return nil
 }

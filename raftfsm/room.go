@@ -1,8 +1,6 @@
 package raftfsm
 
 import (
-	"slices"
-
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
 )
@@ -43,23 +41,13 @@ func (a Advisor) RoomSince(version uint64) RoomChanges {
 	}
 	for l := range f.index.room.since(version) {
 		f.index.looks++
-		changes.Nodes = append(changes.Nodes, NodeRoom{Node: l.name, Labels: l.spec.Labels, Sets: l.spec.admittedSets(), AnySet: l.spec.Sets == nil})
+		changes.Nodes = append(changes.Nodes, NodeRoom{Node: l.name, Labels: l.spec.Labels, Sets: l.admittedSets(), AnySet: !l.class().namesSets})
 	}
 	return changes
 }
 
-func (s *nodeSpec) admittedSets() (sets []string) {
-	for set, admitted := range s.Sets {
-		if admitted {
-			sets = append(sets, set)
-		}
-	}
-	slices.Sort(sets)
-	return sets
-}
-
 // madeRoom notes a change to n that could help a request which did not fit.
-// If the change is a new spec, n must have been settled.
+// If the change is to its spec or its agents, n must have been settled.
 func (f *FSM) madeRoom(n *node) {
 	f.watchers.wake(RoomTopic(n.name))
 	if !n.isReady() {

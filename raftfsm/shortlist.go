@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/internal/packed"
 )
 
@@ -33,6 +34,7 @@ type shape struct {
 	ports    string
 	selector packed.Labels
 	set      string
+	requests api.Amounts
 }
 
 func (d *Demand) shapeFor(c class) shape {
@@ -40,7 +42,7 @@ func (d *Demand) shapeFor(c class) shape {
 	for i := range entries {
 		entries[i].Name, entries[i].ContainerPort = "", 0
 	}
-	s := shape{class: c, ports: string(packed.AppendRequest(nil, entries)), selector: packed.LabelsOf(d.Selector)}
+	s := shape{class: c, ports: string(packed.AppendRequest(nil, entries)), selector: packed.LabelsOf(d.Selector), requests: d.Requests}
 	if c.namesSets {
 		s.set = d.Set
 	}
@@ -119,7 +121,7 @@ func (x *index) putBack(list *shortlist, limit int) (done bool) {
 		}
 		limit--
 		x.looks++
-		if l.spec.class() == list.shape.class {
+		if l.class() == list.shape.class {
 			list.ranks.Set(l.rank)
 		}
 	}
@@ -132,6 +134,9 @@ func (s *search) walk(maxSkips int) (found []Candidate, finished bool) {
 	var skipped []rank
 	wanted := s.demand.Count
 	for r := range bestFirst(s.ranks, s.demand.Scheduling) {
+		if s.demand.avoids(r.node) {
+			continue // it stays on the shortlist, which other demands share
+		}
 		candidate := s.probe(r)
 		if candidate.Room == 0 {
 			skipped = append(skipped, r)
@@ -162,13 +167,13 @@ func (s *search) probe(r rank) Candidate {
 	defer f.mu.Unlock()
 	s.index.looks++
 	n, known := f.byName[r.node]
-	if !known || f.live.obstacleOn(n, demand.Selector, demand.Set) != "" || n.spec.class() != s.shape.class {
+	if !known || n.listing == nil || n.listing.class() != s.shape.class {
 		return Candidate{}
 	}
 	if n.version <= s.version && n.leases.Len() != r.leases {
 		return Candidate{} // an earlier rank: the shortlist has the present one too
 	}
-	return Candidate{Node: n.name, Leases: n.leases.Len(), Room: f.room(n, demand.Ports), AnySet: demand.Set == "" || n.spec.Sets == nil}
+	return f.candidate(n, demand)
 }
 
 // narrow replaces the shortlist with the nodes that have the demand's rarest trait.

@@ -127,7 +127,7 @@ func (n *node) appendTo(dst []byte) []byte {
 		dst = wire.AppendString(dst, c.rangeName)
 		dst = wire.AppendInt(dst, int(c.next))
 	}
-	return dst
+	return n.readDetails().agents.appendTo(dst)
 }
 
 // sectionWriter frames sections in one buffer that it reuses.

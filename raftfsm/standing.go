@@ -12,37 +12,47 @@ func (n *node) standing() api.Standing {
 	if n.spec == nil || n.spec.virtual {
 		return api.Standing{}
 	}
-	return api.Standing{
+	standing := api.Standing{
 		Node: n.name, Address: n.spec.Address, Ready: n.isReady(), Draining: n.spec.Draining, ExcludeFromBalancers: n.spec.ExcludeFromBalancers,
+		Lapsed: n.lapsed && *n.spec.Ready,
 	}
+	if standing.Ready {
+		standing.OnlySets = n.readDetails().agents.only
+	}
+	return standing
 }
 
-func (n *node) notedStanding() api.Standing {
-	if n.noted == nil {
-		return api.Standing{}
-	}
-	return *n.noted
-}
+func (n *node) notedStanding() api.Standing { return n.readDetails().noted }
 
 // noteStanding is part of settling a node. Unlike its other changes, these are rare.
 func (f *FSM) noteStanding(n *node) {
-	if n.spec == nil && n.noted == nil {
+	if n.spec == nil && n.details == nil {
 		return
 	}
-	if now := n.standing(); now != n.notedStanding() {
-		f.live.eligible.Toggle(n.notedStanding())
-		f.live.eligible.Toggle(now)
-		f.live.standingChanges++
-		f.live.setStanding(n, now, f.live.standingChanges)
-		f.watchers.wake(StandingsTopic())
+	before, now := n.notedStanding(), n.standing()
+	if now == before {
+		return
 	}
+	f.live.eligible.Toggle(before)
+	f.live.eligible.Toggle(now)
+	before.Lapsed = now.Lapsed
+	if f.rules < Rules2 && now == before {
+		// Replicas of the first release lack that field, and so count no change.
+		n.details.noted = now
+		return
+	}
+	f.live.standingChanges++
+	f.live.setStanding(n, now, f.live.standingChanges)
+	f.watchers.wake(StandingsTopic())
 }
 
 func (v *View) setStanding(n *node, standing api.Standing, version uint64) {
 	v.standingOrder.Delete(standingKey(n.standingVersion, n.name))
-	n.noted, n.standingVersion = nil, version
+	n.standingVersion = version
+	if standing != n.notedStanding() {
+		n.writeDetails().noted = standing
+	}
 	if standing != (api.Standing{}) {
-		n.noted = new(standing)
 		v.standingOrder.Set(standingKey(version, n.name), n.name)
 	}
 }
@@ -58,7 +68,10 @@ func standingKey(version uint64, node string) string {
 func (v *View) Standings(after string, since uint64) iter.Seq[api.Standing] {
 	return func(yield func(api.Standing) bool) {
 		if since == 0 {
-			v.nodes.Ascend(successor(after), func(_ string, n *node) bool { return n.noted == nil || yield(*n.noted) })
+			v.nodes.Ascend(successor(after), func(_ string, n *node) bool {
+				standing := n.notedStanding()
+				return standing.Node == "" || yield(standing)
+			})
 			return
 		}
 		var changed []string

@@ -13,7 +13,7 @@ import (
 )
 
 // Sync makes the leases of a node agree with its own report. The request must
-// have been normalized.
+// have been normalized. Only replicas that have [Rules2] know a lease with Requests.
 type Sync api.SyncRequest
 
 func (*Sync) kind() commandKind { return kindSync }
@@ -27,6 +27,9 @@ func (c *Sync) appendBody(dst []byte) []byte {
 	for _, lease := range c.Leases {
 		header := packed.Header{
 			ID: lease.ID, Request: packed.RequestOf(lease.Ports), Labels: packed.LabelsOf(lease.Labels), TTL: time.Duration(lease.TTL),
+		}
+		if lease.Requests != nil {
+			header.Requests = lease.Requests.Amounts()
 		}
 		dst = wire.Enclose(packed.AppendLease(dst, header, lease.Ports), len(dst))
 	}

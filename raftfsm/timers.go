@@ -109,8 +109,7 @@ func (f *FSM) expire(n *node, at time.Duration) {
 		f.madeRoom(n)
 		f.settle(n)
 	case n.spec != nil:
-		n.deadline, n.lapsed = 0, true
-		f.settle(n)
+		f.missHeartbeat(n, at)
 	default:
 		f.forget(n)
 	}

@@ -48,7 +48,7 @@ func (v *View) showNode(n *node) api.Node {
 	shown.Name, shown.Version = n.name, strconv.FormatUint(v.nodeVersion(n.name), 10)
 	shown.Status = api.NodeStatus{
 		Ready: n.isReady(), Virtual: n.isVirtual(), NeedsSync: v.NodeNeedsSync(n.name) && !n.isVirtual(),
-		Leases: n.leases.Len(), Ranges: v.rangeStatus(n),
+		Leases: n.leases.Len(), Ranges: v.rangeStatus(n), Requested: n.showRequested(),
 	}
 	return shown
 }
@@ -100,7 +100,7 @@ var NodeStates = [...]NodeState{"virtual", "not_ready", "draining", "cordoned", 
 
 // state returns an index of NodeStates.
 func (n *node) state() int {
-	return slices.Index([]bool{n.isVirtual(), !n.isReady(), n.spec != nil && n.spec.Draining, n.spec != nil && n.spec.Cordoned, true}, true)
+	return slices.Index([]bool{n.isVirtual(), !n.isReady(), n.isDraining(), n.spec != nil && n.spec.Cordoned, true}, true)
 }
 
 // CountNodes returns how many nodes are in each of [NodeStates].

@@ -6,6 +6,7 @@ package lease
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/portd/portd/api"
@@ -83,6 +84,11 @@ func (l *Leases) Renew(ctx context.Context, request *api.RenewRequest) (api.Rene
 func (l *Leases) Sync(ctx context.Context, request *api.SyncRequest) (api.SyncResponse, error) {
 	if err := request.Normalize(); err != nil {
 		return api.SyncResponse{}, err
+	}
+	if slices.ContainsFunc(request.Leases, func(lease api.Lease) bool { return lease.Requests != nil }) {
+		if err := l.cluster.RequireLevel(ctx, cluster.Level2, "a lease with requests"); err != nil {
+			return api.SyncResponse{}, err
+		}
 	}
 	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Sync)(request))
 	if err != nil {

@@ -114,6 +114,11 @@ func (n *Nodes) store(ctx context.Context, put *raftfsm.PutNode) (stored bool, _
 	if err := put.Node.Normalize(); err != nil {
 		return false, err
 	}
+	if put.Node.Resources != (api.Resources{}) {
+		if err := n.cluster.RequireLevel(ctx, cluster.Level2, "a node with resources"); err != nil {
+			return false, err
+		}
+	}
 	result, err := commit(ctx, n.cluster, put.Node.Name, put)
 	return err == nil && result.Changed, err
 }
@@ -138,9 +143,15 @@ func (n *Nodes) Delete(ctx context.Context, name string, options api.DeleteOptio
 	return api.DeleteResponse{Deleted: err == nil && result.Changed}, err
 }
 
-// Heartbeat keeps a node with a heartbeatTTL ready.
-func (n *Nodes) Heartbeat(ctx context.Context, name string) (api.HeartbeatResponse, error) {
-	result, err := commit(ctx, n.cluster, name, raftfsm.Heartbeat{Node: name})
+// Heartbeat keeps a node with a heartbeatTTL ready. Below [cluster.Level2] each counts for all sets.
+func (n *Nodes) Heartbeat(ctx context.Context, name string, request api.HeartbeatRequest) (api.HeartbeatResponse, error) {
+	if err := request.Normalize(); err != nil {
+		return api.HeartbeatResponse{}, err
+	}
+	if !n.cluster.Supports(cluster.Level2) {
+		request.Sets = nil
+	}
+	result, err := commit(ctx, n.cluster, name, raftfsm.Heartbeat{Node: name, Sets: request.Sets})
 	if err != nil {
 		return api.HeartbeatResponse{}, err
 	}

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,11 +36,17 @@ type Want struct {
 	// Token comes back in the events that answer the want.
 	Token uint64 `json:"token,omitzero"`
 
-	// Ports, Selector and Set are as in [raftfsm.Place].
+	// Ports, Selector, Set and Requests are as in [raftfsm.Place].
 	Ports      []api.Port     `json:"ports,omitempty"`
 	Selector   api.Labels     `json:"selector,omitempty"`
 	Set        string         `json:"set,omitzero"`
+	Requests   api.Amounts    `json:"requests,omitzero"`
 	Scheduling api.Scheduling `json:"scheduling,omitzero"`
+	// Avoid has nodes that are used only while no other real node has room, but before virtual ones.
+	Avoid []string `json:"avoid,omitempty"`
+	// Prefer has nodes that each get one of the first leases, if it fits. Beyond that one they are avoided.
+	// A want that replaces this one gets another there, unless it leaves the node out.
+	Prefer []string `json:"prefer,omitempty"`
 	// Overflow allows virtual nodes, if no real node fits.
 	Overflow bool         `json:"overflow,omitzero"`
 	Labels   api.Labels   `json:"labels,omitempty"`
@@ -48,6 +55,19 @@ type Want struct {
 	// Pinned is Ports with numbers, for a move that must keep those that it has on the node From.
 	Pinned []api.Port `json:"pinned,omitempty"`
 	From   string     `json:"from,omitzero"`
+	// Node, with Pinned and one id, takes those numbers back on that node: see [raftfsm.TakeBack].
+	// One event answers such a want, as soon as the node's shard is up, and the want is then withdrawn.
+	Node string `json:"node,omitzero"`
+}
+
+// demand returns the question that the want puts to the shards, without its count.
+func (w *Want) demand() raftfsm.Demand {
+	avoid := slices.Concat(w.Avoid, w.Prefer)
+	slices.Sort(avoid)
+	return raftfsm.Demand{
+		Ports: slices.Clone(w.Ports), Selector: w.Selector, Set: w.Set, Requests: w.Requests,
+		Scheduling: w.Scheduling, Avoid: slices.Compact(avoid),
+	}
 }
 
 // Event is news for a kind. If none of Granted, Refused and Node is set, it says that Lease has ended.
@@ -58,6 +78,9 @@ type Event struct {
 	// Granted is Lease in full. After a listing it may answer no want: a lease from a
 	// backup that no record owns, or an owned one that is still on a virtual node.
 	Granted *raftfsm.Owned `json:"granted,omitzero"`
+	// Why counts the real nodes by what kept the lease off them. It is set if Granted
+	// is on a virtual node, and answers a want that has a Set.
+	Why string `json:"why,omitzero"`
 	// Refused says why a lease of that id cannot be granted. Its want waits for room.
 	Refused *api.Error `json:"refused,omitzero"`
 	// Node has changed, and may have leases of the kind.

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -79,6 +78,13 @@ func (q *queue) put(want Want) {
 	q.settle(e)
 }
 
+// answered withdraws a want that takes a lease back, unless another has replaced it.
+func (q *queue) answered(p *plan) {
+	if e := p.entry; p.Node != "" && e.Node == p.Node && e.Token == p.Token {
+		q.put(Want{Name: p.Name})
+	}
+}
+
 // release ends one part of a want's flight.
 func (q *queue) release(e *entry, again bool) {
 	e.inFlight--
@@ -100,11 +106,15 @@ func (q *queue) settle(e *entry) {
 }
 
 func (q *queue) joinClass(e *entry) {
-	demand := raftfsm.Demand{Ports: slices.Clone(e.Ports), Selector: e.Selector, Scheduling: e.Scheduling, Overflow: e.Overflow}
+	var demand raftfsm.Demand
+	if e.Node == "" {
+		demand = e.demand()
+		demand.Overflow = e.Overflow
+	}
 	for i := range demand.Ports {
 		demand.Ports[i].Name, demand.Ports[i].ContainerPort = "", 0
 	}
-	if e.Set != "" {
+	if demand.Set != "" {
 		demand.Set, q.bySet[e.Set] = "*", e
 	}
 	key, _ := json.Marshal(demand) // strings and numbers cannot fail
@@ -138,7 +148,9 @@ func (q *queue) leaveClass(e *entry) {
 		q.wakeMore(c) // it may have been woken to find out whether there is room for the others
 	}
 	e.class = nil
-	delete(q.bySet, e.Set)
+	if q.bySet[e.Set] == e {
+		delete(q.bySet, e.Set)
+	}
 	if c.members--; c.members > 0 {
 		return
 	}
@@ -233,7 +245,8 @@ func (q *queue) nextRound(isUp func(node string) bool) *round {
 			q.settle(e)
 			continue
 		}
-		r.add(e, e.From == "" || isUp(e.From))
+		needed := cmp.Or(e.Node, e.From)
+		r.add(e, needed == "" || isUp(needed))
 		e.inFlight, e.again, e.explain = 1, false, false
 	}
 	return r
@@ -242,14 +255,15 @@ func (q *queue) nextRound(isUp func(node string) bool) *round {
 // endRound takes what a round has decided, and puts its wants where they now belong.
 func (q *queue) endRound(r *round) {
 	for _, p := range r.plans {
-		p.entry.explain = p.needsExplaining
+		// A set that has just overflowed is likely to do so again, and is spared the round that would ask why.
+		p.entry.explain = p.needsExplaining || p.why != ""
 		if p.refusal != nil && p.refusal.Code == api.ErrNeedsSync {
 			q.awaitingSync = append(q.awaitingSync, p.entry)
 		}
 		q.release(p.entry, p.again || p.needsExplaining)
 	}
 	for c, shared := range r.shared {
-		if len(shared.offer.Real) == 0 {
+		if len(shared.offer.Real)+len(shared.offer.Avoided) == 0 {
 			c.nextWake = 0
 		}
 		q.wakeMore(c)

@@ -36,6 +36,8 @@ type plan struct {
 	// nodes has one node for each of the first IDs.
 	nodes   []string
 	virtual bool
+	// why is the [Event.Why] of its leases.
+	why     string
 	refusal *api.Error
 	// again says that other wants took the nodes that were offered, and there may be more.
 	again           bool
@@ -59,6 +61,12 @@ func (r *round) full() bool { return len(r.demands) >= maxDemands || r.leases >=
 func (r *round) add(e *entry, grantable bool) {
 	p := &plan{Want: e.Want, entry: e}
 	r.plans, r.leases = append(r.plans, p), r.leases+len(p.IDs)
+	if p.Node != "" {
+		if grantable {
+			p.nodes = []string{p.Node}
+		}
+		return
+	}
 	newDemand := func() *demand {
 		d := &demand{Demand: e.class.demand}
 		d.Set, d.Overflow, r.demands = p.Set, false, append(r.demands, d)
@@ -88,7 +96,7 @@ func (r *round) add(e *entry, grantable bool) {
 		}
 		d = own
 	}
-	d.plans, d.Explain = append(d.plans, p), d.Explain || e.explain
+	d.plans, d.Explain = append(d.plans, p), d.Explain || e.explain && p.Moves < len(p.IDs)
 }
 
 // addOffers takes one shard's offer for each demand.
@@ -97,6 +105,7 @@ func (r *round) addOffers(offers []raftfsm.Offer) {
 		all := &r.demands[i].offer
 		all.Invalid, all.EmptyRoom = cmp.Or(all.Invalid, offer.Invalid), max(all.EmptyRoom, offer.EmptyRoom)
 		all.Real, all.Virtual = append(all.Real, offer.Real...), append(all.Virtual, offer.Virtual...)
+		all.Avoided = append(all.Avoided, offer.Avoided...)
 		for obstacle, nodes := range offer.Obstacles {
 			if all.Obstacles == nil {
 				all.Obstacles = map[raftfsm.Obstacle]int{}
@@ -111,13 +120,19 @@ func (r *round) addOffers(offers []raftfsm.Offer) {
 func (r *round) decide(allAnswered bool) {
 	given, founded := tally{}, map[string]bool{}
 	for _, d := range r.demands {
-		if nodes := r.realNodes(d); len(nodes) > 0 {
+		d.assignPreferred(given)
+		nodes := r.realNodes(d)
+		if len(nodes) == 0 {
+			nodes = d.offer.Avoided
+		}
+		if len(nodes) > 0 {
 			d.assign(given, d.Scheduling, nodes, false)
 			continue
 		}
 		if !allAnswered || d.refuse() {
 			continue
 		}
+		d.explainOverflow()
 		// In a round, only one class creates virtual nodes for a selector, so that the others fill those first.
 		selector := fmt.Sprint(d.Selector)
 		if len(d.offer.Virtual)+len(d.shared.offer.Virtual) == 0 && d.Overflow && !founded[selector] {
@@ -157,12 +172,40 @@ func withShared(own, shared []raftfsm.Candidate) []raftfsm.Candidate {
 	return slices.CompactFunc(all, func(a, b raftfsm.Candidate) bool { return a.Node == b.Node })
 }
 
+// assignPreferred gives each preferred node that has room one lease of the want that prefers it.
+func (d *demand) assignPreferred(given tally) {
+	for _, p := range d.plans {
+		for _, c := range d.offer.Avoided {
+			if len(p.nodes) < len(p.IDs) && slices.Contains(p.Prefer, c.Node) {
+				p.nodes = append(p.nodes, given.choose(1, d.Scheduling, []raftfsm.Candidate{c})...)
+			}
+		}
+	}
+}
+
+// explainOverflow notes why the leases of sets go to virtual nodes. If the shards
+// have not been asked that, those leases wait for the next round.
+func (d *demand) explainOverflow() {
+	for _, p := range d.plans {
+		switch {
+		case p.Set == "" || p.Moves == len(p.IDs):
+		case d.Explain:
+			p.why = fmt.Sprintf("no node fits (%s); add or free one", d.countNodes())
+		default:
+			p.needsExplaining = true
+		}
+	}
+}
+
 func (d *demand) assign(given tally, scheduling api.Scheduling, candidates []raftfsm.Candidate, virtual bool) {
 	wanted := func(p *plan) int {
-		if virtual {
+		switch {
+		case p.needsExplaining:
+			return 0
+		case virtual:
 			return len(p.IDs) - p.Moves
 		}
-		return len(p.IDs)
+		return len(p.IDs) - len(p.nodes)
 	}
 	total := 0
 	for _, p := range d.plans {
@@ -171,19 +214,23 @@ func (d *demand) assign(given tally, scheduling api.Scheduling, candidates []raf
 	nodes := given.choose(total, scheduling, candidates)
 	for _, p := range d.plans {
 		share := min(wanted(p), len(nodes))
-		p.nodes, nodes, p.virtual, p.again = nodes[:share], nodes[share:], virtual, share < wanted(p)
+		p.virtual, p.again = virtual, share < wanted(p)
+		p.nodes, nodes = append(p.nodes, nodes[:share]...), nodes[share:]
 	}
 }
 
-// refuse reports whether a demand that no real node fits cannot have virtual nodes either.
-func (d *demand) refuse() bool {
+// countNodes words the obstacles that the shards have counted.
+func (d *demand) countNodes() string {
 	var counts []string
 	for _, obstacle := range slices.Sorted(maps.Keys(d.offer.Obstacles)) {
 		counts = append(counts, fmt.Sprintf("%d %s", d.offer.Obstacles[obstacle], obstacle))
 	}
-	nodes := cmp.Or(strings.Join(counts, ", "), "0 are known")
+	return cmp.Or(strings.Join(counts, ", "), "0 are known")
+}
 
-	refusal := d.offer.Invalid
+// refuse reports whether a demand that no real node fits cannot have virtual nodes either.
+func (d *demand) refuse() bool {
+	nodes, refusal := d.countNodes(), d.offer.Invalid
 	switch {
 	case refusal != nil:
 	case d.offer.Obstacles[raftfsm.AwaitingSync] > 0:

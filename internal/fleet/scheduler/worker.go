@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/raftfsm"
@@ -106,64 +105,6 @@ func (w *worker) call(do func(*worker) error) (succeeded bool) {
 		w.fail(err)
 	}
 	return err == nil
-}
-
-// grant is one lease of a plan. It has no serial yet.
-type grant struct {
-	*plan
-	lease LeaseRef
-}
-
-func (w *worker) grant(grants []grant) error {
-	if len(grants) == 0 {
-		return nil
-	}
-	w.inOrder.Lock()
-	defer w.inOrder.Unlock()
-	if w.ctx.Err() != nil {
-		return w.ctx.Err()
-	}
-	// The stops come first, as one may be for an earlier lease with the id of a grant.
-	commands := w.takeStops()
-	for _, g := range grants {
-		place := &raftfsm.Place{
-			Lease:    raftfsm.Allocate{Node: g.lease.Node, ID: g.lease.ID, Ports: g.Ports, Labels: g.Labels, TTL: g.TTL},
-			Selector: g.Selector, Set: g.Set, Virtual: g.virtual, Guard: w.Record,
-		}
-		if g.Pinned != nil {
-			place.Lease.Ports = g.Pinned
-		}
-		commands = append(commands, place)
-	}
-	results, err := w.Commit(w.ctx, commands...)
-	if err != nil {
-		return err
-	}
-	w.planner.update(func() {
-		for i, result := range results[len(results)-len(grants):] {
-			w.planner.noteGrant(grants[i], &result)
-		}
-	})
-	return nil
-}
-
-func (p *planner) noteGrant(g grant, result *raftfsm.Result) {
-	switch err := result.Err(); {
-	case err == nil:
-		owned := &raftfsm.Owned{Lease: result.Lease(g.lease.Node), Address: result.Address(), Virtual: g.virtual}
-		if g.virtual {
-			owned.Selector = g.Selector
-		}
-		if p.ledger.granted(Event{Lease: RefOf(owned.Lease), Token: g.Token, Granted: owned, answers: g.entry}) {
-			g.entry.inFlight++
-		}
-	case errors.Is(err, api.ErrNoNodeFits): // the node has changed since its offer, or lacks the pinned numbers
-		g.again, g.entry.searchPinned = true, true
-	case errors.Is(err, api.ErrIDConflict) && len(p.ledger.shards[p.ledger.shardOf(g.lease.Node)].stops) > 0:
-		g.again = true // the lease in the way may be among the stops that did not fit in this proposal
-	default:
-		p.ledger.tell(Event{Lease: g.lease, Token: g.Token, Refused: api.AsError(err)})
-	}
 }
 
 func (w *worker) takeStops() (commands []raftfsm.Command) {

@@ -37,7 +37,7 @@ func (w *nodeWriter) write(c *fasthttp.RequestCtx, node api.Node) error {
 	if err != nil {
 		return err
 	}
-	// Only the version, a number, comes after the empty ranges.
+	// No other empty object comes after the empty ranges.
 	at := bytes.LastIndex(rest, []byte("{}"))
 	c.SetContentType("application/json")
 	for _, part := range [][]byte{rest[:at], ranges, rest[at+len("{}"):], []byte("\n")} {

@@ -77,7 +77,7 @@ func (h handlers) routes() []route {
 		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
 		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: h.listLeases},
 		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
-		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(withoutSettings(withName(h.Nodes.Heartbeat)))},
+		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(answering(h.heartbeat))},
 
 		{method: get, path: "/v1/cluster", op: "get_cluster", needs: auth.Read, params: readParams(), handle: plain(h.Members.Describe)},
 		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", needs: auth.Admin, slow: true, handle: withName(h.Members.Remove)},

@@ -10,11 +10,16 @@ import (
 
 // Lease is a Header followed by the number of each pick, in request order.
 //
-// The request says how many picks there are, so bytes after the last can be told from them. That is the place for
-// a field which most leases lack: a tag and a wire string, written only if it is set. A lease without it then keeps its
-// size and its bytes. Parse refuses such bytes, so a feature level must gate the first. Put the field in Header too,
-// since a lease that gets another TTL is packed again from its Header.
+// A field that most leases lack has a flag, and is written only if that is set. A lease without it then keeps its
+// size and its bytes. Parse refuses a flag that it does not know, so a feature level must gate each new one.
 type Lease string
+
+// The flags of a Header.
+const (
+	flagStopping = 1 << iota
+	flagRequests
+	allFlags = flagStopping | flagRequests
+)
 
 // Header is all of a lease but its picked numbers.
 type Header struct {
@@ -28,6 +33,26 @@ type Header struct {
 	Owned bool
 	// Stopping says that TTL is a last grace, which no renewal extends.
 	Stopping bool
+	// Requests count against the node's resources.
+	Requests api.Amounts
+}
+
+// maxAmount is above any quantity that the API accepts.
+const maxAmount = 1 << 60
+
+// AppendAmounts appends amounts that are not negative.
+func AppendAmounts(dst []byte, a api.Amounts) []byte {
+	return wire.AppendUint(wire.AppendUint(dst, uint64(a.MilliCPU)), uint64(a.MemoryBytes))
+}
+
+// ReadAmounts reads what [AppendAmounts] wrote.
+func ReadAmounts(r *wire.Reader) api.Amounts {
+	cpu, memory := r.Uint(), r.Uint()
+	if max(cpu, memory) > maxAmount {
+		r.Fail()
+		return api.Amounts{}
+	}
+	return api.Amounts{MilliCPU: int64(cpu), MemoryBytes: int64(memory)}
 }
 
 // AppendLease appends a Lease. ports is the unpacked request with its picks filled in.
@@ -38,7 +63,16 @@ func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
 	dst = wire.AppendString(dst, h.Request)
 	dst = wire.AppendString(dst, h.Labels)
 	dst = wire.AppendDuration(dst, h.TTL)
-	dst = wire.AppendBool(wire.AppendBool(dst, h.Owned), h.Stopping)
+	dst = wire.AppendBool(dst, h.Owned)
+	var flags byte
+	if h.Stopping {
+		flags |= flagStopping
+	}
+	if h.Requests == (api.Amounts{}) {
+		dst = append(dst, flags)
+	} else {
+		dst = AppendAmounts(append(dst, flags|flagRequests), h.Requests)
+	}
 	for i := range ports {
 		if ports[i].PortPolicy.Picks() {
 			dst = wire.AppendInt(dst, ports[i].HostPort)
@@ -47,23 +81,26 @@ func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
 	return dst
 }
 
-func readHeader(r *wire.Reader) Header {
-	return Header{
-		ID:       r.Text(),
-		Serial:   r.Uint(),
-		Created:  int64(r.Uint()),
-		Request:  Request(r.Text()),
-		Labels:   Labels(r.Text()),
-		TTL:      r.Duration(),
-		Owned:    r.Bool(),
-		Stopping: r.Bool(),
+func (h *Header) read(r *wire.Reader) {
+	h.ID = r.Text()
+	h.Serial = r.Uint()
+	h.Created = int64(r.Uint())
+	h.Request = Request(r.Text())
+	h.Labels = Labels(r.Text())
+	h.TTL = r.Duration()
+	h.Owned = r.Bool()
+	flags := r.Int(allFlags)
+	h.Stopping = flags&flagStopping != 0
+	if flags&flagRequests != 0 {
+		h.Requests = ReadAmounts(r)
 	}
 }
 
 // Header returns the lease's header. Its strings share the lease's memory.
-func (l Lease) Header() Header {
+func (l Lease) Header() (h Header) {
 	r := wire.NewReader(l)
-	return readHeader(&r)
+	h.read(&r)
+	return h
 }
 
 // ID is the header's, at less cost.
@@ -95,7 +132,8 @@ func (l Lease) HeaderAndPorts(scratch []api.Port) (Header, []api.Port) {
 // Parse is HeaderAndPorts and Check, at the cost of one.
 func (l Lease) Parse(scratch []api.Port) (Header, []api.Port, error) {
 	r := wire.NewReader(l)
-	header := readHeader(&r)
+	var header Header
+	header.read(&r)
 	ports, err := header.Request.Unpack(scratch[:0])
 	if err != nil {
 		return header, nil, err
@@ -127,6 +165,10 @@ func (l Lease) UnpackOver(scratch []api.Port, node string) api.Lease {
 			ports = slices.Replace(ports, i, i+1, tcp, udp)
 		}
 	}
+	var requests *api.Resources
+	if h.Requests != (api.Amounts{}) {
+		requests = new(h.Requests.Resources())
+	}
 	return api.Lease{
 		Node:      node,
 		ID:        h.ID,
@@ -137,5 +179,6 @@ func (l Lease) UnpackOver(scratch []api.Port, node string) api.Lease {
 		TTL:       api.Duration(h.TTL),
 		ExpiresIn: api.Duration(h.TTL),
 		Stopping:  h.Stopping,
+		Requests:  requests,
 	}
 }

@@ -37,6 +37,10 @@ func AppendLease(dst []byte, lease api.Lease) []byte {
 	if lease.Stopping {
 		dst = append(field(dst, "stopping"), "true"...)
 	}
+	if lease.Requests != nil {
+		dst = optionalText(append(field(dst, "requests"), '{'), "cpu", string(lease.Requests.CPU))
+		dst = append(optionalText(dst, "memory", string(lease.Requests.Memory)), '}')
+	}
 	return append(dst, '}')
 }
 
@@ -67,6 +71,9 @@ func AppendRenewal(dst []byte, answer api.RenewResponse) []byte {
 	}
 	if dst = append(dst, ']'); answer.NeedsSync {
 		dst = append(field(dst, "needsSync"), "true"...)
+	}
+	if answer.Draining {
+		dst = append(field(dst, "draining"), "true"...)
 	}
 	return append(dst, '}')
 }
