@@ -1,6 +1,8 @@
 package raftfsm_test
 
 import (
+	"bytes"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -76,4 +78,18 @@ func TestAlarmsAndTheirNoticesFollowTheirRecords(t *testing.T) {
 	same(t, "at once", rung(part), []string{"a1"})
 	after(part, time.Hour, raftfsm.Tick{})
 	same(t, "later", rung(part), []string{"a1", "a2"})
+}
+
+func TestAlarmRemainingFollowsTheClockThroughSnapshotsAndBackups(t *testing.T) {
+	var fsm raftfsm.FSM
+	after(&fsm, time.Hour, raftfsm.Txn{blind("runs", new(time.Minute)), blind("rung", new(time.Second)), blind("none", nil)})
+	after(&fsm, 20*time.Second, raftfsm.Tick{})
+	extracted, err := raftfsm.Extract(bytes.NewReader(save(t, fsm.View())), everyNode)
+	must(t, err)
+	for _, view := range []*raftfsm.View{fsm.View(), restarted(t, &fsm).View(), rebuild(t, everyNode, 0, extracted).View()} {
+		for name, want := range map[string]string{"runs": "40s true", "rung": "0s false", "none": "0s false"} {
+			same(t, "the alarm of "+name, fmt.Sprint(view.AlarmRemaining("server", name)), want)
+		}
+		same(t, "rung", slices.Collect(view.Rung("server")), []string{"rung"})
+	}
 }

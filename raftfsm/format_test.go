@@ -74,6 +74,10 @@ func goldenCommandsOfRules2(t testing.TB) []raftfsm.Command {
 		&raftfsm.Renew{Node: "n1", IDs: []string{"waited", "missing"}, Serials: []uint64{1, 1 << 52}},
 		raftfsm.SetRanges{Version: 4, Ranges: map[string]api.PortList{"default": {{First: 7000, Last: 8000}}}},
 		raftfsm.GuardedStop{Stop: raftfsm.Stop{Node: "n1", ID: "missing", Serial: 1, Grace: time.Second}, Guard: raftfsm.Record{Kind: "fence", Name: "scheduler", Version: 1}},
+		putNode(t, api.Node{Name: "n6", Resources: api.Resources{CPU: "1.5", Memory: "2Gi"}, HeartbeatTTL: api.Duration(time.Minute)}),
+		raftfsm.Heartbeat{Node: "n6", Sets: []string{"lobby", "arena"}},
+		&raftfsm.Place{Lease: place("n6", "c", pick(0)).Lease, Requests: api.Amounts{MilliCPU: 500, MemoryBytes: 1 << 30}},
+		&raftfsm.TakeBack{Lease: place("n6", "d", pick(7100)).Lease, Requests: api.Amounts{MilliCPU: 2000}},
 	)
 }
 
@@ -135,13 +139,15 @@ func golden(t testing.TB, name string) []byte {
 // Users have these bytes on disk. If this test fails, keep reading the old
 // format, and give the new one a number and golden files of its own.
 func TestStoredFormatsAreUnchanged(t *testing.T) {
-	var fsm raftfsm.FSM
+	var fsm, ofRules2 raftfsm.FSM
 	after(&fsm, goldenElapsed, goldenCommands(t)...)
+	after(&ofRules2, goldenElapsed, goldenCommandsOfRules2(t)...)
 	for name, data := range map[string][]byte{
 		"entry.v1":    raftfsm.NewEntry(raftfsm.Rules1, wall, goldenElapsed, encode(goldenCommands(t)...)),
 		"entry.v2":    raftfsm.NewEntry(raftfsm.Rules2, wall, goldenElapsed, encode(goldenCommandsOfRules2(t)...)),
 		"rebuilt.v1":  save(t, goldenRebuilt(t, fsm.View()).View()),
 		"snapshot.v1": save(t, fsm.View()),
+		"snapshot.v2": save(t, ofRules2.View()),
 	} {
 		path := filepath.Join("testdata", name)
 		if _, err := os.Stat(path); *writeGolden && errors.Is(err, os.ErrNotExist) {

@@ -13,16 +13,18 @@ import (
 // The model's rules for nodes, and for sync.
 
 type modelNode struct {
-	spec                 api.Node
-	registered, lapsed   bool
-	lastHeard, lastEnded time.Duration
+	spec               api.Node
+	registered, lapsed bool
+	lastEnded          time.Duration
+	// lastHeard has the sets that have not lapsed. "" stands for all.
+	lastHeard map[string]time.Duration
 }
 
 func (n *modelNode) isReady() bool { return *n.spec.Ready && !n.lapsed }
 
 func (m *model) ensureNode(name string) *modelNode {
 	if m.nodes[name] == nil {
-		m.nodes[name] = &modelNode{spec: api.Node{Name: name, Ready: new(false)}}
+		m.nodes[name] = &modelNode{spec: api.Node{Name: name, Ready: new(false)}, lastHeard: map[string]time.Duration{}}
 	}
 	return m.nodes[name]
 }
@@ -36,20 +38,37 @@ func (m *model) putNode(spec api.Node) outcome {
 		}
 	}
 	n := m.ensureNode(spec.Name)
-	if n.spec.HeartbeatTTL != spec.HeartbeatTTL {
-		n.lastHeard = m.now
+	switch {
+	case n.spec.HeartbeatTTL == 0:
+		n.lastHeard = map[string]time.Duration{"": m.now}
+	case n.spec.HeartbeatTTL != spec.HeartbeatTTL:
+		for set := range n.lastHeard {
+			n.lastHeard[set] = m.now
+		}
 	}
 	n.spec, n.registered, n.lapsed = spec, true, n.lapsed && spec.HeartbeatTTL != 0
 	return outcome{Changed: true}
 }
 
-func (m *model) heartbeat(name string) outcome {
-	n := m.nodes[name]
+func (m *model) heartbeat(c raftfsm.Heartbeat) outcome {
+	n := m.nodes[c.Node]
 	if n == nil {
 		return outcome{Code: api.ErrNotFound}
 	}
-	n.lastHeard, n.lapsed = m.now, false
-	return outcome{Answer: api.HeartbeatResponse{Ready: n.isReady()}}
+	for _, set := range c.Sets {
+		n.lastHeard[set] = m.now
+	}
+	if len(c.Sets) == 0 {
+		n.lastHeard[""] = m.now
+	}
+	n.lapsed = false
+	return outcome{Answer: api.HeartbeatResponse{Ready: n.isReady(), Draining: n.spec.Draining}}
+}
+
+func (n *modelNode) isReadyFor(set string) bool {
+	_, forAll := n.lastHeard[""]
+	_, forSet := n.lastHeard[set]
+	return n.isReady() && (n.spec.HeartbeatTTL == 0 || forAll || forSet)
 }
 
 func (m *model) deleteNode(c raftfsm.DeleteNode) outcome {
@@ -118,6 +137,9 @@ func (m *model) portStatus(node string, held holdings, port int) api.PortStatus 
 func (m *model) shownNode(name string) api.Node {
 	node, held := m.specOf(name), m.holdings(name)
 	node.Status = api.NodeStatus{Ready: m.nodes[name].isReady(), Leases: len(m.leasesOn(name)), Ranges: map[string]api.RangeStatus{}}
+	if requested := m.requested(name); requested != (api.Amounts{}) || node.Resources != (api.Resources{}) {
+		node.Status.Requested = requested.Resources()
+	}
 	for rangeName := range m.ranges.Ranges {
 		numbers, count := m.rangeOn(name, rangeName), map[api.PortState]int{}
 		for _, port := range numbers {

@@ -70,7 +70,11 @@ func (m *model) apply(command raftfsm.Command) outcome {
 	case *raftfsm.PutNode:
 		return m.putNode(c.Node)
 	case raftfsm.Heartbeat:
-		return m.heartbeat(c.Node)
+		return m.heartbeat(c)
+	case *raftfsm.Place:
+		return m.place(c)
+	case *raftfsm.TakeBack:
+		return m.takeBack(c)
 	case raftfsm.DeleteNode:
 		return m.deleteNode(c)
 	case raftfsm.Tick, raftfsm.Resume:

@@ -18,7 +18,7 @@ func (m *model) renew(key onNode) {
 }
 
 func (m *model) renewAll(c *raftfsm.Renew) outcome {
-	answer := api.RenewResponse{Missing: []string{}}
+	answer := api.RenewResponse{Missing: []string{}, Draining: m.specOf(c.Node).Draining}
 	for i, id := range c.IDs {
 		if lease, held := m.leases[onNode{c.Node, id}]; held && (c.Serials == nil || c.Serials[i] == lease.Serial) {
 			m.renew(onNode{c.Node, id})
@@ -80,8 +80,9 @@ func (m *model) expire() {
 		switch {
 		case !n.registered && len(m.leasesOn(name)) == 0 && n.lastEnded+time.Hour <= m.now:
 			m.forget(name)
-		case n.spec.HeartbeatTTL != 0 && n.lastHeard+time.Duration(n.spec.HeartbeatTTL) <= m.now:
-			n.lapsed = true
+		case n.spec.HeartbeatTTL != 0:
+			maps.DeleteFunc(n.lastHeard, func(_ string, at time.Duration) bool { return at+time.Duration(n.spec.HeartbeatTTL) <= m.now })
+			n.lapsed = len(n.lastHeard) == 0
 		}
 	}
 }

@@ -24,8 +24,8 @@ func slowOffer(fsm *raftfsm.FSM, demand raftfsm.Demand) raftfsm.Offer {
 		return best
 	}
 	every := fsm.OfferOfEveryNode(demand)
-	offer := raftfsm.Offer{Invalid: every.Invalid, Real: best(every.Real, demand.Scheduling)}
-	if offer.Invalid != nil || len(offer.Real) > 0 {
+	offer := raftfsm.Offer{Invalid: every.Invalid, Real: best(every.Real, demand.Scheduling), Avoided: every.Avoided}
+	if offer.Invalid != nil || len(offer.Real)+len(offer.Avoided) > 0 {
 		return offer
 	}
 	if demand.Explain || every.Obstacles[raftfsm.AwaitingSync] > 0 {

@@ -26,6 +26,10 @@ func observe(command raftfsm.Command, result raftfsm.Result) outcome {
 	switch c := command.(type) {
 	case *raftfsm.Allocate:
 		seen.Lease = result.Lease(c.Node)
+	case *raftfsm.Place:
+		seen.Lease = result.Lease(c.Lease.Node)
+	case *raftfsm.TakeBack:
+		seen.Lease = result.Lease(c.Lease.Node)
 	case *raftfsm.Renew:
 		seen.Answer = result.Renewal()
 	case raftfsm.Heartbeat:
@@ -63,8 +67,8 @@ func TestAllocatorAgreesWithModel(t *testing.T) {
 				checkReads(t, fsm.View(), w.model)
 			}
 		}
-		if len(reached) != 8 {
-			t.Errorf("the workload is too tame: of eight kinds of refusal it met %v", reached)
+		if len(reached) != 9 {
+			t.Errorf("the workload is too tame: of nine kinds of refusal it met %v", reached)
 		}
 	})
 }
@@ -78,6 +82,11 @@ func checkReads(t *testing.T, view *raftfsm.View, m *model) {
 	for node := range view.Nodes("") {
 		node.Version = ""
 		same(t, "node "+node.Name, node, m.shownNode(node.Name))
+		n, standing := m.nodes[node.Name], view.Standing(node.Name)
+		for _, set := range []string{"lobby", "arena", "rare", "never heard"} {
+			same(t, node.Name+" is ready for "+set, standing.ReadyFor(set), n.isReadyFor(set))
+			same(t, node.Name+" has lapsed for "+set, standing.LapsedFor(set), *n.spec.Ready && !n.isReadyFor(set))
+		}
 	}
 	for _, node := range workloadNodes {
 		held := m.holdings(node)
@@ -108,6 +117,8 @@ func TestChangedTellsWhetherTheStateChanged(t *testing.T) {
 				for old := range before.Leases(api.LeaseFilter{Node: c.Node, ID: c.ID}, "", "") {
 					want = result.Err() == nil && result.Lease(c.Node).TTL != old.TTL
 				}
+			case raftfsm.Heartbeat:
+				continue // it is never Changed, though one for other sets than the last is stored
 			case *raftfsm.PutNode:
 				old, _ := before.Node(c.Node.Name)
 				old.Node.Status, old.Node.Version = api.NodeStatus{}, ""

@@ -29,7 +29,7 @@ func TestStandingsTellOnlyOfWhatChanged(t *testing.T) {
 		{"a lease", 0, allocate(t, "y", dynamic), nil},
 		{"a cordon", 0, putNode(t, cordoned), nil},
 		{"a heartbeat", 0, raftfsm.Heartbeat{Node: "n1"}, nil},
-		{"silence", time.Minute, raftfsm.Tick{}, []api.Standing{{Node: "n1", Address: "a"}}},
+		{"silence", time.Minute, raftfsm.Tick{}, []api.Standing{{Node: "n1", Address: "a", Lapsed: true}}},
 		{"a revival", 0, raftfsm.Heartbeat{Node: "n1"}, []api.Standing{{Node: "n1", Address: "a", Ready: true}}},
 		{"another node", 0, putNode(t, api.Node{Name: "n2", Draining: true}), []api.Standing{{Node: "n2", Ready: true, Draining: true}}},
 		{"excluding it", 0, putNode(t, api.Node{Name: "n2", ExcludeFromBalancers: true}), []api.Standing{{Node: "n2", Ready: true, ExcludeFromBalancers: true}}},

@@ -30,7 +30,7 @@ func newFleet(t *testing.T, w *workload) *fleet {
 		f.fsm.Execute(wall, f.register(fmt.Sprint("n", i)))
 	}
 	for range 12 {
-		f.demands = append(f.demands, raftfsm.Demand{Ports: f.ports(), Selector: f.selector()})
+		f.demands = append(f.demands, raftfsm.Demand{Ports: f.ports(), Selector: f.selector(), Requests: oneOf(w, api.Amounts{}, w.requests())})
 	}
 	// These differ only in the number of a pick.
 	f.demands = append(f.demands, raftfsm.Demand{Ports: []api.Port{pick(10)}}, raftfsm.Demand{Ports: []api.Port{pick(11)}})
@@ -62,6 +62,11 @@ func (f *fleet) demand() raftfsm.Demand {
 	d.Ports[0].Name = oneOf(f.workload, "", "game")
 	d.Set, d.Scheduling, d.Count = f.set(), oneOf(f.workload, api.Packed, api.Distributed), oneOf(f.workload, 1, 1, 3, 1000)
 	d.Explain, d.Overflow = f.IntN(3) == 0, f.IntN(2) == 0
+	for range oneOf(f.workload, 0, 0, 0, 1, 30) {
+		d.Avoid = append(d.Avoid, f.node())
+	}
+	slices.Sort(d.Avoid)
+	d.Avoid = slices.Compact(d.Avoid)
 	return d
 }
 
@@ -78,7 +83,7 @@ func (f *fleet) register(name string) *raftfsm.PutNode {
 	return putNode(f.t, api.Node{
 		Name: name, Address: name + ".example", Labels: api.Labels{"zone": oneOf(w, "a", "a", "a", "b"), "rack": fmt.Sprint(w.IntN(8))},
 		Ready: new(w.IntN(20) > 0), Cordoned: w.IntN(20) == 0, Draining: w.IntN(20) == 0, Capacity: oneOf(w, nil, nil, nil, new(w.IntN(4))),
-		HeartbeatTTL: oneOf(w, 0, 0, 0, api.Duration(time.Minute)), Reserved: oneOf(w, "", "", "", "10"),
+		HeartbeatTTL: oneOf(w, 0, 0, api.Duration(time.Minute)), Reserved: oneOf(w, "", "", "", "10"), Resources: w.resources(),
 		Sets: oneOf(w, nil, nil, nil, map[string]bool{"lobby": true}, map[string]bool{"lobby": true}, map[string]bool{f.set() + "x": true, "rare": w.IntN(4) == 0, "arena": true}),
 	})
 }
@@ -87,6 +92,7 @@ func (f *fleet) placement() *raftfsm.Place {
 	d := f.demand()
 	f.ids++
 	command := place(f.node(), fmt.Sprint(f.ids), d.Ports...)
+	command.Requests = d.Requests
 	withTTL(oneOf(f.workload, 0, 0, 0, time.Minute), &command.Lease)
 	if f.IntN(4) == 0 {
 		command.Lease.Node, command.Virtual, command.Selector = fmt.Sprint("v", f.IntN(fleetNodes)), true, d.Selector
@@ -112,7 +118,7 @@ func (f *fleet) command() raftfsm.Command {
 	case roll < 55:
 		return f.register(f.node())
 	case roll < 70:
-		return raftfsm.Heartbeat{Node: f.node()}
+		return &raftfsm.TakeBack{Lease: raftfsm.Allocate{Node: lease.Node, ID: lease.ID, Ports: []api.Port{pick(10)}}, Requests: w.requests()}
 	case roll < 73:
 		return raftfsm.DeleteNode{Node: node, Force: true}
 	case roll < 90:
@@ -121,6 +127,8 @@ func (f *fleet) command() raftfsm.Command {
 		return normalized(f.t, api.AllocateRequest{Node: f.node(), ID: w.id(), Ports: f.ports()})
 	case roll < 103:
 		return raftfsm.Resume{}
+	case roll < 140:
+		return raftfsm.Heartbeat{Node: f.node(), Sets: w.heartbeatSets()}
 	}
 	return f.placement()
 }

@@ -43,12 +43,16 @@ func (w *workload) next() (raftfsm.Command, outcome) {
 		command = &raftfsm.Renew{Node: key.node, IDs: []string{key.name, w.id(), w.id()}, Serials: oneOf(w, nil, []uint64{serial, serial, serial + 1})}
 	case roll < 31:
 		command = w.putNode(key.node)
-	case roll < 37:
-		command = raftfsm.Heartbeat{Node: oneOf(w, key.node, key.node, key.node, "stranger")}
-	case roll < 39:
-		command = raftfsm.DeleteNode{Node: key.node, Force: w.IntN(2) == 0}
+	case roll < 41:
+		command = raftfsm.Heartbeat{Node: oneOf(w, key.node, key.node, key.node, "stranger"), Sets: w.heartbeatSets()}
 	case roll < 43:
+		command = raftfsm.DeleteNode{Node: key.node, Force: w.IntN(2) == 0}
+	case roll < 47:
 		command = w.sync(key.node)
+	case roll < 57:
+		command = &raftfsm.Place{Lease: *w.allocate(key), Set: oneOf(w, "", "lobby", "arena"), Requests: w.requests()}
+	case roll < 61:
+		command = w.takeBack(key)
 	default:
 		command = w.allocate(key)
 	}
@@ -94,12 +98,43 @@ func (w *workload) labels() api.Labels {
 	return oneOf(w, nil, api.Labels{"game": "chess"}, api.Labels{"game": "go", "tier": ""})
 }
 
+func (w *workload) heartbeatSets() []string {
+	return oneOf(w, nil, []string{"lobby"}, []string{"lobby"}, []string{"arena"}, []string{"rare", "arena", "rare"})
+}
+
+func (w *workload) requests() api.Amounts {
+	return api.Amounts{MilliCPU: oneOf[int64](w, 0, 500, 1000), MemoryBytes: oneOf[int64](w, 0, 0, 1<<30)}
+}
+
+func (w *workload) resources() api.Resources {
+	return api.Resources{CPU: oneOf[api.Quantity](w, "", "", "0", "1", "1500m"), Memory: oneOf[api.Quantity](w, "", "", "1Gi", "2Gi")}
+}
+
+// takeBack asks for the ports that the id has, if it has any, or else for some number.
+func (w *workload) takeBack(key onNode) *raftfsm.TakeBack {
+	lease := w.model.leases[key]
+	for {
+		if lease.ID == "" || w.IntN(4) == 0 {
+			p := w.port()
+			p.HostPort = w.portNumber()
+			lease = api.Lease{ID: key.name, Ports: []api.Port{p}}
+		}
+		// A sync's report has entries in the same form: normalized, and with their numbers.
+		request := api.SyncRequest{Node: key.node, Leases: []api.Lease{lease}}
+		if request.Normalize() == nil {
+			return &raftfsm.TakeBack{Lease: raftfsm.Allocate{Node: key.node, ID: key.name, Ports: request.Leases[0].Ports}, Requests: w.requests()}
+		}
+		lease = api.Lease{}
+	}
+}
+
 func (w *workload) putNode(name string) *raftfsm.PutNode {
 	return &raftfsm.PutNode{Node: api.Node{
 		Name: name, Address: name + ".example", Labels: w.labels(), HeartbeatTTL: api.Duration(w.duration()),
 		Ready: new(w.IntN(8) > 0), Cordoned: w.IntN(8) == 0, Draining: w.IntN(8) == 0, Capacity: oneOf(w, nil, nil, new(w.IntN(6))),
-		Reserved: oneOf(w, "", "5-6,64,4095-4096,65535", w.portList().String()),
-		Ranges:   oneOf(w, nil, nil, map[string]string{oneOf(w, "default", "default", "voice", "missing"): w.portList().String()}),
+		Resources: w.resources(),
+		Reserved:  oneOf(w, "", "5-6,64,4095-4096,65535", w.portList().String()),
+		Ranges:    oneOf(w, nil, nil, map[string]string{oneOf(w, "default", "default", "voice", "missing"): w.portList().String()}),
 	}}
 }
 

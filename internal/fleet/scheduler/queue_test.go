@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -31,11 +32,16 @@ func (w workload) labels() api.Labels {
 
 func (w workload) setName() string { return fmt.Sprint("s", w.rng.IntN(6)) }
 
+func (w workload) nodeName() string { return fmt.Sprint("n", w.rng.IntN(6)) }
+
 func (w workload) changeWant() {
 	want, leases := Want{Name: fmt.Sprint("placement/p", w.rng.IntN(40))}, 1
 	if w.rng.IntN(3) == 0 {
 		want.Set, leases = w.setName(), 1+w.rng.IntN(5)
 		want.Name = "set/" + want.Set
+		want.Requests = oneOf(w, api.Amounts{}, api.Amounts{MilliCPU: 1000}, api.Amounts{MilliCPU: 500, MemoryBytes: 1 << 30})
+		want.Avoid = oneOf(w, nil, nil, []string{w.nodeName()}, []string{w.nodeName(), w.nodeName()})
+		want.Prefer = oneOf(w, nil, nil, []string{w.nodeName()})
 	}
 	if w.rng.IntN(6) == 0 {
 		leases = 0
@@ -47,7 +53,9 @@ func (w workload) changeWant() {
 }
 
 func (w workload) changeNode() {
-	node := api.Node{Name: fmt.Sprint("n", w.rng.IntN(6)), Labels: w.labels(), Cordoned: w.rng.IntN(5) == 0}
+	node := api.Node{Name: w.nodeName(), Labels: w.labels(), Cordoned: w.rng.IntN(5) == 0}
+	node.Resources = oneOf(w, api.Resources{}, api.Resources{CPU: "2"}, api.Resources{CPU: "3", Memory: "1Gi"})
+	node.HeartbeatTTL = oneOf(w, 0, 0, api.Duration(5*time.Second))
 	if w.rng.IntN(2) == 0 {
 		node.Capacity = new(w.rng.IntN(5))
 	}
@@ -58,7 +66,7 @@ func (w workload) changeNode() {
 }
 
 func (w workload) change() {
-	switch n := w.rng.IntN(20); {
+	switch n := w.rng.IntN(23); {
 	case n < 9:
 		w.changeWant()
 	case n < 11:
@@ -72,6 +80,9 @@ func (w workload) change() {
 		w.setDown(&w.shards[w.rng.IntN(2)], w.rng.IntN(4) == 0)
 	case n < 18:
 		w.readRoom()
+	case n < 21:
+		node := w.nodeName()
+		w.elapse(node, time.Second, raftfsm.Heartbeat{Node: node, Sets: oneOf(w, []string{w.setName(), w.setName()}, []string{w.setName()}, nil)})
 	default:
 		w.handleGrants()
 	}
@@ -91,7 +102,7 @@ func (s *simulation) checkAsleep() {
 		if s.allUp() && want.Overflow && want.Moves < len(want.IDs) {
 			s.t.Fatalf("%s sleeps, though it may overflow", name)
 		}
-		demand := raftfsm.Demand{Ports: want.Ports, Selector: want.Selector, Set: want.Set, Count: 1}
+		demand := raftfsm.Demand{Ports: want.Ports, Selector: want.Selector, Set: want.Set, Requests: want.Requests, Count: 1}
 		if want.Pinned != nil {
 			if demand.Ports = want.Pinned; s.shardOf(want.From).down {
 				continue

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
@@ -29,6 +31,10 @@ type simulation struct {
 	unhandled []Event
 	// planned names the want of each plan so far, and bound that of each lease on a real node.
 	planned, bound []string
+	// why is that of the last lease on a virtual node.
+	why string
+	// scans counts the demands that had the shards look at every node.
+	scans int
 	// made counts the wants, to give each its own age and ids.
 	made int
 }
@@ -71,6 +77,15 @@ func (s *simulation) allUp() bool {
 func (s *simulation) putNode(node api.Node) {
 	portdtest.NoError(s.t, node.Normalize())
 	portdtest.NoError(s.t, s.shardOf(node.Name).Execute(epoch, &raftfsm.PutNode{Node: node})[0].Err())
+}
+
+// elapse moves the clock of a node's shard, and then applies commands there.
+func (s *simulation) elapse(node string, elapsed time.Duration, commands ...raftfsm.Command) {
+	var encoded []byte
+	for _, command := range commands {
+		encoded = raftfsm.AppendCommand(encoded, command)
+	}
+	s.shardOf(node).Apply(&raft.Log{Data: raftfsm.NewEntry(raftfsm.LatestRules, epoch, elapsed, encoded)})
 }
 
 func (s *simulation) free(lease LeaseRef) {
@@ -133,6 +148,11 @@ func (s *simulation) runRound(meanwhile func()) {
 		}
 		r.addOffers(offers)
 	}
+	for _, d := range r.demands {
+		if d.Explain {
+			s.scans++
+		}
+	}
 	allAnswered := s.allUp()
 	r.decide(allAnswered)
 	meanwhile()
@@ -153,11 +173,7 @@ func (s *simulation) grant(p *plan, node, id string) {
 		p.again = true
 		return
 	}
-	place := &raftfsm.Place{Lease: raftfsm.Allocate{Node: node, ID: id, Ports: p.Ports}, Selector: p.Selector, Set: p.Set, Virtual: p.virtual}
-	if p.Pinned != nil {
-		place.Lease.Ports = p.Pinned
-	}
-	result := s.shardOf(node).Execute(epoch, place)[0]
+	result := s.shardOf(node).Execute(epoch, grant{p, LeaseRef{Node: node, ID: id}}.command(raftfsm.Record{}))[0]
 	if errors.Is(result.Err(), api.ErrNoNodeFits) {
 		p.again, p.entry.searchPinned = true, true
 		return
@@ -165,7 +181,7 @@ func (s *simulation) grant(p *plan, node, id string) {
 	portdtest.NoError(s.t, result.Err())
 	granted := &raftfsm.Owned{Lease: result.Lease(node), Virtual: p.virtual}
 	s.leases = append(s.leases, RefOf(granted.Lease))
-	s.unhandled = append(s.unhandled, Event{Lease: RefOf(granted.Lease), Granted: granted, answers: p.entry})
+	s.unhandled = append(s.unhandled, Event{Lease: RefOf(granted.Lease), Granted: granted, Why: p.why, answers: p.entry})
 	p.entry.inFlight++
 }
 
@@ -184,7 +200,10 @@ func (s *simulation) handleGrants() {
 		switch {
 		case event.Granted.Virtual && isMove:
 			s.t.Fatalf("%s has moved to a virtual node", event.Lease.ID)
+		case event.Granted.Virtual && want.Set != "" && event.Why == "":
+			s.t.Fatalf("%s is not told why it is on a virtual node", event.Lease.ID)
 		case event.Granted.Virtual:
+			s.why = event.Why
 			want.IDs, want.Moves = append(want.IDs, event.Lease.ID), want.Moves+1
 			if want.Set == "" {
 				want.Pinned, want.From = pinnedTo(want.Ports, event.Granted.Lease), event.Lease.Node
@@ -194,6 +213,10 @@ func (s *simulation) handleGrants() {
 			fallthrough
 		default:
 			s.bound = append(s.bound, want.Name)
+			if slices.Contains(want.Prefer, event.Lease.Node) {
+				want.Prefer = slices.DeleteFunc(slices.Clone(want.Prefer), func(node string) bool { return node == event.Lease.Node })
+				want.Avoid = slices.Concat(want.Avoid, []string{event.Lease.Node})
+			}
 		}
 		s.put(want)
 	}
