@@ -12,7 +12,8 @@ import (
 )
 
 const fullNode = `{"address":"10.0.0.1","labels":{"zone":"a","gpu":"yes"},"ready":false,"cordoned":true,"draining":true,
-	"excludeFromBalancers":true,"sets":{"Lobby":true},"capacity":0,"reserved":"8002, 22, 8001","ranges":{"default":"8001 - 8010"},"heartbeatTTL":"60m"}`
+	"excludeFromBalancers":true,"sets":{"Lobby":true},"capacity":0,"reserved":"8002, 22, 8001","ranges":{"default":"8001 - 8010"},"heartbeatTTL":"60m",
+	"resources":{"cpu":16,"memory":"60Gi"}}`
 
 func specOf(node api.Node) api.Node {
 	node.Status, node.Version = api.NodeStatus{}, ""
@@ -25,6 +26,7 @@ func TestPutReplacesANodeAndPatchMergesIt(t *testing.T) {
 		Name: "n1", Address: "10.0.0.1", Labels: api.Labels{"zone": "a", "gpu": "yes"}, Ready: new(false),
 		Cordoned: true, Draining: true, ExcludeFromBalancers: true, Sets: map[string]bool{"lobby": true}, Capacity: new(0),
 		Reserved: "22,8001-8002", Ranges: map[string]string{"default": "8001-8010"}, HeartbeatTTL: forever,
+		Resources: api.Resources{CPU: "16", Memory: "60Gi"},
 	}
 	equal(t, "the answer to PUT", specOf(must(call[api.Node](m, "PUT", "/v1/nodes/N1", fullNode))(t)), want)
 	m.do("PUT", "/v1/nodes/n1", m.text("GET", "/v1/nodes/n1", ""))
@@ -61,7 +63,7 @@ func TestAllocateHeedsANodesPortsButNotItsState(t *testing.T) {
 	equal(t, "who is in the way", refusal(t, errorOf(m.allocate(ask("b", static(22)))), api.ErrPortConflict).Holder, "reserved")
 	equal(t, "the port", m.portState("n1", 22), api.PortReserved)
 	equal(t, "the status", m.node("n1").Status, api.NodeStatus{
-		Shard: int(xxhash.Sum64String("n1") % 4), Leases: 1,
+		Shard: int(xxhash.Sum64String("n1") % 4), Leases: 1, Requested: api.Resources{CPU: "0", Memory: "0"},
 		Ranges: map[string]api.RangeStatus{"default": {Size: 10, Used: 3, Reserved: 2, Free: 5}, "services": {Size: 2768, Free: 2768}},
 	})
 }

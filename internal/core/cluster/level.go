@@ -12,8 +12,8 @@ import (
 // A feature level names what all members of a cluster understand. Level 1 is
 // that of the first release.
 const (
-	// Level2 adds [raftfsm.Rules2], renewals with serials, and the scheduler with its
-	// calls and [raftfsm.GuardedStop].
+	// Level2 adds [raftfsm.Rules2], renewals with serials, heartbeats for sets, nodes' resources,
+	// and the scheduler with its calls and commands.
 	Level2 = 2
 )
 
