@@ -25,6 +25,7 @@ func applyCommand() *cobra.Command {
 A file is YAML or JSON, and may hold several documents. Nothing is applied if any
 is invalid. portd's own have a kind, a name, and the fields that the API takes.
 The kinds, in the order of applying: Range, Node, Placement, Set, Autoscaler, Service.
+A Node changes only the fields that it names; any other object is replaced.
 
 Agones's Fleet, GameServerSet and FleetAutoscaler, and Kubernetes's Service and List,
 are read as they are. One warning names the parts that portd has no use for.

@@ -3,18 +3,20 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/launch"
-	"github.com/portd/portd/internal/node/runner"
 	"github.com/portd/portd/internal/retry"
 )
 
@@ -32,14 +34,15 @@ the same server, for as long as that stays Allocated.
 
 ` + selectorHelp,
 		Example: `  portd claim lobby --id match-42 --label mode=duel
+  portd claim lobby --selector 'mode in (duel,ctf),!beta' --confirm-within 30s --max-duration 2h
   portd claim lobby-v2 lobby-v1 --wait 30s -q
   portd claim lobby --selector state=Allocated,counters.rooms.minAvailable=1 --selector state=Ready --counter rooms=+1`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: setKind.complete,
 		PreRunE: func(command *cobra.Command, args []string) error {
-			// An id of its own lets the claim be retried.
+			// The client would make an id too, but would not tell it after an unknown outcome.
 			if !command.Flags().Changed("id") {
-				request.ID = runner.NewID("cli")
+				request.ID = api.AutoClaimPrefix + rand.Text()
 			} else if request.ID == "" {
 				return errors.New("--id is empty; leave it out for a new one")
 			}
@@ -50,6 +53,8 @@ the same server, for as long as that stays Allocated.
 		server, err := claim(ctx, s, request, wait)
 		if errors.Is(err, api.ErrOutcomeUnknown) {
 			return fmt.Errorf("%w; repeat it with --id %s", err, request.ID)
+		} else if errors.Is(err, api.ErrNoServerReady) {
+			return nameMissingSets(ctx, s, request.Sets, api.AsError(err))
 		} else if err != nil {
 			return err
 		}
@@ -64,25 +69,48 @@ the same server, for as long as that stays Allocated.
 	flags := command.Flags()
 	flags.StringVar(&request.ID, "id", "", "`id` of the claim (default: a new one)")
 	flags.VarP((*selectorsFlag)(&request.Selectors), "selector", "s", "which servers will do; repeatable, in the order to try (default: any Ready one)")
-	flags.VarP((*labelsFlag)(&request.Labels), "label", "l", "a label to give the server; repeatable")
-	flags.Var((*countersFlag)(&request.Counters), "counter", "set one of the server's counters to N, or change it by +N or -N; repeatable")
-	flags.Var((*listsFlag)(&request.Lists), "list", "add a value to one of the server's lists; repeatable")
-	addWaitFlag(command, &wait, "how long to keep trying while no server is ready")
+	flags.Var((*prioritiesFlag)(&request.Priorities), "priority", "counters.KEY or lists.KEY, to prefer the server with least room there, or with =Descending most; repeatable (default: the set's)")
+	flags.StringVar((*string)(&request.Scheduling), "scheduling", "", "`Packed` or Distributed (default: the set's)")
+	addEditFlags(flags, &request.Labels, &request.Annotations, &request.Counters, &request.Lists)
+	flags.DurationVar((*time.Duration)(&request.ConfirmWithin), "confirm-within", 0, "stop the server unless it reports Allocated itself in this time (default: the set's)")
+	flags.DurationVar((*time.Duration)(&request.MaxDuration), "max-duration", 0, "stop the server this long after it became Allocated (default: the set's)")
+	addWaitFlag(command, &wait, "how long to wait for a server, if none matches")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print ADDRESS:PORT alone, with the first port")
 	command.MarkFlagsMutuallyExclusive("quiet", "json")
 	return command
 }
 
+// claim waits at the member. It asks again if wait is longer than one request may take.
 func claim(ctx context.Context, s session, request api.ClaimRequest, wait time.Duration) (api.Server, error) {
 	pauses := retry.NewBackoff(50*time.Millisecond, time.Second).WithJitter(0.5)
 	deadline := time.Now().Add(wait)
+	longestWait := api.MaxWait
 	for {
+		request.Wait = min(api.Duration(max(time.Until(deadline), 0)), longestWait)
 		server, err := s.Claim(ctx, request)
-		if !errors.Is(err, api.ErrNoServerReady) || !time.Now().Before(deadline) {
+		if request.Wait > 0 && refusesField(err, "wait") {
+			longestWait = 0
+			continue
+		}
+		if !errors.Is(err, api.ErrNoServerReady) || api.AsError(err).Reason == api.ReasonNoSuchSet || !time.Now().Before(deadline) {
 			return server, err
 		}
 		retry.Sleep(ctx, min(pauses.Next(), time.Until(deadline)))
 	}
+}
+
+// nameMissingSets keeps a misspelt set from looking like one that has run out of servers.
+func nameMissingSets(ctx context.Context, s session, sets []string, refusal *api.Error) error {
+	if refusal.Reason == api.ReasonNoSuchSet {
+		refusal.Message = fmt.Sprintf("there is no set %s; see: portd get sets", strings.Join(sets, " or "))
+		return refusal
+	}
+	for _, name := range sets {
+		if _, err := s.Set(ctx, name, client.Stale()); errors.Is(err, api.ErrNotFound) {
+			refusal.Message += "; there is no set " + name
+		}
+	}
+	return refusal
 }
 
 // endpointOf falls back on the node's name, which is often its host name.

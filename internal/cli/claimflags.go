@@ -6,85 +6,37 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"github.com/spf13/pflag"
 
 	"github.com/portd/portd/api"
 )
 
-const selectorHelp = `A selector is the API's JSON, or conditions with commas between them:
-  LABEL=VALUE, or labels.LABEL=VALUE
-  state=Ready or state=Allocated
-  counters.KEY.minCount=N, and maxCount, minAvailable, maxAvailable
-  lists.KEY.containsValue=VALUE, and minAvailable, maxAvailable`
+// addEditFlags adds the flags that a claim and a change to a server share.
+func addEditFlags(flags *pflag.FlagSet, labels *api.Labels, annotations *map[string]string,
+	counters *map[string]api.CounterChange, lists *map[string]api.ListChange,
+) {
+	flags.VarP((*labelsFlag)(labels), "label", "l", "a label to give the server; repeatable")
+	flags.Var((*labelsFlag)(annotations), "annotation", "an annotation to give the server; repeatable")
+	flags.Var((*countersFlag)(counters), "counter", "set one of the server's counters to N, or change it by +N or -N; repeatable")
+	flags.Var((*listsFlag)(lists), "list", "add a value to one of the server's lists; repeatable")
+}
 
-// selectorsFlag collects selectors as selectorHelp describes them.
-type selectorsFlag []api.Selector
+// prioritiesFlag collects counters.KEY and lists.KEY, each with an optional =ORDER.
+type prioritiesFlag []api.Priority
 
-func (f *selectorsFlag) Set(value string) error {
-	selector := api.Selector{Counters: map[string]api.CounterSelector{}, Lists: map[string]api.ListSelector{}}
-	if strings.HasPrefix(strings.TrimSpace(value), "{") {
-		if err := json.Unmarshal([]byte(value), &selector, json.RejectUnknownMembers(true)); err != nil {
-			return err
-		}
-		*f = append(*f, selector)
-		return nil
+func (f *prioritiesFlag) Set(value string) error {
+	subject, order, _ := strings.Cut(value, "=")
+	kind, key, _ := strings.Cut(subject, ".")
+	priority := api.Priority{Type: map[string]api.PriorityType{"counters": api.ByCounter, "lists": api.ByList}[kind], Key: key, Order: api.Order(order)}
+	if priority.Type == "" || key == "" {
+		return errors.New("write counters.KEY or lists.KEY, and add =Descending for the server with most room first")
 	}
-	given := map[string]bool{}
-	for condition := range strings.SplitSeq(value, ",") {
-		subject, want, err := cutPair(strings.TrimSpace(condition))
-		if err != nil {
-			return err
-		} else if given[subject] {
-			return fmt.Errorf("%s is given twice; for a second choice, give a second --selector", subject)
-		}
-		given[subject] = true
-		if err := addCondition(&selector, subject, want); err != nil {
-			return err
-		}
-	}
-	*f = append(*f, selector)
+	*f = append(*f, priority)
 	return nil
 }
 
-func addCondition(selector *api.Selector, subject, want string) error {
-	kind, rest, dotted := strings.Cut(subject, ".")
-	// A key may have dots of its own.
-	dot := strings.LastIndexByte(rest, '.')
-	key, field := rest[:max(dot, 0)], strings.ToLower(rest[dot+1:])
-	setBound := func(bounds map[string]*int64) (err error) {
-		if key == "" || bounds[field] == nil {
-			return fmt.Errorf("%s is no condition\n%s", subject, selectorHelp)
-		}
-		if *bounds[field], err = strconv.ParseInt(want, 10, 64); err != nil {
-			return fmt.Errorf("%s must be a whole number", subject)
-		}
-		return nil
-	}
-
-	var err error
-	switch {
-	case subject == "state":
-		selector.GameServerState = api.ServerState(want)
-	case dotted && kind == "counters":
-		c := selector.Counters[key]
-		err = setBound(map[string]*int64{"mincount": &c.MinCount, "maxcount": &c.MaxCount, "minavailable": &c.MinAvailable, "maxavailable": &c.MaxAvailable})
-		selector.Counters[key] = c
-	case dotted && kind == "lists":
-		l := selector.Lists[key]
-		if field == "containsvalue" {
-			l.ContainsValue = want
-		} else {
-			err = setBound(map[string]*int64{"minavailable": &l.MinAvailable, "maxavailable": &l.MaxAvailable})
-		}
-		selector.Lists[key] = l
-	default:
-		err = (*labelsFlag)(&selector.MatchLabels).Set(strings.TrimPrefix(subject, "labels.") + "=" + want)
-	}
-	return err
-}
-
-func (*selectorsFlag) String() string { return "" }
-func (*selectorsFlag) Type() string   { return "selector" }
+func (*prioritiesFlag) String() string { return "" }
+func (*prioritiesFlag) Type() string   { return "priority" }
 
 // countersFlag collects KEY=N, KEY=+N and KEY=-N.
 type countersFlag map[string]api.CounterChange

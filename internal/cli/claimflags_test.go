@@ -25,15 +25,42 @@ func TestSpellingsOfOneSelector(t *testing.T) {
 	}
 }
 
+func TestKubernetesSpellingOfASelector(t *testing.T) {
+	var got selectorsFlag
+	portdtest.NoError(t, got.Set("mode in (duel, ctf),tier notin(beta), a != b,agones.dev/fleet,!labels.state,c == d,e=,f=(g"))
+	portdtest.Equal(t, "the labels", got[0].MatchLabels, api.Labels{"c": "d", "e": "", "f": "(g"})
+	portdtest.Equal(t, "the expressions", got[0].MatchExpressions, []api.Expression{
+		{Key: "mode", Operator: api.In, Values: []string{"duel", "ctf"}},
+		{Key: "tier", Operator: api.NotIn, Values: []string{"beta"}},
+		{Key: "a", Operator: api.NotIn, Values: []string{"b"}},
+		{Key: "agones.dev/fleet", Operator: api.Exists},
+		{Key: "state", Operator: api.DoesNotExist},
+	})
+}
+
+func TestPriorityFlags(t *testing.T) {
+	var got prioritiesFlag
+	portdtest.NoError(t, got.Set("counters.v1.rooms"))
+	portdtest.NoError(t, got.Set("lists.players=Descending"))
+	portdtest.Equal(t, "the priorities", got, prioritiesFlag{{Type: api.ByCounter, Key: "v1.rooms"}, {Type: api.ByList, Key: "players", Order: api.Descending}})
+	portdtest.Fails(t, got.Set("players"), nil, "lists.KEY")
+}
+
 func TestMistakesInASelector(t *testing.T) {
 	for text, says := range map[string]string{
-		"":                          "KEY=VALUE",
-		"mode":                      "KEY=VALUE",
-		"mode=a,mode=b":             "twice",
-		"counters.rooms=1":          "no condition",
-		"lists.players.minCount=1":  "no condition",
-		"counters.rooms.minCount=x": "whole number",
-		`{"matchLabel":{}}`:         "matchLabel",
+		"":                           "no condition",
+		"a,,b":                       "no condition",
+		"mode in (a":                 "no condition",
+		"mode in (a) b":              "no condition",
+		"counters.rooms.minCount>=1": "no condition",
+		"!mode=a":                    "no condition",
+		"state!=Ready":               "only with =",
+		"lists.players":              "only with =",
+		"mode=a,mode=b":              "twice",
+		"counters.rooms=1":           "no condition",
+		"lists.players.minCount=1":   "no condition",
+		"counters.rooms.minCount=x":  "whole number",
+		`{"matchLabel":{}}`:          "matchLabel",
 	} {
 		portdtest.Fails(t, new(selectorsFlag).Set(text), nil, says)
 	}

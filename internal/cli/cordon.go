@@ -14,10 +14,6 @@ func cordonCommand() *cobra.Command {
 	return markCommand("cordon", "Keep new placements and servers off a node; its leases stay", `{"cordoned":true}`)
 }
 
-func drainCommand() *cobra.Command {
-	return markCommand("drain", "Mark a node as about to be removed; its unclaimed servers are replaced", `{"draining":true}`)
-}
-
 func uncordonCommand() *cobra.Command {
 	return markCommand("uncordon", "End a cordon or a drain", `{"cordoned":false,"draining":false}`)
 }
@@ -31,14 +27,22 @@ func markCommand(name, short, patch string) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: firstArgument(nodeKind.complete),
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
-		// A patch would create a misspelt node, and leave the real one as it is.
-		if _, err := s.Node(ctx, args[0]); err != nil {
-			return err
-		}
-		node, err := s.PatchNode(ctx, args[0], json.RawMessage(patch))
+		node, err := markNode(ctx, s, args[0], patch)
 		if err != nil {
 			return err
 		}
-		return show(s.output, node, func(w io.Writer) { printNodes(w, []api.Node{node}) })
+		return showNode(s, node)
 	})
+}
+
+func markNode(ctx context.Context, s session, name, patch string) (api.Node, error) {
+	// A patch would create a misspelt node, and leave the real one as it is.
+	if node, err := s.Node(ctx, name); err != nil {
+		return node, err
+	}
+	return s.PatchNode(ctx, name, json.RawMessage(patch))
+}
+
+func showNode(s session, node api.Node) error {
+	return show(s.output, node, func(w io.Writer) { printNodes(w, []api.Node{node}) })
 }

@@ -46,7 +46,11 @@ func deleteSetCommand() *cobra.Command {
 		deleted, err := c.DeleteSetWith(ctx, name, options)
 		if deleted && wait > 0 {
 			// A set that is not being deleted is a new one of that name.
-			_, err = awaitSet(ctx, c, api.Set{Name: name, Deleting: true}, wait, func(set api.Set) bool { return !set.Deleting })
+			var set api.Set
+			set, err = awaitSet(ctx, c, api.Set{Name: name, Deleting: true}, wait, func(set api.Set) bool { return !set.Deleting })
+			if remains := remainsOfSet(set); remains != "" && errors.Is(err, errGaveUp) {
+				err = fmt.Errorf("%w\n%s", err, remains)
+			}
 		}
 		if deleted && errors.Is(err, api.ErrNotFound) {
 			err = nil
@@ -79,11 +83,11 @@ func (k kind[T]) deleteCommand(short, forceUsage string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		sentence := fmt.Sprintf("Deleted the %s %s.", k.singular, args[0])
-		if !deleted && options.UID != "" {
+		sentence := fmt.Sprintf("There is no %s %s.", k.singular, args[0])
+		if deleted {
+			sentence = k.describeDeleted(ctx, s.Client, args[0])
+		} else if options.UID != "" {
 			sentence = fmt.Sprintf("There is no %s %s with the uid %s.", k.singular, args[0], options.UID)
-		} else if !deleted {
-			sentence = fmt.Sprintf("There is no %s %s.", k.singular, args[0])
 		}
 		return showLine(s.output, api.DeleteResponse{Deleted: deleted}, sentence)
 	})
@@ -94,6 +98,38 @@ func (k kind[T]) deleteCommand(short, forceUsage string) *cobra.Command {
 		command.Flags().StringVar(&options.UID, "uid", "", "delete it only if it has this `uid`")
 	}
 	return command
+}
+
+// describeDeleted says "Deleted" only of an object that nothing keeps any more.
+func (k kind[T]) describeDeleted(ctx context.Context, c *client.Client, name string) string {
+	if k.remains != nil {
+		object, err := k.get(c, ctx, name)
+		if err != nil && !errors.Is(err, api.ErrNotFound) {
+			return fmt.Sprintf("The %s %s is being deleted.", k.singular, name)
+		}
+		if remains := k.remains(object); remains != "" {
+			return fmt.Sprintf("The %s %s is being deleted. %s", k.singular, name, remains)
+		}
+	}
+	return fmt.Sprintf("Deleted the %s %s.", k.singular, name)
+}
+
+func remainsOfSet(set api.Set) string {
+	status := set.Status
+	all, protected := status.Replicas+status.ShutdownReplicas, status.AllocatedReplicas+status.ReservedReplicas
+	switch {
+	case !set.Deleting || all == 0:
+		return ""
+	case protected == 0:
+		return fmt.Sprintf("It still has %s to stop.", counted(all, "server"))
+	default:
+		return fmt.Sprintf("It still has %s (%d Allocated, %d Reserved), and stays until the last has ended.",
+			counted(all, "server"), status.AllocatedReplicas, status.ReservedReplicas)
+	}
+}
+
+func remainsOfService(service api.Service) string {
+	return onlyIf(service.Deleting, "It stays until its balancer has removed it.")
 }
 
 // deletePresent deletes the object that has the name now. It looks up its uid, so
@@ -109,7 +145,7 @@ func (k kind[T]) deletePresent(ctx context.Context, c *client.Client, name strin
 		return false, err
 	}
 	deleted, err := k.delete(c, ctx, name, api.DeleteOptions{UID: k.uid(present), Force: options.Force})
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Field == "uid" { // by a member that has yet to be upgraded
+	if refusesField(err, "uid") {
 		return k.delete(c, ctx, name, options)
 	}
 	return deleted, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,44 +13,68 @@ import (
 )
 
 func printSets(w io.Writer, sets []api.Set) {
-	row(w, "NAME", "DESIRED", "CURRENT", "READY", "RESERVED", "ALLOCATED", "SHUTDOWN", "SCHEDULING")
-	for _, s := range sets {
-		desired := strconv.Itoa(*cmp.Or(s.Replicas, new(0)))
-		if s.Deleting {
-			desired = "deleting"
-		}
-		status := s.Status
-		row(w, s.Name, desired, strconv.Itoa(status.Replicas), strconv.Itoa(status.ReadyReplicas), strconv.Itoa(status.ReservedReplicas),
-			strconv.Itoa(status.AllocatedReplicas), strconv.Itoa(status.ShutdownReplicas), string(s.Scheduling))
+	count := func(heading string, of func(api.SetStatus) int) column[api.Set] {
+		return always(heading, func(s api.Set) string { return strconv.Itoa(of(s.Status)) })
 	}
+	revised := slices.ContainsFunc(sets, func(s api.Set) bool { return s.Strategy != nil || s.Revision > 1 })
+	printTable(w, sets,
+		always("NAME", func(s api.Set) string { return s.Name }),
+		always("DESIRED", desiredCell),
+		count("CURRENT", func(s api.SetStatus) int { return s.Replicas }),
+		count("READY", func(s api.SetStatus) int { return s.ReadyReplicas }),
+		count("RESERVED", func(s api.SetStatus) int { return s.ReservedReplicas }),
+		count("ALLOCATED", func(s api.SetStatus) int { return s.AllocatedReplicas }),
+		count("SHUTDOWN", func(s api.SetStatus) int { return s.ShutdownReplicas }),
+		always("SCHEDULING", func(s api.Set) string { return string(s.Scheduling) }),
+		ifAny("PLAYERS", func(s api.Set) string { return counterCell(playersIn(s.Status)) }),
+		ifAny("REVISION", func(s api.Set) string { return onlyIf(revised, strconv.Itoa(s.Revision)) }),
+		ifAny("BUILD", func(s api.Set) string { return cmp.Or(s.Template, &api.Template{}).Build }),
+		ifAny("ROLLOUT", func(s api.Set) string { return onlyIf(revised, rolloutCell(s)) }),
+		ifAny("CONDITIONS", conditionsCell))
 }
 
-func printServers(w io.Writer, servers []api.Server) {
-	row(w, "SET", "NAME", "STATE", "NODE", "ADDRESS", "PORTS", "AGE", "LABELS")
-	for _, s := range servers {
-		row(w, s.Set, s.Name, string(s.State), cmp.Or(s.Node, absent), cmp.Or(s.Address, absent),
-			portsCell(s.Ports), ageCell(s.CreatedAt), labelsCell(s.Labels))
+func desiredCell(s api.Set) string {
+	if s.Deleting {
+		return "deleting"
 	}
+	return strconv.Itoa(*cmp.Or(s.Replicas, new(0)))
 }
 
-// printCounters prints a server's players, counters and lists, if it has any.
-func printCounters(w io.Writer, s api.Server) {
-	if s.Players == nil && len(s.Counters)+len(s.Lists) == 0 {
+// playersIn is [playersOf] for all the servers of a set.
+func playersIn(status api.SetStatus) *api.Counter {
+	total, found := status.Lists[playersKey]
+	if !found {
+		total, found = status.Counters[playersKey]
+	}
+	if status.Players != nil || !found {
+		return status.Players
+	}
+	return &api.Counter{Count: total.Count, Capacity: total.Capacity}
+}
+
+func rolloutCell(s api.Set) string {
+	return string(s.Status.Rollout.State) + onlyIf(s.RolledBackFrom != 0, ",rolled-back")
+}
+
+// conditionsCell has each reason once, though a set has NodeFailing for each such node.
+func conditionsCell(s api.Set) string {
+	var reasons []string
+	for _, condition := range s.Status.Conditions {
+		reasons = append(reasons, string(condition.Reason))
+	}
+	slices.Sort(reasons)
+	return strings.Join(slices.Compact(reasons), ",")
+}
+
+// printConditions prints a set's conditions, if it has any.
+func printConditions(w io.Writer, s api.Set) {
+	if len(s.Status.Conditions) == 0 {
 		return
 	}
-	printCounter := func(name string, c api.Counter, values []string) {
-		row(w, name, fmt.Sprintf("%d/%d", c.Count, c.Capacity), cmp.Or(strings.Join(values, ","), absent))
-	}
 	row(w)
-	row(w, "KEY", "COUNT", "VALUES")
-	if s.Players != nil {
-		printCounter("players", *s.Players, nil)
-	}
-	for _, key := range slices.Sorted(maps.Keys(s.Counters)) {
-		printCounter("counters."+key, s.Counters[key], nil)
-	}
-	for _, key := range slices.Sorted(maps.Keys(s.Lists)) {
-		printCounter("lists."+key, s.Lists[key].Counter(), s.Lists[key].Values)
+	row(w, "AGE", "CONDITION", "MESSAGE")
+	for _, c := range s.Status.Conditions {
+		row(w, ageCell(c.Since), string(c.Reason), c.Message)
 	}
 }
 

@@ -15,10 +15,10 @@ import (
 func getCommand() *cobra.Command {
 	command := group("get", "Show what a cluster holds",
 		getLeasesCommand(),
-		nodeKind.getCommand("Show nodes, with their state and free ports"),
+		nodeKind.getCommand("Show nodes, with their state, free ports and resources"),
 		rangeKind.getCommand("Show the ranges that ports are picked from"),
 		placementKind.getCommand("Show placements, with their nodes and ports"),
-		setKind.getCommand("Show sets, or one with its events"),
+		setKind.getCommand("Show sets, or one with its conditions and events"),
 		getServersCommand(),
 		autoscalerKind.getCommand("Show autoscalers, or one with its events"),
 		serviceKind.getCommand("Show services, or one with its backends and events"),

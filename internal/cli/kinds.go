@@ -23,6 +23,8 @@ type kind[T any] struct {
 	// uid is nil if the kind has none.
 	uid    func(T) string
 	delete deleter
+	// remains, unless it is nil, says what keeps a deleted object from going, or returns "".
+	remains func(T) string
 }
 
 type deleter func(c *client.Client, ctx context.Context, name string, options api.DeleteOptions) (deleted bool, _ error)
@@ -64,6 +66,8 @@ var setKind = kind[api.Set]{
 	name:     func(s api.Set) string { return s.Name },
 	events:   func(s api.Set) []api.Event { return s.Events },
 	print:    printSets,
+	details:  printConditions,
+	remains:  remainsOfSet,
 	get:      (*client.Client).Set,
 	page:     (*client.Client).SetPage,
 	uid:      func(s api.Set) string { return s.UID },
@@ -88,6 +92,7 @@ var serviceKind = kind[api.Service]{
 	events:   func(s api.Service) []api.Event { return s.Events },
 	print:    printServices,
 	details:  printBackends,
+	remains:  remainsOfService,
 	get:      (*client.Client).Service,
 	page:     (*client.Client).ServicePage,
 	uid:      func(s api.Service) string { return s.UID },

@@ -76,7 +76,7 @@ func (f *labelsFlag) Set(pair string) error {
 		return err
 	}
 	if _, repeated := (*f)[key]; repeated {
-		return fmt.Errorf("the label %q is given twice", key)
+		return fmt.Errorf("the key %q is given twice", key)
 	}
 	if *f == nil {
 		*f = labelsFlag{}

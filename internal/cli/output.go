@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 )
@@ -34,10 +35,45 @@ func show[T any](o output, value T, text func(io.Writer)) error {
 }
 
 func printJSON[T any](o output, value T) error {
-	encoder := json.NewEncoder(o.command.OutOrStdout())
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(o.command.OutOrStdout(), printableJSON(encoded.String()))
+	return err
+}
+
+// printableJSON escapes the characters that JSON allows in a string, but that would control a terminal.
+func printableJSON(encoded string) string {
+	var shown strings.Builder
+	for _, r := range encoded {
+		if r == '\n' || unicode.IsGraphic(r) {
+			shown.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&shown, `\u%04x`, unit)
+		}
+	}
+	return shown.String()
+}
+
+// say prints a step of a command that takes a while, unless the output is JSON.
+func (o output) say(sentence string) {
+	if !o.json {
+		row(o.command.OutOrStdout(), sentence)
+	}
+}
+
+// counted returns a number with its noun, such as "1 server" or "2 servers".
+func counted(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
 }
 
 // showLine prints value as JSON, or else one sentence.

@@ -67,6 +67,17 @@ type session struct {
 	output
 }
 
+// timeout returns the command's --timeout.
+func (s session) timeout() time.Duration {
+	timeout, _ := s.command.Flags().GetDuration("timeout") // remote has added the flag
+	return timeout
+}
+
+// afresh returns a context for a step that --wait does not cover. It lasts for --timeout and wait.
+func (s session) afresh(wait time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(s.command.Context(), s.timeout()+wait)
+}
+
 // remote adds the connection and output flags to a command, and makes run its action.
 func remote(command *cobra.Command, timeout time.Duration, run func(context.Context, session, []string) error) *cobra.Command {
 	var s session

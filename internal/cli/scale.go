@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -55,12 +56,14 @@ func isSettled(set api.Set) bool {
 		status.Replicas == status.ReadyReplicas+protected && status.ShutdownReplicas == 0
 }
 
-// awaitSet watches a set until it is done, and fails after wait.
+var errGaveUp = errors.New("gave up waiting")
+
+// awaitSet watches a set until it is done, and fails with errGaveUp after wait.
 func awaitSet(ctx context.Context, c *client.Client, set api.Set, wait time.Duration, done func(api.Set) bool) (_ api.Set, err error) {
 	for end := time.Now().Add(wait); err == nil && !done(set); {
 		left := time.Until(end).Round(time.Millisecond)
 		if left <= 0 {
-			return set, fmt.Errorf("gave up waiting after %v, and the set carries on; see: portd get servers %s", wait, set.Name)
+			return set, fmt.Errorf("%w after %v, and the set carries on; see: portd get servers %s", errGaveUp, wait, set.Name)
 		}
 		set, err = c.Set(ctx, set.Name, client.Watch(set.Version, min(left, time.Duration(api.DefaultWatch))))
 	}

@@ -27,7 +27,7 @@ func getServersCommand() *cobra.Command {
 	command := remote(&cobra.Command{
 		Use:     "servers [SET | SERVER | SET/SERVER]",
 		Aliases: []string{"server"},
-		Short:   "Show the servers of all sets, those of one set, or one server",
+		Short:   "Show the servers of all sets, those of one set, or one server, even if it has ended",
 		Example: `  portd get servers
   portd get servers lobby --state Allocated --node n1
   portd get server SERVER --json`,
@@ -84,10 +84,7 @@ func (q *serverQuery) showOne(ctx context.Context, s session, name string) error
 	if q.filter != (api.ServerFilter{}) || q.selector != nil {
 		return errors.New("--state, --node and --label filter a list; leave them out for one server")
 	}
-	return show(s.output, server, func(w io.Writer) {
-		printServers(w, []api.Server{server})
-		printCounters(w, server)
-	})
+	return show(s.output, server, func(w io.Writer) { printServer(w, server) })
 }
 
 // find returns the server SET/SERVER, or looks for SERVER in the query's sets.
@@ -152,10 +149,11 @@ func deleteServerCommand() *cobra.Command {
 		ValidArgsFunction: firstArgument(completeServer),
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
 		server, err := new(serverQuery).find(ctx, s, args[0])
-		if err == nil {
-			_, err = s.ChangeServer(ctx, server.Set, server.Name, api.ServerChange{State: api.ServerShutdown})
+		isGone := !server.RemovedAt.IsZero()
+		if err == nil && !isGone {
+			err = stopServer(ctx, s.Client, server, api.ReasonDeleted, "it was deleted with portd delete server")
 		}
-		if errors.Is(err, api.ErrNotFound) {
+		if isGone || errors.Is(err, api.ErrNotFound) {
 			return showLine(s.output, api.DeleteResponse{}, fmt.Sprintf("There is no server %s.", args[0]))
 		} else if err != nil {
 			return err

@@ -36,15 +36,36 @@ func printRanges(w io.Writer, ranges []api.Range) {
 }
 
 func printNodes(w io.Writer, nodes []api.Node) {
-	row(w, "NAME", "STATE", "ADDRESS", "LEASES", "FREE", "LABELS")
-	for _, n := range nodes {
-		leases := strconv.Itoa(n.Status.Leases)
-		if n.Capacity != nil {
-			leases += "/" + strconv.Itoa(*n.Capacity)
-		}
-		free := pairsCell(n.Status.Ranges, func(r api.RangeStatus) string { return strconv.Itoa(r.Free) })
-		row(w, n.Name, nodeStateCell(n), cmp.Or(n.Address, absent), leases, free, labelsCell(n.Labels))
+	printTable(w, nodes,
+		always("NAME", func(n api.Node) string { return n.Name }),
+		always("STATE", nodeStateCell),
+		always("ADDRESS", func(n api.Node) string { return n.Address }),
+		always("LEASES", leasesCell),
+		always("FREE", func(n api.Node) string {
+			return pairsCell(n.Status.Ranges, func(r api.RangeStatus) string { return strconv.Itoa(r.Free) })
+		}),
+		ifAny("CPU", func(n api.Node) string { return requestedCell(n.Status.Requested.CPU, n.Resources.CPU) }),
+		ifAny("MEMORY", func(n api.Node) string { return requestedCell(n.Status.Requested.Memory, n.Resources.Memory) }),
+		always("LABELS", func(n api.Node) string { return labelsCell(n.Labels) }))
+}
+
+func leasesCell(n api.Node) string {
+	if n.Capacity == nil {
+		return strconv.Itoa(n.Status.Leases)
 	}
+	return fmt.Sprintf("%d/%d", n.Status.Leases, *n.Capacity)
+}
+
+// requestedCell writes how much of a node's resource its servers request: 1500m/16.
+func requestedCell(requested, total api.Quantity) string {
+	return onlyIf(total != "", fmt.Sprintf("%s/%s", cmp.Or(requested, "0"), total))
+}
+
+func onlyIf(shown bool, cell string) string {
+	if shown {
+		return cell
+	}
+	return ""
 }
 
 func printPlacements(w io.Writer, placements []api.Placement) {

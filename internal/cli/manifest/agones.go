@@ -13,21 +13,31 @@ func isAgones(apiVersion string) bool {
 	return apiVersion == "" || strings.HasSuffix("."+group, ".agones.dev")
 }
 
-const podTemplatePath = "spec.template.spec.template"
-
 var fleetPaths = []renaming{
-	{"name", "metadata.name"}, {"template.labels", "spec.template.metadata.labels"}, {"template.", "spec.template.spec."}, {"", "spec."},
+	{"name", "metadata.name"},
+	{"stopGrace", podSpecPath + ".terminationGracePeriodSeconds"},
+	{"template.labels", "spec.template.metadata.labels"},
+	{"template.annotations", "spec.template.metadata.annotations"},
+	{"template.image", anyContainerPath + ".image"},
+	{"template.env", anyContainerPath + ".env"},
+	{"template.resources", anyContainerPath + ".resources"},
+	{"template.", "spec.template.spec."},
+	{"", "spec."},
 }
 
 // fleet is a Fleet, or a GameServerSet, which only lacks the strategy.
 type fleet struct {
 	resource
-	Spec struct {
-		Replicas           *int           `json:"replicas"`
-		Scheduling         api.Scheduling `json:"scheduling"`
-		Priorities         []api.Priority `json:"priorities"`
-		Strategy           unused         `json:"strategy"`
-		AllocationOverflow unused         `json:"allocationOverflow"`
+	isGameServerSet bool
+	Spec            struct {
+		Replicas   *int           `json:"replicas"`
+		Scheduling api.Scheduling `json:"scheduling"`
+		Priorities []api.Priority `json:"priorities"`
+		Strategy   struct {
+			Type          api.StrategyType   `json:"type"`
+			RollingUpdate *api.RollingLimits `json:"rollingUpdate"`
+		} `json:"strategy"`
+		AllocationOverflow api.Metadata `json:"allocationOverflow"`
 		Template           *struct {
 			Metadata metadata       `json:"metadata"`
 			Spec     gameServerSpec `json:"spec"`
@@ -40,13 +50,34 @@ type gameServerSpec struct {
 	Players  *api.TemplatePlayers           `json:"players"`
 	Counters map[string]api.TemplateCounter `json:"counters"`
 	Lists    map[string]api.TemplateList    `json:"lists"`
+	Health   gameServerHealth               `json:"health"`
+	// Container names the game's among the pod's containers.
+	Container string      `json:"container"`
+	Template  podTemplate `json:"template"`
 
-	Container  unused `json:"container"`
 	Eviction   unused `json:"eviction"`
-	Health     unused `json:"health"`
 	Scheduling unused `json:"scheduling"`
 	SDKServer  unused `json:"sdkServer"`
-	Template   unused `json:"template"`
+}
+
+// gameServerHealth takes 0 for the default, as Agones does.
+type gameServerHealth struct {
+	Disabled            bool `json:"disabled"`
+	InitialDelaySeconds int  `json:"initialDelaySeconds"`
+	PeriodSeconds       int  `json:"periodSeconds"`
+	FailureThreshold    int  `json:"failureThreshold"`
+}
+
+// convert returns nil for the empty object that kubectl prints, so that it is the same template as the file's.
+func (h gameServerHealth) convert() *api.Health {
+	if h == (gameServerHealth{}) {
+		return nil
+	}
+	health := &api.Health{Disabled: h.Disabled, PeriodSeconds: h.PeriodSeconds, FailureThreshold: h.FailureThreshold}
+	if h.InitialDelaySeconds != 0 {
+		health.InitialDelaySeconds = &h.InitialDelaySeconds
+	}
+	return health
 }
 
 type gameServerPort struct {
@@ -64,7 +95,10 @@ func (f *fleet) convert() (object, []string, error) {
 	if given == nil {
 		return nil, nil, api.Invalidf("spec.template", "is required")
 	}
-	template := api.Template{Labels: given.Metadata.Labels, Players: given.Spec.Players, Counters: given.Spec.Counters, Lists: given.Spec.Lists}
+	template := api.Template{
+		Labels: given.Metadata.Labels, Annotations: given.Metadata.ownAnnotations(), Health: given.Spec.Health.convert(),
+		Players: given.Spec.Players, Counters: given.Spec.Counters, Lists: given.Spec.Lists,
+	}
 	if template.Players != nil {
 		template.Players.InitialCapacity = cmp.Or(template.Players.InitialCapacity, new(int64(0)))
 	}
@@ -74,12 +108,15 @@ func (f *fleet) convert() (object, []string, error) {
 			ContainerPort: p.ContainerPort, HostPort: p.HostPort,
 		})
 	}
-	dropped := f.Metadata.droppedTags()
-	if len(given.Metadata.ownAnnotations()) > 0 {
-		dropped = append(dropped, "spec.template.metadata.annotations")
-	}
 	set := api.Set{Name: f.Metadata.Name, Replicas: f.Spec.Replicas, Scheduling: f.Spec.Scheduling, Priorities: f.Spec.Priorities, Template: &template}
-	return &setObject{set}, dropped, nil
+	if strategy := f.Spec.Strategy; !f.isGameServerSet || strategy.Type != "" {
+		set.Strategy = &api.Strategy{Type: strategy.Type, RollingUpdate: strategy.RollingUpdate}
+	}
+	if overflow := f.Spec.AllocationOverflow; len(overflow.Labels)+len(overflow.Annotations) > 0 {
+		set.AllocationOverflow = &overflow
+	}
+	dropped, err := given.Spec.Template.addTo(&set, given.Spec.Container)
+	return &setObject{Set: set, isGameServerSet: f.isGameServerSet}, append(dropped, f.Metadata.droppedTags()...), err
 }
 
 var fleetAutoscalerPaths = []renaming{{"name", "spec.fleetName"}, {"", "spec."}}

@@ -29,6 +29,11 @@ type unused struct{}
 // ignored is the type of a foreign field that its own server fills in. It is dropped without a warning.
 type ignored struct{}
 
+// partial is embedded in a foreign struct that lists only the fields which portd reads. Any other is [unused].
+type partial struct{}
+
+func (partial) isPartial() {}
+
 // refusals has the errors for Agones's fields that cannot safely be dropped, by the end of their paths.
 var refusals = map[string]string{
 	"webhook.service": "cannot be used, as portd resolves no Kubernetes service; give the hook's address as url instead",
@@ -45,9 +50,7 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error
 	}
 	switch into.Addr().Interface().(type) {
 	case *unused:
-		if node.Value != "" || len(node.Content) > 0 {
-			d.unused = append(d.unused, path)
-		}
+		d.leaveOut(node, path)
 		return nil
 	case *ignored:
 		return nil
@@ -76,10 +79,21 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error
 	}
 }
 
+// leaveOut notes an unused field, unless it is empty.
+func (d *decoder) leaveOut(node *yaml.Node, path string) {
+	if !isNull(node) && (node.Value != "" || len(node.Content) > 0) {
+		d.unused = append(d.unused, path)
+	}
+}
+
 func (d *decoder) decodeStruct(given fields, into reflect.Value, prefix string) error {
 	known := fieldsOfStruct(into.Type())
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		index, ok := known[name]
+		if !ok && into.Type().Implements(reflect.TypeFor[interface{ isPartial() }]()) {
+			d.leaveOut(given[name], prefix+name)
+			continue
+		}
 		if !ok {
 			for end, refusal := range refusals {
 				if strings.HasSuffix(prefix+name, end) {

@@ -32,7 +32,7 @@ type renaming struct{ own, written string }
 
 var foreignKinds = []foreignKind{
 	{"Fleet", "Set", isAgones, func() foreign { return new(fleet) }, fleetPaths},
-	{"GameServerSet", "Set", isAgones, func() foreign { return new(fleet) }, fleetPaths},
+	{"GameServerSet", "Set", isAgones, func() foreign { return &fleet{isGameServerSet: true} }, fleetPaths},
 	{"FleetAutoscaler", "Autoscaler", isAgones, func() foreign { return new(fleetAutoscaler) }, fleetAutoscalerPaths},
 	{"Service", "Service", func(apiVersion string) bool { return apiVersion == "v1" }, func() foreign { return new(kubernetesService) }, servicePaths},
 }
@@ -67,7 +67,18 @@ func (k *foreignKind) read(written fields) (object, source, error) {
 		s.namespace, s.unused = namespace, append(s.unused, "metadata.namespace")
 	}
 	slices.Sort(s.unused)
+	s.unused = outermost(s.unused)
 	return converted, s, err
+}
+
+// outermost drops those of some sorted paths that lie within another.
+func outermost(paths []string) (kept []string) {
+	for _, path := range paths {
+		if len(kept) == 0 || !strings.HasPrefix(path, kept[len(kept)-1]+".") {
+			kept = append(kept, path)
+		}
+	}
+	return kept
 }
 
 // pathOf returns the path that one of portd's fields has in the document.
@@ -103,8 +114,8 @@ func (m *Manifest) Warning() string {
 		if len(d.unused) > 0 {
 			lines = append(lines, fmt.Sprintf("  %s: %s", d.ref(), strings.Join(d.unused, ", ")))
 		}
-		if slices.Contains(d.unused, podTemplatePath) {
-			notes = append(notes, "portd runs no pod template: start the servers of a set with portd agent.")
+		if slices.ContainsFunc(d.unused, func(path string) bool { return strings.HasPrefix(path, podTemplatePath) }) {
+			notes = append(notes, "portd runs no pods: start the servers of a set with portd agent, whose command can use {image} and {build}.")
 		}
 		if service, ok := d.object.(*serviceObject); ok && slices.Contains(d.unused, selectorPath) {
 			notes = append(notes, selectorNote(&service.Service))

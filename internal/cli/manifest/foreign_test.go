@@ -47,7 +47,10 @@ kind: Set
 name: arena
 replicas: 2
 priorities: [{type: Counter, key: rooms}]
+strategy: {}
 template:
+  build: "1.10"
+  image: registry.example/arena:1.10
   labels: {build: "1.10"}
   ports: [{name: game, protocol: UDP, containerPort: 7654}]
   counters: {rooms: {capacity: 10}}
@@ -80,7 +83,6 @@ ports: [{name: rtp, protocol: UDP, port: 5004, targetPort: 5004}, {name: signal,
 		"joined with cat":   strings.ReplaceAll(clean, "---\n", "\uFEFF---\n\uFEFF"),
 		"from Helm":         "---\n# Source: a.yaml\n" + strings.ReplaceAll(clean, "---\n", "---\n# Source: b.yaml\n\n--- # next\n") + "---\n",
 		"anchors":           strings.NewReplacer("  labels:\n    app", "  labels: &app\n    app", "selector:\n    app: voice", "selector: *app", "protocol: UDP", "<<: {protocol: UDP, port: 1}").Replace(clean),
-		"a GameServerSet":   strings.Replace(clean, "kind: Fleet\n", "kind: GameServerSet\n", 1),
 		"kubectl":           kubectl,
 		"kubectl in JSON":   string(portdtest.Must(json.MarshalIndent(list, "", "\t"))(t)),
 		"kubectl in UTF-16": string(wide),
@@ -98,10 +100,11 @@ func TestHomeDefaultsAndLists(t *testing.T) {
 			"{apiVersion: v1, kind: Service, metadata: {name: s, annotations: {" + ranges + "}}}",
 			"{kind: Service, name: s, type: ClusterIP, loadBalancerSourceRanges: [10.0.0.0/8, 10.1.0.0/16], annotations: {" + ranges + "}}",
 		},
-		{fleetHead + "spec: {template: {spec: {players: {}}}}", "{kind: Set, name: f, template: {players: {initialCapacity: 0}}}"},
+		{fleetHead + "spec: {template: {spec: {players: {}}}}", "{kind: Set, name: f, strategy: {}, template: {players: {initialCapacity: 0}}}"},
+		{"{kind: GameServerSet, metadata: {name: f}, spec: {template: {}}}", "{kind: Set, name: f, template: {}}"},
 		{
 			fleetHead + "spec: {scheduling: Distributed, template: {spec: {ports: [{portPolicy: Static, hostPort: 1, protocol: TCPUDP}, {range: r, portPolicy: Passthrough}]}}}",
-			"{kind: Set, name: f, scheduling: Distributed, template: {ports: [{hostPort: 1, protocol: TCPUDP}, {range: r, portPolicy: Passthrough, protocol: UDP}]}}",
+			"{kind: Set, name: f, strategy: {}, scheduling: Distributed, template: {ports: [{hostPort: 1, protocol: TCPUDP}, {range: r, portPolicy: Passthrough, protocol: UDP}]}}",
 		},
 		{scalerHead + "spec: {fleetName: f, sync: {fixedInterval: {seconds: 0}}, " + buffer + "}", "{kind: Autoscaler, name: f, " + buffer + "}"},
 		{"{apiVersion: v1, kind: ServiceList, items: [{metadata: {name: s}}]}", "{kind: Service, name: s, type: ClusterIP}"},
@@ -115,12 +118,12 @@ func TestOneWarningNamesWhatIsLeftOut(t *testing.T) {
 	m := Manifest{SkipUnknown: true}
 	portdtest.NoError(t, m.Read("f.yaml", strings.NewReader(contentOf(t, "testdata/kubectl.yaml")+"---\n"+deployment)))
 	portdtest.Contains(t, m.Warning(),
-		"\n  set/arena: spec.strategy, spec.template.spec.template\n  service/voice: metadata.namespace, spec.allocateLoadBalancerNodePorts, ",
+		"out:\n  service/voice: metadata.namespace, spec.allocateLoadBalancerNodePorts, ",
 		", spec.selector\n  f.yaml: document 2 (line ", "): the whole Deployment\n",
-		"portd agent", "service/voice selects no pods: your workload must listen on its nodePort on every node")
+		"service/voice selects no pods: your workload must listen on its nodePort on every node")
 	portdtest.Equal(t, "the warning when all is used", read(t, plainYAML+"---\n"+serviceHead+"status: {a: b}").Warning(), "")
 	portdtest.Contains(t, read(t, "kind: Fleet\nmetadata: {name: f, labels: {a: b}}\nspec: {template: {metadata: {annotations: {a: b}}, spec: {ports: [{container: c}]}}}").Warning(),
-		"set/f: metadata.labels, spec.template.metadata.annotations, spec.template.spec.ports[0].container")
+		"set/f: metadata.labels, spec.template.spec.ports[0].container")
 }
 
 func TestErrorsNameTheFieldAsItWasWritten(t *testing.T) {

@@ -3,7 +3,6 @@ package manifest
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -67,22 +66,6 @@ func (r *rangeObject) put(ctx context.Context, c *client.Client) (err error) {
 	return err
 }
 
-type nodeObject struct{ api.Node }
-
-func (n *nodeObject) name() string { return n.Name }
-
-func (n *nodeObject) ranges() (uses []rangeUse) {
-	for _, name := range slices.Sorted(maps.Keys(n.Ranges)) {
-		uses = append(uses, rangeUse{"ranges." + name, name})
-	}
-	return uses
-}
-
-func (n *nodeObject) put(ctx context.Context, c *client.Client) (err error) {
-	n.Node, err = c.PutNode(ctx, n.Node)
-	return err
-}
-
 type placementObject struct{ api.Placement }
 
 func (p *placementObject) name() string       { return p.Name }
@@ -90,22 +73,6 @@ func (p *placementObject) ranges() []rangeUse { return rangesOf("ports", p.Ports
 
 func (p *placementObject) put(ctx context.Context, c *client.Client) (err error) {
 	p.Placement, err = c.PutPlacement(ctx, p.Placement)
-	return err
-}
-
-type setObject struct{ api.Set }
-
-func (s *setObject) name() string { return s.Name }
-
-func (s *setObject) ranges() []rangeUse {
-	if s.Template == nil {
-		return nil
-	}
-	return rangesOf("template.ports", s.Template.Ports)
-}
-
-func (s *setObject) put(ctx context.Context, c *client.Client) (err error) {
-	s.Set, err = c.PutSet(ctx, s.Set)
 	return err
 }
 

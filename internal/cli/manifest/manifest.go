@@ -155,6 +155,9 @@ func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 		err = api.Invalidf("kind", "must be one of %v, or with an apiVersion %v, and is %.64q", kinds, foreignKinds, h.kind)
 	case hasMetadata && own == kindNamed("Service"):
 		err = api.Invalidf("apiVersion", "must be v1 for a Service of Kubernetes; portd's own has no metadata")
+	case own == kindNamed("Node"):
+		d.kind = own
+		d.object, err = readNode(rest)
 	default:
 		d.kind, d.object = own, kinds[own].blank()
 		err = new(decoder).decodeStruct(rest, reflect.ValueOf(d.object).Elem(), "")

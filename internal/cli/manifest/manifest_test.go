@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -30,7 +31,7 @@ capacity: 010
 func TestSpellingsOfOneManifest(t *testing.T) {
 	want := []object{
 		&rangeObject{api.Range{Name: "voice", Ports: "7000", Cooldown: api.Duration(30 * time.Second)}},
-		&nodeObject{api.Node{Name: "n1", Ready: new(true), Capacity: new(10), Labels: api.Labels{"build": "1.10", "gpu": "true", "face": "😀/"}}},
+		&nodeObject{Node: api.Node{Name: "n1", Ready: new(true), Capacity: new(10), Labels: api.Labels{"build": "1.10", "gpu": "true", "face": "😀/"}}},
 	}
 	for name, text := range map[string]string{
 		"YAML":               plainYAML,
@@ -52,7 +53,7 @@ func TestSpellingsOfOneManifest(t *testing.T) {
 		for _, d := range m.documents {
 			got = append(got, d.object)
 		}
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(nodeObject{})); err != nil || diff != "" {
 			t.Errorf("%s: error %v (-want +got):\n%s", name, err, diff)
 		}
 	}

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -133,11 +132,6 @@ func (r *rangeObject) plan(ctx context.Context, p *planner) (Change, error) {
 	return compare(&rangeObject{present}, r, err)
 }
 
-func (n *nodeObject) plan(ctx context.Context, p *planner) (Change, error) {
-	present, err := p.Node(ctx, n.Name)
-	return compare(&nodeObject{present}, n, err)
-}
-
 func (a *autoscalerObject) plan(ctx context.Context, p *planner) (Change, error) {
 	present, err := p.Autoscaler(ctx, a.Name)
 	return compare(&autoscalerObject{present}, a, err)
@@ -156,24 +150,6 @@ func (o *placementObject) plan(ctx context.Context, p *planner) (Change, error) 
 
 func beingDeleted() Change {
 	return refused(api.Errorf(api.ErrConflict, "it is being deleted; wait until it has gone, or delete it with --force"))
-}
-
-func (s *setObject) plan(ctx context.Context, p *planner) (Change, error) {
-	present, err := p.Set(ctx, s.Name)
-	switch {
-	case errors.Is(err, api.ErrNotFound) && s.Template == nil:
-		return refused(api.Invalidf("template", "is required, as there is no such set yet")), nil
-	case present.Deleting:
-		return beingDeleted(), nil
-	}
-	request := *s
-	request.Replicas, request.Template = cmp.Or(s.Replicas, present.Replicas), cmp.Or(s.Template, present.Template)
-	change, err := compare(&setObject{present}, &request, err)
-	if slices.Contains(change.Fields, "template") {
-		change = refused(&api.Error{Code: api.ErrConflict, Field: "template",
-			Message: "template cannot change; create a set of another name, and name both in claims while this one drains"})
-	}
-	return change, err
 }
 
 func (s *serviceObject) plan(ctx context.Context, p *planner) (Change, error) {
