@@ -24,12 +24,15 @@ func send(t *testing.T, m *portdtest.Member, method, path, body string) {
 func furnish(t *testing.T, m *portdtest.Member) {
 	send(t, m, "PUT", "ranges/default", `{"ports":"7000-7199"}`)
 	for i, name := range []string{"eu-1", "eu-2", "us-1", "us-2"} {
-		send(t, m, "PUT", "nodes/"+name, fmt.Sprintf(`{"address":"10.0.0.%d","cordoned":%t}`, i+1, i == 3))
+		send(t, m, "PUT", "nodes/"+name, fmt.Sprintf(`{"address":"10.0.0.%d","cordoned":%t,"resources":{"cpu":16,"memory":"60Gi"}}`, i+1, i == 3))
 		for port := 7000; port < 7190; port += []int{11, 14, 32, 90}[i] {
 			send(t, m, "POST", "allocate", fmt.Sprintf(`{"node":%q,"id":"call-%d","ports":[{"name":"rtp","protocol":"UDP","hostPort":%[2]d,"count":10}]}`, name, port))
 		}
 	}
-	send(t, m, "PUT", "sets/lobby", `{"scheduling":"Distributed","template":{"ports":[{"name":"game","protocol":"UDP"}],"players":{"initialCapacity":8}}}`)
+	send(t, m, "PUT", "sets/lobby", `{"scheduling":"Distributed","template":{"ports":[{"name":"game","protocol":"UDP"}],"players":{"initialCapacity":8},
+		"build":"1.4.2","resources":{"requests":{"cpu":"500m","memory":"1Gi"}}}}`)
+	send(t, m, "PUT", "sets/ranked", `{"replicas":1,"strategy":{},"template":{"ports":[],"build":"2.0","resources":{"requests":{"cpu":32}}}}`)
+	send(t, m, "PATCH", "sets/ranked", `{"template":{"build":"2.1"}}`)
 	send(t, m, "PUT", "autoscalers/lobby", `{"policy":{"type":"Buffer","buffer":{"bufferSize":4,"maxReplicas":50}}}`)
 	send(t, m, "PUT", "services/voice", `{"ports":[{"protocol":"UDP","port":5004}]}`)
 	portdtest.Eventually(t, func() error {
@@ -53,7 +56,15 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	page.waitFor("#cluster", c[2].Addr, "up", "!down")
 	page.waitFor("#ranges", "7000-7199", "90%")
 	page.waitFor("#nodes tbody tr", "eu-1", "180 of 200")
-	page.waitFor("#sets", "lobby", "SuccessfulCreate", "0 of 32")
+	page.waitFor("#nodes", "500m of 16\t1Gi of 60Gi")
+	page.waitFor("#sets tbody tr", "lobby", "SuccessfulCreate", "0 of 32\t1\t1.4.2", "Complete")
+	page.waitFor("#sets tbody tr + tr", "ranked\t1\t0\t0\t0\t1\t0\t0\t\t2\t2.1", "Progressing", "NoNodeFits")
+	page.tabTo("[data-key='servers/ranked']")
+	page.press("\r")
+	page.waitFor("#servers", "Pending", "2\t2.1", "NoNodeFits")
+	page.tabTo("[data-key='servers/lobby']")
+	page.press("\r")
+	page.waitFor("#servers", "Allocated", "0 of 8\t1\t1.4.2", "!Pending")
 	page.waitFor("#autoscalers", "Buffer", "AutoScalingSet")
 	page.waitFor("#services", "5004/UDP at 30000")
 	page.waitFor("#leases", "call-7000")
@@ -69,7 +80,7 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	portdtest.Equal(t, "the backgrounds of light and dark", len(backgrounds), 2)
 
 	// What the keyboard has opened stays open, and in focus, while the page changes.
-	page.tabTo("#sets summary")
+	page.tabTo("#sets [data-key=lobby]")
 	page.press("\r")
 	page.waitFor("#sets", "created 4 servers")
 	send(t, m, "POST", "claim", `{"sets":["lobby"]}`)
@@ -88,7 +99,7 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	page.waitFor("#leases", "a-new", "!call-", "!service/voice")
 	page.press("x")
 	page.waitFor("#leases .bad", "port")
-	page.tabTo("[data-key=us-2]")
+	page.tabTo("[data-key='leases/us-2']")
 	page.press("\r")
 	page.waitFor("#leases", "us-2", "!eu-1", "!a-new")
 

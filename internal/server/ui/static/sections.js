@@ -33,13 +33,20 @@ const ranges = {
   ],
 };
 
-function showLeasesOf(node) {
-  const form = document.querySelector("#leases form");
-  form.reset();
-  form.elements.node.value = node;
-  form.elements.node.focus();
-  form.requestSubmit();
+// linkTo returns a name that, when clicked, fills it into a field of another section.
+function linkTo(section, field, name) {
+  return button(`${section}/${name}`, name, () => {
+    const form = document.querySelector(`#${section} form`);
+    form.reset();
+    form.elements[field].value = name;
+    form.elements[field].focus();
+    form.requestSubmit();
+  }, "link");
 }
+
+const counterOf = (counter) => counter && `${number(counter.count)} of ${number(counter.capacity)}`;
+const pairsOf = (labels = {}) => Object.entries(labels).map((pair) => pair.join("=")).join(", ");
+const requestedOf = ({ resources, requested }, name) => resources?.[name] && `${requested?.[name] ?? 0} of ${resources[name]}`;
 
 const nodeTones = { ready: "good", not_ready: "bad", virtual: "quiet" };
 
@@ -49,9 +56,9 @@ const nodes = {
     return { items, matching, next: matching > items.length };
   },
   draw: ({ items, matching }) => [
-    table(["Node", "State", "Address", "Leases", "Fullest range", "Held", "Its ports"], items.map((n) => [
-      button(n.name, n.name, () => showLeasesOf(n.name), "link"), toned(nodeTones[n.state] ?? "warn", n.state.replace("_", " ")),
-      n.address, number(n.leases), n.range, `${number(n.used)} of ${number(n.size)}`, portPicture(n),
+    table(["Node", "State", "Address", "Leases", "CPU", "Memory", "Fullest range", "Held", "Its ports"], items.map((n) => [
+      linkTo("leases", "node", n.name), toned(nodeTones[n.state] ?? "warn", n.state.replace("_", " ")),
+      n.address, number(n.leases), requestedOf(n, "cpu"), requestedOf(n, "memory"), n.range, `${number(n.used)} of ${number(n.size)}`, portPicture(n),
     ]), "No node."),
     matching > items.length && note(`The fullest ${number(items.length)} of ${number(matching)}.`),
   ],
@@ -76,7 +83,7 @@ const leases = {
   draw: ({ verdict, items }) => [
     verdict && note(verdict, ""),
     table(["Node", "Id", "Ports", "Labels", "TTL", "Since"], items.map((lease) => [
-      lease.node, lease.id, lease.ports.map(describePort).join(", "), Object.entries(lease.labels ?? {}).map((pair) => pair.join("=")).join(", "),
+      lease.node, lease.id, lease.ports.map(describePort).join(", "), pairsOf(lease.labels),
       lease.stopping ? toned("warn", "stopping") : lease.ttl, new Date(lease.createdAt).toLocaleString(),
     ]), "No lease."),
   ],
@@ -91,8 +98,8 @@ function eventsOf({ name, events }) {
       toned("quiet", `${event.count > 1 ? `${event.count} times, last ` : ""}${new Date(event.lastAt).toLocaleString()}`)))));
 }
 
-function objects(kind, headings, cellsOf) {
-  const nameOf = (object) => [object.name, object.deleting && toned("warn", " deleting")];
+function objects(kind, headings, cellsOf, showName = (name) => name) {
+  const nameOf = (object) => [showName(object.name), object.deleting && toned("warn", " deleting")];
   return {
     load: (_, limit) => readList(`${kind}s`, { limit }),
     draw: ({ items }) => [
@@ -101,11 +108,55 @@ function objects(kind, headings, cellsOf) {
   };
 }
 
-const sets = objects("set", ["Wanted", "Ready", "Allocated", "Reserved", "Not ready", "Stopping", "Players"], ({ replicas, status: s }) => [
-  number(replicas), toned(replicas > 0 && s.readyReplicas === 0 ? "warn" : "", number(s.readyReplicas)), number(s.allocatedReplicas),
-  number(s.reservedReplicas), number(s.replicas - s.readyReplicas - s.allocatedReplicas - s.reservedReplicas), number(s.shutdownReplicas),
-  s.players && `${number(s.players.count)} of ${number(s.players.capacity)}`,
-]);
+// Games for Agones keep their players in a list or counter of that name.
+const playersIn = ({ players, lists, counters }) => players ?? lists?.players ?? counters?.players;
+
+const rolloutTones = { Complete: "good", Stalled: "bad" };
+
+function rolloutOf({ rolledBackFrom, status: { rollout } }) {
+  return rollout && [
+    element("div", { class: rolloutTones[rollout.state] ?? "", title: rollout.message }, rollout.state),
+    rolledBackFrom && element("div", { class: "warn" }, `rolled back from ${rolledBackFrom}`),
+  ];
+}
+
+function conditionsOf({ name, status: { conditions } }) {
+  if (!conditions?.length) return toned("quiet", "none");
+  return element("details", {},
+    element("summary", { "data-key": `conditions/${name}` }, toned("warn", [...new Set(conditions.map((c) => c.reason))].join(", "))),
+    element("ul", {}, conditions.map((c) => element("li", {}, `${c.message} `, toned("quiet", `since ${new Date(c.since).toLocaleString()}`)))));
+}
+
+const setHeadings = ["Wanted", "Ready", "Allocated", "Reserved", "Pending", "Starting", "Ending", "Players", "Revision", "Build", "Rollout", "Conditions"];
+
+const sets = objects("set", setHeadings, (set) => {
+  const { replicas, status: s } = set;
+  const counts = [s.allocatedReplicas, s.reservedReplicas, s.pendingReplicas ?? 0, s.startingReplicas ?? 0];
+  // The servers that no count names have failed, and are about to be stopped.
+  const ending = counts.reduce((left, count) => left - count, s.replicas - s.readyReplicas) + s.shutdownReplicas;
+  return [
+    number(replicas), toned(replicas > 0 && s.readyReplicas === 0 ? "warn" : "", number(s.readyReplicas)), ...counts.map(number), number(ending),
+    counterOf(playersIn(s)), set.revision, set.template.build, rolloutOf(set), conditionsOf(set),
+  ];
+}, (name) => linkTo("servers", "set", name));
+
+const serverTones = { Ready: "good", Pending: "warn", Error: "bad", Unhealthy: "bad", Shutdown: "quiet" };
+
+function playersOf(server) {
+  const players = playersIn(server);
+  return counterOf(players?.values ? { ...players, count: players.values.length } : players);
+}
+
+const servers = {
+  load: async ({ set }, limit) => (set ? readList(`sets/${encodeURIComponent(set)}/servers`, { limit }) : {}),
+  draw: ({ items }) => [
+    !items ? note("Click the name of a set to see its servers.") :
+      table(["Name", "State", "Node", "Ports", "Players", "Revision", "Build", "Labels", "Reason"], items.map((s) => [
+        s.name, toned(serverTones[s.state] ?? "", s.state), s.node, s.ports.map(describePort).join(", "), playersOf(s), s.revision, s.build,
+        pairsOf(s.labels), s.reason && [s.reason, s.message && toned("quiet", ` ${s.message}`)],
+      ]), "No server."),
+  ],
+};
 
 const autoscalers = objects("autoscaler", ["Policy", "State", "Current", "Desired", "Last scaled"], ({ policy, status: s }) => [
   s.lastAppliedPolicy ?? policy.type, !s.ableToScale ? toned("bad", "unable") : s.scalingLimited ? toned("warn", "limited") : toned("good", "able"),
@@ -118,4 +169,4 @@ const services = objects("service", ["Type", "Ports", "Backends", "Ingress"], (s
   s.status.ingress?.map((ingress) => ingress.ip ?? ingress.hostname).join(", ") ?? (s.type === "LoadBalancer" && toned("warn", "none yet")),
 ]);
 
-export const sections = { cluster, ranges, nodes, leases, sets, autoscalers, services };
+export const sections = { cluster, ranges, nodes, leases, sets, servers, autoscalers, services };
