@@ -27,6 +27,9 @@ type NodeUsage struct {
 	// State is the first that applies of virtual, not_ready, draining, cordoned and ready.
 	State  string `json:"state"`
 	Leases int    `json:"leases"`
+	// Resources are the node's, and Requested is how much of them its servers request.
+	Resources Resources `json:"resources,omitzero"`
+	Requested Resources `json:"requested,omitzero"`
 
 	Range string `json:"range,omitzero"`
 	Size  int    `json:"size"`

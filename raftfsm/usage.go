@@ -55,7 +55,7 @@ func (v *View) Survey(contains string, limit int) api.Usage {
 func (v *View) describe(usage *api.NodeUsage) {
 	n, _ := v.nodes.Get(usage.Name)
 	if usage.State = string(NodeStates[n.state()]); n.spec != nil {
-		usage.Address = n.spec.Address
+		usage.Address, usage.Resources, usage.Requested = n.spec.Address, n.spec.Resources, n.showRequested()
 	}
 	if r := v.ranges.find(usage.Range); r != nil {
 		usage.Ports, usage.Held = portListOf(n.spansOf(r)).String(), portListOf(n.ports.Held(n.spansOf(r))).String()

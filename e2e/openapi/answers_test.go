@@ -84,10 +84,12 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 	c := newChecker(t)
 	kinds := [][2]string{
 		{"range", `{"ports":"20000-20099","cooldown":"1s"}`},
-		{"node", `{"address":"10.0.0.1","labels":{"a":"b"},"sets":{"x":true},"capacity":9,"reserved":"7001","ranges":{"x":"1-9"},"heartbeatTTL":"1h"}`},
+		{"node", `{"address":"10.0.0.1","labels":{"a":"b"},"sets":{"x":true},"capacity":9,"reserved":"7001","ranges":{"x":"1-9"},"heartbeatTTL":"1h","resources":{"cpu":4,"memory":"8Gi"}}`},
 		{"placement", `{"ports":[{}],"ttl":"1h","overflow":true}`},
-		{"set", `{"replicas":1,"priorities":[{"type":"Counter","key":"c"}],"template":{"ports":[{"name":"game"}],"players":{},"counters":{"c":{}},"lists":{"l":{}}}}`},
-		{"autoscaler", `{"policy":{"type":"Chain","chain":[{"type":"Schedule","schedule":{"policy":{"type":"Buffer","buffer":{"bufferSize":"20%","minReplicas":1,"maxReplicas":1}}}}]}}`},
+		{"set", `{"replicas":1,"priorities":[{"type":"Counter","key":"c"}],"template":{"ports":[{"name":"game"}],"players":{},"counters":{"c":{}},"lists":{"l":{}},
+			"build":"1","image":"a:1","env":{"A":"b"},"annotations":{"a":"b"},"health":{"http":{"port":"game"}},"resources":{"limits":{"cpu":0.5,"memory":"1Gi"}}},
+			"strategy":{"rollingUpdate":{"maxSurge":1}},"allocationOverflow":{"labels":{"a":"b"}},"claims":{"maxDuration":"1h"},"lostAfter":"2h","stopDelay":"1s"}`},
+		{"autoscaler", `{"sync":{"type":"OnChange"},"policy":{"type":"Chain","chain":[{"type":"Schedule","schedule":{"policy":{"type":"Buffer","buffer":{"bufferSize":"20%","minReplicas":1,"maxReplicas":1}}}}]}}`},
 		{"service", `{"type":"LoadBalancer","ports":[{"port":80,"targetPort":"game"},{"port":81,"targetPort":8}],"externalTrafficPolicy":"Local"}`},
 	}
 	for _, kind := range kinds {
@@ -100,9 +102,16 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 		}
 		return nil
 	})
-	c.call("change_server", `{"state":"Ready","players":{"count":1},"lists":{"l":{"addValues":["p"]}}}`, "x", servers[0].Name)
-	c.call("claim", `{"sets":["x"],"id":"m","selectors":[{"counters":{"c":{"minAvailable":1}}}],"counters":{"c":{"action":"Increment"}}}`)
+	c.call("change_server", `{"state":"Ready","labels":{"gone":null},"annotations":{"a":null},"players":{"count":1},"lists":{"l":{"addValues":["p"]}}}`, "x", servers[0].Name)
+	c.call("claim", `{"sets":["x"],"id":"m","wait":"1s","confirmWithin":"1h","counters":{"c":{"action":"Increment"}},
+		"selectors":[{"counters":{"c":{"minAvailable":1}},"matchExpressions":[{"key":"a","operator":"NotIn","values":["c"]}]}]}`)
+	portdtest.Contains(t, c.call("claim", `{"sets":["nothing"]}`), "no_such_set")
 	c.call("get_server", "", "x", servers[0].Name)
+	c.call("heartbeat", `{"sets":["x"]}`, "x")
+	c.call("patch_set", `{"template":{"build":"2"}}`, "x")
+	c.call("list_revisions", "", "x")
+	c.call("rollback", `{"toRevision":1}`, "x")
+	c.call("recover_server", "", "x", servers[0].Name)
 	uid := decoded[api.Service](t, c.call("get_service", "", "x")).UID
 	c.call("report", `{"uid":"`+uid+`","finalizer":true,"ingress":[{"ip":"10.0.0.9"}],"event":{"type":"Normal","reason":"R","message":"m"}}`, "x")
 
@@ -119,6 +128,7 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 	c.call("page_file", "", "page.js")
 	c.call("profile", "", "heap")
 	c.call("free", `{"node":"x","id":"a"}`)
+	portdtest.Contains(t, c.call("change_server", `{"state":"Unhealthy","reason":"Crashed","message":"m","exitCode":1,"output":"o"}`, "x", servers[0].Name), "exitCode")
 	for _, kind := range kinds {
 		c.call("put_"+kind[0], c.call("get_"+kind[0], "", "x"), "x")
 		c.call("patch_"+kind[0], `{"name":null}`, "x")
@@ -149,6 +159,8 @@ func TestTheBarestAnswersHaveWhatIsRequired(t *testing.T) {
 		{"service", `{"ports":[{"port":80}]}`},
 		{"service", `{"type":"ClusterIP","ports":[{"port":80}]}`},
 		{"node", `{}`},
+		{"set", `{"strategy":{},"template":{"ports":[],"health":{}}}`},
+		{"set", `{"strategy":{"type":"Recreate"},"template":{"ports":[{"name":"a"}],"health":{"udp":{"port":"a"}}}}`},
 	} {
 		kind, name := object[0], "x"+strconv.Itoa(i)
 		if answer := c.call("put_"+kind, object[1], name); strings.HasPrefix(answer, `{"error"`) {

@@ -33,7 +33,7 @@ func build(t *testing.T) *openapi3.T {
 	document := &openapi3.T{
 		OpenAPI: "3.0.3",
 		Info: &openapi3.Info{Title: "portd", Version: "1", Description: "portd hands out network ports on many machines. " +
-			`A go-duration is text such as "30s". A request may not have unknown fields; an answer may gain some. A token is needed only if the member has a --token-file.`},
+			`A go-duration is text such as "30s", and a quantity such as "500m" or "512Mi". A request may not have unknown fields; an answer may gain some. A token is needed only if the member has a --token-file.`},
 		Security: openapi3.SecurityRequirements{{"token": []string{}}, {}},
 		Components: &openapi3.Components{
 			Schemas:         s.components,
@@ -56,6 +56,9 @@ func build(t *testing.T) *openapi3.T {
 	}
 	portdtest.Equal(t, "operations without a route", len(described), 0)
 	s.components["MergePatch"].Value.WithAnyAdditionalProperties()
+	for _, removable := range []string{"labels", "annotations"} {
+		s.components["ServerChange"].Value.Properties[removable].Value.AdditionalProperties.Schema.Value.WithNullable()
+	}
 	return document
 }
 
@@ -72,7 +75,7 @@ func (s *schemas) operation(route httpapi.Route, op operation) *openapi3.Operati
 		built.AddParameter(openapi3.NewQueryParameter(name).WithDescription(known.meaning).WithSchema(s.of(known.of, inRequests).Value))
 	}
 	if op.request != nil {
-		built.RequestBody = &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithRequired(true).WithJSONSchemaRef(s.of(op.request, inRequests))}
+		built.RequestBody = &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithRequired(!op.bodyIsOptional).WithJSONSchemaRef(s.of(op.request, inRequests))}
 	}
 	success := openapi3.NewResponse().WithDescription("Done.").WithContent(openapi3.Content{op.contentType: openapi3.NewMediaType()})
 	if op.answer != nil {

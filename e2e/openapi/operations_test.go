@@ -12,6 +12,8 @@ type operation struct {
 	// request is nil if there is no body, and answer if it is of contentType and not JSON.
 	request, answer reflect.Type
 	contentType     string
+	// bodyIsOptional lets the request be sent without its body.
+	bodyIsOptional bool
 }
 
 func taking[Request, Answer any](summary string) operation {
@@ -20,6 +22,11 @@ func taking[Request, Answer any](summary string) operation {
 
 func giving[Answer any](summary string) operation {
 	return operation{summary: summary, answer: reflect.TypeFor[Answer]()}
+}
+
+func (op operation) orNoBody() operation {
+	op.bodyIsOptional = true
+	return op
 }
 
 // MergePatch is the body of a PATCH, in which any field may be missing or null.
@@ -49,7 +56,7 @@ func operations() map[string]operation {
 		"list_leases":    giving[api.List[api.Lease]]("List or watch the leases"),
 		"get_port":       giving[api.PortStatus]("Say who holds a port on a node"),
 		"get_usage":      giving[api.Usage]("Measure the ranges and the fullest nodes"),
-		"heartbeat":      giving[api.HeartbeatResponse]("Keep a node ready"),
+		"heartbeat":      taking[api.HeartbeatRequest, api.HeartbeatResponse]("Keep a node ready, for some sets or for all").orNoBody(),
 		"list_standings": giving[api.List[api.Standing]]("List or watch what a balancer needs of the nodes"),
 		"list_servers":   giving[api.List[api.Server]]("List or watch a set's servers"),
 		"get_server":     giving[api.Server]("Read or watch a server"),

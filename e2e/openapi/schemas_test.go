@@ -86,6 +86,12 @@ func (s *schemas) of(t reflect.Type, on side) *openapi3.SchemaRef {
 		return openapi3.NewStringSchema().WithFormat("go-duration").NewRef()
 	case reflect.TypeFor[api.BufferSize]():
 		return numberOr(openapi3.NewStringSchema().WithPattern(`^\d+%$`))
+	case reflect.TypeFor[api.Quantity]():
+		quantity := openapi3.NewStringSchema().WithFormat("quantity")
+		if on == inRequests {
+			quantity = openapi3.NewOneOfSchema(openapi3.NewFloat64Schema(), quantity)
+		}
+		return quantity.NewRef()
 	case reflect.TypeFor[api.TargetPort]():
 		return numberOr(openapi3.NewStringSchema())
 	}
@@ -119,6 +125,9 @@ func (s *schemas) of(t reflect.Type, on side) *openapi3.SchemaRef {
 func (s *schemas) component(t reflect.Type, on side) *openapi3.SchemaRef {
 	goName, element, generic := strings.Cut(t.Name(), "[")
 	name := goName
+	if t == reflect.TypeFor[api.Health]() { // Health is the answer of /livez
+		name = "TemplateHealth"
+	}
 	if generic { // List[.../api.Node] is NodeList
 		name = strings.TrimSuffix(element[strings.LastIndex(element, ".")+1:], "]") + goName
 	}
