@@ -150,7 +150,7 @@ func (f *fleet) stateOf(s api.Server) api.ServerState {
 func (f *fleet) awaitGone(s api.Server) {
 	f.t.Helper()
 	portdtest.Eventually(f.t, func() error {
-		if now, err := f.Server(f.t.Context(), s.Set, s.Name); !errors.Is(err, api.ErrNotFound) {
+		if now, err := f.Server(f.t.Context(), s.Set, s.Name); !errors.Is(err, api.ErrNotFound) && now.RemovedAt.IsZero() {
 			return fmt.Errorf("%s is still %s: %w", s.Name, now.State, err)
 		}
 		if f.hasLease(s) || slices.ContainsFunc(f.serverDirs(), func(dir string) bool { return filepath.Base(dir) == s.Name }) {

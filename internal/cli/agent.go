@@ -1,11 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path"
+	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -15,7 +20,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/agent"
-	"github.com/portd/portd/internal/node/supervisor"
+	_ "github.com/portd/portd/internal/node/supervisor/entry" // runs the supervisors that an agent starts
 )
 
 // The values of --ready.
@@ -24,12 +29,19 @@ const (
 	readyBySelf    = "self"
 )
 
+const (
+	// autoResource stands for all that the machine has, in --cpu and --memory.
+	autoResource    = "auto"
+	defaultStateDir = "./portd-agent"
+)
+
 // agentFlags is an agent's Config, and the flags that do not map onto it directly.
 type agentFlags struct {
 	agent.Config
-	capacity int
-	ranges   rangesFlag
-	ready    string
+	capacity     int
+	ranges       rangesFlag
+	ready        string
+	reportOutput bool
 }
 
 func agentCommand() *cobra.Command {
@@ -40,12 +52,14 @@ func agentCommand() *cobra.Command {
 		Long: `Run a command for each server that a set has on this machine.
 
 The agent registers the node, keeps it ready, and reports how each server fares.
-The command gets its ports as with portd run, and PORTD_SET, PORTD_SERVER and
-PORTD_ADDR. Its output goes to STATE-DIR/NODE/SET/logs/SERVER.
+The command gets its ports as with portd run, the template's {build} and {image},
+and PORTD_SET, PORTD_SERVER, PORTD_SERVER_FILE and PORTD_ADDR. To read what it
+writes, use portd logs.
 
 Servers outlive the agent, and the next one with the same --state-dir takes them
 over. To stop them, scale or delete the set, or drain the node.`,
 		Example: `  portd agent --node n1 --address 10.0.0.1 --set lobby -- ./server -port {game}
+  portd agent --set arena --cpu auto --memory 60Gi --pass-env 'ARENA_*' -- /opt/arena/{build}/server -port {game}
   portd agent --set arena --capacity 40 --label zone=eu --ready self --state-dir /var/lib/portd-agent -- ./arena`,
 		PreRunE: f.finish,
 		RunE: action(func(command *cobra.Command, _ []string) error {
@@ -61,10 +75,15 @@ over. To stop them, scale or delete the set, or drain the node.`,
 	addNodeFlag(command, &f.Node.Name)
 	flags.StringVar(&f.Node.Address, "address", "", "`host` name or IP address at which players reach this machine (default: as the node has it)")
 	flags.IntVar(&f.capacity, "capacity", 0, "the node takes no more servers once it has `N` leases (default: as the node has it)")
+	flags.StringVar((*string)(&f.Node.Resources.CPU), "cpu", "", "`cores` that the node's servers may request, or auto; the agent then enforces their limits")
+	flags.StringVar((*string)(&f.Node.Resources.Memory), "memory", "", "`bytes` that the node's servers may request, such as 60Gi, or auto; likewise")
 	flags.VarP((*labelsFlag)(&f.Node.Labels), "label", "l", "a label of the node; repeatable")
 	flags.Var(&f.ranges, "range", "the ports of a range on this node, such as default=8001-9000; repeatable")
-	flags.StringVar(&f.ready, "ready", readyWhenBound, "`how` a server becomes Ready: bound, once its first port is; or self, by its own report")
-	flags.StringVar(&f.StateDir, "state-dir", "./portd-agent", "`directory` of the servers' state and logs; agents can share it")
+	flags.StringVar(&f.ready, "ready", readyWhenBound, "`how` a server becomes Ready: bound, once its first port is or its probe succeeds; or self, by its own report")
+	flags.StringSliceVar(&f.PassEnv, "pass-env", nil, "pass on the variables of the template's env that match this `glob`; repeatable")
+	flags.StringVar(&f.OnClaim, "on-claim", "", "a `program` to run at each claim, with the server's variables")
+	flags.BoolVar(&f.reportOutput, "report-output", true, "send portd the last 2 KiB that a failed server wrote")
+	flags.StringVar(&f.StateDir, "state-dir", defaultStateDir, "`directory` of the servers' state and logs; agents can share it")
 	flags.DurationVar((*time.Duration)(&f.Node.HeartbeatTTL), "heartbeat-ttl", 15*time.Second, "how long the node stays ready without an agent")
 	addAddrFlag(command)
 	// Flags after the program are its own, even without "--".
@@ -86,6 +105,10 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 		return fmt.Errorf("--heartbeat-ttl must be %v or more", api.MinTTL)
 	case f.StateDir == "":
 		return errors.New("--state-dir must name a directory")
+	}
+	f.HideOutput = !f.reportOutput
+	if err := cmp.Or(f.checkPrograms(), measureMachine(&f.Node.Resources)); err != nil {
+		return err
 	}
 	if f.Set, err = api.NormalizeName("--set", f.Set); err != nil {
 		return err
@@ -115,12 +138,33 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 	return f.Node.Normalize()
 }
 
-// agentSupervisorCommand is the hidden command that an agent runs as the parent of each server.
-func agentSupervisorCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    supervisor.Verb + " DIR",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE:   action(func(_ *cobra.Command, args []string) error { return supervisor.Supervise(supervisor.Dir(args[0])) }),
+// checkPrograms checks the flags that say what is run, and with which variables.
+func (f *agentFlags) checkPrograms() error {
+	f.PassEnv = splitList(f.PassEnv)
+	for _, glob := range f.PassEnv {
+		if _, err := path.Match(glob, ""); err != nil || strings.Contains(glob, "=") {
+			return fmt.Errorf("--pass-env %q must be a variable's name, or a glob such as GAME_*", glob)
+		}
 	}
+	if f.OnClaim != "" {
+		if _, err := exec.LookPath(f.OnClaim); err != nil {
+			return fmt.Errorf("--on-claim must name a program, without arguments: %w", err)
+		}
+	}
+	return nil
+}
+
+// measureMachine replaces "auto" in the node's resources.
+func measureMachine(r *api.Resources) error {
+	if strings.EqualFold(string(r.CPU), autoResource) {
+		r.CPU = api.Quantity(strconv.Itoa(runtime.NumCPU()))
+	}
+	if strings.EqualFold(string(r.Memory), autoResource) {
+		bytes, err := agent.MachineMemory()
+		if err != nil {
+			return fmt.Errorf("--memory auto: %w", err)
+		}
+		r.Memory = api.Amounts{MemoryBytes: bytes}.Resources().Memory
+	}
+	return nil
 }

@@ -37,11 +37,11 @@ func Main() int {
 	root.SetVersionTemplate("portd {{.Version}}\n")
 	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false
 	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand())
-	addSection(root, "Game servers:", agentCommand(), scaleCommand(), rolloutCommand(), claimCommand(), changeCommand())
+	addSection(root, "Game servers:", agentCommand(), scaleCommand(), rolloutCommand(), claimCommand(), changeCommand(), logsCommand())
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())
-	root.AddCommand(versionCommand(), agentSupervisorCommand(), runSupervisorCommand())
+	root.AddCommand(versionCommand(), runSupervisorCommand())
 	acceptEarlySwitches(root)
 
 	command, err := root.ExecuteContextC(takeToken(context.Background()))

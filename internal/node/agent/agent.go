@@ -18,6 +18,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/node/cgroup"
 	"github.com/portd/portd/internal/retry"
 )
 
@@ -28,12 +29,19 @@ type Config struct {
 	// Addrs are the members' addresses, which the processes get in PORTD_ADDR.
 	Addrs []string
 	// Node must be normalized and have a HeartbeatTTL. The agent registers that TTL, and
-	// whichever of Address, Labels, Capacity and Ranges are set.
+	// whichever of Address, Labels, Capacity, Ranges and Resources are set.
+	// With Resources, it enforces the limits of servers.
 	Node api.Node
 	// Set is a normalized name. The set need not exist yet.
 	Set string
-	// Command is the program and its arguments, with {NAME} for a port.
+	// Command is the program and its arguments, with {NAME} for a port, and {build} and {image}.
 	Command []string
+	// PassEnv has globs of the template's variables that the processes get.
+	PassEnv []string
+	// OnClaim, if set, is a program to run at each claim.
+	OnClaim string
+	// HideOutput keeps what the processes write out of reports.
+	HideOutput bool
 	// SelfReady leaves it to each process to report Ready.
 	SelfReady bool
 	// StateDir may be shared with the agents of other sets and nodes.
@@ -47,6 +55,8 @@ type agent struct {
 	sockets      *socketTable
 	crashBackoff crashBackoff
 	records      records
+	templates    templates
+	cgroups      *cgroup.Manager
 	// foreign holds the sockets that other programs had bound when the cluster was last restored.
 	foreign atomic.Pointer[sockets]
 
@@ -74,6 +84,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
+	a.cgroups = cgroup.NewManager(a.state.dir())
 	if a.cluster, err = a.state.cluster(); err != nil {
 		return err
 	}
@@ -105,6 +116,12 @@ func (a *agent) work(ctx context.Context) error {
 	names, err := a.state.servers()
 	if err != nil {
 		return err
+	}
+	// A cgroup has no directory beside it if the last agent was killed between making the two.
+	for name := range a.cgroups.Existing() {
+		if isName(name) {
+			names = append(names, name)
+		}
 	}
 	r := serverManager{agent: a, servers: map[string]*server{}, finished: make(chan *server)}
 	defer r.running.Wait()

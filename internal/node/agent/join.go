@@ -29,7 +29,7 @@ func (a *agent) join(ctx context.Context) error {
 	}
 	// Send a heartbeat first: if the node is not ready when it syncs, its unclaimed servers are
 	// replaced.
-	heartbeat, err := a.Client.Heartbeat(ctx, a.Node.Name)
+	heartbeat, err := a.Client.HeartbeatFor(ctx, a.Node.Name, a.Set)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (a *agent) restoreStates(ctx context.Context, set string, running map[strin
 		if stored.State != api.ServerAllocated && stored.State != api.ServerShutdown {
 			continue
 		}
-		if err := a.changeState(ctx, set, name, stored.State); err != nil {
+		if err := a.change(ctx, set, name, api.ServerChange{State: stored.State}); err != nil {
 			return err
 		}
 	}
@@ -145,7 +145,7 @@ func (a *agent) restoreStates(ctx context.Context, set string, running map[strin
 func (a *agent) reportMissing(ctx context.Context, set string) error {
 	for s, err := range a.Client.Servers(ctx, set, api.ServerFilter{Node: a.Node.Name}) {
 		if err == nil && s.State.Serving() && a.hasEnded(api.ServerLeaseID(set, s.Name)) {
-			err = a.changeState(ctx, set, s.Name, api.ServerUnhealthy)
+			err = a.change(ctx, set, s.Name, endSinceBackup(a.state.of(set), s.Name))
 		}
 		if err != nil && !errors.Is(err, api.ErrNotFound) {
 			return err
@@ -154,10 +154,21 @@ func (a *agent) reportMissing(ctx context.Context, set string) error {
 	return nil
 }
 
-// changeState reports a server's state. It is no error if portd does not know the server, or
+func endSinceBackup(s state, name string) api.ServerChange {
+	e, err := s.supervisorDir(name).Exit()
+	if err != nil {
+		return api.ServerChange{State: api.ServerUnhealthy, Message: "its process ended after the backup was taken"}
+	}
+	stored, _ := s.record(name)
+	end := describe(stored, exit{Exit: e})
+	end.State = api.ServerUnhealthy
+	return end
+}
+
+// change reports a server's state. It is no error if portd does not know the server, or
 // has it in a later state.
-func (a *agent) changeState(ctx context.Context, set, name string, state api.ServerState) error {
-	_, err := a.Client.ChangeServer(ctx, set, name, api.ServerChange{State: state})
+func (a *agent) change(ctx context.Context, set, name string, change api.ServerChange) error {
+	_, err := a.Client.ChangeServer(ctx, set, name, change)
 	if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {
 		return nil
 	}

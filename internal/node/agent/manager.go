@@ -2,143 +2,81 @@ package agent
 
 import (
 	"context"
-	"strings"
 	"sync"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/client"
 )
 
-// leasesByServer are the leases that the set has on the node.
-type leasesByServer map[string]api.Lease
-
-// serverManager runs a goroutine for each server that has a lease or a directory.
+// serverManager runs a goroutine for each server that has a lease, a directory or a cgroup, and
+// tells it what the cluster says of it.
 type serverManager struct {
 	*agent
 	servers  map[string]*server
 	finished chan *server
 	running  sync.WaitGroup
+
+	// leases and views are the latest lists of the set's leases and servers on the node.
+	leases map[string]api.Lease
+	views  map[string]api.Server
 }
 
-// run manages the servers until ctx ends. inherited names those that an earlier agent left in
-// the state directory.
-func (r *serverManager) run(ctx context.Context, inherited []string) {
-	lists := make(chan leasesByServer)
-	r.running.Go(func() { r.watchLeases(ctx, lists) })
-	var leases leasesByServer
+// run manages the servers until ctx ends. inherited names those that an earlier agent left.
+func (m *serverManager) run(ctx context.Context, inherited []string) {
+	leaseLists, viewLists := make(chan map[string]api.Lease), make(chan map[string]api.Server)
+	setExists := make(chan struct{}, 1)
+	m.running.Go(func() { m.watchLeases(ctx, leaseLists) })
+	m.running.Go(func() { m.watchServers(ctx, viewLists, setExists) })
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case leases = <-lists:
+		case m.leases = <-leaseLists:
+			for _, s := range m.servers {
+				s.updateLease(m.leases)
+			}
 			for _, name := range inherited {
-				r.add(ctx, name, leases)
+				m.add(ctx, name)
 			}
 			inherited = nil
-			for name := range leases {
-				r.add(ctx, name, leases)
+			for name := range m.leases {
+				m.add(ctx, name)
+				wake(setExists)
 			}
-			for _, s := range r.servers {
-				s.update(leases)
+		case m.views = <-viewLists:
+			for _, s := range m.servers {
+				s.updateView(m.views)
 			}
-		case s := <-r.finished:
-			delete(r.servers, s.name)
-			// A lease that was taken back before the server had its node may be granted again.
-			if _, held := leases[s.name]; held && s.lost() {
-				r.add(ctx, s.name, leases)
+		case s := <-m.finished:
+			delete(m.servers, s.name)
+			// A lease that was withdrawn before the server had its node may be granted again.
+			if _, held := m.leases[s.name]; held && s.lost() {
+				m.add(ctx, s.name)
 			}
 		}
 	}
 }
 
-func (r *serverManager) add(ctx context.Context, name string, leases leasesByServer) {
-	if r.servers[name] != nil {
+func (m *serverManager) add(ctx context.Context, name string) {
+	if m.servers[name] != nil {
 		return
 	}
-	s := newServer(ctx, r.agent, name)
-	s.update(leases)
-	r.servers[name] = s
-	r.running.Go(func() {
+	s := newServer(ctx, m.agent, name)
+	s.updateLease(m.leases)
+	s.updateView(m.views)
+	m.servers[name] = s
+	m.running.Go(func() {
 		s.run(ctx)
 		select {
-		case r.finished <- s:
+		case m.finished <- s:
 		case <-ctx.Done():
 		}
 	})
 }
 
-// watchLeases sends the set's leases on the node, whenever any lease on the node changes.
-func (a *agent) watchLeases(ctx context.Context, lists chan<- leasesByServer) {
-	var version string
-	var leases leasesByServer
-	for {
-		err := a.retry(ctx, "read the node's leases", func() error {
-			// After a failure a different cluster may answer, whose versions are unrelated.
-			after := version
-			version = ""
-			for {
-				joins := a.joins.Load()
-				latest, latestVersion, err := a.readLeases(ctx, after)
-				if err == nil && a.losesProcess(leases, latest) {
-					err = a.join(ctx)
-				}
-				if err != nil {
-					return err
-				}
-				after = ""
-				if joins == a.joins.Load() {
-					leases, version = latest, latestVersion
-					return nil
-				}
-			}
-		})
-		if err != nil {
-			return
-		}
-		select {
-		case lists <- leases:
-		case <-ctx.Done():
-		}
+// wake fills a channel with room for one element, unless it is full.
+func wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
-}
-
-// losesProcess reports whether a running process has just lost its lease. The caller must then
-// check that the cluster is still the same, as a restored one may never have known of the
-// lease.
-func (a *agent) losesProcess(before, after leasesByServer) bool {
-	for name := range before {
-		if _, held := after[name]; !held && a.records.has(name) {
-			return true
-		}
-	}
-	return before == nil // the first list may lack the leases of an earlier agent's processes
-}
-
-// readLeases waits for a version other than after, unless that is empty.
-func (a *agent) readLeases(ctx context.Context, after string) (_ leasesByServer, version string, _ error) {
-	leases, filter := leasesByServer{}, api.LeaseFilter{Node: a.Node.Name}
-	page, err := a.Client.LeasePage(ctx, filter, api.Page{}, client.Watch(after, 0))
-	for version = page.Version; err == nil; page, err = a.Client.LeasePage(ctx, filter, api.Page{Cursor: page.Next}) {
-		for _, lease := range page.Items {
-			if set, name, ok := parseLeaseID(lease.ID); ok && set == a.Set {
-				leases[name] = lease
-			}
-		}
-		if page.Next == "" {
-			return leases, version, nil
-		}
-	}
-	return nil, "", err
-}
-
-// parseLeaseID checks both names, because they become paths, and a sync can make up any id.
-func parseLeaseID(id string) (set, name string, ok bool) {
-	rest, ok := strings.CutPrefix(id, api.SetPrefix)
-	set, name, _ = strings.Cut(rest, "/")
-	return set, name, ok && isName(set) && isName(name)
-}
-
-func isName(text string) bool {
-	name, err := api.NormalizeName("", text)
-	return err == nil && name == text
 }

@@ -18,12 +18,13 @@ type registration struct {
 	Sets         map[string]bool   `json:"sets"`
 	Capacity     *int              `json:"capacity,omitzero"`
 	Ranges       map[string]string `json:"ranges,omitempty"`
+	Resources    api.Resources     `json:"resources,omitzero"`
 	HeartbeatTTL api.Duration      `json:"heartbeatTTL"`
 }
 
 func (a *agent) register(ctx context.Context) error {
 	n := a.Node
-	patch, err := json.Marshal(registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.HeartbeatTTL})
+	patch, err := json.Marshal(registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.Resources, n.HeartbeatTTL})
 	if err != nil {
 		return err
 	}
@@ -47,7 +48,7 @@ func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error
 	// A member that hangs must leave time to ask another.
 	brief, cancel := context.WithTimeout(ctx, interval)
 	defer cancel()
-	answer, err := a.Client.Heartbeat(brief, a.Node.Name)
+	answer, err := a.Client.HeartbeatFor(brief, a.Node.Name, a.Set)
 	switch {
 	case errors.Is(err, api.ErrNotFound):
 		a.Log.Warn("the node is gone; registering it again")

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"maps"
+	"reflect"
 	"sync"
 )
 
@@ -22,10 +23,29 @@ func (all *records) put(name string, r record) {
 	all.byServer[name] = r
 }
 
-func (all *records) remove(name string) {
+func (all *records) remove(name string) (last record) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	last = all.byServer[name]
 	delete(all.byServer, name)
+	return last
+}
+
+// edit reports whether it has changed the record.
+func (all *records) edit(name string, change func(*record)) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	before := all.byServer[name]
+	after := before
+	change(&after)
+	all.byServer[name] = after
+	return !reflect.DeepEqual(before, after)
+}
+
+func (all *records) empty() bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return len(all.byServer) == 0
 }
 
 func (all *records) get(name string) (_ record, found bool) {
@@ -48,12 +68,10 @@ func (all *records) overlay(stored map[string]record) {
 	maps.DeleteFunc(stored, func(_ string, r record) bool { return r.Lease.ID == "" })
 }
 
-// remember changes a server's record in memory, and wakes writeRecords.
-func (s *server) remember(r record) {
-	s.records.put(s.name, r)
-	select {
-	case s.unwritten <- struct{}{}:
-	default:
+// remember changes a running server's record in memory, and wakes writeRecords.
+func (s *server) remember(change func(*record)) {
+	if s.records.edit(s.name, change) {
+		wake(s.unwritten)
 	}
 }
 

@@ -5,35 +5,22 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/portd/portd/api"
 )
 
-const (
-	// lostGrace is how long a process without a lease has from SIGTERM to SIGKILL. It is short,
-	// because its ports may be granted to someone else.
-	lostGrace = 5 * time.Second
-	// killMargin is how long before the end of the set's stopGrace SIGKILL is sent, so that the
-	// process is gone before its ports are freed.
-	killMargin = time.Second
-)
-
-// Why a server is no longer wanted.
-var (
-	errStopping = errors.New("its lease is stopping")
-	errLost     = errors.New("its lease is gone")
-)
-
-// server is one of the set's servers on the node. The serverManager writes its lease and
-// cancels its contexts; the server's own goroutines use the rest.
+// server is one of the set's servers on the node. The serverManager sets its lease and its view;
+// the server's own goroutines use the rest.
 type server struct {
 	*agent
 	name string
 	log  *slog.Logger
 
-	lease atomic.Pointer[api.Lease]
+	lease latest[seenLease]
+	// view is the server as portd last listed it. It is zero until portd has.
+	view latest[api.Server]
 	// wanted is cancelled with errStopping or errLost, or when the agent stops.
 	wanted context.Context
 	cancel context.CancelCauseFunc
@@ -44,6 +31,8 @@ type server struct {
 	ran bool
 	// busy says that another process has one of the ports.
 	busy bool
+	// failed says that the server has failed, in the agent's eyes or in portd's.
+	failed atomic.Bool
 	// unwritten has an element when the record in memory is newer than that on disk.
 	unwritten chan struct{}
 }
@@ -55,48 +44,54 @@ func newServer(ctx context.Context, a *agent, name string) *server {
 	return s
 }
 
-func (s *server) update(leases leasesByServer) {
-	lease, held := leases[s.name]
-	if !held {
-		s.cancel(errLost)
-		s.loseLease()
+func (s *server) updateView(views map[string]api.Server) {
+	view, listed := views[s.name]
+	// The states are compared too, as a restored cluster may give a version again.
+	if before := s.view.now(); !listed || view.Version == before.Version && view.State == before.State {
 		return
 	}
-	s.lease.Store(&lease)
-	if lease.Stopping {
-		s.cancel(errStopping)
+	if view.Reason != api.ReasonNodeLost && showsFailure(view) {
+		s.failed.Store(true) // Unhealthy may soon give way to Shutdown
 	}
+	s.view.set(view)
 }
-
-func (s *server) lost() bool { return errors.Is(context.Cause(s.wanted), errLost) }
 
 // run takes a server through its life: it starts the process, supervises it, reports how it
 // ended, and frees the lease.
 func (s *server) run(ctx context.Context) {
 	defer s.cancel(nil)
-	var outcome api.ServerState
-	s.ran = s.state.has(s.name)
-	if !s.ran {
-		outcome = s.begin(s.wanted)
+	following, stopFollowing := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	follower.Go(func() { s.followLease(following) })
+	defer follower.Wait()
+	defer stopFollowing()
+
+	var end api.ServerChange
+	if s.ran = s.state.has(s.name); !s.ran {
+		end = s.begin(s.wanted)
 	}
-	if s.ran && outcome == "" {
-		outcome = s.supervise(ctx)
+	supervised := s.ran && end.State == ""
+	if supervised {
+		end = s.supervise(ctx)
 	}
 	// A failed server stays visible as Error or Unhealthy until its set stops it. If portd does
 	// not know the server, its lease was adopted by a sync, and only the agent will free it.
-	if outcome == "" || !errors.Is(s.report(s.wanted, api.ServerChange{State: outcome}), api.ErrNotFound) {
+	if !errors.Is(s.reportEnd(ctx, end), api.ErrNotFound) {
 		<-s.wanted.Done()
 	}
-	if ctx.Err() == nil && !s.ran {
+	if ctx.Err() == nil && !supervised {
 		s.endOrphans(ctx)
+	}
+	if ctx.Err() == nil {
+		s.removeCgroup(ctx)
 	}
 	if ctx.Err() == nil && (s.ran || !s.lost()) {
 		s.release(ctx)
 	}
 }
 
-// endOrphans ends any processes that an earlier agent started for this server before the state
-// directory was lost.
+// endOrphans ends the processes of a server that has no supervisor. An earlier agent may have
+// started some before the state directory was lost, and so may a supervisor that died at once.
 func (s *server) endOrphans(ctx context.Context) {
 	ended := make(chan struct{})
 	go func() {
@@ -110,26 +105,34 @@ func (s *server) endOrphans(ctx context.Context) {
 	}
 }
 
-// checkUnbound is called when no supervisor has confirmed that the processes ended. If a port
-// is still bound, the lease will be freed as busy.
+// checkUnbound is called when a process may have escaped, as a container does whose client is
+// killed. If a port is still bound, the lease will be freed as busy.
 func (s *server) checkUnbound() {
-	if lease := s.lease.Load(); lease != nil {
-		bound, _ := s.sockets.readNow() // with --ready=self there may be no table
-		s.busy = s.busy || slices.ContainsFunc(lease.Ports, bound.bind)
-	}
+	bound, _ := s.sockets.readNow() // with --ready=self there may be no table
+	s.busy = s.busy || slices.ContainsFunc(s.lease.now().Ports, bound.bind)
 }
 
 // report sends a change until portd has applied or refused it.
 func (s *server) report(ctx context.Context, change api.ServerChange) (refusal error) {
 	err := s.retry(ctx, "report a server's state", func() error {
-		_, err := s.Client.ChangeServer(ctx, s.Set, s.name, change)
-		// A conflict means that the server is already in a later state.
-		if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {
+		view, err := s.Client.ChangeServer(ctx, s.Set, s.name, change)
+		if err == nil && !view.RemovedAt.IsZero() {
+			err = api.ErrNotFound
+		}
+		// A conflict means that the server is already in a later state. A change without a state
+		// only adds details, so it is not worth insisting on.
+		if errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) || change.State == "" && isRefusal(err) {
 			refusal, err = err, nil
 		}
 		return err
 	})
 	return errors.Join(refusal, err)
+}
+
+// isRefusal reports whether portd has answered, and would answer a repeat in the same way.
+func isRefusal(err error) bool {
+	refusals := []api.Code{api.ErrConflict, api.ErrNotFound, api.ErrInvalid, api.ErrForbidden, api.ErrMethodNotAllowed}
+	return slices.ContainsFunc(refusals, func(code api.Code) bool { return errors.Is(err, code) })
 }
 
 // release frees the lease, and only then forgets the server. The free needs no
@@ -140,6 +143,6 @@ func (s *server) release(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		return s.state.forget(s.name)
+		return s.state.forget(s.name, s.failed.Load())
 	})
 }

@@ -1,85 +1,86 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/probe"
+	"github.com/portd/portd/internal/node/proctree"
+	"github.com/portd/portd/internal/node/supervisor"
 	"github.com/portd/portd/internal/retry"
 )
 
 // begin starts the process of a server that has never had one, if it needs one. It returns the
-// state to report, if any.
-func (s *server) begin(ctx context.Context) api.ServerState {
-	// The server is read again after the delay, because it may have timed out meanwhile.
-	view, err := s.awaitNode(ctx)
-	for err == nil && view.State == api.ServerStarting && s.crashBackoff.delay(time.Now()) > 0 {
-		retry.Sleep(ctx, s.crashBackoff.delay(time.Now()))
-		view, err = s.awaitNode(ctx)
-	}
-	switch {
-	case err != nil:
-		return ""
-	case view.State.Serving():
+// end to report, if any.
+func (s *server) begin(ctx context.Context) (end api.ServerChange) {
+	view, lease, err := s.awaitNode(ctx)
+	if err == nil && view.State.Serving() {
 		s.log.Warn("its process is missing")
-		return api.ServerUnhealthy
-	case view.State != api.ServerStarting:
-		return ""
+		s.failed.Store(true)
+		return missingProcess()
+	}
+	if err != nil || view.State != api.ServerStarting {
+		return end
+	}
+	template, err := s.template(ctx, view.Revision)
+	program := programID{view.Revision, template.Build, template.Image}
+	for err == nil && view.State == api.ServerStarting {
+		delay := s.crashBackoff.delay(program, time.Now())
+		if delay == 0 {
+			break
+		}
+		retry.Sleep(ctx, delay)
+		// The server may have timed out meanwhile.
+		view, lease, err = s.awaitNode(ctx)
+	}
+	if err != nil || view.State != api.ServerStarting {
+		return end
 	}
 
-	lease, startedAt := *s.lease.Load(), time.Now()
+	startedAt := time.Now()
 	if err := s.awaitUnbound(ctx, lease.Ports); ctx.Err() != nil {
-		return ""
+		return end
 	} else if err != nil {
 		s.busy = true
-		s.log.Warn("cannot start the server", "error", err)
-		return api.ServerError
+		return s.startFailed(err)
 	}
-	if err := s.start(lease); err != nil {
-		s.log.Warn("cannot start the server", "error", err)
-		s.failed(startedAt)
-		return api.ServerError
+	if err := s.start(view, record{Lease: lease, State: api.ServerStarting, Program: program, Health: template.Health}, template); err != nil {
+		defer s.delayStarts(program, startedAt, time.Now())
+		return s.startFailed(err)
 	}
 	s.log.Info("started the server", "ports", strings.Join(launch.Environment(lease.Ports), " "))
-	return ""
+	return end
 }
 
-// awaitNode waits until the server's record shows this node and the ports of its lease. The
-// lease is granted before the server is bound to it, and until then may be taken back.
-func (s *server) awaitNode(ctx context.Context) (view api.Server, err error) {
+func (s *server) startFailed(err error) api.ServerChange {
+	s.log.Warn("cannot start the server", "error", err)
+	s.failed.Store(true)
+	return api.ServerChange{State: api.ServerError, Reason: api.ReasonStartFailed, Message: message(err.Error())}
+}
+
+// awaitNode waits until portd lists the server on this node, with the ports of its lease. The
+// lease is granted before the server is bound to it, and until then may be withdrawn.
+func (s *server) awaitNode(ctx context.Context) (api.Server, api.Lease, error) {
 	sameNumber := func(a, b api.Port) bool { return a.HostPort == b.HostPort }
-	for {
-		// The wait is short because the lease, too, may be what changes.
-		view, err = s.next(ctx, view.Version, longestPause)
-		if errors.Is(err, api.ErrNotFound) {
-			retry.Sleep(ctx, longestPause)
-			err = ctx.Err()
+	for ctx.Err() == nil {
+		view, viewChanged := s.view.get()
+		lease, leaseChanged := s.lease.get()
+		if lease.live() && view.Node == s.Node.Name && slices.EqualFunc(view.Ports, lease.Ports, sameNumber) {
+			return view, lease.Lease, nil
 		}
-		if err != nil || view.Node == s.Node.Name && slices.EqualFunc(view.Ports, s.lease.Load().Ports, sameNumber) {
-			return view, err
+		select {
+		case <-viewChanged:
+		case <-leaseChanged:
+		case <-ctx.Done():
 		}
 	}
-}
-
-// next returns the server once its version differs from after, or wait has passed.
-// It fails only with api.ErrNotFound or the context's error.
-func (s *server) next(ctx context.Context, after string, wait time.Duration) (view api.Server, refusal error) {
-	err := s.retry(ctx, "read a server", func() (err error) {
-		view, err = s.Client.Server(ctx, s.Set, s.name, client.Watch(after, wait))
-		after = ""
-		if errors.Is(err, api.ErrNotFound) {
-			refusal, err = err, nil
-		}
-		return err
-	})
-	return view, errors.Join(refusal, err)
+	return api.Server{}, api.Lease{}, ctx.Err()
 }
 
 // awaitUnbound fails if another process keeps one of the ports bound, because that socket would
@@ -101,22 +102,34 @@ func (s *server) awaitUnbound(ctx context.Context, ports []api.Port) error {
 	}
 }
 
-func (s *server) start(lease api.Lease) error {
-	if err := launch.CheckNames(api.Unresolve(lease.Ports)); err != nil {
+func (s *server) start(view api.Server, r record, template api.Template) error {
+	ports := r.Lease.Ports
+	args, commandErr := fillCommand(s.Command, ports, template)
+	env, envErr := passedEnv(template.Env, s.PassEnv)
+	_, probeErr := probe.New(template.Health, ports)
+	if err := cmp.Or(launch.CheckNames(api.Unresolve(ports)), commandErr, envErr, probeErr); err != nil {
 		return err
 	}
-	if warning := launch.CheckPlaceholders(s.Command, lease.Ports); warning != nil && !s.warned.Swap(true) {
+	if warning := launch.CheckPlaceholders(args, ports); warning != nil && !s.warned.Swap(true) {
 		s.Log.Warn(warning.Error())
 	}
+
 	s.ran = true
-	log, err := s.state.create(s.name, record{Lease: lease, State: api.ServerStarting, StartedAt: time.Now()})
-	if err != nil {
+	r.Cgroup, r.LimitsNotEnforced = s.createCgroup(template.Resources.Limits)
+	r.Env, r.StartedAt = env, time.Now()
+	if err := cmp.Or(s.state.create(s.name, r), s.state.storeServerFile(view)); err != nil {
 		return err
 	}
-	defer log.Close()
-	own := []string{"PORTD_SET=" + s.Set, "PORTD_SERVER=" + s.name, "PORTD_ADDR=" + strings.Join(s.Addrs, ",")}
-	return s.state.supervisorDir(s.name).Start(launch.Command{
-		Args: launch.Expand(s.Command, lease.Ports),
-		Env:  slices.Concat(os.Environ(), launch.Environment(lease.Ports), own),
-	}, log)
+	started, err := s.state.supervisorDir(s.name).Start(supervisor.Task{
+		Command: proctree.Command{Args: args, Env: s.environment(r)},
+		Log:     s.state.logPath(s.name),
+		Cgroup:  r.Cgroup,
+	})
+	if started.Unconfined != "" {
+		r.LimitsNotEnforced = started.Unconfined
+		if err := s.state.store(s.name, r); err != nil {
+			s.log.Warn("cannot record that its limits are not enforced", "why", started.Unconfined, "error", err)
+		}
+	}
+	return err
 }

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/node/cgroup"
 	"github.com/portd/portd/internal/node/supervisor"
 )
 
@@ -21,20 +21,40 @@ import (
 //
 //	lock           held by the agent
 //	cluster        the id of the cluster that knows its servers
-//	servers/NAME/  a record and a supervisor's files, from before the start until the lease is freed
-//	logs/NAME      a server's output
+//	servers/NAME/  a record, the server's file and a supervisor's files, from before the start until the lease is freed
+//	logs/NAME      a server's output, and in NAME.1 the part before
+//	clean/NAME     marks the log of a server that ended without a failure
 type state struct{ nodeDir, set string }
 
-// keptLogs is how many logs stay of servers that have ended.
-const keptLogs = 20
-
-// record is what the agent stores about a server, so that it can report the server to a
-// restored cluster.
+// record is what the agent stores about a server, so that the next agent can take it over, and
+// report it to a restored cluster.
 type record struct {
 	Lease api.Lease `json:"lease"`
 	// State is Starting, or the last state in which the server was serving, or Shutdown once it is being stopped.
 	State     api.ServerState `json:"state"`
 	StartedAt time.Time       `json:"startedAt"`
+
+	Program programID   `json:"program,omitzero"`
+	Health  *api.Health `json:"health,omitzero"`
+	// Env has the template's variables that the process got.
+	Env []string `json:"env,omitempty"`
+
+	Cgroup            cgroup.Group `json:"cgroup,omitempty"`
+	LimitsNotEnforced string       `json:"limitsNotEnforced,omitzero"`
+
+	// Claimed says that the server has been Allocated. LastClaim is the last claim that was acted on.
+	Claimed   bool            `json:"claimed,omitzero"`
+	LastClaim api.ServerClaim `json:"lastClaim,omitzero"`
+}
+
+// uptime is 0 only if it is not known.
+func (r record) uptime(at time.Time) api.Duration {
+	// A machine's clock may jump by decades when it is first set.
+	const longest = 365 * 24 * time.Hour
+	if r.StartedAt.IsZero() {
+		return 0
+	}
+	return api.Duration(min(max(at.Sub(r.StartedAt).Round(time.Millisecond), time.Millisecond), longest))
 }
 
 func openState(root, node, set string) (s state, unlock func() error, err error) {
@@ -69,7 +89,9 @@ func (s state) supervisorDir(name string) supervisor.Dir {
 	return supervisor.Dir(s.dir("servers", name))
 }
 func (s state) recordPath(name string) string { return s.dir("servers", name, "record.json") }
-func (s state) logPath(name string) string    { return s.dir("logs", name) }
+
+// serverFile has a directory of its own, which can be mounted in a container.
+func (s state) serverFile(name string) string { return s.dir("servers", name, "shared", "server.json") }
 
 // has reports whether a process was started for a server, or was about to be.
 func (s state) has(name string) bool { return exists(s.dir("servers", name)) }
@@ -77,13 +99,27 @@ func (s state) has(name string) bool { return exists(s.dir("servers", name)) }
 func (s state) sets() ([]string, error)    { return namesIn(s.nodeDir) }
 func (s state) servers() ([]string, error) { return namesIn(s.dir("servers")) }
 
-// create makes a server's directory, and returns its log.
-func (s state) create(name string, r record) (*os.File, error) {
-	if err := cmp.Or(s.store(name, r), os.MkdirAll(s.dir("logs"), 0o700)); err != nil {
-		return nil, err
+// create makes a server's directory, and that of its log.
+func (s state) create(name string, r record) error {
+	return cmp.Or(s.store(name, r), os.MkdirAll(s.dir("logs"), 0o700))
+}
+
+// storeServerFile replaces the file that shows a server to its process. It is not synced, as it
+// is of no use after a power cut. Only the directories above keep other users from it.
+func (s state) storeServerFile(view api.Server) error {
+	text, err := json.Marshal(view)
+	if err != nil {
+		return err
 	}
-	// Appending lets a rotation truncate it.
-	return os.OpenFile(s.logPath(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	path := s.serverFile(view.Name)
+	if err := cmp.Or(os.MkdirAll(s.dir("servers", view.Name), 0o700), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
+		return err
+	}
+	next := s.dir("servers", view.Name, "server.json.next")
+	if err := os.WriteFile(next, append(text, '\n'), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(next, path)
 }
 
 func (s state) store(name string, r record) error {
@@ -115,24 +151,12 @@ func (s state) running() (map[string]record, error) {
 }
 
 // forget removes a server's directory, and the oldest logs.
-func (s state) forget(name string) error {
-	// A log's time now says when its server ended. It may have none.
-	_ = os.Chtimes(s.logPath(name), time.Time{}, time.Now())
+func (s state) forget(name string, failed bool) error {
+	s.keepLog(name, failed)
 	if err := os.RemoveAll(s.dir("servers", name)); err != nil {
 		return err
 	}
-	// Errors from here on, as when two servers end at once, are ignored: the next call prunes the logs.
-	logs, _ := os.ReadDir(s.dir("logs"))
-	var ended []os.FileInfo
-	for _, log := range logs {
-		if info, err := log.Info(); err == nil && !s.has(log.Name()) {
-			ended = append(ended, info)
-		}
-	}
-	slices.SortFunc(ended, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for _, log := range ended[min(keptLogs, len(ended)):] {
-		_ = os.Remove(s.logPath(log.Name()))
-	}
+	s.pruneLogs()
 	return nil
 }
 

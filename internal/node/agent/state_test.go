@@ -9,18 +9,25 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-func TestOnlyTheLatestLogsOfEndedServersStay(t *testing.T) {
+func TestCleanExitsDoNotPushOutTheLogsOfFailures(t *testing.T) {
 	s, unlock, err := openState(t.TempDir(), "n1", "lobby")
 	portdtest.NoError(t, err)
-	create := func(name string) { portdtest.NoError(t, portdtest.Must(s.create(name, record{}))(t).Close()) }
-	create("oldest-but-running")
-	want := []string{"oldest-but-running"}
-	for i := range keptLogs + 5 {
-		name := fmt.Sprintf("server-%02d", i)
-		create(name)
-		portdtest.NoError(t, s.forget(name))
-		if i >= 5 {
-			want = append(want, name)
+	create := func(name string) []string {
+		portdtest.NoError(t, s.create(name, record{}))
+		parts := []string{name, name + ".1"}
+		for _, part := range parts {
+			portdtest.NoError(t, os.WriteFile(s.logPath(part), nil, 0o600))
+		}
+		return parts
+	}
+	want := create("a-running")
+	for _, kind := range []string{"b-failed", "c-clean"} {
+		for i := range keptLogs + 5 {
+			name := fmt.Sprintf("%s-%02d", kind, i)
+			if parts := create(name); i >= 5 {
+				want = append(want, parts...)
+			}
+			portdtest.NoError(t, s.forget(name, kind == "b-failed"))
 		}
 	}
 	var got []string
@@ -28,6 +35,7 @@ func TestOnlyTheLatestLogsOfEndedServersStay(t *testing.T) {
 		got = append(got, log.Name())
 	}
 	portdtest.Equal(t, "the logs", got, want)
+	portdtest.Equal(t, "the marks", len(portdtest.Must(os.ReadDir(s.dir("clean")))(t)), keptLogs)
 	portdtest.NoError(t, unlock())
 }
 

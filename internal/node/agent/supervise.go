@@ -11,106 +11,108 @@ import (
 )
 
 // supervise waits for the process to end, and stops it once it is not wanted.
-// It returns the state to report, if any.
-func (s *server) supervise(ctx context.Context) api.ServerState {
+// It returns the end to report, which is empty if the agent stops first.
+func (s *server) supervise(ctx context.Context) api.ServerChange {
 	var process *supervisor.Process
 	if err := s.retry(ctx, "find a server's process", func() (err error) {
 		process, err = s.state.supervisorDir(s.name).Open()
 		return err
 	}); err != nil {
-		return ""
+		return api.ServerChange{}
 	}
 	stored, err := s.state.record(s.name)
 	if err != nil {
 		s.log.Warn("its record is lost, so a restored cluster would not get its lease back", "error", err)
 	}
-	s.records.put(s.name, stored)
-	defer s.records.remove(s.name)
-	running, stopHelpers := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	helpers.Go(func() { s.track(running, stored) })
-	helpers.Go(func() { s.writeRecords(running) })
-	defer helpers.Wait()
-	defer stopHelpers()
-	if untilStable := stableAfter - time.Since(stored.StartedAt); untilStable > 0 {
-		defer time.AfterFunc(untilStable, s.crashBackoff.reset).Stop()
+	// A process that ended while no agent ran was not asked to, whatever its lease says by now.
+	e, err := s.state.supervisorDir(s.name).Exit()
+	if err == nil {
+		process.Close()
+		return s.endOf(ctx, stored, exit{Exit: e})
 	}
 
-	exits := make(chan exit, 1)
-	go s.awaitExit(ctx, process, exits)
-	select {
-	case e := <-exits:
-		return s.stateAfter(e, stored.StartedAt)
-	case <-s.wanted.Done():
-	}
+	s.records.put(s.name, stored)
+	stopHelpers := s.startHelpers(ctx, process, stored)
+	ended := s.awaitEnd(ctx, process)
+	stopHelpers()
+	stored = s.records.remove(s.name)
 	if ctx.Err() != nil {
-		return ""
+		return api.ServerChange{}
 	}
-	grace := s.grace()
-	s.log.Info("stopping the server", "reason", context.Cause(s.wanted), "grace", grace.Round(time.Millisecond))
-	stop := func(grace time.Duration) {
-		_ = s.retry(ctx, "stop a server", func() error { return process.Stop(grace) })
-	}
-	stop(grace)
-	if !s.lost() {
-		// The grace ends early if the lease does, as the ports may then be granted to someone else.
-		defer context.AfterFunc(s.leased, func() { stop(0) })()
-	}
-	select {
-	case e := <-exits:
-		if e.missing {
-			s.checkUnbound()
+	return s.endOf(ctx, stored, ended)
+}
+
+// startHelpers starts all that goes on beside a running process.
+func (s *server) startHelpers(ctx context.Context, process *supervisor.Process, stored record) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	up := make(chan struct{})
+	helpers.Go(func() { s.checkHealth(ctx, stored, up) })
+	helpers.Go(func() { s.track(ctx, up) })
+	helpers.Go(func() { s.writeRecords(ctx) })
+	helpers.Go(func() { s.reportLimits(ctx, stored.LimitsNotEnforced) })
+	helpers.Go(func() {
+		if awaitOutOfMemory(ctx, stored.Cgroup) {
+			s.stop(ctx, process, 0)
 		}
-	case <-ctx.Done():
+	})
+	helpers.Go(func() { s.crashBackoff.resetOnceStable(ctx, stored.Program, stored.StartedAt) })
+	return func() {
+		cancel()
+		helpers.Wait()
 	}
-	return ""
 }
 
 // exit is how a process has ended.
 type exit struct {
-	status  int
+	supervisor.Exit
+	// missing says that it left no status.
 	missing bool
+}
+
+// awaitEnd returns how the process ended, or nothing once ctx has.
+func (s *server) awaitEnd(ctx context.Context, process *supervisor.Process) (e exit) {
+	exits := make(chan exit, 1)
+	go s.awaitExit(ctx, process, exits)
+	select {
+	case e = <-exits:
+		return e
+	case <-s.wanted.Done():
+	}
+	if ctx.Err() != nil {
+		return e
+	}
+	grace := s.grace()
+	s.log.Info("stopping the server", "reason", context.Cause(s.wanted), "grace", grace.Round(time.Millisecond))
+	s.remember(func(r *record) { r.State = api.ServerShutdown })
+	s.stop(ctx, process, grace)
+	if !s.lost() {
+		// The grace ends early if the lease does, as the ports may then be granted to someone else.
+		defer context.AfterFunc(s.leased, func() { s.stop(ctx, process, 0) })()
+	}
+	select {
+	case e = <-exits:
+	case <-ctx.Done():
+	}
+	return e
+}
+
+func (s *server) stop(ctx context.Context, process *supervisor.Process, grace time.Duration) {
+	_ = s.retry(ctx, "stop a server", func() error { return process.Stop(grace) })
 }
 
 // awaitExit cannot be interrupted, so the agent does not wait for it.
 func (s *server) awaitExit(ctx context.Context, process *supervisor.Process, exits chan<- exit) {
 	defer process.Close()
 	_ = s.retry(ctx, "wait for a server", func() error {
-		status, err := process.Wait()
-		if missing := errors.Is(err, supervisor.ErrNoStatus); err == nil || missing {
-			exits <- exit{status, missing}
+		e, err := process.Wait()
+		if missing := errors.Is(err, supervisor.ErrNoStatus); missing {
+			e.At = time.Now()
+			exits <- exit{e, true}
 			return nil
+		} else if err == nil {
+			exits <- exit{e, false}
 		}
 		return err
 	})
-}
-
-// stateAfter logs how a process ended, and returns the state to report.
-func (s *server) stateAfter(e exit, startedAt time.Time) api.ServerState {
-	switch {
-	case e.missing:
-		s.log.Warn("its process is missing")
-		s.checkUnbound()
-	case e.status != 0:
-		s.log.Warn("the server has failed", "status", e.status, "output", s.state.logPath(s.name))
-	default:
-		s.log.Info("the server has ended")
-		return api.ServerShutdown
-	}
-	s.failed(startedAt)
-	return api.ServerUnhealthy
-}
-
-func (s *server) failed(startedAt time.Time) {
-	if delay := s.crashBackoff.failed(startedAt, time.Now()); delay > 0 {
-		s.Log.Warn("delaying the next start", "delay", delay)
-	}
-}
-
-func (s *server) grace() time.Duration {
-	if s.lost() {
-		return lostGrace
-	}
-	left := time.Duration(s.lease.Load().ExpiresIn)
-	return left - min(left/4, killMargin)
 }

@@ -1,6 +1,5 @@
-// Package launch starts commands for portd run, portd agent and the balancer's exec provider.
-// It passes a command its ports, and signals and awaits the command and all its descendants. It
-// runs on a user's machine.
+// Package launch passes a command its ports, in arguments and variables, for portd run and
+// portd agent. It runs on a user's machine.
 package launch
 
 import (
@@ -33,13 +32,26 @@ func named(ports []api.Port) []api.Port {
 	return slices.DeleteFunc(all, func(p api.Port) bool { return p.Name == "" })
 }
 
+// Blank is a {NAME} that a command may have, with the text that takes its place.
+type Blank struct{ Name, Value string }
+
+// In reports whether [Expand] would put the blank's value in a command.
+func (b Blank) In(command []string, ports []api.Port) bool {
+	return !slices.Equal(Expand(command, ports, b), Expand(command, ports))
+}
+
 // Expand replaces each {NAME} in a command with the number of that port of a
 // lease, or the first of its block. Other braces stay as they are, and so does a shell's ${NAME}.
-func Expand(command []string, ports []api.Port) []string {
-	var pairs []string
+// It replaces the names of blanks too, unless a port has the same one.
+func Expand(command []string, ports []api.Port, blanks ...Blank) []string {
+	var all []Blank
 	for _, port := range named(ports) {
-		placeholder := "{" + port.Name + "}"
-		pairs = append(pairs, "$"+placeholder, "$"+placeholder, placeholder, strconv.Itoa(port.HostPort))
+		all = append(all, Blank{port.Name, strconv.Itoa(port.HostPort)})
+	}
+	var pairs []string
+	for _, blank := range append(all, blanks...) {
+		placeholder := "{" + blank.Name + "}"
+		pairs = append(pairs, "$"+placeholder, "$"+placeholder, placeholder, blank.Value)
 	}
 	replacer := strings.NewReplacer(pairs...)
 	expanded := make([]string, len(command))

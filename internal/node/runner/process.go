@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/proctree"
 )
 
 // process is a command under its supervisor.
@@ -33,11 +33,11 @@ func start(args, environment []string) (process, error) {
 	}
 	events, ended := make(chan event), make(chan error)
 	p := process{gob.NewEncoder(socket), events, ended}
-	t := task{launch.Command{Args: args, Env: append(os.Environ(), environment...)}, launch.Mark(rand.Text())}
+	t := task{proctree.Command{Args: args, Env: append(os.Environ(), environment...)}, proctree.Mark(rand.Text())}
 	_ = p.requests.Encode(t) // the events show a supervisor that has died
 	go func() {
-		list := launch.ListOf(supervisor.Process)
-		stopExtending := list.Extend(func(line launch.ProcessList) { list += line })
+		list := proctree.ListOf(supervisor.Process)
+		stopExtending := list.Extend(func(line proctree.ProcessList) { list += line })
 		err := forwardEvents(gob.NewDecoder(socket), events)
 		stopExtending()
 		_ = socket.Close()
@@ -52,7 +52,7 @@ func start(args, environment []string) (process, error) {
 }
 
 func startSupervisor() (*exec.Cmd, *os.File, error) {
-	self, err := launch.Self()
+	self, err := proctree.Self()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/proctree"
 )
 
 const (
@@ -58,7 +59,7 @@ func (j Job) Run(ctx context.Context) (status int, err error) {
 		defer func() { j.free(ctx, lease) }()
 	}
 	if signal != nil {
-		return launch.StatusAfter(signal.(syscall.Signal)), nil
+		return proctree.StatusAfter(signal.(syscall.Signal)), nil
 	} else if err != nil {
 		return 0, err
 	}

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/proctree"
 )
 
 // portd run starts its command through a supervisor, which is a second process of this program.
@@ -20,8 +20,8 @@ import (
 const Verb = "supervise"
 
 type task struct {
-	Command launch.Command
-	Mark    launch.Mark
+	Command proctree.Command
+	Mark    proctree.Mark
 }
 
 // request asks the supervisor to send Signal or, if that is zero, to terminate the tree with Grace.
@@ -62,7 +62,7 @@ func Supervise(descriptor int) error {
 	// The command stays in the group of run, so that a terminal and job control treat the two as one.
 	command := exec.Command(t.Command.Args[0], t.Command.Args[1:]...)
 	command.Env, command.Stdin, command.Stdout, command.Stderr = t.Command.Env, os.Stdin, os.Stdout, os.Stderr
-	tree, err := launch.StartTree(command, false, t.Mark)
+	tree, err := proctree.StartTree(command, proctree.Options{Mark: t.Mark})
 	if err != nil {
 		return events.Encode(event{Kind: notStarted, Error: err.Error()})
 	}
@@ -82,7 +82,7 @@ func Supervise(descriptor int) error {
 	return nil
 }
 
-func serveRequests(requests *gob.Decoder, tree *launch.Tree) {
+func serveRequests(requests *gob.Decoder, tree *proctree.Tree) {
 	for {
 		var o request
 		err := requests.Decode(&o)

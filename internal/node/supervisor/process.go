@@ -44,22 +44,22 @@ func (p *Process) Close() {
 	_ = p.stop.Close()
 }
 
-// Wait returns the exit status, which is 128+N after the signal N, once the command and all
-// that it started have ended. If the supervisor left no status, Wait kills what remains. After
+// Wait returns once the command and all that it started have ended.
+// If the supervisor left no status, Wait kills what remains. After
 // an error other than [ErrNoStatus] the processes may still run.
-func (p *Process) Wait() (status int, err error) {
+func (p *Process) Wait() (Exit, error) {
 	// The descendants are listed here because that would double the memory of each supervisor.
 	stopExtending := p.dir.processList().Extend(p.dir.addToProcessList)
-	err = p.awaitUnlock(0)
+	err := p.awaitUnlock(0)
 	stopExtending()
 	if err != nil {
-		return 0, err
+		return Exit{}, err
 	}
-	status, err = p.dir.status()
+	exit, err := p.dir.Exit()
 	if errors.Is(err, ErrNoStatus) {
 		p.dir.EndOrphans(0)
 	}
-	return status, err
+	return exit, err
 }
 
 func (p *Process) awaitUnlock(flags int) error {

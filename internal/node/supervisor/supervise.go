@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -13,7 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/cgroup"
+	"github.com/portd/portd/internal/node/proctree"
 )
 
 // The descriptors that a supervisor inherits.
@@ -33,8 +35,8 @@ func Supervise(d Dir) error {
 	syscall.CloseOnExec(aliveDescriptor)
 	syscall.CloseOnExec(stopDescriptor)
 
-	tree, err := startCommand(d.mark())
-	answer := started
+	command, err := startCommand(d.mark())
+	answer := started + command.unconfined
 	if err != nil {
 		answer = err.Error()
 	}
@@ -45,6 +47,7 @@ func Supervise(d Dir) error {
 		return err
 	}
 
+	tree := command.tree
 	var stopping atomic.Bool
 	go serveStops(os.NewFile(stopDescriptor, stopFile), tree, &stopping)
 	status := <-tree.Exited
@@ -55,20 +58,43 @@ func Supervise(d Dir) error {
 		tree.Terminate(leftoverGrace)
 	}
 	<-tree.Ended
+	command.output.finish()
 	return os.WriteFile(d.path(statusFile), []byte(strconv.Itoa(status)), 0o600)
 }
 
-func startCommand(mark launch.Mark) (*launch.Tree, error) {
-	var spec launch.Command
-	if err := gob.NewDecoder(os.Stdin).Decode(&spec); err != nil {
-		return nil, fmt.Errorf("reading the command: %w", err)
-	}
-	command := exec.Command(spec.Args[0], spec.Args[1:]...)
-	command.Env, command.Stdout, command.Stderr = spec.Env, os.Stderr, os.Stderr
-	return launch.StartTree(command, true, mark)
+// command is a task that has been started.
+type command struct {
+	tree   *proctree.Tree
+	output *output
+	// unconfined says why it is not in the task's cgroup.
+	unconfined string
 }
 
-func serveStops(requests io.Reader, tree *launch.Tree, stopping *atomic.Bool) {
+func startCommand(mark proctree.Mark) (c command, err error) {
+	var task Task
+	if err := gob.NewDecoder(os.Stdin).Decode(&task); err != nil {
+		return c, fmt.Errorf("reading the command: %w", err)
+	}
+	var pipe *os.File
+	if c.output, pipe, err = copyOutput(task.Log); err != nil {
+		return c, err
+	}
+	defer pipe.Close()
+
+	startIn := func(group cgroup.Group) (*proctree.Tree, error) {
+		process := exec.Command(task.Command.Args[0], task.Command.Args[1:]...)
+		process.Env, process.Stdout, process.Stderr = task.Command.Env, pipe, pipe
+		return proctree.StartTree(process, proctree.Options{Mark: mark, OwnGroup: true, Start: group.Start})
+	}
+	c.tree, err = startIn(task.Cgroup)
+	if errors.Is(err, cgroup.ErrNotEntered) {
+		c.unconfined = err.Error()
+		c.tree, err = startIn(nil)
+	}
+	return c, err
+}
+
+func serveStops(requests io.Reader, tree *proctree.Tree, stopping *atomic.Bool) {
 	for {
 		var grace time.Duration
 		if _, err := fmt.Fscanln(requests, &grace); err != nil {

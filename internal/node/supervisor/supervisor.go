@@ -8,10 +8,14 @@
 //	alive   locked for as long as the supervisor runs
 //	stop    a pipe from which the supervisor reads how long the command has to end
 //	status  the exit status, written before the lock is released
-//	roster  a [launch.ProcessList] of the supervisor, and of its descendants that [Process.Wait] has seen
+//	errors  what the supervisor itself prints, as when it crashes
+//	roster  a [proctree.ProcessList] of the supervisor, and of its descendants that [Process.Wait] has seen
 //
-// The command's processes also have a [launch.Mark], by which they are found if the supervisor
+// The command's processes also have a [proctree.Mark], by which they are found if the supervisor
 // is killed or the directory is lost.
+//
+// A supervisor runs before most of the program is initialized (see the package entry), so this
+// package must not import net or api, or a package that does.
 package supervisor
 
 import (
@@ -25,13 +29,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/cgroup"
+	"github.com/portd/portd/internal/node/proctree"
 )
 
-// Verb is the hidden subcommand that must call [Supervise].
+// Verb is the first argument of a supervisor. The second is its [Dir].
 const Verb = "keep"
 
 // The files of a Dir.
@@ -39,83 +45,112 @@ const (
 	aliveFile       = "alive"
 	stopFile        = "stop"
 	statusFile      = "status"
+	errorsFile      = "errors"
 	processListFile = "roster"
 )
 
-// started is what a supervisor answers if the command has started. Any other answer is an error.
-const started = "started"
+// started begins a supervisor's answer if the command has started. The rest says why it is not in
+// its cgroup. Any other answer is an error.
+const started = "started\n"
+
+// Task is what a supervisor is told to do.
+type Task struct {
+	Command proctree.Command
+	// Log is the path of the file that gets the command's output.
+	Log string
+	// Cgroup, unless it is empty, holds the command but not the supervisor.
+	Cgroup cgroup.Group
+}
+
+// Started describes a command that runs.
+type Started struct {
+	// Unconfined says why the command runs outside its cgroup, if it does.
+	Unconfined string
+}
 
 // Dir is the directory of one run of a command.
 type Dir string
 
 func (d Dir) path(file string) string { return filepath.Join(string(d), file) }
 
-func (d Dir) mark() launch.Mark { return launch.Mark(d) }
+func (d Dir) mark() proctree.Mark { return proctree.Mark(d) }
 
-func (d Dir) processList() launch.ProcessList {
+func (d Dir) processList() proctree.ProcessList {
 	text, _ := os.ReadFile(d.path(processListFile)) // without one, the mark is all there is
-	return launch.ProcessList(text)
+	return proctree.ProcessList(text)
 }
 
 // addToProcessList may fail, as on a full disk. The mark still finds most processes.
-func (d Dir) addToProcessList(line launch.ProcessList) {
+func (d Dir) addToProcessList(line proctree.ProcessList) {
 	if file, err := os.OpenFile(d.path(processListFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
 		_, _ = file.WriteString(string(line))
 		_ = file.Close()
 	}
 }
 
-// Start returns once the command runs, with its output going to log. The directory must exist,
-// and not have been started before. The command is sent to the supervisor through a pipe, not
-// in its arguments, so that ps and pgrep show it only once.
-func (d Dir) Start(command launch.Command, log *os.File) error {
+// Start returns once the command runs. The directory must exist, and not have been started
+// before. The command is sent to the supervisor through a pipe, not in its arguments, so that ps
+// and pgrep show it only once.
+func (d Dir) Start(task Task) (Started, error) {
+	answer, err := d.startSupervisor(task)
+	if err != nil {
+		return Started{}, err
+	}
+	if unconfined, ok := strings.CutPrefix(answer, started); ok {
+		return Started{Unconfined: unconfined}, nil
+	}
+	return Started{}, errors.New(cmp.Or(answer, "its supervisor ended at once"))
+}
+
+func (d Dir) startSupervisor(task Task) (answer string, _ error) {
 	var spec bytes.Buffer
-	if err := gob.NewEncoder(&spec).Encode(command); err != nil {
-		return err
+	if err := gob.NewEncoder(&spec).Encode(task); err != nil {
+		return "", err
 	}
 	// The supervisor inherits the lock and the pipe already open, so it never runs without them.
 	alive, err := os.OpenFile(d.path(aliveFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer alive.Close()
 	if err := cmp.Or(lock(alive, syscall.LOCK_EX), syscall.Mkfifo(d.path(stopFile), 0o600)); err != nil {
-		return fmt.Errorf("%s: %w", d, err)
+		return "", fmt.Errorf("%s: %w", d, err)
 	}
 	stop, err := os.OpenFile(d.path(stopFile), os.O_RDWR, 0)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer stop.Close()
-
-	self, err := launch.Self()
+	stderr, err := os.OpenFile(d.path(errorsFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
-		return err
+		return "", err
 	}
-	supervisor := &exec.Cmd{
+	defer stderr.Close()
+
+	self, err := proctree.Self()
+	if err != nil {
+		return "", err
+	}
+	return d.awaitAnswer(&exec.Cmd{
 		Path: self, Args: []string{"portd", Verb, string(d)}, Env: append(os.Environ(), "GOMAXPROCS=1"),
-		Stdin: &spec, Stderr: log, ExtraFiles: []*os.File{alive, stop},
+		Stdin: &spec, Stderr: stderr, ExtraFiles: []*os.File{alive, stop},
 		// In a session of its own, it gets nothing that is meant for the starter's terminal or group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	return d.awaitStart(supervisor)
+	})
 }
 
-func (d Dir) awaitStart(supervisor *exec.Cmd) error {
+func (d Dir) awaitAnswer(supervisor *exec.Cmd) (string, error) {
 	answers, err := supervisor.StdoutPipe()
 	if err != nil {
-		return err
+		return "", err
 	}
 	if err := supervisor.Start(); err != nil {
-		return fmt.Errorf("its supervisor: %w", err)
+		return "", fmt.Errorf("its supervisor: %w", err)
 	}
-	d.addToProcessList(launch.ListOf(supervisor.Process))
+	d.addToProcessList(proctree.ListOf(supervisor.Process))
 	answer, err := io.ReadAll(answers)
 	go func() { _ = supervisor.Wait() }() // the status that counts is in the directory
-	if err != nil || string(answer) == started {
-		return err
-	}
-	return errors.New(cmp.Or(string(answer), "its supervisor ended at once"))
+	return string(answer), err
 }
 
 // Running reports whether the command may still run. It returns true if it cannot tell.
@@ -128,7 +163,7 @@ func (d Dir) Running() bool {
 	if p.awaitUnlock(syscall.LOCK_NB) != nil {
 		return true
 	}
-	_, err = d.status()
+	_, err = d.Exit()
 	return err != nil && d.mark().Running(d.processList())
 }
 
@@ -140,16 +175,28 @@ func (d Dir) EndOrphans(grace time.Duration) { d.mark().End(d.processList(), gra
 // killed, its directory was removed, or the machine restarted.
 var ErrNoStatus = errors.New("the process is missing")
 
-func (d Dir) status() (int, error) {
-	text, err := os.ReadFile(d.path(statusFile))
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return 0, err
+// Exit is how a command has ended.
+type Exit struct {
+	// Status is 128+N after the signal N.
+	Status int
+	// At is when the last of its processes ended.
+	At time.Time
+}
+
+// Exit returns how the command has ended, or [ErrNoStatus], also while it still runs.
+func (d Dir) Exit() (Exit, error) {
+	text, readErr := os.ReadFile(d.path(statusFile))
+	file, statErr := os.Stat(d.path(statusFile))
+	if err := cmp.Or(readErr, statErr); errors.Is(err, os.ErrNotExist) {
+		return Exit{}, ErrNoStatus
+	} else if err != nil {
+		return Exit{}, err
 	}
 	status, err := strconv.Atoi(string(text))
 	if err != nil {
-		return 0, ErrNoStatus
+		return Exit{}, ErrNoStatus
 	}
-	return status, nil
+	return Exit{status, file.ModTime()}, nil
 }
 
 func lock(file *os.File, how int) error {

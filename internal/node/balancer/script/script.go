@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/proctree"
 	"github.com/portd/portd/internal/textfile"
 )
 
@@ -80,7 +80,7 @@ func (p Provider) run(ctx context.Context, call string, service api.Service) (*t
 
 	// The command dies with the balancer. Otherwise an ensure could finish after the next
 	// balancer's delete.
-	command.SysProcAttr = launch.DieWithParent()
+	command.SysProcAttr = proctree.DieWithParent()
 	command.SysProcAttr.Setpgid = true
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

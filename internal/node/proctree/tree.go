@@ -1,4 +1,9 @@
-package launch
+// Package proctree starts a command, and signals and awaits it and all its descendants. It runs
+// on a user's machine, for portd run and portd agent.
+//
+// A server's supervisor uses it before most of the program is initialized, so it must not import
+// net, or a package that does. That rules out the procfs library.
+package proctree
 
 import (
 	"errors"
@@ -27,21 +32,33 @@ type Tree struct {
 	processSet *processSet
 }
 
-// StartTree starts a command, in a process group of its own if ownGroup is set.
+// Options say how to start a tree.
+type Options struct {
+	Mark Mark
+	// OwnGroup gives the command a process group of its own.
+	OwnGroup bool
+	// Start, if set, is called in place of the command's Start, on a locked thread.
+	Start func(*exec.Cmd) error
+}
+
+// StartTree starts a command.
 // The calling process becomes its supervisor, and must have no other children:
 // it adopts the tree's orphans, and waits for every child.
-func StartTree(command *exec.Cmd, ownGroup bool, mark Mark) (*Tree, error) {
+func StartTree(command *exec.Cmd, options Options) (*Tree, error) {
 	command.SysProcAttr = DieWithParent()
-	command.SysProcAttr.Setpgid = ownGroup
-	if err := prepare(command, mark); err != nil {
+	command.SysProcAttr.Setpgid = options.OwnGroup
+	if err := prepare(command, options.Mark); err != nil {
 		return nil, err
+	}
+	if options.Start == nil {
+		options.Start = (*exec.Cmd).Start
 	}
 	started, exited, ended := make(chan error), make(chan int, 1), make(chan struct{})
 	tree := &Tree{Exited: exited, Ended: ended}
 	go func() {
 		runtime.LockOSThread() // for DieWithParent
 		defer runtime.UnlockOSThread()
-		if err := command.Start(); err != nil {
+		if err := options.Start(command); err != nil {
 			started <- err
 			return
 		}

@@ -1,4 +1,4 @@
-package launch
+package proctree
 
 import (
 	"crypto/sha256"
@@ -7,10 +7,10 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/portd/portd/internal/retry"
@@ -46,21 +46,24 @@ func (m Mark) apply(command *exec.Cmd) {
 
 // processes returns those that have the mark.
 func (m Mark) processes() (marked []process) {
-	number, variable := m.number(), m.variable()
+	number, variable := strconv.FormatUint(m.number(), 10), m.variable()
 	for _, pid := range allPids() {
 		// The start time is read first, so a mark is never taken for that of a later process with the same id.
 		p, _, runs := inspect(pid)
-		proc, err := procfs.NewProc(pid)
-		if !runs || err != nil || pid == os.Getpid() {
+		if !runs || pid == os.Getpid() {
 			continue
 		}
-		if limits, err := proc.Limits(); err == nil && limits.FileLocks == number {
-			marked = append(marked, p)
-		} else if environment, _ := proc.Environ(); slices.Contains(environment, variable) {
+		if softLockLimit(pid) == number || slices.Contains(strings.Split(readProc(pid, "environ"), "\x00"), variable) {
 			marked = append(marked, p)
 		}
 	}
 	return marked
+}
+
+func softLockLimit(pid int) string {
+	_, limits, _ := strings.Cut(readProc(pid, "limits"), "Max file locks")
+	soft, _, _ := strings.Cut(strings.TrimSpace(limits), " ")
+	return soft
 }
 
 // Running reports whether any process that is in the list or has the mark still runs.

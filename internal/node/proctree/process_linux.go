@@ -1,4 +1,4 @@
-package launch
+package proctree
 
 import (
 	"os"
@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-
-	"github.com/prometheus/procfs"
 )
 
 // process identifies one process. Its id may be reused, but not with the same start time.
@@ -35,16 +33,34 @@ func inspect(pid int) (_ process, parent int, runs bool) {
 	if pid <= 1 || !hasProc() {
 		return process{}, 0, false
 	}
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
+	// The process's name comes before these fields, in brackets, and may have any character.
+	stat := readProc(pid, "stat")
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= statStartTime {
 		return process{}, 0, false
 	}
-	stat, err := proc.Stat()
 	// A process whose first thread has ended looks like a zombie, while the others keep its sockets.
-	if err != nil || stat.State == "X" || stat.State == "Z" && stat.NumThreads <= 1 {
+	threads, _ := strconv.Atoi(fields[statThreads])
+	if state := fields[statState]; state == "X" || state == "Z" && threads <= 1 {
 		return process{}, 0, false
 	}
-	return process{pid, stat.Starttime}, stat.PPID, true
+	parent, _ = strconv.Atoi(fields[statParent])
+	startedAt, err := strconv.ParseUint(fields[statStartTime], 10, 64)
+	return process{pid, startedAt}, parent, err == nil
+}
+
+// The fields of /proc/PID/stat, counted from the one after the name.
+const (
+	statState     = 0
+	statParent    = 1
+	statThreads   = 17
+	statStartTime = 19
+)
+
+// readProc returns "" if the process has ended, or the file is hidden from this user.
+func readProc(pid int, file string) string {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file)
+	return string(text)
 }
 
 func (p process) runs() bool {
@@ -95,9 +111,11 @@ func (p process) possibleChildren() (pids []int) {
 }
 
 func allPids() (pids []int) {
-	all, _ := procfs.AllProcs() // without /proc there are none
-	for _, proc := range all {
-		pids = append(pids, proc.PID)
+	entries, _ := os.ReadDir("/proc") // without /proc there are none
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
 	}
 	return pids
 }

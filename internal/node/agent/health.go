@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/probe"
+	"github.com/portd/portd/internal/retry"
+)
+
+// contactTimeout is how long portd has to answer after a failed check, before it counts as away.
+const contactTimeout = 2 * time.Second
+
+// checkHealth closes up once the server may be reported Ready, unless that is left to the server.
+// If the server has a probe, it goes on checking until ctx ends or the server is being stopped.
+func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struct{}) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.wanted, cancel)()
+	passed := func() {
+		if !s.SelfReady {
+			close(up)
+		}
+	}
+
+	check, err := probe.New(stored.Health, stored.Lease.Ports)
+	if err != nil || check == nil {
+		if !s.SelfReady && s.awaitBound(ctx) {
+			passed()
+		}
+		return
+	}
+	if seconds := stored.Health.InitialDelaySeconds; seconds != nil {
+		delay := time.Duration(*seconds) * time.Second
+		retry.Sleep(ctx, min(delay, delay-time.Since(stored.StartedAt)))
+	}
+	probe.Monitor{
+		Check:     check,
+		Period:    time.Duration(max(stored.Health.PeriodSeconds, 1)) * time.Second,
+		Threshold: stored.Health.FailureThreshold,
+		Serving:   func() bool { return s.view.now().State.Serving() },
+		InContact: s.inContact,
+		Passed:    passed,
+		Failed:    func(err error) { s.reportUnhealthy(ctx, stored, err) },
+	}.Run(ctx)
+}
+
+// inContact reports whether portd answers. It sends a heartbeat, which needs a quorum, and which
+// the client also sends to another member if the first one hangs.
+func (a *agent) inContact(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
+	defer cancel()
+	_, err := a.Client.HeartbeatFor(ctx, a.Node.Name, a.Set)
+	return err == nil || errors.Is(err, api.ErrNotFound)
+}
+
+// reportUnhealthy leaves the process running until its lease is stopping.
+func (s *server) reportUnhealthy(ctx context.Context, stored record, why error) {
+	if view := s.view.now(); view.Name == "" || view.State.Ended() {
+		return
+	}
+	s.log.Warn("the server is unhealthy", "why", why, "output", s.state.logPath(s.name))
+	s.failed.Store(true)
+	_ = s.report(ctx, api.ServerChange{
+		State: api.ServerUnhealthy, Reason: api.ReasonHealthCheckFailed, Message: message(why.Error()),
+		Output: s.output(), Uptime: stored.uptime(time.Now()),
+	})
+}
+
+// awaitBound reports whether the first port got bound before ctx ended, in either protocol if it
+// has two. It looks only while the server is Starting.
+func (s *server) awaitBound(ctx context.Context) bool {
+	for pause := shortestPoll; ctx.Err() == nil; pause = min(pause+pause/4, longestPoll) {
+		view, changed := s.view.get()
+		if view.State != api.ServerStarting {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		first := firstPort(view.Ports)
+		if len(first) == 0 {
+			return true
+		}
+		retry.Sleep(ctx, pause)
+		if sockets, err := s.sockets.read(); err != nil {
+			s.warn("read the socket table", err)
+		} else if slices.ContainsFunc(first, sockets.bind) {
+			return true
+		}
+	}
+	return false
+}
+
+// firstPort returns the entries of the first port that holds a number: two if it is TCPUDP.
+func firstPort(ports []api.Port) []api.Port {
+	ports = launch.Held(ports)
+	if len(ports) > 1 && len(api.Unresolve(ports[:2])) == 1 {
+		return ports[:2]
+	}
+	return ports[:min(len(ports), 1)]
+}

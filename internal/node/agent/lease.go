@@ -1,0 +1,127 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/retry"
+)
+
+const (
+	// lostGrace is how long a process without a lease has from SIGTERM to SIGKILL. It is short,
+	// because its ports may be granted to someone else.
+	lostGrace = 5 * time.Second
+	// killMargin is how long before the end of the set's stopGrace SIGKILL is sent, so that the
+	// process is gone before its ports are freed.
+	killMargin = time.Second
+)
+
+// Why a server is no longer wanted.
+var (
+	errStopping = errors.New("its lease is stopping")
+	errLost     = errors.New("its lease is gone")
+)
+
+// seenLease is a server's lease as it was last listed.
+type seenLease struct {
+	api.Lease
+	at time.Time
+	// held is false once the lease has gone.
+	held bool
+}
+
+// live reports whether the lease says that its server should run.
+func (l seenLease) live() bool { return l.held && !l.Stopping }
+
+func (s *server) updateLease(leases map[string]api.Lease) {
+	lease, held := leases[s.name]
+	if !held {
+		lease = s.lease.now().Lease
+	}
+	s.lease.set(seenLease{lease, time.Now(), held})
+}
+
+// followLease ends s.wanted once the lease is stopping or gone and the server cannot be taken
+// back, and s.leased once the lease has gone.
+func (s *server) followLease(ctx context.Context) {
+	lease, err := s.awaitLease(ctx, func(l seenLease) bool { return !l.live() })
+	// After a success, the list of leases takes a moment to follow. Or the lease was freed, and
+	// portd has yet to end the server.
+	pauses := retry.NewBackoff(firstPause, longestPause)
+	for err == nil && s.takeBack(ctx) && pauses.Wait(ctx) {
+		lease, err = s.awaitLease(ctx, func(l seenLease) bool { return !l.live() })
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if lease.held && s.lease.now().held {
+		s.cancel(errStopping)
+	} else {
+		s.cancel(errLost)
+	}
+	if _, err := s.awaitLease(ctx, func(l seenLease) bool { return !l.held }); err == nil {
+		s.loseLease()
+	}
+}
+
+func (s *server) awaitLease(ctx context.Context, done func(seenLease) bool) (seenLease, error) {
+	for {
+		lease, changed := s.lease.get()
+		if done(lease) {
+			return lease, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return lease, ctx.Err()
+		}
+	}
+}
+
+// takeBack asks portd to keep a server that it has given up with its node, while the process is
+// alive. It reports whether the server should run on.
+func (s *server) takeBack(ctx context.Context) (kept bool) {
+	_ = s.retry(ctx, "take a server back", func() error {
+		if !s.mayTakeBack() {
+			return nil
+		}
+		view, err := s.Client.RecoverServer(ctx, s.Set, s.name)
+		kept = err == nil && !view.State.Ended() && view.RemovedAt.IsZero()
+		if isRefusal(err) {
+			return nil
+		}
+		return err
+	})
+	if kept {
+		s.log.Info("portd keeps the server, though its lease was ending")
+	}
+	return kept
+}
+
+// mayTakeBack does not ask that the record show a claim, as the claim may have come while no
+// agent ran.
+func (s *server) mayTakeBack() bool {
+	if view := s.view.now(); view.State.Ended() && view.Reason != api.ReasonNodeLost {
+		return false
+	}
+	stored, runs := s.records.get(s.name)
+	if !runs && s.state.has(s.name) {
+		stored, _ = s.state.record(s.name)
+		runs = s.state.supervisorDir(s.name).Running()
+	}
+	return runs && stored.State != api.ServerShutdown
+}
+
+func (s *server) lost() bool { return errors.Is(context.Cause(s.wanted), errLost) }
+
+// grace returns how long a process that is not wanted has from SIGTERM to SIGKILL.
+func (s *server) grace() time.Duration {
+	if s.lost() {
+		return lostGrace
+	}
+	lease := s.lease.now()
+	left := max(time.Duration(lease.ExpiresIn)-time.Since(lease.at), 0)
+	return left - min(left/4, killMargin)
+}
