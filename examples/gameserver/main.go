@@ -12,13 +12,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"net"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -102,13 +102,11 @@ func (g game) answer(ctx context.Context, verb, player string) string {
 		return "this is " + g.name
 	}
 	server, err := g.portd.ChangeServer(ctx, g.set, g.name, api.ServerChange{Lists: map[string]api.ListChange{playersList: change}})
-	if err != nil {
+	if verb == "JOIN" && errors.Is(err, api.ErrConflict) {
+		return "the match is full"
+	} else if err != nil {
 		log.Print(err)
 		return "try again"
 	}
-	players := server.Lists[playersList].Values
-	if verb == "JOIN" && !slices.Contains(players, player) {
-		return "the match is full"
-	}
-	return "playing: " + strings.Join(players, ", ")
+	return "playing: " + strings.Join(server.Lists[playersList].Values, ", ")
 }
