@@ -8,6 +8,9 @@ import (
 // MaxRevisions is how many of its templates a set keeps, besides those that a server still has.
 const MaxRevisions = 10
 
+// DefaultProgressDeadline is that of a [Strategy] which gives none.
+const DefaultProgressDeadline = Duration(10 * time.Minute)
+
 // RestartedAtAnnotation is the template's annotation that portd rollout restart sets.
 const RestartedAtAnnotation = "portd/restartedAt"
 
@@ -56,7 +59,7 @@ func (s *Strategy) normalize() (err *Error) {
 		return nil
 	}
 	s.Type, err = normalizeEnum("type", cmp.Or(s.Type, RollingUpdate), RollingUpdate, Recreate)
-	s.ProgressDeadline = cmp.Or(s.ProgressDeadline, Duration(10*time.Minute))
+	s.ProgressDeadline = cmp.Or(s.ProgressDeadline, DefaultProgressDeadline)
 	if s.Type == RollingUpdate {
 		s.RollingUpdate = cmp.Or(s.RollingUpdate, &RollingLimits{})
 		err = s.RollingUpdate.normalize().within("rollingUpdate")

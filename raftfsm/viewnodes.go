@@ -26,6 +26,14 @@ func (v *View) Node(name string) (StoredNode, bool) {
 	return StoredNode{}, false
 }
 
+// HeartbeatTTL returns that of a node, or 0.
+func (v *View) HeartbeatTTL(name string) api.Duration {
+	if n, ok := v.nodes.Get(name); ok && n.spec != nil {
+		return n.spec.HeartbeatTTL
+	}
+	return 0
+}
+
 // Nodes yields, in order, the nodes whose names sort after the given one.
 func (v *View) Nodes(after string) iter.Seq[api.Node] {
 	return func(yield func(api.Node) bool) {

@@ -13,6 +13,9 @@ type staleKey struct{}
 // without a quorum. Use it only for a request that changes nothing.
 func AllowStale(ctx context.Context) context.Context { return context.WithValue(ctx, staleKey{}, true) }
 
+// AllowsStale reports whether ctx comes from [AllowStale].
+func AllowsStale(ctx context.Context) bool { return ctx.Value(staleKey{}) != nil }
+
 // Query is a read of one group's state, with a request of type Q and an answer of type A.
 type Query[Q, A any] struct {
 	fresh, stale Task[Q, A]
@@ -39,7 +42,7 @@ func NewQuery[Q, A any](c *Cluster, name string, answer func(*raftfsm.View, Q) A
 
 // Ask runs the query on one group. The read is linearizable, unless ctx comes from [AllowStale].
 func (q Query[Q, A]) Ask(ctx context.Context, group Group, question Q) (A, error) {
-	if ctx.Value(staleKey{}) == nil {
+	if !AllowsStale(ctx) {
 		return q.fresh.Run(ctx, group, question)
 	}
 	if answer, err := q.stale.runAt(ctx, q.stale.cluster.config.Port.ID(), group, question); err == nil {

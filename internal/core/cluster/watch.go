@@ -14,6 +14,8 @@ type Subject struct {
 	Topic  raftfsm.Topic
 	// Also has further subjects that a [Watch] wakes for.
 	Also []Subject
+	// Await is for a subject that is no topic. It returns once the subject may have another version than the given one, or ctx has ended.
+	Await func(ctx context.Context, version string)
 }
 
 // awaited is a topic in one group, with the version that was last seen.
@@ -84,21 +86,25 @@ func (c *Cluster) NextVersion(ctx context.Context, group Group, topic raftfsm.To
 	return c.change.Ask(ctx, group, changeQuestion{Topic: topic, Known: known})
 }
 
-// Watch calls read until it reports a change or the context waiting ends, and returns the last
-// answer. Between reads it sleeps until the subject changes. Each read gets readTimeout.
-func Watch[A any](ctx, waiting context.Context, c *Cluster, subject Subject, readTimeout time.Duration,
-	read func(context.Context) (answer A, changed bool, err error),
+// Watch calls read until it returns another version than after, or the context waiting ends, and returns
+// the last answer. Between reads it sleeps until the subject changes. Each read gets readTimeout.
+func Watch[A any](ctx, waiting context.Context, c *Cluster, subject Subject, after string, readTimeout time.Duration,
+	read func(context.Context) (answer A, version string, err error),
 ) (A, error) {
 	for {
 		reading, cancel := context.WithTimeout(ctx, readTimeout)
 		// Get the versions before the read, so that a change during the read ends the wait below.
 		known := c.versionsOf(reading, subject)
-		answer, changed, err := read(reading)
+		answer, version, err := read(reading)
 		cancel()
-		if err != nil || changed || waiting.Err() != nil {
+		switch {
+		case err != nil || version != after || waiting.Err() != nil:
 			return answer, err
+		case subject.Await != nil:
+			subject.Await(waiting, after)
+		default:
+			c.awaitAny(ctx, waiting, known)
 		}
-		c.awaitAny(ctx, waiting, known)
 	}
 }
 

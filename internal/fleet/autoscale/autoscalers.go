@@ -130,6 +130,9 @@ func (a *Autoscalers) update(ctx context.Context, name string, want func(object.
 	stored, err := a.store.Update(ctx, name, func(present object.Stored[record]) (record, error) {
 		before = present.Version
 		wanted, err := want(present)
+		if err == nil && wanted.Sync.Type == api.SyncOnChange {
+			err = a.cluster.RequireLevel(ctx, cluster.Level2, "an autoscaler that runs OnChange")
+		}
 		if err != nil {
 			return record{}, err
 		}

@@ -37,6 +37,8 @@ func (b bound) applied() bool { return b != bound{} }
 // policyInput is all that a policy decides from.
 type policyInput struct {
 	set api.Set
+	// ended is that of the set's census.
+	ended int
 	// candidates has, for each of the policy's keys, the values of the set's
 	// unprotected servers in scale-down order.
 	candidates map[api.Priority][]api.Counter

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,7 @@ import (
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/internal/portdtest"
+	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -26,6 +28,8 @@ type rig struct {
 	term         context.Context
 	// afterScale comes between the write of the set and that of the status.
 	afterScale func()
+	// sync is that of the autoscalers that are stored.
+	sync api.AutoscalerSync
 
 	mu  sync.Mutex
 	fsm raftfsm.FSM
@@ -96,6 +100,13 @@ func (r *rig) Scale(_ context.Context, request serverset.ScaleRequest) (err erro
 	return nil
 }
 
+// AwaitStatus polls, which costs nothing on the simulated clock.
+func (r *rig) AwaitStatus(ctx context.Context, _ string, known *api.SetStatus) {
+	for same := true; same && retry.Sleep(ctx, time.Millisecond); {
+		r.with(func() { same = reflect.DeepEqual(&r.set.Status, known) })
+	}
+}
+
 func (r *rig) ask(ctx context.Context, _ *api.WebhookPolicy, _ api.Set) (answer result, err error) {
 	var delay time.Duration
 	r.with(func() { answer, err, delay = r.answer, r.answerErr, r.delay })
@@ -111,7 +122,7 @@ func (r *rig) stored() object.Stored[record] { return kind.Get(r.fsm.View(), "lo
 
 // store is a PUT that the workers have not heard of yet.
 func (r *rig) store(policy api.Policy, scaleDownDelay time.Duration) {
-	wanted := api.Autoscaler{Name: "lobby", Policy: policy, ScaleDownDelay: api.Duration(scaleDownDelay)}
+	wanted := api.Autoscaler{Name: "lobby", Policy: policy, Sync: r.sync, ScaleDownDelay: api.Duration(scaleDownDelay)}
 	portdtest.NoError(r.t, wanted.Normalize())
 	stored := r.stored()
 	stored.Value = stored.Value.replaced(wanted)

@@ -20,6 +20,10 @@ const (
 	// After a read or a write fails, the pause doubles from the first to the second.
 	firstBackOff   = 100 * time.Millisecond
 	longestBackOff = 30 * time.Second
+	// These bound the pause before a run that a change prompts.
+	shortestChangePause = 5 * time.Millisecond
+	longestChangePause  = 50 * time.Millisecond
+	webhookPause        = time.Second
 )
 
 var errConflict = errors.New("the autoscaler was written during its run")
@@ -28,6 +32,7 @@ var errConflict = errors.New("the autoscaler was written during its run")
 type sets interface {
 	Census(context.Context, serverset.CensusRequest) (serverset.Census, error)
 	Scale(context.Context, serverset.ScaleRequest) error
+	AwaitStatus(ctx context.Context, set string, known *api.SetStatus)
 }
 
 // dependencies is what all scalers share.
@@ -47,9 +52,13 @@ type scaler struct {
 	history history
 	// setUID is that of the set which history is about.
 	setUID string
+	// seen is the set's status as the last run read it, or nil if there was no set.
+	seen *api.SetStatus
+	// askedAt is when a webhook was last called.
+	askedAt time.Time
 }
 
-// loop runs one revision of an autoscaler now, at each interval and when triggered, until ctx ends.
+// loop runs one revision of an autoscaler now, at each interval, when triggered and perhaps at each change, until ctx ends.
 func (s *scaler) loop(ctx context.Context, written record, triggered <-chan struct{}) {
 	interval := time.Duration(*written.Autoscaler.Sync.FixedInterval.Seconds) * time.Second
 	pauses := retry.NewBackoff(firstBackOff, longestBackOff).WithJitter(0.2)
@@ -66,12 +75,35 @@ func (s *scaler) loop(ctx context.Context, written record, triggered <-chan stru
 			pauses.Reset()
 		}
 		s.metrics.observe(outcome, time.Since(began))
-		select {
-		case <-ctx.Done():
-		case <-triggered:
-		case <-time.After(pause):
+		waiting, stopWaiting := context.WithTimeout(ctx, pause)
+		if written.Autoscaler.Sync.Type == api.SyncOnChange && err == nil {
+			go s.endAtChange(waiting, stopWaiting, written.Autoscaler.Name, s.seen, s.pauseAfter(began))
 		}
+		select {
+		case <-waiting.Done():
+		case <-triggered:
+		}
+		stopWaiting()
 	}
+}
+
+// endAtChange calls end once a pause has passed, and the set has another status than the one seen.
+func (d *dependencies) endAtChange(ctx context.Context, end func(), set string, seen *api.SetStatus, pause time.Duration) {
+	defer end()
+	if retry.Sleep(ctx, pause) {
+		d.sets.AwaitStatus(ctx, set, seen)
+	}
+}
+
+// pauseAfter returns the least time from the end of a run until one that a change prompts.
+// It is as long as the run, within bounds, so that a set which changes all the time does not keep its shard busy.
+func (s *scaler) pauseAfter(began time.Time) time.Duration {
+	return max(min(time.Since(began), longestChangePause), shortestChangePause, time.Until(s.askedAt.Add(webhookPause)))
+}
+
+func (s *scaler) askWebhook(ctx context.Context, policy *api.WebhookPolicy, set api.Set) (result, error) {
+	defer func() { s.askedAt = time.Now() }()
+	return s.ask(ctx, policy, set)
 }
 
 // run fails if it should be repeated before the next interval.
@@ -97,6 +129,16 @@ func (s *scaler) run(ctx context.Context, name string, own revision) (outcome, e
 	}
 
 	s.resetHistory(autoscaler.Status, input)
+	outcome, err := s.decideAndApply(ctx, stored, input)
+	if input.ended != 0 && outcome != outcomeScaled && err == nil {
+		// The set waits for this before it replaces the matches that have ended.
+		_ = s.scale(ctx, stored, input, serverset.ScaleRequest{Keep: true}) // or it stops waiting by itself
+	}
+	return outcome, err
+}
+
+func (s *scaler) decideAndApply(ctx context.Context, stored object.Stored[record], input policyInput) (outcome, error) {
+	autoscaler := &stored.Value.Autoscaler
 	decision, err := input.decide(ctx, &autoscaler.Policy)
 	switch {
 	case ctx.Err() != nil:
@@ -110,13 +152,17 @@ func (s *scaler) run(ctx context.Context, name string, own revision) (outcome, e
 	if largest > decision.replicas && !decision.keep {
 		decision = result{replicas: largest, policy: decision.policy}
 	}
-	return s.apply(ctx, stored, input.set, decision)
+	return s.apply(ctx, stored, input, decision)
 }
 
 func (s *scaler) readInput(ctx context.Context, autoscaler *api.Autoscaler) (policyInput, error) {
 	keys := appendKeys(nil, &autoscaler.Policy)
-	census, err := s.sets.Census(ctx, serverset.CensusRequest{Set: autoscaler.Name, Keys: keys})
-	input := policyInput{set: census.Set, candidates: map[api.Priority][]api.Counter{}, now: time.Now(), ask: s.ask}
+	census, err := s.sets.Census(ctx, serverset.CensusRequest{Set: autoscaler.Name, Keys: keys, OnChange: autoscaler.Sync.Type == api.SyncOnChange})
+	s.seen = nil
+	if err == nil {
+		s.seen = &census.Set.Status
+	}
+	input := policyInput{set: census.Set, ended: census.Ended, candidates: map[api.Priority][]api.Counter{}, now: time.Now(), ask: s.askWebhook}
 	for i, values := range census.Candidates {
 		input.candidates[keys[i]] = values
 	}
@@ -138,13 +184,12 @@ func (s *scaler) resetHistory(stored api.AutoscalerStatus, input policyInput) {
 	s.setUID = input.set.UID
 }
 
-func (s *scaler) apply(ctx context.Context, stored object.Stored[record], set api.Set, decision result) (outcome, error) {
+func (s *scaler) apply(ctx context.Context, stored object.Stored[record], input policyInput, decision result) (outcome, error) {
+	set := input.set
 	if decision.replicas == *set.Replicas {
 		return outcomeUnchanged, s.save(ctx, stored, stored.Value.decided(set, decision, time.Now()))
 	}
-	writing, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	err := s.sets.Scale(writing, serverset.ScaleRequest{Set: set.Name, UID: set.UID, Replicas: decision.replicas, Guard: kind.Check(stored)})
+	err := s.scale(ctx, stored, input, serverset.ScaleRequest{Replicas: decision.replicas})
 	switch {
 	case err == nil:
 		return outcomeScaled, s.saveScaling(ctx, stored, set, decision)
@@ -154,6 +199,14 @@ func (s *scaler) apply(ctx context.Context, stored object.Stored[record], set ap
 		message := "the set cannot be written: " + api.AsError(err).Message
 		return "", errors.Join(err, s.save(ctx, stored, stored.Value.warned(reasonScaleFailed, message, time.Now())))
 	}
+}
+
+// scale sends the set a decision, which it completes with what the decision rests on.
+func (s *scaler) scale(ctx context.Context, stored object.Stored[record], input policyInput, request serverset.ScaleRequest) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	request.Set, request.UID, request.Ended, request.Guard = input.set.Name, input.set.UID, input.ended, kind.Check(stored)
+	return s.sets.Scale(ctx, request)
 }
 
 // saveScaling records that the set was scaled. It goes on even if the autoscaler is changed or

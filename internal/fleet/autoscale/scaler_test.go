@@ -231,3 +231,24 @@ func TestScaleDownDelay(t *testing.T) {
 		})
 	}
 }
+
+func TestOnChangeRunsAtEachChangeAndAsksAWebhookOnceASecond(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.sync.Type = api.SyncOnChange
+		r.put(five, 0)
+		r.pass(time.Second)
+		portdtest.Equal(r.t, "runs while nothing changes", r.count(&r.censuses), 1)
+		r.with(func() { r.set.Status.AllocatedReplicas = 3 })
+		r.pass(10 * time.Millisecond)
+		r.wantReplicas(8)
+
+		r.with(func() { r.answer = result{replicas: 8} })
+		r.put(hook, 0)
+		before := r.count(&r.censuses)
+		for range 35 {
+			r.with(func() { r.set.Status.Allocations++ })
+			r.pass(100 * time.Millisecond)
+		}
+		portdtest.Equal(r.t, "runs in 3.5 s of changes", r.count(&r.censuses)-before, 3)
+	})
+}

@@ -69,7 +69,7 @@ func TestWebhookRequest(t *testing.T) {
 	portdtest.Must(hooks.ask(t.Context(), &api.WebhookPolicy{URL: server.URL + "/scale?a=b"}, lobby))(t)
 	uuid := regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	portdtest.Equal(t, "the request", uuid.ReplaceAllString(<-seen, "UID"), `POST /scale?a=b application/json {"request":{"uid":"UID","name":"lobby","namespace":"default",`+
-		`"status":{"replicas":3,"readyReplicas":2,"reservedReplicas":0,"allocatedReplicas":1,"shutdownReplicas":0}},"response":null}`+"\n")
+		`"status":{"replicas":3,"readyReplicas":2,"reservedReplicas":0,"allocatedReplicas":1,"shutdownReplicas":0,"pendingReplicas":0,"startingReplicas":0,"updatedReplicas":0,"allocations":0,"conditions":null}},"response":null}`+"\n")
 }
 
 func TestWebhookAnswers(t *testing.T) {

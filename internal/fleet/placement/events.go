@@ -2,7 +2,6 @@ package placement
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -136,7 +135,7 @@ func (u *update) want() (_ scheduler.Want, changed bool) {
 	}
 	want := wantOf(u.Value.Request)
 	want.Moves, want.Since, want.Token = 1, u.Value.Created, u.Version
-	want.Pinned, want.From = pinned(want.Ports, u.lease.Lease.Ports), u.Value.Lease.Node
+	want.Pinned, want.From = scheduler.Pin(want.Ports, u.lease.Lease.Ports), u.Value.Lease.Node
 	return want, true
 }
 
@@ -145,19 +144,4 @@ func wantOf(p api.Placement) scheduler.Want {
 	return scheduler.Want{
 		Name: id, IDs: []string{id}, Ports: p.Ports, Selector: p.NodeSelector, Scheduling: p.Scheduling, Overflow: p.Overflow, Labels: p.Labels, TTL: p.TTL,
 	}
-}
-
-// pinned returns a request's entries with the numbers that a lease has for its picks.
-func pinned(request, resolved []api.Port) []api.Port {
-	entries := slices.Clone(request)
-	for i := range entries {
-		if entries[i].PortPolicy.Picks() {
-			entries[i].HostPort = resolved[0].HostPort
-		}
-		resolved = resolved[1:]
-		if entries[i].Protocol == api.TCPUDP {
-			resolved = resolved[1:]
-		}
-	}
-	return entries
 }

@@ -124,13 +124,3 @@ func TestARecoveredRecordAnswersItsRequest(t *testing.T) {
 	request.Ports[0].Count = 2
 	portdtest.Equal(t, "it answers another", recovered.answers(request), false)
 }
-
-func TestPinnedGivesEachPickItsNumber(t *testing.T) {
-	both, static, passthrough := api.Port{PortPolicy: api.Dynamic, Protocol: api.TCPUDP}, api.Port{PortPolicy: api.Static, Protocol: api.TCPUDP, HostPort: 53}, api.Port{PortPolicy: api.Passthrough}
-	request := []api.Port{both, static, {PortPolicy: api.None}, passthrough}
-	got := pinned(request, []api.Port{{HostPort: 10}, {HostPort: 10}, {HostPort: 53}, {HostPort: 53}, {}, {HostPort: 11, ContainerPort: 11}})
-	portdtest.Equal(t, "the request", request, []api.Port{both, static, {PortPolicy: api.None}, passthrough})
-
-	both.HostPort, passthrough.HostPort = 10, 11
-	portdtest.Equal(t, "the entries", got, []api.Port{both, static, {PortPolicy: api.None}, passthrough})
-}

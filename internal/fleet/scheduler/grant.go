@@ -61,6 +61,10 @@ func (p *planner) noteGrant(g grant, result *raftfsm.Result) {
 		if p.ledger.granted(Event{Lease: RefOf(owned.Lease), Token: g.Token, Granted: owned, Why: g.why, answers: g.entry}) {
 			g.entry.inFlight++
 		}
+		// A node that a lease is taken back on may be in any state, and the record has not followed it.
+		if g.Node != "" {
+			p.ledger.shards[p.ledger.shardOf(g.Node)].rereadNodes = true
+		}
 	case errors.Is(err, api.ErrNoNodeFits): // the node has changed since its offer, or lacks the pinned numbers
 		g.again, g.entry.searchPinned = true, true
 	case errors.Is(err, api.ErrIDConflict) && len(p.ledger.shards[p.ledger.shardOf(g.lease.Node)].stops) > 0:

@@ -70,6 +70,21 @@ func (w *Want) demand() raftfsm.Demand {
 	}
 }
 
+// Pin returns a request's entries with the numbers that a lease has for its picks.
+func Pin(request, resolved []api.Port) []api.Port {
+	entries := slices.Clone(request)
+	for i := range entries {
+		if entries[i].PortPolicy.Picks() {
+			entries[i].HostPort = resolved[0].HostPort
+		}
+		resolved = resolved[1:]
+		if entries[i].Protocol == api.TCPUDP {
+			resolved = resolved[1:]
+		}
+	}
+	return entries
+}
+
 // Event is news for a kind. If none of Granted, Refused and Node is set, it says that Lease has ended.
 type Event struct {
 	Lease LeaseRef `json:"lease,omitzero"`
@@ -95,6 +110,8 @@ type Node struct {
 	api.Standing
 	// NeedsSync says that it has not synced since the cluster was restored.
 	NeedsSync bool `json:"needsSync,omitzero"`
+	// HeartbeatTTL is the node's, if it has lapsed for some set.
+	HeartbeatTTL api.Duration `json:"heartbeatTTL,omitzero"`
 }
 
 // LeaseRef names one grant for good, as a node's serials never repeat.

@@ -26,7 +26,11 @@ type changes struct {
 func readChanges(view *raftfsm.View, q changesQuestion) changes {
 	c := changes{Version: view.Version(raftfsm.StandingsTopic())}
 	for standing := range view.Standings("", q.Since) {
-		c.Nodes = append(c.Nodes, Node{standing, view.NodeNeedsSync(standing.Node)})
+		node := Node{Standing: standing, NeedsSync: view.NodeNeedsSync(standing.Node)}
+		if standing.Lapsed || standing.OnlySets != "" {
+			node.HeartbeatTTL = view.HeartbeatTTL(standing.Node)
+		}
+		c.Nodes = append(c.Nodes, node)
 	}
 	for _, name := range q.Unsynced {
 		if standing := view.Standing(name); standing.Node == "" || !view.NodeNeedsSync(name) {

@@ -6,8 +6,9 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
@@ -60,7 +61,14 @@ type job struct {
 type controllers struct {
 	cluster *cluster.Cluster
 	shards  []*shardController
-	loads   cluster.Query[[]string, []int]
+	// api and scheduler are for what a controller asks beside its batches.
+	api        *Sets
+	scheduler  *scheduler.Scheduler
+	loads      cluster.Query[[]string, []int]
+	nodeExists cluster.Query[string, bool]
+
+	hostWatchers hostWatchers
+	endings      *prometheus.CounterVec
 }
 
 // shardController is the part of a controller that outlasts its failures.
@@ -71,8 +79,11 @@ type shardController struct {
 	inbox *object.Inbox[*job]
 }
 
-func newControllers(c *cluster.Cluster, log *slog.Logger) *controllers {
-	all := &controllers{cluster: c, loads: cluster.NewQuery(c, "set.loads", countLeases)}
+func newControllers(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *controllers {
+	all := &controllers{
+		cluster: c, scheduler: leases, loads: cluster.NewQuery(c, "set.loads", countLeases), nodeExists: cluster.NewQuery(c, "set.nodeExists", nodeExists),
+		hostWatchers: hostWatchers{bySet: map[string]map[string][]chan struct{}{}}, endings: newEndingCounter(),
+	}
 	for _, group := range c.Shards() {
 		s := &shardController{controllers: all, group: group}
 		s.loop = object.NewController(c, group, "sets", log, s.start)
@@ -115,8 +126,10 @@ type controller struct {
 	// lifetime ends with the controller.
 	lifetime context.Context
 	replica  *shard.Shard
-	fence    raftfsm.Write
-	rung     *object.Signal
+	// state returns what the shard has applied, which lacks the present batch.
+	state func() *raftfsm.View
+	fence raftfsm.Write
+	rung  *object.Signal
 	// session is nil until the scheduler has listed the shard.
 	session *scheduler.Session
 	// restore names the restore that made the shard, if one did.
@@ -125,6 +138,14 @@ type controller struct {
 	sets map[string]*setState
 	// setsOn has the sets that have servers on each node.
 	setsOn map[string]map[*setState]struct{}
+	// These are by the name of a set, which need not exist.
+	removed   map[string]*removedServers
+	frontends frontends
+	lines     map[string]*line
+	// ballots are by the names of their records.
+	ballots    map[string]ballot
+	recoveries map[serverRef]*recovery
+
 	// jobs have been taken from the inbox, and are not finished.
 	jobs []*job
 	// needPass are the sets that have changed since their last pass, in the order of their turns.
@@ -154,29 +175,22 @@ func (s *shardController) start(ctx context.Context) (object.Pass, error) {
 	}
 	c.fence = raftfsm.Write{Record: fenceRecord, OnlyCheck: true}
 	c.fence.Version = results[0].Version
-	c.load(c.replica.Local())
+	c.state = c.replica.Local
+	c.load(c.state())
 	c.rung = s.loop.Follow(ctx, raftfsm.RecordsTopic(raftfsm.RungKind, ""))
 	return c.runBatch, nil
 }
 
-func (c *controller) load(view *raftfsm.View) {
-	c.sets, c.setsOn = map[string]*setState{}, map[string]map[*setState]struct{}{}
-	c.beginBatch()
-	for stored := range setKind.All(view) {
-		set := newSetState(stored.Value)
-		for s := range serverKind.Within(view, within(set.Name, ""), "", "") {
-			c.replace(set, nil, s.Value)
+// later has this controller do something, unless it ends first. It may be called from any goroutine but the controller's.
+func (c *controller) later(do func(*controller)) {
+	run := func(present *controller) bool {
+		if present == c {
+			do(c)
 		}
-		c.sets[set.Name] = set
-		c.queuePass(set)
+		return true
 	}
-	for stored := range claimKind.All(view) {
-		name, id, _ := strings.Cut(stored.Name, "/")
-		if set, s := c.find(serverRef{name, stored.Value.Server}); s != nil && s.AllocatedAt == stored.Value.AllocatedAt {
-			set.remember(id, stored.Value)
-		} else {
-			c.lapsedClaims = append(c.lapsedClaims, stored.Name)
-		}
+	for c.submit(c.lifetime, c.replica, &job{run: run}) != nil && retry.Sleep(c.lifetime, overloadPause) {
+		continue
 	}
 }
 
@@ -263,7 +277,7 @@ func (c *controller) runJobs(background bool) (finished []*job) {
 	return finished
 }
 
-// commit ends the batch, and then tells the scheduler what follows from it.
+// commit ends the batch, and then does what follows from it.
 func (c *controller) commit(ctx context.Context, hasAnswers bool) (err error) {
 	ended := c.endBatch()
 	switch {
@@ -281,6 +295,13 @@ func (c *controller) commit(ctx context.Context, hasAnswers bool) (err error) {
 	for set := range ended.wanting {
 		// A set that has gone must not withdraw the want of a later one of its name.
 		c.session.Want(cmp.Or(c.sets[set.Name], set).want())
+	}
+	for _, want := range ended.wants {
+		c.session.Want(want)
+	}
+	c.hostWatchers.wake(ended.changedHosts)
+	for _, do := range ended.onCommit {
+		do()
 	}
 	return nil
 }

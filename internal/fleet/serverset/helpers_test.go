@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/portdtest"
@@ -25,13 +27,15 @@ type rig struct {
 	set *setState
 	log raftfsm.FSM
 	// added counts the servers that add has made.
-	added int
+	added   int
+	serials uint64
 }
 
-func newController() *controller {
-	c := &controller{fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}}
-	c.load(new(raftfsm.View))
-	return c
+// newController starts a controller from the rig's log.
+func (r *rig) newController() {
+	all := &controllers{endings: newEndingCounter()}
+	r.controller = &controller{shardController: &shardController{controllers: all}, state: r.log.View, fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}}
+	r.load(r.log.View())
 }
 
 // parse returns a request, given as JSON, in its normal form.
@@ -50,7 +54,8 @@ func parse[R any, P interface {
 func newRig(t *testing.T, fields string) *rig {
 	t.Helper()
 	set := parse[api.Set](t, `{"name":"lobby","replicas":0,"template":{},`+fields+`}`)
-	r := &rig{controller: newController(), t: t, set: newSetState(setRecord{Set: *set})}
+	r := &rig{t: t, set: newSetState(setRecord{Set: *set})}
+	r.newController()
 	r.sets[set.Name] = r.set
 	r.revise(r.set)
 	return r
@@ -62,6 +67,7 @@ func (r *rig) add(node string, state api.ServerState, edits ...func(*server)) *s
 	r.added++
 	if s.State, s.Node = state, node; node != "" {
 		s.Lease = scheduler.LeaseRef{Node: node, ID: api.ServerLeaseID(s.Set, s.Name), Serial: uint64(r.added)}
+		s.Address, s.PlacedAt, s.StartedAt = node+".example", time.Now(), time.Now()
 	}
 	for _, edit := range edits {
 		edit(&s)
@@ -90,6 +96,9 @@ func (r *rig) addAll(list string) {
 		for range count {
 			r.add(node, state, func(s *server) {
 				s.Overdue, s.Stranded = slices.Contains(words, "old"), slices.Contains(words, "stranded")
+				if slices.Contains(words, "outdated") {
+					s.Revision = r.set.PreviousRevision
+				}
 			})
 		}
 	}
@@ -142,8 +151,7 @@ func (r *rig) flush() int {
 func (r *rig) failOver() {
 	r.t.Helper()
 	r.flush()
-	r.controller = newController()
-	r.load(r.log.View())
+	r.newController()
 	r.set = r.sets["lobby"]
 }
 
@@ -181,6 +189,78 @@ func namesOf(servers []*server) (names []string) {
 
 func (r *rig) drop(lease scheduler.LeaseRef) { r.handle(scheduler.Event{Lease: lease}) }
 
-func (r *rig) setNode(node string, ready bool) {
-	r.handle(scheduler.Event{Node: &scheduler.Node{Standing: api.Standing{Node: node, Ready: ready}}})
+func (r *rig) setNode(node string, ready bool) { r.tell(api.Standing{Node: node, Ready: ready}) }
+
+func (r *rig) tell(node api.Standing) {
+	node.Address = node.Node + ".example"
+	r.handle(scheduler.Event{Node: &scheduler.Node{Standing: node, HeartbeatTTL: api.Duration(3 * time.Second)}})
+}
+
+// tryPut replaces the set by one with some fields, given as JSON without the braces.
+func (r *rig) tryPut(fields string) (api.Set, error) {
+	r.t.Helper()
+	return r.put(putRequest{Set: *parse[api.Set](r.t, `{"name":"lobby",`+fields+`}`)})
+}
+
+// release gives the set a template with another build, and keeps its other fields.
+func (r *rig) release(build string) api.Set {
+	r.t.Helper()
+	set := r.set.answer()
+	set.Template = &api.Template{Build: build}
+	portdtest.NoError(r.t, set.Normalize())
+	return portdtest.Must(r.put(putRequest{Set: set}))(r.t)
+}
+
+// settle runs passes until there is nothing more to do. All nodes count as equally loaded.
+func (r *rig) settle() {
+	r.t.Helper()
+	for len(r.needPass) > 0 {
+		r.set.hasLoads = true
+		r.passAll()
+		r.flush()
+	}
+}
+
+// wait settles, moves the shard's clock, answers the alarms that ring, and settles again.
+func (r *rig) wait(d time.Duration) {
+	r.t.Helper()
+	r.settle()
+	r.flush()
+	r.log.Apply(&raft.Log{Data: raftfsm.NewEntry(raftfsm.LatestRules, epoch, d, raftfsm.AppendCommand(nil, raftfsm.Tick{}))})
+	r.answerAlarms()
+	r.settle()
+	r.flush()
+}
+
+// states lists the state of each server that add has made, with its reason if it has one.
+func (r *rig) states() string {
+	var all []string
+	r.flush()
+	for i := range r.added {
+		s := findServer(r.log.View(), serverRef{"lobby", fmt.Sprintf("s%02d", i)})
+		all = append(all, strings.TrimSuffix(string(s.State)+":"+string(s.Reason), ":"))
+	}
+	return strings.Join(all, " ")
+}
+
+// place gives each Pending server a lease on a node, and returns their names.
+func (r *rig) place(node string) (names []string) {
+	for _, id := range r.set.want().IDs {
+		r.serials++
+		granted := raftfsm.Owned{Lease: api.Lease{Node: node, ID: id, Serial: 1000 + r.serials}, Address: node + ".example"}
+		r.handle(scheduler.Event{Lease: scheduler.RefOf(granted.Lease), Granted: &granted})
+		names = append(names, serverOf(id).Server)
+	}
+	return names
+}
+
+func (r *rig) conditions() (reasons []api.ConditionReason) {
+	for _, condition := range r.set.answer().Status.Conditions {
+		reasons = append(reasons, condition.Reason)
+	}
+	return reasons
+}
+
+func (r *rig) hasEvent(reason string) bool {
+	return slices.ContainsFunc(r.set.Events, func(e api.Event) bool { return e.Reason == reason })
 }

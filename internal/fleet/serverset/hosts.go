@@ -10,12 +10,13 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// A set's servers are kept in three lists: those that a claim may take in each
-// of the claimable states, in claim order, and all of them in scale-down order.
+// A set's servers are kept in four lists. Two have those that a claim may take in each of the
+// claimable states, in claim order. Two are in scale-down order: all servers, and the old Ready ones.
 const (
 	readyList = iota
 	allocatedList
 	scaleDownList
+	oldList
 	lists // how many there are
 )
 
@@ -27,10 +28,12 @@ type host struct {
 	lists [lists]*btree.BTreeG[*server]
 	// load is the number of leases that the node had when the present scale-down began.
 	load int
+	// version is the sum of its servers' versions. Those only rise, so it differs after every change.
+	version uint64
 }
 
 func (h *host) option(s *server) option {
-	return option{server: s, ready: h.lists[readyList].Len(), allocated: h.lists[allocatedList].Len(), load: h.load}
+	return option{server: s, rank: s.rank, ready: h.lists[readyList].Len(), allocated: h.lists[allocatedList].Len(), load: h.load}
 }
 
 // hosts finds the next server to claim or to stop without a look at the others.
@@ -48,7 +51,7 @@ func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
 
 func newHosts(scheduling api.Scheduling) *hosts {
 	all := &hosts{byNode: map[string]*host{}}
-	all.orders = [lists]func(a, b option) int{claimOrder(scheduling), claimOrder(scheduling), scaleDownOrder(scheduling)}
+	all.orders = [lists]func(a, b option) int{claimOrder(scheduling), claimOrder(scheduling), scaleDownOrder(scheduling), scaleDownOrder(scheduling)}
 	for list, order := range all.orders {
 		all.firsts[list] = newTree(order)
 	}
@@ -61,7 +64,7 @@ func (all *hosts) change(node string, do func(*host)) {
 	if h == nil {
 		h = new(host)
 		for list, order := range all.orders {
-			h.lists[list] = newTree(func(a, b *server) int { return order(option{server: a}, option{server: b}) })
+			h.lists[list] = newTree(func(a, b *server) int { return order(option{server: a, rank: a.rank}, option{server: b, rank: b.rank}) })
 		}
 		all.byNode[node] = h
 	}
@@ -87,19 +90,41 @@ func (all *hosts) replace(before, after *server) {
 		before = nil
 	}
 	all.change(cmp.Or(before, after).Node, func(h *host) {
-		h.eachList(before, (*btree.BTreeG[*server]).Delete)
-		h.eachList(after, (*btree.BTreeG[*server]).Set)
+		if before != nil {
+			h.eachList(before, (*btree.BTreeG[*server]).Delete)
+			h.version -= before.versionNumber()
+		}
+		if after != nil {
+			h.eachList(after, (*btree.BTreeG[*server]).Set)
+			h.version += after.versionNumber()
+		}
 	})
 }
 
 func (h *host) eachList(s *server, do func(*btree.BTreeG[*server], *server) (*server, bool)) {
-	if s == nil {
-		return
-	}
 	do(h.lists[scaleDownList], s)
-	if list := slices.Index(claimable, s.State); list >= 0 && !s.Stranded && !s.unsynced {
-		do(h.lists[list], s)
+	if s.isClaimable() {
+		do(h.lists[slices.Index(claimable, s.State)], s)
 	}
+	if s.role == oldReady {
+		do(h.lists[oldList], s)
+	}
+}
+
+// nodeCount counts the nodes that hold servers.
+func (all *hosts) nodeCount() int {
+	if all.byNode[""] != nil {
+		return len(all.byNode) - 1
+	}
+	return len(all.byNode)
+}
+
+// versionOf returns the version of the list of a node's servers.
+func (all *hosts) versionOf(node string) uint64 {
+	if h := all.byNode[node]; h != nil {
+		return h.version
+	}
+	return 0
 }
 
 func (all *hosts) setLoads(loads nodeLoads) {
@@ -118,15 +143,21 @@ func (all *hosts) serversOn(node string) iter.Seq[*server] {
 	return slices.Values([]*server{})
 }
 
-func (all *hosts) nextToStop() *server {
-	first, _ := all.firsts[scaleDownList].Min()
+func (all *hosts) first(list int) *server {
+	first, _ := all.firsts[list].Min()
 	return first.server
 }
 
-// choose returns the best server that matches, or nil.
-func (all *hosts) choose(selector *api.Selector) *server {
+func (all *hosts) scaleDownOrder() func(a, b *server) int {
+	return func(a, b *server) int {
+		return all.orders[scaleDownList](all.byNode[a.Node].option(a), all.byNode[b.Node].option(b))
+	}
+}
+
+// choose returns the best server of a state that matches, or nil.
+func (all *hosts) choose(state api.ServerState, matches func(*server) bool) *server {
 	var chosen option
-	list := slices.Index(claimable, selector.GameServerState)
+	list := slices.Index(claimable, state)
 	order := all.orders[list]
 	for first := range all.firsts[list].Scan {
 		// No host has better than its first, and the hosts come in that order.
@@ -135,13 +166,40 @@ func (all *hosts) choose(selector *api.Selector) *server {
 		}
 		h := all.byNode[first.Node]
 		for s := range h.lists[list].Scan {
-			if !selector.Matches(&s.Server) {
+			if !matches(s) {
 				continue
 			}
 			if match := h.option(s); chosen.server == nil || order(match, chosen) < 0 {
 				chosen = match
 			}
 			break
+		}
+	}
+	return chosen.server
+}
+
+// search is choose in another order than the lists have. It looks at each node, and if priorities are given, at each server.
+func (all *hosts) search(state api.ServerState, matches func(*server) bool, scheduling api.Scheduling, priorities []api.Priority) *server {
+	var chosen option
+	var spare []int64
+	list, order := slices.Index(claimable, state), claimOrder(scheduling)
+	for first := range all.firsts[list].Scan {
+		h := all.byNode[first.Node]
+		for s := range h.lists[list].Scan {
+			if !matches(s) {
+				continue
+			}
+			match := h.option(s)
+			if priorities != nil {
+				spare = appendRank(spare[:0], &s.Server, priorities)
+				match.rank = spare
+			}
+			if chosen.server == nil || order(match, chosen) < 0 {
+				chosen, spare = match, nil
+			}
+			if priorities == nil {
+				break // within a node, both schedulings have the same order
+			}
 		}
 	}
 	return chosen.server

@@ -1,8 +1,10 @@
 package serverset
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +30,12 @@ func (all *controllers) List(ctx context.Context, session *scheduler.Session) ([
 }
 
 func (c *controller) list() (owned []scheduler.LeaseRef) {
+	// The new session knows nothing of the recoveries under way. Each of their callers asks again.
+	for ref, pending := range c.recoveries {
+		delete(c.recoveries, ref)
+		close(pending.done)
+	}
+	c.wants = nil
 	for _, set := range c.sets {
 		for _, s := range set.servers {
 			c.tellScheduler(set, nil, s)
@@ -45,22 +53,36 @@ func (c *controller) tellScheduler(set *setState, before, after *server) {
 	if is(before, api.ServerPending) || is(after, api.ServerPending) {
 		c.wanting[set] = struct{}{}
 	}
-	if is(after, api.ServerShutdown) && !is(before, api.ServerShutdown) {
+	if after.isStopping() && !before.isStopping() {
 		c.stops = append(c.stops, after.stopping(&set.Set))
 	}
 }
 
-// want names the Pending servers that are to be placed first.
-func (set *setState) want() scheduler.Want {
+// demand says what each of the set's new servers needs.
+func (set *setState) demand() scheduler.Want {
 	want := scheduler.Want{
 		Name: api.SetPrefix + set.Name, Since: time.Now(), Overflow: true,
 		Set: set.Name, Ports: set.Template.Ports, Selector: set.NodeSelector, Scheduling: set.Scheduling, Labels: set.Template.Labels,
+		Requests: set.Template.Resources.Requests.Amounts(),
 	}
+	for _, node := range slices.Sorted(maps.Keys(set.failingNodes)) {
+		if set.nodes[node].Failures.TrialDue {
+			want.Prefer = append(want.Prefer, node)
+		} else {
+			want.Avoid = append(want.Avoid, node)
+		}
+	}
+	return want
+}
+
+// want names the Pending servers that are to be placed first.
+func (set *setState) want() scheduler.Want {
+	want := set.demand()
 	for s := range set.hosts.serversOn("") {
 		if set.Deleting || len(want.IDs) == maxWanted || s.role > virtual {
 			break
 		}
-		if s.State == api.ServerPending && s.role != doomed {
+		if s.State == api.ServerPending && s.role >= unplaced {
 			want.IDs = append(want.IDs, api.ServerLeaseID(set.Name, s.Name))
 			if s.role == virtual {
 				want.Moves++
@@ -99,31 +121,44 @@ func (c *controller) handle(event scheduler.Event) (finished bool) {
 	if event.Node != nil {
 		return c.updateNode(*event.Node)
 	}
-	switch set, s := c.find(serverOf(event.Lease.ID)); {
+	ref := serverOf(event.Lease.ID)
+	switch set, s := c.find(ref); {
+	case c.recoveries[ref] != nil && (event.Granted != nil || event.Refused != nil):
+		c.finishRecovery(ref, event)
 	case event.Granted != nil:
-		c.bind(set, s, event.Granted)
+		c.bind(set, s, event.Granted, event.Why)
 	case s == nil:
 	case event.Refused != nil:
 		c.noteRefusal(set, s, event.Refused)
 	case s.Lease == event.Lease:
-		c.remove(set, s)
+		c.remove(set, s.ended(api.ReasonDeleted, "its lease was freed, or its node deleted"))
 	}
 	return true
 }
 
 func (c *controller) noteRefusal(set *setState, s *server, refusal *api.Error) {
-	switch isNoted := func(e api.Event) bool { return e.Message == refusal.Message }; {
+	switch {
 	case s.State != api.ServerPending:
 	case errors.Is(refusal, api.ErrIDConflict):
 		// After a restore, a sync has adopted the lease that this server once had.
-		c.shutDown(set, *s)
-	case !slices.ContainsFunc(set.Events, isNoted):
-		c.note(set, api.Warning, "FailedPlacement", refusal.Message)
+		c.shutDown(set, s.ended(api.ReasonReplaced, replacedAfterRestore))
+	default:
+		set.refusal = refusal.Message
+		for pending := range set.hosts.serversOn("") {
+			set.staleServers.put(pending.Name, true)
+		}
+		c.queuePass(set)
+		if !slices.ContainsFunc(set.Events, func(e api.Event) bool { return e.Message == refusal.Message }) {
+			c.note(set, api.Warning, "FailedPlacement", refusal.Message)
+		}
 	}
 }
 
+const replacedAfterRestore = "the backup that the cluster was restored from did not know its node"
+
 // bind gives a server its lease, and frees whichever lease is left over. The set and the server may be nil.
-func (c *controller) bind(set *setState, s *server, granted *raftfsm.Owned) {
+// For a lease on a virtual node, why says why no real node fits.
+func (c *controller) bind(set *setState, s *server, granted *raftfsm.Owned, why string) {
 	lease := scheduler.RefOf(granted.Lease)
 	// A process may be using a real lease from a backup, even if the backup lacks its server.
 	mayBeInUse := granted.Restored && !granted.Virtual
@@ -139,7 +174,7 @@ func (c *controller) bind(set *setState, s *server, granted *raftfsm.Owned) {
 	case !granted.Virtual && !granted.Restored && c.isFromBackup(s):
 		// It may have been placed after the backup, and still run under its name.
 		c.stops = append(c.stops, lease.Stop(0))
-		c.shutDown(set, *s)
+		c.shutDown(set, s.ended(api.ReasonReplaced, replacedAfterRestore))
 		return
 	case s.hasLease():
 		c.stops = append(c.stops, s.Lease.Stop(0))
@@ -147,38 +182,17 @@ func (c *controller) bind(set *setState, s *server, granted *raftfsm.Owned) {
 
 	next := *s
 	next.Lease, next.Ports, next.Awaits = lease, granted.Lease.Ports, granted.Selector
+	next.Reason, next.Message = api.ReasonNoNodeFits, cmp.Or(why, "no node has room for it")
 	if !granted.Virtual {
-		next.State, next.Node, next.Address = api.ServerStarting, lease.Node, granted.Address
+		next.State, next.Node, next.Address, next.Reason, next.Message = api.ServerStarting, lease.Node, granted.Address, "", ""
+		next.PlacedAt = time.Now().UTC()
+		next.StartedAt = next.PlacedAt
+		c.noteTrial(set, lease.Node)
 	}
 	if granted.Lease.Stopping {
+		next = next.ended(api.ReasonReplaced, replacedAfterRestore)
 		next.State = api.ServerShutdown
 	}
+	set.refusal = ""
 	c.save(set, next)
-}
-
-// updateNode tells the servers on a node how it stands.
-func (c *controller) updateNode(node scheduler.Node) (finished bool) {
-	stranded := !node.Ready || node.Draining
-	for set := range c.setsOn[node.Node] {
-		for _, s := range slices.Collect(set.hosts.serversOn(node.Node)) {
-			hasSynced := s.unsynced && !node.NeedsSync
-			if s.Stranded == stranded && s.Address == node.Address && !hasSynced {
-				continue
-			}
-			if c.full() {
-				return false
-			}
-			next := *s
-			next.Stranded, next.Address = stranded, node.Address
-			var alarm *time.Duration
-			if hasSynced {
-				next.Restore = c.restore
-			}
-			if hasSynced && s.State == api.ServerStarting {
-				alarm = new(timeoutOf(s.State, &set.Set))
-			}
-			c.saveWithAlarm(set, next, alarm)
-		}
-	}
-	return true
 }

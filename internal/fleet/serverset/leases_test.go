@@ -54,7 +54,7 @@ func TestARestoredLeaseGetsAServer(t *testing.T) {
 	for _, owned := range []raftfsm.Owned{running, stopping, fromBackup(ownedBy("running", "n2", 1))} {
 		portdtest.Equal(t, "the lease to free", r.spareAfter(owned), scheduler.LeaseRef{})
 	}
-	portdtest.Equal(t, "the status", r.set.answer().Status, api.SetStatus{Replicas: 1, ShutdownReplicas: 1})
+	portdtest.Equal(t, "the status", []int{r.set.answer().Status.StartingReplicas, r.set.answer().Status.ShutdownReplicas}, []int{1, 1})
 	portdtest.Equal(t, "the lease", r.set.servers["running"].Lease, refOf(running))
 }
 

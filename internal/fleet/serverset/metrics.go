@@ -10,8 +10,9 @@ import (
 const claimMet, claimUnmet, claimFailed = "allocated", string(api.ErrNoServerReady), "error"
 
 var (
-	serversDesc  = prometheus.NewDesc("portd_servers", "Servers of the set, by state.", []string{"set", "state"}, nil)
-	replicasDesc = prometheus.NewDesc("portd_set_replicas", "Servers that the set is to have.", []string{"set"}, nil)
+	serversDesc   = prometheus.NewDesc("portd_servers", "Servers of the set, by state.", []string{"set", "state"}, nil)
+	replicasDesc  = prometheus.NewDesc("portd_set_replicas", "Servers that the set is to have.", []string{"set"}, nil)
+	conditionDesc = prometheus.NewDesc("portd_set_condition", "1 for each warning that holds for the set.", []string{"set", "reason"}, nil)
 )
 
 func newClaimCounter() *prometheus.CounterVec {
@@ -22,20 +23,32 @@ func newClaimCounter() *prometheus.CounterVec {
 	return claims
 }
 
+func newEndingCounter() *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "portd_servers_ended_total", Help: "Servers that ended while this member led their set's shard, by reason.",
+	}, []string{"set", "reason"})
+}
+
 // Describe implements [prometheus.Collector].
 func (s *Sets) Describe(descs chan<- *prometheus.Desc) {
 	s.claims.Describe(descs)
+	s.controllers.endings.Describe(descs)
 	descs <- serversDesc
+	descs <- conditionDesc
 	descs <- replicasDesc
 }
 
 // Collect implements [prometheus.Collector]. Only a set's leader reports it.
 func (s *Sets) Collect(out chan<- prometheus.Metric) {
 	s.claims.Collect(out)
+	s.controllers.endings.Collect(out)
 	for _, view := range s.cluster.LedShards() {
 		for stored := range setKind.All(view) {
 			set := &stored.Value
 			out <- prometheus.MustNewConstMetric(replicasDesc, prometheus.GaugeValue, float64(set.wanted()), set.Name)
+			for _, condition := range set.Status.Conditions {
+				out <- prometheus.MustNewConstMetric(conditionDesc, prometheus.GaugeValue, 1, set.Name, string(condition.Reason))
+			}
 			for _, state := range api.ServerStates() {
 				out <- prometheus.MustNewConstMetric(serversDesc, prometheus.GaugeValue, float64(set.States[state]), set.Name, string(state))
 			}

@@ -18,17 +18,16 @@ func counterOf(s *api.Server, of api.Priority) (_ api.Counter, present bool) {
 	return counter, present
 }
 
-// rankOf returns numbers that sort as the priorities ask. A server that lacks a key comes last.
-func rankOf(s *api.Server, priorities []api.Priority) []int64 {
-	rank := make([]int64, len(priorities))
-	for i, priority := range priorities {
+// appendRank appends numbers that sort as the priorities ask. A server that lacks a key comes last.
+func appendRank(rank []int64, s *api.Server, priorities []api.Priority) []int64 {
+	for _, priority := range priorities {
 		switch counter, present := counterOf(s, priority); {
 		case !present:
-			rank[i] = math.MaxInt64
+			rank = append(rank, math.MaxInt64)
 		case priority.Order == api.Descending:
-			rank[i] = -counter.Available()
+			rank = append(rank, -counter.Available())
 		default:
-			rank[i] = counter.Available()
+			rank = append(rank, counter.Available())
 		}
 	}
 	return rank
@@ -41,7 +40,21 @@ type nodeLoads map[string]int
 // of its set's Allocated and Ready servers there, and the node's load.
 type option struct {
 	*server
+	// rank is the server's own, unless a claim has other priorities.
+	rank                   []int64
 	allocated, ready, load int
+}
+
+// tier is what a claim looks at before all else: the set's revision comes first, and a draining node last.
+func (s *server) tier() int {
+	switch {
+	case s.Stranded:
+		return 2
+	case s.outdated:
+		return 1
+	default:
+		return 0
+	}
 }
 
 // scaleDownOrder puts first the server to stop first.
@@ -61,7 +74,10 @@ func scaleDownOrder(scheduling api.Scheduling) func(a, b option) int {
 // claimOrder puts first the server to take first.
 func claimOrder(scheduling api.Scheduling) func(a, b option) int {
 	return func(a, b option) int {
-		var order int
+		order := cmp.Compare(a.tier(), b.tier())
+		if order != 0 {
+			return order
+		}
 		if scheduling == api.Distributed {
 			order = cmp.Or(slices.Compare(a.rank, b.rank), cmp.Compare(a.allocated, b.allocated), cmp.Compare(b.ready, a.ready))
 		} else {

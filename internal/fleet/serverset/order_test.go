@@ -37,7 +37,7 @@ func TestScaleDownOrder(t *testing.T) {
 		r.set.hosts.setLoads(loads)
 		var servers []*server
 		for range r.added {
-			servers = append(servers, r.shutDown(r.set, *r.set.hosts.nextToStop()))
+			servers = append(servers, r.shutDown(r.set, *r.set.hosts.first(scaleDownList)))
 		}
 		portdtest.Equal(t, fields, strings.Join(namesOf(servers), " "), want)
 	}
@@ -135,7 +135,7 @@ func TestChoiceAgreesWithALookAtEveryServer(t *testing.T) {
 					oneOf("Ready", "Allocated"), oneOf(``, `"mode":"duel"`), oneOf(``, `"x":{"minAvailable":2}`, `"y":{"minCount":1,"maxCount":2}`))
 				selector := &parse[api.ClaimRequest](t, `{"sets":["lobby"],`+selectors+`}`).Selectors[0]
 				var got string
-				if s := r.set.hosts.choose(selector); s != nil {
+				if s := r.set.hosts.choose(selector.GameServerState, func(s *server) bool { return selector.Matches(&s.Server) }); s != nil {
 					got = s.Name
 					met++
 				}

@@ -1,18 +1,10 @@
 package serverset
 
 import (
-	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/core/cluster"
-	"github.com/portd/portd/internal/core/object"
-	"github.com/portd/portd/internal/fleet/scheduler"
-	"github.com/portd/portd/internal/retry"
-	"github.com/portd/portd/raftfsm"
 )
 
 // passAll gives each set that has changed one pass, as far as the batch has room.
@@ -37,23 +29,95 @@ func (c *controller) queuePass(set *setState) {
 
 func (c *controller) pass(set *setState) {
 	if set.Deleting && len(set.servers) == 0 {
-		delete(c.sets, set.Name)
-		delete(c.changed, set)
-		c.write(setKind.Remove(object.Stored[setRecord]{Name: set.Name}))
+		c.removeSet(set)
 		return
 	}
-	d := plan(set.count, &set.setRecord)
+	c.judgeSilence(set)
+	c.refreshStale(set)
+	c.resize(set)
+	c.markSurplus(set)
+	c.followRollout(set)
+	c.pruneRevisions(set)
+	c.updateConditions(set)
+}
+
+func (c *controller) removeSet(set *setState) {
+	for node := range set.nodes {
+		c.erase(string(nodeKind), within(set.Name, node))
+	}
+	for key := range set.timers {
+		c.stopTimer(set, key)
+	}
+	for revision := range set.revisions {
+		c.dropRevision(set, revision)
+	}
+	delete(c.sets, set.Name)
+	delete(c.changed, set)
+	c.erase(string(setKind), set.Name)
+	c.changedHosts[hostRef{Set: set.Name}] = struct{}{}
+}
+
+// markAllStale has the next passes look at each server and node that a change to the set could affect.
+func (set *setState) markAllStale() {
+	for name, s := range set.servers {
+		if s.State.Protected() || s.Delayed {
+			set.staleServers.put(name, true)
+		}
+	}
+	for node := range set.lapsedNodes {
+		set.staleNodes.put(node, true)
+	}
+}
+
+// refreshStale makes the changes that follow from others, as far as the batch has room. One change to a set can affect all its servers.
+func (c *controller) refreshStale(set *setState) {
+	drain := func(names nameSet, refresh func(name string)) {
+		for name := range names {
+			if c.full() {
+				c.queuePass(set)
+				return
+			}
+			delete(names, name)
+			refresh(name)
+		}
+	}
+	drain(set.staleNodes, func(node string) { c.syncLostTimer(set, node) })
+	drain(set.staleServers, func(name string) {
+		switch s := set.servers[name]; {
+		case s == nil:
+		case set.isLost(s):
+			c.lose(set, s)
+		case s.role == unplaced && set.refusal != "" && s.Message != set.refusal:
+			next := *s
+			next.Reason, next.Message = api.ReasonNoNodeFits, set.refusal
+			c.save(set, next)
+		case !set.hasRightOverflow(s), s.Delayed && !c.awaitsBalancers(set, s):
+			c.save(set, *s)
+		}
+	})
+}
+
+// resize stops and adds servers, as the plan says.
+func (c *controller) resize(set *setState) {
+	d := plan(set.count, &set.setRecord, len(set.noRoom) > 0)
+	d.add = max(0, d.add-set.matches.unjudged())
+	stopsSome := func(stops, of int) bool { return 0 < stops && stops < of }
 	switch {
-	case d.stopCandidates == 0 && !d.partial:
+	case d.stops() == d.stopDoomed && !d.partial && set.count.old() == 0 && set.surplusWanted() == 0:
 		set.hasLoads = false
-	case d.stopCandidates > 0 && d.stopCandidates < set.count.candidates() && set.needsLoads() && !set.hasLoads:
-		d.stopCandidates = 0 // until their order is known
-		c.fetchLoads(set)
+	case !stopsSome(d.stopCandidates, set.count.candidates()-set.count.old()) && !stopsSome(d.stopOldReady, set.count[oldReady]):
+	case !c.knowsLoads(set):
+		d = decision{stopDoomed: d.stopDoomed} // until their order is known
 	}
 
 	stopped, added := 0, 0
-	for ; stopped < d.stopDoomed+d.stopCandidates && !c.full(); stopped++ {
-		c.shutDown(set, *set.hosts.nextToStop())
+	for ; stopped < d.stops() && !c.full(); stopped++ {
+		list := scaleDownList
+		if stopped >= d.stops()-d.stopOldReady {
+			list = oldList
+		}
+		s := set.hosts.first(list)
+		c.shutDown(set, s.ended(set.whyStopped(s)))
 	}
 	if d.add > 0 {
 		added = c.addServers(set, d.add)
@@ -63,6 +127,31 @@ func (c *controller) pass(set *setState) {
 	}
 	if added > 0 {
 		c.note(set, api.Normal, "SuccessfulCreate", "created "+countServers(added))
+	}
+	if stopped < d.stops() || added < d.add {
+		c.queuePass(set)
+	}
+}
+
+// whyStopped returns the reason and the message for a server that a pass stops, unless it has ended before.
+func (set *setState) whyStopped(s *server) (api.ServerReason, string) {
+	switch node := set.nodes[s.Node]; {
+	case set.Deleting:
+		return api.ReasonDeleted, "its set was deleted"
+	case s.Stranded && node.Drain != "":
+		return api.ReasonReplaced, "its node is draining"
+	case s.Stranded && node.Lapse != nil:
+		return api.ReasonNodeLost, "its agent has stopped sending heartbeats"
+	case s.Stranded:
+		return api.ReasonNodeLost, "its node is not ready"
+	case s.outdated:
+		return api.ReasonReplaced, fmt.Sprintf("its set has moved on to revision %d", set.Revision)
+	case node.Failures.evicts(s):
+		return api.ReasonReplaced, "servers keep failing on its node"
+	case s.role == doomed:
+		return api.ReasonReplaced, "its set's nodeSelector has changed"
+	default:
+		return api.ReasonScaledDown, fmt.Sprintf("its set has more servers than its %d replicas", set.wanted())
 	}
 }
 
@@ -85,59 +174,4 @@ func countServers(n int) string {
 		return "1 server"
 	}
 	return fmt.Sprintf("%d servers", n)
-}
-
-// needsLoads reports whether the scale-down order depends on the loads of nodes.
-func (set *setState) needsLoads() bool {
-	nodes := len(set.hosts.byNode)
-	if set.hosts.byNode[""] != nil {
-		nodes--
-	}
-	return set.Scheduling == api.Packed && nodes > 1
-}
-
-func (set *setState) nodes() []string {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(set.hosts.byNode)), func(node string) bool { return node == "" })
-}
-
-// fetchLoads asks the other shards beside the batches, so that no claim waits for them.
-func (c *controller) fetchLoads(set *setState) {
-	if set.fetchingLoads {
-		return
-	}
-	set.fetchingLoads = true
-	go func(nodes []string) {
-		loads := c.loadsOf(c.lifetime, nodes)
-		deliver := func(present *controller) bool {
-			if present.sets[set.Name] == set {
-				set.hosts.setLoads(loads)
-				set.hasLoads, set.fetchingLoads = true, false
-				present.queuePass(set)
-			}
-			return true
-		}
-		for c.submit(c.lifetime, c.replica, &job{run: deliver}) != nil && retry.Sleep(c.lifetime, overloadPause) {
-			continue
-		}
-	}(set.nodes())
-}
-
-func countLeases(view *raftfsm.View, nodes []string) []int {
-	counts := make([]int, len(nodes))
-	for i, node := range nodes {
-		counts[i] = view.LeasesOn(node)
-	}
-	return counts
-}
-
-// loadsOf counts the nodes of a shard that does not answer as empty, so that a scale-down does not wait for it.
-func (all *controllers) loadsOf(ctx context.Context, nodes []string) nodeLoads {
-	ctx, cancel := context.WithTimeout(ctx, scheduler.CallTimeout/2)
-	defer cancel()
-	counts, _ := cluster.Scatter(ctx, nodes, all.cluster.ShardOf, all.loads.Ask)
-	loads := make(nodeLoads, len(nodes))
-	for i, node := range nodes {
-		loads[node] = counts[i]
-	}
-	return loads
 }

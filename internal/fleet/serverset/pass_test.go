@@ -42,7 +42,7 @@ func TestOnePass(t *testing.T) {
 			r := newRig(t, fmt.Sprintf(`"replicas":%d,%s`, row.replicas, row.limits))
 			r.addAll(row.servers)
 			r.flush()
-			portdtest.Equal(t, "partial", plan(r.set.count, &r.set.setRecord).partial, row.partial)
+			portdtest.Equal(t, "partial", plan(r.set.count, &r.set.setRecord, false).partial, row.partial)
 
 			protectedBefore := namesOf(r.set.withRole(protected, protected))
 			added, stopped := r.onePass()

@@ -1,7 +1,9 @@
 package serverset
 
 import (
+	"cmp"
 	"crypto/rand"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,9 +34,34 @@ type setRecord struct {
 	// Generation is Changes as of the last write by a user or an autoscaler.
 	Generation uint64                  `json:"generation"`
 	States     map[api.ServerState]int `json:"states,omitempty"`
+
+	// HighestRevision is the highest so far, and RevisionCreatedAt is when the present one was new.
+	HighestRevision   int           `json:"highestRevision,omitzero"`
+	RevisionCreatedAt time.Time     `json:"revisionCreatedAt,omitzero"`
+	Rollout           rolloutRecord `json:"rollout,omitzero"`
+	// Silent says that most of the nodes that hold its servers have lapsed.
+	Silent bool `json:"silent,omitzero"`
 }
 
-func (r *setRecord) show() api.Set {
+// fillDefaults completes a set that is new, or was stored at feature level 1.
+func (r *setRecord) fillDefaults() {
+	fillSetDefaults(&r.Set)
+	if r.Revision != 0 {
+		return
+	}
+	r.Revision, r.HighestRevision, r.Rollout = 1, 1, rolloutRecord{LastGood: 1, Worked: true}
+	r.RevisionCreatedAt = time.UnixMicro(int64(r.Changes)).UTC().Truncate(time.Millisecond)
+	r.Status.PendingReplicas, r.Status.StartingReplicas = r.States[api.ServerPending], r.States[api.ServerStarting]
+	r.Status.UpdatedReplicas, r.Status.Rollout, r.Status.Conditions = r.Status.Replicas, completeRollout(1, 0), []api.Condition{}
+}
+
+// fillSetDefaults adds the defaults that [api.Set.Normalize] leaves out, because members of feature level 1 refuse their fields.
+func fillSetDefaults(set *api.Set) {
+	set.LostAfter, set.StopDelay = cmp.Or(set.LostAfter, api.DefaultLostAfter), cmp.Or(set.StopDelay, new(api.DefaultStopDelay))
+}
+
+func (r setRecord) show() api.Set {
+	r.fillDefaults()
 	set := r.Set
 	set.Version = strconv.FormatUint(r.Changes, 10)
 	return set
@@ -60,21 +87,88 @@ type server struct {
 	Stranded bool `json:"stranded,omitzero"`
 	// Overdue says that it has been an Error for errorGrace.
 	Overdue bool `json:"overdue,omitzero"`
-	// AllocatedAt is the Version with which it became Allocated, while it is.
-	AllocatedAt string `json:"allocatedAt,omitzero"`
+	allocation
+	// PlacedAt is when it got its node. StartedAt is when its process started, as far as that is known.
+	PlacedAt  time.Time `json:"placedAt,omitzero"`
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	// Used says that it has been Allocated at some time.
+	Used bool `json:"used,omitzero"`
+	// Unlimited says why its agent does not enforce its limits.
+	Unlimited string `json:"unlimited,omitzero"`
+	// Surplus says that it is one of the protected servers beyond the set's replicas.
+	Surplus  bool      `json:"surplus,omitzero"`
+	Overflow *overflow `json:"overflow,omitzero"`
+	// ServedUntil is the version with which it ended, if it was serving. Delayed says that it is
+	// Shutdown, but its lease is not stopped before the balancers have seen that version.
+	ServedUntil uint64 `json:"servedUntil,omitzero"`
+	Delayed     bool   `json:"delayed,omitzero"`
+	// Lost is set if it ended with its node while it was protected.
+	Lost *lost `json:"lost,omitzero"`
 	// Restore names the restore, if any, since which it was created or its node has synced.
 	Restore string `json:"restore,omitzero"`
 
 	// unsynced says that it is from a backup, and its node has not synced since.
 	unsynced bool
+	// outdated says that it has another revision than its set.
+	outdated bool
 	role     role
+	// size is that of its record.
+	size int
 	// rank is its place under each of the set's priorities.
 	rank []int64
+}
+
+// allocation is zero unless the server is Allocated.
+type allocation struct {
+	// AllocatedAt is the Version with which it became so, and AllocatedSince the time.
+	AllocatedAt    string       `json:"allocatedAt,omitzero"`
+	AllocatedSince time.Time    `json:"allocatedSince,omitzero"`
+	MaxDuration    api.Duration `json:"maxDuration,omitzero"`
+}
+
+// fillDefaults completes a server that was stored at feature level 1.
+func (s *server) fillDefaults() { s.Revision = max(s.Revision, 1) }
+
+func parseVersion(version string) uint64 {
+	number, _ := strconv.ParseUint(version, 10, 64) // 0 is no server's
+	return number
+}
+
+func (s *server) versionNumber() uint64 { return parseVersion(s.Version) }
+
+// ended returns a copy with a reason for its end, unless it has one. The caller sets the state.
+func (s *server) ended(reason api.ServerReason, message string) server {
+	next := *s
+	if !s.State.Ended() || s.Reason == "" {
+		next.Reason, next.Message = reason, message
+	}
+	return next
+}
+
+// explanation is the reason for a server's end, with its message.
+func (s *server) explanation() string {
+	if s.Message == "" {
+		return string(s.Reason)
+	}
+	return string(s.Reason) + ": " + s.Message
+}
+
+// hasExited reports whether its process is known to have ended.
+func (s *server) hasExited() bool {
+	return s.ExitCode != nil || s.Reason == api.ReasonExited || s.Reason == api.ReasonCrashed || s.Reason == api.ReasonOutOfMemory
+}
+
+// isClaimable reports whether any selector could take it. Of the servers on a draining node, only the Ready ones that wait for a replacement are.
+func (s *server) isClaimable() bool {
+	return slices.Contains(claimable, s.State) && !s.unsynced && (!s.Stranded || s.role == oldReady)
 }
 
 func (s *server) hasLease() bool { return s.Lease.Node != "" }
 
 func (s *server) isVirtual() bool { return s.hasLease() && s.Node == "" }
+
+// isStopping reports whether its lease is to show that it is being stopped. The server may be nil.
+func (s *server) isStopping() bool { return s != nil && s.State == api.ServerShutdown && !s.Delayed }
 
 // stopping returns the command that tells a Shutdown server's agent.
 func (s *server) stopping(set *api.Set) raftfsm.Stop {
@@ -116,6 +210,7 @@ func newServer(set *api.Set, name string, now time.Time) server {
 	template := set.Template
 	s := api.Server{
 		Name: name, Set: set.Name, State: api.ServerPending, Ports: []api.Port{}, Labels: template.Labels,
+		Revision: set.Revision, Build: template.Build, Annotations: template.Annotations,
 		Counters: map[string]api.Counter{}, Lists: map[string]api.ValueList{}, CreatedAt: now.UTC().Truncate(time.Millisecond),
 	}
 	if template.Players != nil {

@@ -5,15 +5,14 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"reflect"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -26,7 +25,7 @@ func (s *Sets) ServerSubject(set, name string) cluster.Subject {
 	return cluster.Subject{Groups: s.cluster.ShardsOf(set), Topic: raftfsm.RecordsTopic(string(serverKind), within(set, name))}
 }
 
-// Server returns one of a set's servers.
+// Server returns one of a set's servers, or one that was removed lately.
 func (s *Sets) Server(ctx context.Context, set, name string) (api.Server, error) {
 	found, err := s.server.Ask(ctx, s.cluster.ShardOf(set), serverRef{set, name})
 	if found == nil {
@@ -36,8 +35,11 @@ func (s *Sets) Server(ctx context.Context, set, name string) (api.Server, error)
 }
 
 func findServer(view *raftfsm.View, ref serverRef) *api.Server {
-	if stored := serverKind.Get(view, within(ref.Set, ref.Server)); stored.Exists() {
-		return &stored.Value.Server
+	for _, kind := range []object.Kind[*server]{serverKind, removedKind} {
+		if stored := kind.Get(view, within(ref.Set, ref.Server)); stored.Exists() {
+			stored.Value.fillDefaults()
+			return &stored.Value.Server
+		}
 	}
 	return nil
 }
@@ -65,7 +67,11 @@ func (s *Sets) serverPage(ctx context.Context, q serversQuestion, page api.Page)
 	if err := cmp.Or(q.Filter.Normalize(), err); err != nil {
 		return list, err
 	}
-	part, err := s.servers.Ask(ctx, s.cluster.ShardOf(q.Set), q)
+	read := s.servers.Ask
+	if s.servesFromMemory(ctx, q.Filter) {
+		read = s.listHost.Run
+	}
+	part, err := read(ctx, s.cluster.ShardOf(q.Set), q)
 	if part == nil {
 		return list, cmp.Or(err, noSuchSet(q.Set))
 	}
@@ -87,6 +93,7 @@ func listServers(view *raftfsm.View, q serversQuestion) *cluster.Part[api.Server
 	}
 	matching := func(yield func(api.Server) bool) {
 		for stored := range serverKind.Within(view, within(q.Set, ""), q.Window.After, mention) {
+			stored.Value.fillDefaults()
 			s := stored.Value.Server
 			if s.State == cmp.Or(q.Filter.State, s.State) && s.Node == cmp.Or(q.Filter.Node, s.Node) && !yield(s) {
 				return
@@ -122,62 +129,3 @@ func serverPorts(view *raftfsm.View, set, after string) iter.Seq[api.Server] {
 }
 
 var skipDuplicateCheck = jsontext.AllowDuplicateNames(true)
-
-type changeRequest struct {
-	serverRef
-	Change *api.ServerChange `json:"change"`
-}
-
-type changeAnswer struct {
-	Server api.Server `json:"server"`
-	// Stop is set if the server is Shutdown, and has a lease.
-	Stop *raftfsm.Stop `json:"stop,omitzero"`
-}
-
-// Change changes one server.
-func (s *Sets) Change(ctx context.Context, set, name string, change *api.ServerChange) (api.Server, error) {
-	if err := change.Normalize(); err != nil {
-		return api.Server{}, err
-	}
-	answer, err := runAt(ctx, s, set, s.change, changeRequest{serverRef{set, name}, change})
-	if stop := answer.Stop; stop != nil {
-		// So that the lease shows it by the time of the answer. The scheduler makes up for a failure.
-		_, _ = s.cluster.Propose(ctx, s.cluster.ShardOf(stop.Node), *stop)
-	}
-	return answer.Server, err
-}
-
-func (c *controller) change(request changeRequest) (answer changeAnswer, err error) {
-	set, s := c.find(request.serverRef)
-	if s == nil {
-		return answer, noSuchServer(request.serverRef)
-	}
-	if err := checkChange(&s.Server, request.Change); err != nil {
-		return answer, err
-	}
-	if s, err = c.apply(set, s, request.Change); err != nil {
-		return answer, err
-	}
-	if answer.Server = s.Server; s.State == api.ServerShutdown && s.hasLease() {
-		answer.Stop = new(s.stopping(&set.Set))
-	}
-	return answer, nil
-}
-
-// apply makes a change that the server's state allows, and writes nothing for a repeat.
-func (c *controller) apply(set *setState, s *server, change *api.ServerChange) (*server, error) {
-	next, err := set.edited(s, change)
-	if err != nil {
-		return nil, err
-	}
-	switch next.State = cmp.Or(change.State, s.State); {
-	case change.State == api.ServerReserved:
-		return c.saveWithAlarm(set, next, new(time.Duration(change.ReserveFor))), nil
-	case next.State == s.State && reflect.DeepEqual(next.Server, s.Server):
-		return s, nil
-	case next.State == api.ServerShutdown:
-		return c.shutDown(set, next), nil
-	default:
-		return c.save(set, next), nil
-	}
-}

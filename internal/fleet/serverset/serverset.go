@@ -40,17 +40,32 @@ type Sets struct {
 	claim    cluster.Task[claimRequest, *api.Server]
 	claimAny cluster.Task[*api.ClaimRequest, *api.Server]
 
+	revisions cluster.Query[string, []api.Revision]
+	rollback  cluster.Task[rollbackRequest, api.Set]
+	recover   cluster.Task[serverRef, api.Server]
+	listHost  cluster.Task[serversQuestion, *cluster.Part[api.Server]]
+	awaitHost cluster.Task[hostWatch, struct{}]
+
+	awaitServer    cluster.Task[waitingClaim, struct{}]
+	prepare        cluster.Task[[]ballotRequest, []promise]
+	withdrawBallot cluster.Task[[]ballotRequest, []struct{}]
+	isBallotInUse  cluster.Task[[]ballotRequest, []bool]
+
+	frontends   cluster.Query[struct{}, []Frontend]
+	setFrontend cluster.Task[frontendChange, struct{}]
+	acknowledge cluster.Task[acknowledgement, struct{}]
+
 	unsyncedNodes cluster.Task[string, []string]
 	needSync      cluster.Query[[]string, []bool]
 
-	// repeats joins the copies of one claim on several sets.
+	// repeats joins the copies of one claim on several sets, at feature level 1.
 	repeats singleflight.Group
 	claims  *prometheus.CounterVec
 }
 
 // New returns the sets of a cluster. They change only while its members call [Sets.Run].
 func New(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *Sets {
-	all := newControllers(c, log)
+	all := newControllers(c, leases, log)
 	leases.Register(api.SetPrefix, all)
 	s := &Sets{
 		cluster:     c,
@@ -69,7 +84,23 @@ func New(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *Set
 		change:      newJob(all, "server.change", (*controller).change),
 		claim:       newJob(all, "set.claim", (*controller).claim),
 		claims:      newClaimCounter(),
+
+		revisions: cluster.NewQuery(c, "set.revisions", listRevisions),
+		rollback:  newJob(all, "set.rollback", (*controller).rollback),
+		recover:   cluster.NewTask(c, "server.recover", all.recover),
+		listHost:  cluster.NewTask(c, "server.listHost", all.listHost),
+		awaitHost: cluster.NewTask(c, "server.awaitHost", all.awaitHost),
+
+		awaitServer:    cluster.NewTask(c, "claim.await", all.awaitServer),
+		prepare:        newBallotJob(all, "claim.prepare", (*controller).prepare),
+		withdrawBallot: newBallotJob(all, "claim.withdraw", (*controller).withdrawBallot),
+		isBallotInUse:  newBallotJob(all, "claim.inUse", (*controller).isBallotInUse),
+
+		frontends:   cluster.NewQuery(c, "frontend.list", listFrontends),
+		setFrontend: newJob(all, "frontend.set", (*controller).setFrontend),
+		acknowledge: newJob(all, "frontend.acknowledge", (*controller).acknowledge),
 	}
+	all.api = s
 	s.claimAny = cluster.NewTask(c, "set.claimAny", s.claimOnce)
 	s.unsyncedNodes = newJob(all, "set.unsyncedNodes", (*controller).unsyncedNodes)
 	return s

@@ -53,6 +53,9 @@ func (s *Sets) putIf(ctx context.Context, request putRequest) (api.Set, error) {
 	if err := request.Set.Normalize(); err != nil {
 		return api.Set{}, err
 	}
+	if err := s.checkSetLevel(ctx, &request.Set); err != nil {
+		return api.Set{}, err
+	}
 	return runAt(ctx, s, request.Set.Name, s.put, request)
 }
 
@@ -75,46 +78,81 @@ func (s *Sets) Patch(ctx context.Context, name string, merge func(api.Set) (api.
 
 // put answers with the zero set if the request's condition fails.
 func (c *controller) put(request putRequest) (api.Set, error) {
-	set, p := request.Set, c.sets[request.Set.Name]
+	wanted, set := request.Set, c.sets[request.Set.Name]
 	switch {
-	case request.IfGeneration != 0 && (p == nil || p.Generation != request.IfGeneration):
+	case request.IfGeneration != 0 && (set == nil || set.Generation != request.IfGeneration):
 		return api.Set{}, nil
-	case p == nil:
-		return c.create(set)
-	case p.Deleting:
-		return api.Set{}, beingDeleted(p)
-	case set.Template != nil && !alike(set.Template, p.Template):
-		return api.Set{}, &api.Error{Code: api.ErrConflict, Field: "template",
-			Message: "the template of the set " + p.Name + " cannot change; create another set, and name both in claims while this one drains"}
+	case set == nil:
+		return c.create(wanted)
 	}
-	set.Replicas, set.Template = cmp.Or(set.Replicas, p.Replicas), p.Template
-	set.UID, set.Status, set.Events = p.UID, p.Status, p.Events
-	if alike(&set, &p.Set) {
-		return p.answer(), nil
+	template := wanted.Template
+	if template != nil && alike(template, set.Template) {
+		template = nil
 	}
-	reordered := set.Scheduling != p.Scheduling || !slices.Equal(set.Priorities, p.Priorities) || !maps.Equal(set.NodeSelector, p.NodeSelector)
-	p.Set = set
-	if reordered {
-		p.reindex()
-		c.wanting[p] = struct{}{}
-	}
-	c.revise(p)
-	return p.answer(), nil
-}
-
-func (c *controller) create(set api.Set) (api.Set, error) {
-	if set.Template == nil {
-		return api.Set{}, api.Invalidf("template", `is required, as there is no set %q yet; {"ports":[{}]} gives each server one port`, set.Name)
-	}
-	if err, unknown := errors.AsType[*api.Error](c.replica.Local().CheckRanges(set.Template.Ports)); unknown {
-		err.Field, err.Message = "template."+err.Field, "template."+err.Message
+	if err := c.checkReplacement(set, wanted.Strategy, template); err != nil {
 		return api.Set{}, err
 	}
-	set.Replicas, set.UID, set.Events = cmp.Or(set.Replicas, new(0)), object.NewUID(), []api.Event{}
-	p := newSetState(setRecord{Set: set, Changes: uint64(time.Now().UnixMicro())})
-	c.sets[p.Name] = p
-	c.revise(p)
-	return p.answer(), nil
+	c.replaceSettings(set, wanted)
+	if template != nil {
+		c.adopt(set, set.revisionOf(template))
+	}
+	return set.answer(), nil
+}
+
+// checkReplacement takes the strategy that a set is to have, and its new template or nil.
+func (c *controller) checkReplacement(set *setState, strategy *api.Strategy, template *api.Template) error {
+	switch {
+	case set.Deleting:
+		return beingDeleted(set)
+	case strategy == nil && template != nil:
+		return needsStrategy(set, "template")
+	case strategy == nil && set.Strategy != nil && set.outdated.old() > 0:
+		return &api.Error{Code: api.ErrConflict, Field: "strategy",
+			Message: "the set " + set.Name + " still has " + countServers(set.outdated.old()) + " to replace; keep its strategy until the rollout has ended"}
+	case template != nil:
+		return c.checkRanges(template)
+	default:
+		return nil
+	}
+}
+
+// replaceSettings gives a set all of a request but its template.
+func (c *controller) replaceSettings(set *setState, wanted api.Set) {
+	before := set.Set
+	fillSetDefaults(&wanted)
+	wanted.Replicas, wanted.Template = cmp.Or(wanted.Replicas, before.Replicas), before.Template
+	wanted.UID, wanted.Status, wanted.Events = before.UID, before.Status, before.Events
+	wanted.Revision, wanted.PreviousRevision, wanted.RolledBackFrom = before.Revision, before.PreviousRevision, before.RolledBackFrom
+	if alike(&wanted, &before) {
+		return
+	}
+	deadline := set.progressDeadline()
+	set.Set = wanted
+	switch {
+	case wanted.Scheduling != before.Scheduling, !slices.Equal(wanted.Priorities, before.Priorities),
+		!maps.Equal(wanted.NodeSelector, before.NodeSelector), (wanted.Strategy == nil) != (before.Strategy == nil):
+		c.reindex(set)
+	case !alike(wanted.AllocationOverflow, before.AllocationOverflow), wanted.LostAfter != before.LostAfter, *wanted.StopDelay != *before.StopDelay:
+		set.markAllStale()
+	}
+	if set.progressDeadline() != deadline {
+		c.stopTimer(set, progressKey) // the next pass starts it over
+	}
+	c.revise(set)
+}
+
+func (c *controller) create(wanted api.Set) (api.Set, error) {
+	if wanted.Template == nil {
+		return api.Set{}, api.Invalidf("template", `is required, as there is no set %q yet; {"ports":[{}]} gives each server one port`, wanted.Name)
+	}
+	if err := c.checkRanges(wanted.Template); err != nil {
+		return api.Set{}, err
+	}
+	wanted.Replicas, wanted.UID, wanted.Events = cmp.Or(wanted.Replicas, new(0)), object.NewUID(), []api.Event{}
+	set := newSetState(setRecord{Set: wanted, Changes: uint64(time.Now().UnixMicro())})
+	c.sets[set.Name] = set
+	c.revise(set)
+	return set.answer(), nil
 }
 
 // revise notes a change to what is asked of a set.
@@ -124,7 +162,7 @@ func (c *controller) revise(p *setState) {
 }
 
 // alike reports whether two values are equal, empty maps and nil alike.
-func alike[T api.Set | api.Template](a, b *T) bool {
+func alike[T api.Set | api.SetStatus | api.Template | api.Metadata](a, b *T) bool {
 	first, _ := json.Marshal(a) // they were decoded from JSON
 	second, _ := json.Marshal(b)
 	return bytes.Equal(first, second)
@@ -165,6 +203,9 @@ func (c *controller) delete(request deleteRequest) (api.DeleteResponse, error) {
 	if p != nil && (!p.Deleting || request.Force && !p.Forced) {
 		p.Deleting, p.Forced = true, request.Force
 		c.wanting[p] = struct{}{}
+		if len(p.nodes) > 0 { // a set that is being deleted waits for no node
+			c.reindex(p)
+		}
 		c.revise(p)
 	}
 	return api.DeleteResponse{Deleted: p != nil}, nil

@@ -3,6 +3,7 @@ package serverset
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"github.com/portd/portd/api"
 )
@@ -14,21 +15,68 @@ type setState struct {
 	servers map[string]*server
 	// claims are those that hold, by id, and claimIDs their ids by server.
 	claims   map[string]claim
-	claimIDs map[string][]string
+	claimIDs map[string]nameSet
+	// revisions are the kept templates other than the present one.
+	revisions map[int]api.Revision
+	nodes     map[string]nodeRecord
+	// lapsedNodes and failingNodes index nodes.
+	lapsedNodes, failingNodes nameSet
+	timers                    map[timerKey]struct{}
 
-	count  roleCounts
-	totals totals
-	hosts  *hosts
-	// unsynced counts the unsynced servers by node.
-	unsynced map[string]int
+	indexes
+	// staleServers and staleNodes may need a change that follows from one to their set or node.
+	staleServers, staleNodes nameSet
+	// offers has the servers that are kept for waiting claims, and offered their names by waiter.
+	offers  map[string]*offer
+	offered map[string]string
+	// refusal says why the scheduler can grant the set no lease, not even on a virtual node.
+	refusal string
+	// progressed says that a server of the set's revision has become Ready since the last pass.
+	progressed bool
+	matches    endedMatches
 
 	needsPass bool
-	// The loads of the hosts are fetched once for each scale-down.
+	// The loads of the hosts are fetched once for each scale-down or rollout.
 	hasLoads, fetchingLoads bool
 }
 
+// indexes follow from a set's servers.
+type indexes struct {
+	count  roleCounts
+	totals totals
+	hosts  *hosts
+	// unsynced counts the unsynced servers by node, and byRevision all servers by revision.
+	unsynced   map[string]int
+	byRevision map[int]int
+	// outdated counts the servers of other revisions than the set's, and updatedServing its own that serve.
+	outdated       roleCounts
+	updatedServing int
+	// These name the servers that have the reason NoNodeFits, or the like-named field of [server] set.
+	noRoom, unlimited, surplus, delayed nameSet
+}
+
+type nameSet map[string]struct{}
+
+func (names nameSet) put(name string, present bool) {
+	if present {
+		names[name] = struct{}{}
+	} else {
+		delete(names, name)
+	}
+}
+
+func (names nameSet) has(name string) bool {
+	_, present := names[name]
+	return present
+}
+
 func newSetState(record setRecord) *setState {
-	set := &setState{setRecord: record, claims: map[string]claim{}, claimIDs: map[string][]string{}}
+	record.fillDefaults()
+	set := &setState{
+		setRecord: record, claims: map[string]claim{}, claimIDs: map[string]nameSet{}, revisions: map[int]api.Revision{},
+		nodes: map[string]nodeRecord{}, lapsedNodes: nameSet{}, failingNodes: nameSet{}, timers: map[timerKey]struct{}{},
+		staleServers: nameSet{}, staleNodes: nameSet{}, offers: map[string]*offer{}, offered: map[string]string{},
+	}
 	set.reindex()
 	return set
 }
@@ -36,8 +84,11 @@ func newSetState(record setRecord) *setState {
 // reindex follows a change to the set that could alter its servers' roles or order.
 func (set *setState) reindex() {
 	servers := set.servers
-	set.servers, set.unsynced = make(map[string]*server, len(servers)), map[string]int{}
-	set.count, set.totals, set.hosts = roleCounts{}, newTotals(), newHosts(set.Scheduling)
+	set.servers, set.hasLoads = make(map[string]*server, len(servers)), false
+	set.indexes = indexes{
+		totals: newTotals(), hosts: newHosts(set.Scheduling), unsynced: map[string]int{}, byRevision: map[int]int{},
+		noRoom: nameSet{}, unlimited: nameSet{}, surplus: nameSet{}, delayed: nameSet{},
+	}
 	for _, s := range servers {
 		set.replace(nil, new(*s))
 	}
@@ -49,7 +100,8 @@ func (set *setState) replace(before, after *server) {
 		set.tally(before, -1)
 	}
 	if after != nil {
-		after.role, after.rank = roleOf(after, set.NodeSelector), rankOf(&after.Server, set.Priorities)
+		after.role, after.rank = set.roleOf(after), appendRank(nil, &after.Server, set.Priorities)
+		after.outdated = after.Revision != set.Revision
 		set.servers[after.Name] = after
 		set.tally(after, 1)
 	}
@@ -59,11 +111,31 @@ func (set *setState) replace(before, after *server) {
 func (set *setState) tally(s *server, sign int) {
 	set.count[s.role] += sign
 	set.totals.add(&s.Server, int64(sign))
+	addTo(set.byRevision, s.Revision, sign)
 	if s.unsynced {
-		set.unsynced[s.Node] += sign
-		if set.unsynced[s.Node] == 0 {
-			delete(set.unsynced, s.Node)
+		addTo(set.unsynced, s.Node, sign)
+	}
+	if s.outdated {
+		set.outdated[s.role] += sign
+	} else if s.State.Serving() {
+		set.updatedServing += sign
+	}
+	mark := func(names nameSet, applies bool) {
+		if applies {
+			names.put(s.Name, sign > 0)
 		}
+	}
+	mark(set.noRoom, s.Reason == api.ReasonNoNodeFits && !s.outdated)
+	mark(set.unlimited, s.Unlimited != "" && !s.State.Ended())
+	mark(set.surplus, s.Surplus)
+	mark(set.delayed, s.Delayed)
+}
+
+// addTo changes a count, and removes one that is 0.
+func addTo[K comparable](counts map[K]int, key K, change int) {
+	counts[key] += change
+	if counts[key] == 0 {
+		delete(counts, key)
 	}
 }
 
@@ -78,10 +150,12 @@ func (set *setState) edited(s *server, change *api.ServerChange) (next server, e
 func (set *setState) record() setRecord {
 	record := set.setRecord
 	record.Status, record.States = set.totals.status(set.Template), maps.Clone(set.totals.states)
+	record.Status.Allocations, record.Status.Conditions = set.Status.Allocations, set.Status.Conditions
+	record.Status.UpdatedReplicas, record.Status.Rollout = record.Status.Replicas-set.outdatedLeft(), set.rolloutStatus()
 	return record
 }
 
-func (set *setState) answer() api.Set { return new(set.record()).show() }
+func (set *setState) answer() api.Set { return set.record().show() }
 
 // withRole returns the servers that have one of the roles.
 func (set *setState) withRole(least, most role) (servers []*server) {
@@ -91,4 +165,9 @@ func (set *setState) withRole(least, most role) (servers []*server) {
 		}
 	}
 	return servers
+}
+
+// serversOn returns the servers on a node, in a list that stays as it is when they change.
+func (set *setState) serversOn(node string) []*server {
+	return slices.Collect(set.hosts.serversOn(node))
 }

@@ -1,11 +1,16 @@
 package serverset
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
 )
+
+// errorGrace is how long a server stays an Error before it is replaced, which
+// keeps a command that cannot start from churning.
+const errorGrace = 30 * time.Second
 
 // ends are the states with no way back, in the only order in which they may follow each other.
 var ends = []api.ServerState{api.ServerError, api.ServerUnhealthy, api.ServerShutdown}
@@ -20,6 +25,8 @@ func checkChange(s *api.Server, change *api.ServerChange) error {
 	switch from, to := s.State, change.State; {
 	case change.IfVersion != "" && change.IfVersion != s.Version:
 		return refuse("ifVersion", "has changed, and has the version %s; read it again", s.Version)
+	case to == "" && change.ExplainsEnd() && !from.Ended():
+		return refuse("state", "is %s; to say why it ended, also give the state Error, Unhealthy or Shutdown", from)
 	case to == "":
 	case slices.Index(ends, to) < slices.Index(ends, from):
 		return refuse("state", "is %s, from which there is no way back to %s", from, to)
@@ -43,27 +50,32 @@ func timeoutOf(state api.ServerState, set *api.Set) time.Duration {
 	}
 }
 
-// answerAlarms moves on the servers whose time is up. It runs first in a batch,
-// when the log and the controller agree. Saving a server removes its notice, which
-// raises the signal again for any that did not fit.
-func (c *controller) answerAlarms() {
-	for name := range c.replica.Local().Rung(string(serverKind)) {
-		set, s := c.find(serverOf(api.SetPrefix + name))
-		if s == nil || c.full() {
-			return // without the server, another controller has taken over
-		}
-		next, alarm := *s, time.Duration(0)
-		switch s.State {
-		case api.ServerStarting:
-			// An unsynced one may have become Ready after the backup. Its time starts over at the sync.
-			if !s.unsynced {
-				next.State, alarm = api.ServerError, errorGrace
-			}
-		case api.ServerReserved:
-			next.State = api.ServerReady
-		default:
-			next.Overdue = true
-		}
-		c.saveWithAlarm(set, next, &alarm)
+// answerServerAlarm moves on a server whose time in its state is up. It takes the name of its record.
+func (c *controller) answerServerAlarm(name string) {
+	set, s := c.find(serverOf(api.SetPrefix + name))
+	if s == nil {
+		return // another controller has taken over
 	}
+	next, alarm := *s, time.Duration(0)
+	switch {
+	case s.State == api.ServerStarting && s.unsynced:
+		// It may have become Ready after the backup. Its time starts over at the sync.
+	case s.State == api.ServerStarting && s.role == unreachable:
+		alarm = timeoutOf(s.State, &set.Set)
+	case s.State == api.ServerStarting:
+		next = s.ended(api.ReasonStartTimeout, fmt.Sprintf("it was not Ready within %v", set.StartTimeout))
+		next.State, alarm = api.ServerError, errorGrace
+	case s.State == api.ServerReserved:
+		next.State = api.ServerReady
+	case s.State == api.ServerAllocated && s.unsynced:
+		alarm = time.Duration(s.MaxDuration) // it may have begun another match after the backup
+	case s.State == api.ServerAllocated:
+		next = s.ended(api.ReasonMaxDuration, fmt.Sprintf("it has been Allocated for its maxDuration of %v", s.MaxDuration))
+		next.State = api.ServerShutdown
+	case s.State == api.ServerShutdown:
+		next.Delayed = false
+	default:
+		next.Overdue = true
+	}
+	c.saveWithAlarm(set, next, &alarm)
 }

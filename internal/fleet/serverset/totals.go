@@ -107,6 +107,7 @@ func (t *totals) status(template *api.Template) api.SetStatus {
 	status := api.SetStatus{
 		ReadyReplicas: t.states[api.ServerReady], ReservedReplicas: t.states[api.ServerReserved],
 		AllocatedReplicas: t.states[api.ServerAllocated], ShutdownReplicas: t.states[api.ServerShutdown],
+		PendingReplicas: t.states[api.ServerPending], StartingReplicas: t.states[api.ServerStarting],
 		Counters: totalsOf(t.counters, template.Counters), Lists: totalsOf(t.lists, template.Lists),
 	}
 	for state, servers := range t.states {

@@ -24,6 +24,7 @@ func TestStatus(t *testing.T) {
 	}
 	portdtest.Equal(t, "the status", r.set.answer().Status, api.SetStatus{
 		Replicas: 4, ReadyReplicas: 1, ReservedReplicas: 1, AllocatedReplicas: 1, ShutdownReplicas: 1,
+		StartingReplicas: 1, UpdatedReplicas: 4, Rollout: completeRollout(1, 0),
 		Players: &api.Counter{Count: 30, Capacity: 55},
 		Counters: map[string]api.Total{
 			"rooms": {Count: 50, Capacity: 85, AllocatedCount: 5, AllocatedCapacity: 10},
@@ -43,7 +44,7 @@ func TestStatus(t *testing.T) {
 
 func TestStatusHasTheKeysOfTheTemplateAndOfAnyServer(t *testing.T) {
 	r := newRig(t, `"template":{"counters":{"rooms":{}},"lists":{"guests":{}}}`)
-	empty := api.SetStatus{Counters: map[string]api.Total{"rooms": {}}, Lists: map[string]api.Total{"guests": {}}}
+	empty := api.SetStatus{Rollout: completeRollout(1, 0), Counters: map[string]api.Total{"rooms": {}}, Lists: map[string]api.Total{"guests": {}}}
 	portdtest.Equal(t, "without servers", r.set.answer().Status, empty)
 
 	s := r.add("n1", api.ServerReady, withCounter("own", 1, 2))

@@ -21,7 +21,7 @@ type accessControl struct {
 	hosts []string
 }
 
-// bearerKey holds the request's bearer, if that is limited to some nodes.
+// bearerKey holds the request's bearer, if that is limited to some nodes, or may not run servers.
 type bearerKey struct{}
 
 func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
@@ -39,7 +39,7 @@ func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
 		return nil
 	case err != nil:
 		return err
-	case bearer.Nodes != "":
+	case bearer.Nodes != "" || bearer.Role == auth.Read || bearer.Role == auth.App:
 		c.SetUserValue(bearerKey{}, bearer)
 	}
 	return bearer.May(needed)

@@ -122,9 +122,9 @@ func decodeMembers(in *jsontext.Decoder, end jsontext.Kind, decodeMember func() 
 	return err
 }
 
-// refuseNull rejects a null element, which would otherwise decode as a zero T.
+// refuseNull rejects a null element, which would otherwise decode as a zero T, unless T is a pointer.
 func refuseNull[T any](in *jsontext.Decoder) error {
-	if in.PeekKind() != 'n' {
+	if in.PeekKind() != 'n' || reflect.TypeFor[T]().Kind() == reflect.Pointer {
 		return nil
 	}
 	if err := in.SkipValue(); err != nil {

@@ -26,6 +26,8 @@ var (
 		listOf[api.ChainEntry](api.MaxChainEntries),
 		listOf[api.Priority](api.MaxPriorities),
 		listOf[api.Selector](api.MaxSelectors),
+		listOf[api.Expression](api.MaxExpressions),
+		listOf[api.Condition](api.MaxEvents),
 		listOf[api.Event](api.MaxEvents),
 		listOf[api.ServicePort](api.MaxServicePorts),
 		listOf[int](api.MaxPort),
@@ -40,6 +42,7 @@ var (
 	decodeOptions = strictly(
 		listDecoders,
 		mapOf[api.Labels](api.MaxLabels),
+		mapOf[nullableText](api.MaxAnnotations),
 		mapOf[map[string]string](max(api.MaxAnnotations, api.MaxRanges)),
 		keyed[api.TemplateCounter](), keyed[api.CounterChange](), keyed[api.CounterSelector](),
 		keyed[api.TemplateList](), keyed[api.ListChange](), keyed[api.ListSelector](), keyed[api.Total](),
@@ -133,6 +136,8 @@ func describe(t reflect.Type) string {
 		return "an RFC 3339 time"
 	case reflect.TypeFor[api.BufferSize]():
 		return `a whole number, or a percentage such as "20%"`
+	case reflect.TypeFor[api.Quantity]():
+		return `a quantity such as "500m", "2" or "512Mi"`
 	case reflect.TypeFor[api.TargetPort]():
 		return "the name of a server's port, or a whole number"
 	}

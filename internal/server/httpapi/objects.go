@@ -28,6 +28,12 @@ type collection[T any] struct {
 	feature objects[T]
 	name    func(*T) *string
 	version func(T) string
+	// hide takes out of an object what the request may not see.
+	hide func(*fasthttp.RequestCtx, *T)
+}
+
+func newCollection[T any](h handlers, kind string, feature objects[T], name func(*T) *string, version func(T) string) collection[T] {
+	return collection[T]{handlers: h, kind: kind, feature: feature, name: name, version: version, hide: func(*fasthttp.RequestCtx, *T) {}}
 }
 
 // routes returns the kind's routes. writer is the role that may change the
@@ -68,7 +74,13 @@ func (o collection[T]) answering(call func(context.Context, *fasthttp.RequestCtx
 }
 
 func (o collection[T]) list(ctx context.Context, c *fasthttp.RequestCtx) error {
-	return writeList(ctx, o.handlers, c, o.feature.Subject(""), o.feature.List)
+	return writeList(ctx, o.handlers, c, o.feature.Subject(""), func(ctx context.Context, page api.Page) (api.List[T], error) {
+		list, err := o.feature.List(ctx, page)
+		for i := range list.Items {
+			o.hide(c, &list.Items[i])
+		}
+		return list, err
+	})
 }
 
 func (o collection[T]) get(ctx context.Context, c *fasthttp.RequestCtx) (object T, _ error) {
@@ -77,7 +89,9 @@ func (o collection[T]) get(ctx context.Context, c *fasthttp.RequestCtx) (object 
 		return object, err
 	}
 	read := func(ctx context.Context) (T, error) { return o.feature.Get(ctx, name) }
-	return watched(ctx, o.handlers, c, o.feature.Subject(name), read, o.version)
+	object, err = watched(ctx, o.handlers, c, o.feature.Subject(name), read, o.version)
+	o.hide(c, &object)
+	return object, err
 }
 
 // inBody returns the body's object, under the name in the path.

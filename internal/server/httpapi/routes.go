@@ -46,17 +46,18 @@ type handlers struct {
 }
 
 func (h handlers) routes() []route {
-	ranges := collection[api.Range]{h, "range", h.Ranges,
-		func(r *api.Range) *string { return &r.Name }, func(r api.Range) string { return r.Version }}
-	nodes := collection[api.Node]{h, "node", h.Nodes,
-		func(n *api.Node) *string { return &n.Name }, func(n api.Node) string { return n.Version }}
-	placements := collection[api.Placement]{h, "placement", h.Placements,
-		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version }}
-	sets := collection[api.Set]{h, "set", h.Sets,
-		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version }}
-	autoscalers := collection[api.Autoscaler]{h, "autoscaler", h.Autoscalers,
-		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version }}
-	services := collection[api.Service]{h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion}
+	ranges := newCollection(h, "range", h.Ranges,
+		func(r *api.Range) *string { return &r.Name }, func(r api.Range) string { return r.Version })
+	nodes := newCollection(h, "node", h.Nodes,
+		func(n *api.Node) *string { return &n.Name }, func(n api.Node) string { return n.Version })
+	placements := newCollection(h, "placement", h.Placements,
+		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version })
+	sets := newCollection(h, "set", h.Sets,
+		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version })
+	sets.hide = func(c *fasthttp.RequestCtx, s *api.Set) { hideEnv(c, &s.Template) }
+	autoscalers := newCollection(h, "autoscaler", h.Autoscalers,
+		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version })
+	services := newCollection(h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion)
 
 	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent, "force"), placements.routes(auth.App),
 		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"))
@@ -64,7 +65,10 @@ func (h handlers) routes() []route {
 		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: h.listServers},
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
 		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},
-		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: withBody(h.Sets.Claim)},
+		{method: post, path: "/v1/sets/{name}/servers/{server}/recover", op: "recover_server", needs: auth.Agent, handle: withoutSettings(answering(h.recoverServer))},
+		{method: get, path: "/v1/sets/{name}/revisions", op: "list_revisions", needs: auth.Read, params: readParams(), handle: answering(h.listRevisions)},
+		{method: post, path: "/v1/sets/{name}/rollback", op: "rollback", needs: auth.Admin, handle: answering(h.rollback)},
+		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: answering(h.claim)},
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 
@@ -158,17 +162,6 @@ func answering[A any](call func(context.Context, *fasthttp.RequestCtx) (A, error
 // plain makes a handler of a feature that takes nothing from the request.
 func plain[A any](call func(context.Context) (A, error)) handler {
 	return answering(func(ctx context.Context, _ *fasthttp.RequestCtx) (A, error) { return call(ctx) })
-}
-
-// withBody makes a handler of a feature that takes the request's body.
-func withBody[R, A any](call func(context.Context, *R) (A, error)) handler {
-	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
-		request := new(R)
-		if err := decode(c.PostBody(), request); err != nil {
-			return answer, err
-		}
-		return call(ctx, request)
-	})
 }
 
 // withName makes a handler of a feature that takes the name in the path.

@@ -12,7 +12,7 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 )
 
-// maxWaiting bounds the allocates and watches that wait through one member.
+// maxWaiting bounds the allocates, claims and watches that wait through one member.
 // Each holds a connection, and its buffers.
 const maxWaiting = 40000
 
@@ -78,9 +78,9 @@ func watched[A any](ctx context.Context, h handlers, c *fasthttp.RequestCtx, sub
 		return answer, err
 	}
 	defer leave()
-	return cluster.Watch(context.WithoutCancel(ctx), waiting, h.Cluster, subject, workTimeout, func(ctx context.Context) (A, bool, error) {
+	return cluster.Watch(context.WithoutCancel(ctx), waiting, h.Cluster, subject, watch.After, workTimeout, func(ctx context.Context) (A, string, error) {
 		answer, err := read(ctx)
-		return answer, version(answer) != watch.After, err
+		return answer, version(answer), err
 	})
 }
 
