@@ -27,7 +27,6 @@ var (
 // seenLease is a server's lease as it was last listed.
 type seenLease struct {
 	api.Lease
-	at time.Time
 	// held is false once the lease has gone.
 	held bool
 }
@@ -40,7 +39,7 @@ func (s *server) updateLease(leases map[string]api.Lease) {
 	if !held {
 		lease = s.lease.now().Lease
 	}
-	s.lease.set(seenLease{lease, time.Now(), held})
+	s.lease.set(seenLease{lease, held})
 }
 
 // followLease ends s.wanted once the lease is stopping or gone and the server cannot be taken
@@ -121,7 +120,6 @@ func (s *server) grace() time.Duration {
 	if s.lost() {
 		return lostGrace
 	}
-	lease := s.lease.now()
-	left := max(time.Duration(lease.ExpiresIn)-time.Since(lease.at), 0)
+	left := time.Duration(s.lease.now().ExpiresIn)
 	return left - min(left/4, killMargin)
 }
