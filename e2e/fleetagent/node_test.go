@@ -24,11 +24,12 @@ func (f *fleet) awaitNode(what string, holds func(api.Node) bool) {
 func TestRegistrationLeavesTheRestOfTheNode(t *testing.T) {
 	f := newFleet(t)
 	must(f.PutNode(t.Context(), api.Node{Name: node, Cordoned: true, Labels: api.Labels{"rack": "7"}, Sets: map[string]bool{"arena": true}}))(t)
-	f.agent(play, "--capacity", "3", "--label", "zone=eu", "--range", "default=9000-9009")
+	f.agent(play, "--capacity", "3", "--label", "zone=eu", "--range", "default=9000-9009", "--cpu", "1.5", "--memory", "2Gi")
 	got := must(f.Node(t.Context(), node))(t)
 	got.Status, got.Version = api.NodeStatus{}, ""
 	portdtest.Equal(t, "the node", got, api.Node{
 		Name: node, Address: "127.0.0.1", Ready: new(true), Cordoned: true, Capacity: new(3), HeartbeatTTL: api.Duration(time.Minute),
+		Resources: api.Resources{CPU: "1.5", Memory: "2Gi"},
 		Labels: api.Labels{"rack": "7", "zone": "eu"}, Sets: map[string]bool{"arena": true, lobby: true}, Ranges: map[string]string{"default": "9000-9009"},
 	})
 }
@@ -43,6 +44,31 @@ func TestHeartbeatsKeepTheNodeReady(t *testing.T) {
 
 	must(f.DeleteNode(t.Context(), node))(t)
 	f.awaitNode("registered again", func(n api.Node) bool { return n.Sets[lobby] })
+}
+
+func TestHeartbeatsCountOnlyForTheAgentsOwnSet(t *testing.T) {
+	f := newFleet(t)
+	f.put(gameSet(lobby, 1))
+	agent := f.agent(play, "--heartbeat-ttl", "2s")
+	f.agent(play, "--heartbeat-ttl", "2s", "--set", "arena")
+	f.await(lobby, 1, api.ServerReady)
+	agent.Kill()
+	f.await(lobby, 0, api.ServerReady)
+	f.awaitNode("ready", func(n api.Node) bool { return n.Status.Ready })
+}
+
+func TestIdleAgentHasTwoWatchesHoweverManyServers(t *testing.T) {
+	f := newFleet(t)
+	f.put(portless(6))
+	reports := f.overhear()
+	f.agent("exec sleep 600", "--addr", reports.addr)
+	f.await(lobby, 6, api.ServerReady)
+	portdtest.Eventually(t, func() error {
+		if open := reports.open.Load(); open != 2 {
+			return fmt.Errorf("%d requests are open", open)
+		}
+		return nil
+	})
 }
 
 func TestCapacityBoundsTheServers(t *testing.T) {
@@ -81,6 +107,15 @@ func TestAgentRefusesToBegin(t *testing.T) {
 	} {
 		exit := f.start(append(append([]string{"agent", "--node", node}, flags...), "true")...).Wait()
 		portdtest.Equal(t, "the status", exit.Code, 1)
+		portdtest.Contains(t, exit.Stderr, says)
+	}
+}
+
+func TestAgentRefusesBadFlags(t *testing.T) {
+	t.Parallel()
+	for flag, says := range map[string]string{"--pass-env=[": "glob", "--on-claim=./none": "--on-claim", "--cpu=many": "cores", "--memory=1GB": "512Mi"} {
+		exit := portdtest.Run(t, "agent", "--addr", portdtest.Loopback(portdtest.ReservePort(t)), "--set", lobby, flag, "true")
+		portdtest.Equal(t, "the status", exit.Code, 2)
 		portdtest.Contains(t, exit.Stderr, says)
 	}
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
+// oftenHeard is for an agent without servers, which learns of a restore only at its next heartbeat.
+const oftenHeard = "--heartbeat-ttl=9s"
+
 func (f *fleet) tryClaim() (api.Server, error) {
 	return f.Claim(f.t.Context(), api.ClaimRequest{Sets: []string{lobby}})
 }
@@ -54,7 +57,7 @@ func TestSyncRestoresTheMatchesOfANeighbourThatIsDown(t *testing.T) {
 	f := newFleet(t)
 	f.put(gameSet(lobby, 1))
 	neighbour := f.agent(play)
-	f.agent(play, "--set", "arena")
+	f.agent(play, "--set", "arena", oftenHeard)
 	f.await(lobby, 1, api.ServerReady)
 	f.backUp()
 	match := f.claim()
@@ -99,7 +102,7 @@ func TestFailedWriteOfAClaimIsRetried(t *testing.T) {
 
 func TestPortsOfOtherProgramsAreNotPickedAfterTheSync(t *testing.T) {
 	f := newFleet(t)
-	f.agent(play)
+	f.agent(play, oftenHeard)
 	f.backUp()
 	script := `echo $PORT > port; PORTD_SERVER=run ` + play
 	run := f.start("run", "--node", node, "--ttl", "3s", "--port", "game/udp", "--", portdtest.Program(t, "sh"), "-c", script)
