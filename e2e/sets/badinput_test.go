@@ -100,5 +100,5 @@ func TestTheLargestSetIsServed(t *testing.T) {
 	equal(t, "its ports, counters and values", []int{len(s.Ports), len(s.Counters), len(s.Lists["l"].Values)}, []int{64, 1000, 1000})
 	f.report(s, `{"state":"Shutdown"}`)
 	f.free(s)
-	f.awaitGone(pathOf(s))
+	f.awaitRemoved(s)
 }

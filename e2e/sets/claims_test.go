@@ -18,7 +18,7 @@ func TestAClaimTakesOnlyAReadyServer(t *testing.T) {
 		f.report(servers[i], fmt.Sprintf(`{"state":%q}`, state))
 	}
 	claimed, want := f.claim(`{"sets":["Lobby"]}`), servers[2]
-	want.State, want.Version = api.ServerAllocated, claimed.Version
+	want.State, want.Version, want.Claim = api.ServerAllocated, claimed.Version, &api.ServerClaim{At: claimed.Claim.At}
 	equal(t, "the answer", claimed, want)
 	equal(t, "what is stored", f.reread(claimed), want)
 	f.findsNone(`{"sets":["lobby"]}`)
@@ -64,7 +64,7 @@ func TestSelectorsAreTriedInOrder(t *testing.T) {
 	servers := f.warm("lobby", 4, `"template":{"ports":[{}],"counters":{"rooms":{"capacity":10}},"lists":{"guests":{"capacity":3}}}`)
 	f.report(servers[1], `{"labels":{"mode":"duel"},"counters":{"rooms":{"count":3}}}`)
 	f.report(servers[2], `{"counters":{"rooms":{"count":10}},"lists":{"guests":{"addValues":["ada"]}}}`)
-	f.report(servers[3], `{"lists":{"guests":{"addValues":["x","y","z"],"capacity":2}}}`)
+	f.report(servers[3], `{"lists":{"guests":{"addValues":["x","y"],"capacity":2}}}`)
 	for selectors, want := range map[string]int{
 		`{"matchLabels":{"mode":"duel"}},{}`:                             1,
 		`{"matchLabels":{"mode":"team"}},{}`:                             0,
@@ -106,8 +106,10 @@ func TestAClaimSetsCapacityFirstAndStaysWithinIt(t *testing.T) {
 	f := serve(t, "n1")
 	f.warm("lobby", 1, `"template":{"ports":[{}],"counters":{"up":{"count":1,"capacity":2},"down":{"count":1}},"lists":{"l":{"capacity":1,"values":["a"]}}}`)
 	f.refuses(api.ErrInvalid, "counters.up.count", "POST", "/v1/claim", `{"sets":["lobby"],"counters":{"up":{"count":3}}}`)
-	s := f.claim(`{"sets":["lobby"],"counters":{"up":{"action":"Increment","amount":9,"capacity":5},"down":{"action":"Decrement","amount":9}},
-		"lists":{"l":{"addValues":["a","b","b","c","d"],"capacity":3}}}`)
+	f.findsNone(`{"sets":["lobby"],"counters":{"up":{"action":"Increment","amount":2}}}`)
+	f.findsNone(`{"sets":["lobby"],"lists":{"l":{"addValues":["a","b"]}}}`)
+	s := f.claim(`{"sets":["lobby"],"counters":{"up":{"action":"Increment","amount":4,"capacity":5},"down":{"action":"Decrement","amount":9}},
+		"lists":{"l":{"addValues":["a","b","b","c"],"capacity":3}}}`)
 	equal(t, "the counters", s.Counters, map[string]api.Counter{"up": {Count: 5, Capacity: 5}, "down": {Capacity: 1000}})
 	equal(t, "the list", s.Lists["l"], api.ValueList{Capacity: 3, Values: []string{"a", "b", "c"}})
 }

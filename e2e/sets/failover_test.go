@@ -132,7 +132,7 @@ func (c *churner) act(s api.Server, crash bool) error {
 		return c.try("POST", pathOf(s), `{"state":"Ready"}`)
 	case s.State == api.ServerReady && crash:
 		// A repeat may find it stopped.
-		if err := c.try("POST", pathOf(s), `{"state":"Unhealthy"}`); !errors.Is(err, api.ErrConflict) {
+		if err := c.try("POST", pathOf(s), `{"state":"Unhealthy","uptime":"1m"}`); !errors.Is(err, api.ErrConflict) {
 			return err
 		}
 	case s.State == api.ServerShutdown:

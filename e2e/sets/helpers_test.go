@@ -202,6 +202,13 @@ func (f fleet) awaitGone(path string) {
 	eventually(f.t, "the absence of "+path, true, func() bool { return errors.Is(f.try("GET", path, ""), api.ErrNotFound) })
 }
 
+// awaitRemoved returns a server as it stays readable once it has been removed.
+func (f fleet) awaitRemoved(s api.Server) api.Server {
+	f.t.Helper()
+	eventually(f.t, "that "+s.Name+" has been removed", true, func() bool { return !f.reread(s).RemovedAt.IsZero() })
+	return f.reread(s)
+}
+
 // awaitOneToOne waits until each server of the sets has a lease that agrees with it, and there is no other.
 func (f fleet) awaitOneToOne(sets ...string) {
 	f.t.Helper()

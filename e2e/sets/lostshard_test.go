@@ -192,7 +192,7 @@ func (o outage) run(lose, regain func(*portdtest.Member)) {
 
 	regain(o.victim)
 	o.awaitUp(waiting, tally{remote: 2})
-	o.awaitGone(pathOf(crashed))
+	o.awaitRemoved(crashed)
 	o.awaitUp(lostSet, tally{besideLost: 2})
 	o.await(lobby, tally{"Starting": 3})
 	o.awaitNoStrays(lobby, lostSet, waiting)

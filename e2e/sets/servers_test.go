@@ -49,13 +49,19 @@ func TestAChangeIsMadeWholeOrNotAtAll(t *testing.T) {
 	f := serve(t, "n1")
 	s := f.warm("lobby", 1, `"template":{"labels":{"a":"1"},"ports":[{}],"players":{"initialCapacity":8},"counters":{"c":{"capacity":10}},"lists":{"l":{"capacity":2,"values":["x"]}}}`)[0]
 	f.refuses(api.ErrInvalid, "counters.c.count", "POST", pathOf(s), `{"state":"Reserved","labels":{"b":"2"},"counters":{"c":{"count":11}}}`)
+	f.refuses(api.ErrConflict, "counters.c.amount", "POST", pathOf(s), `{"labels":{"b":"2"},"counters":{"c":{"action":"Increment","amount":11}}}`)
+	f.refuses(api.ErrConflict, "lists.l.addValues", "POST", pathOf(s), `{"labels":{"b":"2"},"lists":{"l":{"addValues":["y","z"]}}}`)
 	equal(t, "after a refusal", f.reread(s), s)
 
-	changed := f.report(s, `{"labels":{"b":"2"},"players":{"count":9,"capacity":9},"counters":{"c":{"action":"Increment","amount":99}},"lists":{"l":{"deleteValues":["x"],"addValues":["y","y","z","w"]}}}`)
+	changed := f.report(s, `{"labels":{"b":"2"},"players":{"count":9,"capacity":9},"counters":{"c":{"action":"Increment","amount":10}},"lists":{"l":{"deleteValues":["x"],"addValues":["y","y","z"]}}}`)
 	s.Labels["b"], s.Players, s.Version = "2", &api.Counter{Count: 9, Capacity: 9}, changed.Version
 	s.Counters["c"], s.Lists["l"] = api.Counter{Count: 10, Capacity: 10}, api.ValueList{Capacity: 2, Values: []string{"y", "z"}}
 	equal(t, "the answer", changed, s)
 	equal(t, "what is stored", f.reread(s), s)
+
+	f.report(s, `{"annotations":{"kept":"a\nb","gone":""}}`)
+	changed = f.report(s, `{"labels":{"a":null,"c":"3"},"annotations":{"gone":null,"absent":null}}`)
+	equal(t, "after nulls", []map[string]string{changed.Labels, changed.Annotations}, []map[string]string{{"b": "2", "c": "3"}, {"kept": "a\nb"}})
 }
 
 func TestIfVersionKeepsALateRetryHarmless(t *testing.T) {
@@ -107,7 +113,7 @@ func TestAStoppedServerKeepsItsPortsUntilTheyAreFreed(t *testing.T) {
 		}
 		f.refuses(api.ErrPortConflict, "ports[0].hostPort", "POST", "/v1/allocate", fmt.Sprintf(`{"node":"n1","id":"x","ports":[{"hostPort":%d}]}`, s.Ports[0].HostPort))
 		f.free(s)
-		f.awaitGone(pathOf(s))
+		f.awaitRemoved(s)
 	}
 	f.await("lobby", tally{"Starting": 2})
 }
@@ -118,7 +124,7 @@ func TestAStoppedServerGoesWhenStopGraceEnds(t *testing.T) {
 		set := fmt.Sprint("grace", grace)
 		s, began := f.warm(set, 1, fmt.Sprintf(`"stopGrace":%q`, grace))[0], time.Now()
 		f.scale(set, 0)
-		f.awaitGone(pathOf(s))
+		f.awaitRemoved(s)
 		notBefore(t, "the end", began, grace)
 		equal(t, "the leases", f.leases(""), nil)
 	}
@@ -131,7 +137,8 @@ func TestAServerWhoseLeaseIsGoneIsReplaced(t *testing.T) {
 	f.text("POST", "/v1/sync", `{"node":"n1","leases":[],"upToSerial":1000}`)
 	equal(t, "leases after a sync without it", len(f.leases("")), 1)
 	f.free(claimed)
-	f.awaitGone(pathOf(claimed))
+	removed := f.awaitRemoved(claimed)
+	equal(t, "what stays of it", fmt.Sprint(removed.State, " ", removed.Reason, " ", removed.Claim.ID), "Shutdown Deleted match")
 	f.await("lobby", tally{"Starting": 1})
 	f.findsNone(`{"sets":["lobby"],"id":"match"}`)
 }
@@ -160,5 +167,24 @@ func TestWatchesWakeForTheirSubject(t *testing.T) {
 	f.report(servers[0], `{"state":"Shutdown"}`)
 	portdtest.NoError(t, watches.Wait())
 	f.free(servers[1])
-	portdtest.Fails(t, <-other, api.ErrNotFound)
+	portdtest.NoError(t, <-other)
+	f.refuses(api.ErrNotFound, "", "POST", pathOf(servers[1]), `{"state":"Shutdown"}`)
+}
+
+func TestAWatchOfANodeWakesOnlyForItsServers(t *testing.T) {
+	f := serve(t, "a", "b")
+	f.warm("lobby", 2, `"scheduling":"Distributed"`)
+	const path = "/v1/sets/lobby/servers?node=a"
+	before := must[api.List[api.Server]](f, "GET", path, "")
+	woken := make(chan api.List[api.Server], 1)
+	go func() {
+		list, _ := call[api.List[api.Server]](f, "GET", path+"&wait=5m&after="+before.Version, "")
+		woken <- list
+	}()
+	eventually(t, "the watches", 1, func() float64 { return f.metrics()["portd_watches"] })
+	f.report(f.servers("lobby", "node=b")[0], `{"state":"Allocated"}`)
+	equal(t, "after a change on another node", must[api.List[api.Server]](f, "GET", path, ""), before)
+	changed := f.report(before.Items[0], `{"state":"Allocated"}`)
+	equal(t, "what the watch returns", (<-woken).Items, []api.Server{changed})
+	f.refuses(api.ErrNotFound, "", "GET", "/v1/sets/none/servers?node=a", "")
 }

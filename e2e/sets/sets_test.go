@@ -18,7 +18,8 @@ func TestASetKeepsItsServersWithTheirPorts(t *testing.T) {
 	f := serve(t, "n1")
 	created := f.text("PUT", "/v1/sets/Lobby", lobby)
 	portdtest.Contains(t, created, `"name":"lobby"`, `"uid":"`, `"events":[]`, `"limits":{"maxCreate":64,"maxInFlight":5000,"maxDelete":64}`,
-		`"status":{"replicas":0,"readyReplicas":0,"reservedReplicas":0,"allocatedReplicas":0,"shutdownReplicas":0,"players":{"count":0,"capacity":0},`+
+		`"status":{"replicas":0,"readyReplicas":0,"reservedReplicas":0,"allocatedReplicas":0,"shutdownReplicas":0,"pendingReplicas":0,"startingReplicas":0,`+
+			`"updatedReplicas":0,"allocations":0,"rollout":{"state":"Complete","revision":1,`, `"conditions":[],"players":{"count":0,"capacity":0},`+
 			`"counters":{"rooms":{"count":0,"capacity":0,"allocatedCount":0,"allocatedCapacity":0}},"lists":{"players":{`)
 
 	servers := f.await("lobby", tally{"Starting": 10})
@@ -110,7 +111,7 @@ func TestLimitsPaceThePasses(t *testing.T) {
 }
 
 func TestASetKeepsItsLastTwentyEvents(t *testing.T) {
-	f := serve(t)
+	f := serve(t, "n1")
 	replicas := 0
 	for more := 1; more <= 22; more++ {
 		replicas += more
@@ -176,7 +177,8 @@ func TestStatusSumsTheServers(t *testing.T) {
 	f.scale("lobby", 4)
 	const largest = math.MaxInt64
 	eventually(t, "the status", api.SetStatus{
-		Replicas: 4, ReadyReplicas: 1, ReservedReplicas: 1, AllocatedReplicas: 1, ShutdownReplicas: 1,
+		Replicas: 4, ReadyReplicas: 1, ReservedReplicas: 1, AllocatedReplicas: 1, ShutdownReplicas: 1, StartingReplicas: 1, UpdatedReplicas: 4,
+		Rollout: api.RolloutStatus{State: api.RolloutComplete, Revision: 1, Message: "all servers have revision 1"},
 		Players: &api.Counter{Count: 30, Capacity: 55},
 		Counters: map[string]api.Total{
 			"c":    {Count: 50, Capacity: 85, AllocatedCount: 5, AllocatedCapacity: 10},

@@ -94,7 +94,7 @@ func TestABackupRestoresToAnotherNumberOfShards(t *testing.T) {
 		f.patchNode("a", `{"labels":{"gpu":"yes"}}`)
 		f.await("arena", tally{"Starting": 2})
 		f.free(claimed)
-		f.awaitGone(pathOf(claimed))
+		f.awaitRemoved(claimed)
 		f.awaitOneToOne("lobby", "arena", "timed")
 		portdtest.NoError(t, f.members[0].Verify())
 	}
