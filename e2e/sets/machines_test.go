@@ -57,7 +57,8 @@ func TestServersOutlastTheSilenceOfMostNodes(t *testing.T) {
 	f := serve(t, "a", "b", "c")
 	f.warm("lobby", 3, `"scheduling":"Distributed"`)
 	// Both lapse within a third of their TTL, as agents do that lose portd together.
-	f.patchNode("a", `{"heartbeatTTL":"3s"}`)
+	f.patchNode("b", `{"cordoned":true}`)
+	f.patchNode("a", `{"heartbeatTTL":"3s","cordoned":true}`)
 	f.patchNode("b", `{"heartbeatTTL":"3500ms"}`)
 	f.awaitConditions("lobby", api.ConditionNodesSilent)
 	f.await("lobby", tally{"Ready": 3, "Starting": 2})

@@ -18,7 +18,7 @@ func (f fleet) awaitWaiters(want int) {
 	f.t.Helper()
 	eventually(f.t, "the waiters", float64(want), func() (all float64) {
 		for _, member := range f.members {
-			all += portdtest.Must(member.Metrics())(f.t)["portd_waiters"]
+			all += portdtest.Must(member.Metrics())(f.t)["portd_claim_waiters"]
 		}
 		return all
 	})
@@ -35,6 +35,7 @@ func TestWaitingClaimsAreServedOldestFirst(t *testing.T) {
 	equal(t, "the error of a wait in vain", fmt.Sprint(api.AsError(err).Code, api.AsError(err).Reason), "no_server_ready")
 	notBefore(t, "that error", began, 100*time.Millisecond)
 
+	f.awaitWaiters(0)
 	impatient, hangUp := context.WithCancel(t.Context())
 	request := portdtest.Must(http.NewRequestWithContext(impatient, "POST", "http://"+f.members[0].Addr+"/v1/claim", strings.NewReader(`{"sets":["lobby"],"wait":"5m"}`)))(t)
 	var claims errgroup.Group
@@ -42,15 +43,17 @@ func TestWaitingClaimsAreServedOldestFirst(t *testing.T) {
 		_, _ = f.members[0].Do(request) // it is cancelled
 		return nil
 	})
-	f.awaitWaiters(1)
+	waiters := 1
+	f.awaitWaiters(waiters)
 	for i, sets := range []string{`"other","lobby"`, `"lobby"`, `"lobby","other"`} {
 		claims.Go(func() error {
 			return f.try("POST", "/v1/claim", fmt.Sprintf(`{"sets":[%s],"id":"%d","wait":"5m"}`, sets, i))
 		})
-		f.awaitWaiters(2 + i)
+		waiters += 1 + strings.Count(sets, ",")
+		f.awaitWaiters(waiters)
 	}
 	hangUp()
-	f.awaitWaiters(3)
+	f.awaitWaiters(waiters - 1)
 	for i, s := range servers {
 		f.report(s, `{"state":"Ready"}`)
 		f.awaitState(s, api.ServerAllocated)

@@ -50,22 +50,22 @@ func TestWhichServerAClaimMatches(t *testing.T) {
 		return fmt.Sprintf(`"selectors":[{"matchExpressions":[{"key":%q,"operator":%q,"values":[%s]}]}]`, key, operator, values)
 	}
 	for fields, want := range map[string]string{
-		`"lists":{"l":{"addValues":["a","b"]}}`:                                    "s01",
-		`"lists":{"l":{"addValues":["set0","set1","a"]}}`:                          "s00",
-		`"lists":{"l":{"addValues":["a","b","c","d"]}}`:                            "",
-		`"counters":{"c":{"action":"Increment","amount":3}}`:                       "s02",
-		`"counters":{"c":{"action":"Decrement","amount":99}}`:                      "s00",
-		`"scheduling":"Distributed","priorities":[{"type":"Counter","key":"c"}]`: "s00",
-		`"priorities":[{"type":"Counter","key":"absent"},{"type":"Counter","key":"c","order":"Descending"}],"scheduling":"Distributed"`:         "s02",
-		`"priorities":[{"type":"List","key":"l","order":"Descending"}]`:            "s01",
-		`"scheduling":"Distributed"`:                                               "s02",
-		`"selectors":[{"matchLabels":{"agones.dev/fleet":"lobby","mode":"team"}}]`: "s01",
-		`"selectors":[{"matchLabels":{"agones.dev/gameserverset":"other"}}]`:       "",
-		expression("mode", "In", `"x","team"`):                                     "s01",
-		expression("mode", "NotIn", `"duel","team"`):                               "s02",
-		expression("mode", "Exists", ``):                                           "s00",
-		expression("mode", "DoesNotExist", ``):                                     "s02",
-		expression("agones.dev/fleet", "NotIn", `"lobby"`):                         "",
+		`"lists":{"l":{"addValues":["a","b"]}}`:                                                                                         "s01",
+		`"lists":{"l":{"addValues":["set0","set1","a"]}}`:                                                                               "s00",
+		`"lists":{"l":{"addValues":["a","b","c","d"]}}`:                                                                                 "",
+		`"counters":{"c":{"action":"Increment","amount":3}}`:                                                                            "s02",
+		`"counters":{"c":{"action":"Decrement","amount":99}}`:                                                                           "s00",
+		`"scheduling":"Distributed","priorities":[{"type":"Counter","key":"c"}]`:                                                        "s00",
+		`"priorities":[{"type":"Counter","key":"absent"},{"type":"Counter","key":"c","order":"Descending"}],"scheduling":"Distributed"`: "s02",
+		`"priorities":[{"type":"List","key":"l","order":"Descending"}]`:                                                                 "s01",
+		`"scheduling":"Distributed"`:                                                                                                    "s02",
+		`"selectors":[{"matchLabels":{"agones.dev/fleet":"lobby","mode":"team"}}]`:                                                      "s01",
+		`"selectors":[{"matchLabels":{"agones.dev/gameserverset":"other"}}]`:                                                            "",
+		expression("mode", "In", `"x","team"`):                                                                                          "s01",
+		expression("mode", "NotIn", `"duel","team"`):                                                                                    "s02",
+		expression("mode", "Exists", ``):                                                                                                "s00",
+		expression("mode", "DoesNotExist", ``):                                                                                          "s02",
+		expression("agones.dev/fleet", "NotIn", `"lobby"`):                                                                              "",
 	} {
 		r := newRig(t, `"replicas":4`)
 		mode := func(value string) func(*server) { return func(s *server) { s.Labels = api.Labels{"mode": value} } }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -69,6 +70,7 @@ type controllers struct {
 
 	hostWatchers hostWatchers
 	endings      *prometheus.CounterVec
+	waiting      atomic.Int64
 }
 
 // shardController is the part of a controller that outlasts its failures.

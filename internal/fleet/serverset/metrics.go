@@ -12,6 +12,7 @@ const claimMet, claimUnmet, claimFailed = "allocated", string(api.ErrNoServerRea
 var (
 	serversDesc   = prometheus.NewDesc("portd_servers", "Servers of the set, by state.", []string{"set", "state"}, nil)
 	replicasDesc  = prometheus.NewDesc("portd_set_replicas", "Servers that the set is to have.", []string{"set"}, nil)
+	waitingDesc   = prometheus.NewDesc("portd_claim_waiters", "Claims that wait for a server at this leader, counted once for each of their sets.", nil, nil)
 	conditionDesc = prometheus.NewDesc("portd_set_condition", "1 for each warning that holds for the set.", []string{"set", "reason"}, nil)
 )
 
@@ -33,6 +34,7 @@ func newEndingCounter() *prometheus.CounterVec {
 func (s *Sets) Describe(descs chan<- *prometheus.Desc) {
 	s.claims.Describe(descs)
 	s.controllers.endings.Describe(descs)
+	descs <- waitingDesc
 	descs <- serversDesc
 	descs <- conditionDesc
 	descs <- replicasDesc
@@ -42,6 +44,7 @@ func (s *Sets) Describe(descs chan<- *prometheus.Desc) {
 func (s *Sets) Collect(out chan<- prometheus.Metric) {
 	s.claims.Collect(out)
 	s.controllers.endings.Collect(out)
+	out <- prometheus.MustNewConstMetric(waitingDesc, prometheus.GaugeValue, float64(s.controllers.waiting.Load()))
 	for _, view := range s.cluster.LedShards() {
 		for stored := range setKind.All(view) {
 			set := &stored.Value

@@ -124,6 +124,8 @@ func (all *controllers) awaitServer(ctx context.Context, replica *shard.Shard, c
 	if err != nil {
 		return none, shard.ErrNotLeader // nothing was taken, so it may be asked again
 	}
+	all.waiting.Add(1)
+	defer all.waiting.Add(-1)
 	select {
 	case <-w.served:
 		return none, nil
