@@ -51,11 +51,12 @@ the same server, for as long as that stays Allocated.
 		},
 	}, shortWait, func(ctx context.Context, s session, _ []string) error {
 		server, err := claim(ctx, s, request, wait)
-		if errors.Is(err, api.ErrOutcomeUnknown) {
+		switch {
+		case errors.Is(err, api.ErrOutcomeUnknown):
 			return fmt.Errorf("%w; repeat it with --id %s", err, request.ID)
-		} else if errors.Is(err, api.ErrNoServerReady) {
+		case errors.Is(err, api.ErrNoServerReady):
 			return nameMissingSets(ctx, s, request.Sets, api.AsError(err))
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		return show(s.output, server, func(w io.Writer) {

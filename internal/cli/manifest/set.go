@@ -78,6 +78,12 @@ func (s *setObject) requestOver(present api.Set) api.Set {
 	if request.Template == nil || present.Template == nil {
 		return request
 	}
+	// 0.5 for 500m is no reason to replace every server.
+	if isSameAmounts(request.Template.Resources, present.Template.Resources) {
+		respelt := *request.Template
+		respelt.Resources = present.Template.Resources
+		request.Template = &respelt
+	}
 	// To drop the mark of a restart would replace every server, though the document has not changed.
 	if at, restarted := present.Template.Annotations[api.RestartedAtAnnotation]; restarted {
 		marked := *request.Template
@@ -101,6 +107,10 @@ func (s *setObject) requestOver(present api.Set) api.Set {
 func onlyAddsToRelease(t, present api.Template) bool {
 	then := api.Template{Labels: t.Labels, Ports: t.Ports, Players: t.Players, Counters: t.Counters, Lists: t.Lists}
 	return isSameTemplate(then, present) && !isSameTemplate(t, present)
+}
+
+func isSameAmounts(a, b api.ResourceRequirements) bool {
+	return a.Requests.Amounts() == b.Requests.Amounts() && a.Limits.Amounts() == b.Limits.Amounts()
 }
 
 // isSameTemplate compares as JSON, in which an empty map and none are alike.
