@@ -16,7 +16,7 @@ var alwaysAnswered = map[string][]string{
 	"Range":           {"version"},
 	"Service":         {"type", "externalTrafficPolicy", "sessionAffinity", "uid", "version"},
 	"ServicePort":     {"protocol"},
-	"Set":             {"replicas", "scheduling", "stopGrace", "startTimeout", "limits", "template", "revision", "uid", "version"},
+	"Set":             {"replicas", "scheduling", "stopGrace", "startTimeout", "limits", "template", "revision", "status", "uid", "version"},
 	"RollingLimits":   {"maxSurge", "maxUnavailable"},
 	"Server":          {"revision"},
 	"SetStatus":       {"rollout"},
