@@ -90,10 +90,10 @@ func (e *endpoint) answerWith(status int) {
 	e.answer.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })))
 }
 
-// awaitChecks waits for more checks. Once one has come, the agent has judged those before it.
-func (e *endpoint) awaitChecks(more int64) {
+// awaitTwoChecks returns once the agent has judged a check that came after the call.
+func (e *endpoint) awaitTwoChecks() {
 	e.t.Helper()
-	want := e.checks.Load() + more
+	want := e.checks.Load() + 2
 	portdtest.Eventually(e.t, func() error {
 		if got := e.checks.Load(); got < want {
 			return fmt.Errorf("%d checks have come, want %d", got, want)
@@ -105,7 +105,7 @@ func (e *endpoint) awaitChecks(more int64) {
 func TestServerWithAProbeIsReadyAtItsFirstSuccess(t *testing.T) {
 	f := newFleet(t)
 	s, e, _ := f.serverWithEndpoint(http.StatusServiceUnavailable)
-	e.awaitChecks(2)
+	e.awaitTwoChecks()
 	portdtest.Equal(t, "the state while it is only bound", f.stateOf(s), api.ServerStarting)
 	e.answerWith(http.StatusOK)
 	f.await(lobby, 1, api.ServerReady)
@@ -118,7 +118,7 @@ func TestServerWithAProbeIsReadyAtItsFirstSuccess(t *testing.T) {
 func TestProbeDoesNotReportReadyForAServerThatDoesSoItself(t *testing.T) {
 	f := newFleet(t)
 	s, e, _ := f.serverWithEndpoint(http.StatusOK, "--ready=self")
-	e.awaitChecks(2)
+	e.awaitTwoChecks()
 	portdtest.Equal(t, "the state", f.stateOf(s), api.ServerStarting)
 }
 
@@ -128,10 +128,10 @@ func TestChecksDoNotFailWhilePortdIsAway(t *testing.T) {
 	f.await(lobby, 1, api.ServerReady)
 	f.member.Kill()
 	e.answerWith(http.StatusServiceUnavailable)
-	e.awaitChecks(2)
+	e.awaitTwoChecks()
 	e.answerWith(http.StatusOK)
 	f.member.Restart()
-	e.awaitChecks(2)
+	e.awaitTwoChecks()
 	portdtest.Equal(t, "the state", f.stateOf(s), api.ServerReady)
 }
 
@@ -150,6 +150,6 @@ func TestCheckDoesNotFailWhileTheAgentStandsStill(t *testing.T) {
 	})))
 	<-dropped
 	agent.Signal(syscall.SIGCONT)
-	e.awaitChecks(2)
+	e.awaitTwoChecks()
 	portdtest.Equal(t, "the state", f.stateOf(s), api.ServerReady)
 }

@@ -30,7 +30,7 @@ func TestRegistrationLeavesTheRestOfTheNode(t *testing.T) {
 	portdtest.Equal(t, "the node", got, api.Node{
 		Name: node, Address: "127.0.0.1", Ready: new(true), Cordoned: true, Capacity: new(3), HeartbeatTTL: api.Duration(time.Minute),
 		Resources: api.Resources{CPU: "1.5", Memory: "2Gi"},
-		Labels: api.Labels{"rack": "7", "zone": "eu"}, Sets: map[string]bool{"arena": true, lobby: true}, Ranges: map[string]string{"default": "9000-9009"},
+		Labels:    api.Labels{"rack": "7", "zone": "eu"}, Sets: map[string]bool{"arena": true, lobby: true}, Ranges: map[string]string{"default": "9000-9009"},
 	})
 }
 

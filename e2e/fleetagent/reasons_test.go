@@ -120,9 +120,9 @@ func TestServerFileAndOnClaim(t *testing.T) {
 	portdtest.Contains(t, f.file("first"), s.Name, `"Starting"`)
 
 	var want []string
-	claim := func(id string) api.Server {
+	claim := func(id string) {
 		want = append(want, fmt.Sprint(s.Name, " ", s.Ports[0].HostPort, " duel ", id))
-		return must(f.Claim(t.Context(), api.ClaimRequest{Sets: []string{lobby}, ID: id}))(t)
+		must(f.Claim(t.Context(), api.ClaimRequest{Sets: []string{lobby}, ID: id}))(t)
 	}
 	change := func(change api.ServerChange) {
 		now := must(f.ChangeServer(t.Context(), lobby, s.Name, change))(t)
