@@ -128,7 +128,10 @@ func TestACommandsFailureIsAWarning(t *testing.T) {
 func TestMistakesInTheCommandLine(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"":                                       "--provider must be nginx or exec",
+		"":                                       "--provider nftables needs --bind",
+		"--provider ipvs":                        "--provider must be nftables, nginx or exec",
+		"--nginx ./nginx":                        "only with --provider nginx",
+		"-- true":                                "only with --provider exec",
 		"--provider exec":                        "needs a command",
 		"--provider exec -- ./missing":           "./missing",
 		"--provider nginx --drain-timeout 0s":    "must be more than 0",

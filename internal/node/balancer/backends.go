@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -12,8 +13,13 @@ import (
 type backends struct {
 	nodes   *listing[api.Standing]
 	servers *listing[api.Server]
-	// digest is a hash of the derived backends, to detect a change.
-	digest uint64
+	// eligible is a hash of the derived backends, to detect a change. digest is one of all that
+	// the provider is told, which for a [FlowKeeper] includes what still runs.
+	eligible, digest uint64
+	// silent says that nodes whose heartbeats have lapsed are kept.
+	silent bool
+	// stopping says that a stopped server may be waiting for the balancer to drop it.
+	stopping bool
 }
 
 var (
@@ -25,9 +31,15 @@ func (b *backends) of(service *api.Service) []api.Backend {
 	return service.BackendsAmong(b.nodes.items, b.servers.items)
 }
 
-func digestOf(list []api.Backend) uint64 {
+func (b *backends) runningOf(service *api.Service) []api.Backend {
+	return service.RunningAmong(b.nodes.items, b.servers.items)
+}
+
+// digestOf returns a hash of a list, and of an earlier hash.
+func digestOf(earlier uint64, list []api.Backend) uint64 {
 	var hash maphash.Hash
 	hash.SetSeed(digestSeed)
+	maphash.WriteComparable(&hash, earlier)
 	for _, backend := range list {
 		maphash.WriteComparable(&hash, [...]string{backend.Node, backend.Server, backend.Address})
 		for _, port := range backend.Ports {
@@ -39,6 +51,9 @@ func digestOf(list []api.Backend) uint64 {
 
 // deriver tracks the backends of one service.
 type deriver struct {
+	// withRunning says that the provider is a [FlowKeeper].
+	withRunning bool
+
 	service *api.Service
 	// changedAt is when the service's present spec was first seen.
 	changedAt time.Time
@@ -62,7 +77,13 @@ func (d *deriver) derive(service *api.Service, nodes *feed[api.Standing], server
 		return nil
 	}
 	if d.last == nil || !d.last.nodes.unchangedSince.Equal(next.nodes.unchangedSince) || !d.last.servers.unchangedSince.Equal(next.servers.unchangedSince) {
-		next.digest = digestOf(next.of(service))
+		next.eligible = digestOf(0, next.of(service))
+		next.digest = next.eligible
+		if d.withRunning {
+			next.digest = digestOf(next.eligible, next.runningOf(service))
+		}
+		next.silent = service.BackendsSilent(next.nodes.items, next.servers.items)
+		next.stopping = slices.ContainsFunc(next.servers.items, func(s api.Server) bool { return s.State.Ended() })
 		d.last = next
 	}
 	return d.last

@@ -35,6 +35,13 @@ type Provider interface {
 	Delete(ctx context.Context, service api.Service) error
 }
 
+// FlowKeeper is a Provider that keeps a flow on its backend after that has left the service.
+type FlowKeeper interface {
+	// EndFlows ends the flows of a service that go to anything but the running backends. It
+	// follows each Ensure and Update, and Update is also called if only those have changed.
+	EndFlows(ctx context.Context, service string, running []api.Backend) error
+}
+
 // The defaults of a Config.
 const (
 	DefaultWorkers = 16
@@ -53,7 +60,7 @@ type Config struct {
 	Class    string
 	Provider Provider
 	// Inherited has the names and UIDs of the services that the provider already serves. The
-	// balancers of those that no longer exist are deleted.
+	// balancers of those that no longer exist are deleted. The UID decides, so a name may be shortened.
 	Inherited []api.Service
 	// Workers bounds the concurrent calls of the provider.
 	Workers int
@@ -66,6 +73,8 @@ type Config struct {
 
 type balancer struct {
 	Config
+	// flows is the provider if that is a FlowKeeper, or else nil.
+	flows          FlowKeeper
 	calls, reports *semaphore.Weighted
 	running        sync.WaitGroup
 	// lastWarning is when a failed request to portd was last logged, in Unix seconds.
@@ -83,6 +92,7 @@ type balancer struct {
 // waits for a cluster that is down.
 func Run(ctx context.Context, config Config) {
 	b := &balancer{Config: config, sets: map[string]*feed[api.Server]{}, workers: map[string]*worker{}}
+	b.flows, _ = b.Provider.(FlowKeeper)
 	b.Resync, b.Retry = cmp.Or(b.Resync, DefaultResync), cmp.Or(b.Retry, DefaultRetry)
 	b.calls, b.reports = semaphore.NewWeighted(int64(cmp.Or(b.Workers, DefaultWorkers))), semaphore.NewWeighted(reporters)
 	b.nodes = newFeed("the nodes", b.Client.StandingPage, slices.Equal)
@@ -98,8 +108,13 @@ func (b *balancer) assign(ctx context.Context) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.Inherited != nil {
-		for i := range b.Inherited {
-			b.startWorker(ctx, b.Inherited[i].Name, record{given: &b.Inherited[i]})
+		names := map[string]string{}
+		for _, service := range b.services.latest().items {
+			names[service.UID] = service.Name
+		}
+		for _, service := range b.Inherited {
+			service.Name = cmp.Or(names[service.UID], service.Name)
+			b.startWorker(ctx, service.Name, record{given: &service})
 		}
 		b.Inherited = nil
 	}
@@ -137,7 +152,7 @@ func (b *balancer) assign(ctx context.Context) {
 }
 
 func (b *balancer) startWorker(ctx context.Context, name string, known record) {
-	w := &worker{balancer: b, name: name, record: known, woken: make(chan struct{}, 1)}
+	w := &worker{balancer: b, name: name, record: known, woken: make(chan struct{}, 1), deriver: deriver{withRunning: b.flows != nil}}
 	b.workers[name] = w
 	b.running.Go(func() { w.run(ctx) })
 }

@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -41,7 +42,8 @@ func (w *worker) call(ctx context.Context, call step, f facts) {
 // prepareCall records which service and backends the provider is given, and returns the service
 // with its backends.
 func (w *worker) prepareCall(f facts) api.Service {
-	w.given, w.digest, w.removed = f.service, f.backends.digest, ""
+	w.given, w.removed = f.service, ""
+	w.digest, w.eligible = f.backends.digest, f.backends.eligible
 	service := *f.service
 	service.Status = api.ServiceStatus{Ingress: f.ingress, Backends: f.backends.of(f.service)}
 	service.Finalizer = true
@@ -56,7 +58,7 @@ func (w *worker) ensure(ctx context.Context, f facts) error {
 	// ensure after a restart.
 	changed := w.announce || w.failures > 0
 	if w.ensured {
-		changed = changed || !sameSpec(w.given, f.service) || w.digest != f.backends.digest
+		changed = changed || !sameSpec(w.given, f.service) || w.eligible != f.backends.eligible
 	} else {
 		changed = changed || !lastWentWell(f.service)
 	}
@@ -73,6 +75,7 @@ func (w *worker) ensure(ctx context.Context, f facts) error {
 			w.pendingReport(f).Ingress, changed = w.ingress, true
 		}
 	}
+	err = errors.Join(err, w.endFlows(ctx, f))
 	w.ensured = err == nil
 	if err != nil {
 		return err
@@ -86,13 +89,22 @@ func (w *worker) ensure(ctx context.Context, f facts) error {
 }
 
 func (w *worker) update(ctx context.Context, f facts) error {
+	changed := w.eligible != f.backends.eligible || w.failures > 0
 	service := w.prepareCall(f)
-	if err := w.Provider.Update(ctx, service); err != nil {
-		return err
+	err := w.Provider.Update(ctx, service)
+	err = errors.Join(err, w.endFlows(ctx, f))
+	if err == nil && changed {
+		w.Log.Info("updated the balancer", "service", w.name, "backends", len(service.Status.Backends))
+		w.pendingReport(f).Event = &updatedEvent
 	}
-	w.Log.Info("updated the balancer", "service", w.name, "backends", len(service.Status.Backends))
-	w.pendingReport(f).Event = &updatedEvent
-	return nil
+	return err
+}
+
+func (w *worker) endFlows(ctx context.Context, f facts) error {
+	if w.flows == nil {
+		return nil
+	}
+	return w.flows.EndFlows(ctx, w.name, f.backends.runningOf(f.service))
 }
 
 func (w *worker) remove(ctx context.Context, f facts) error {
@@ -100,6 +112,7 @@ func (w *worker) remove(ctx context.Context, f facts) error {
 		w.given = f.service
 	}
 	w.ensured, w.ingress, w.pending, w.announce = false, nil, api.ServiceReport{}, true
+	w.serving, w.acknowledged, w.warnedSilent = nil, time.Time{}, false
 	if err := w.Provider.Delete(ctx, *w.given); err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ const (
 	removeFinalizer step = "remove finalizer"
 	// reportStatus reports an ingress or an event.
 	reportStatus step = "report status"
+	// acknowledge reports which list of servers is served, so that its stopped ones need not wait.
+	acknowledge step = "acknowledge"
 )
 
 func (s step) callsProvider() bool { return s == ensure || s == update || s == remove }
@@ -41,9 +43,9 @@ type facts struct {
 
 // record is what a worker has done for one name.
 type record struct {
-	// given is the service that the provider may have a balancer for, and digest that of its backends.
-	given  *api.Service
-	digest uint64
+	// given is the service that the provider may have a balancer for, and digest and eligible are those of its backends.
+	given            *api.Service
+	digest, eligible uint64
 	// ensured says that the last ensure succeeded, and no delete has been tried since.
 	ensured  bool
 	resyncAt time.Time
@@ -59,6 +61,9 @@ type record struct {
 	// pending is the report that has yet to be sent. No report is sent before reportAt.
 	pending  api.ServiceReport
 	reportAt time.Time
+	// serving is the acknowledgement that has yet to be sent. It is not sent before acknowledgeAt.
+	serving       *api.ServerListVersion
+	acknowledgeAt time.Time
 }
 
 // decide returns the step to take now. With idle, it also returns when to decide again if the
@@ -70,6 +75,9 @@ func decide(r *record, f facts, now time.Time) (step, time.Time) {
 			due = at
 		}
 		return !at.After(now)
+	}
+	if r.serving != nil && f.wanted && !r.orphaned(f) && reached(r.acknowledgeAt) {
+		return acknowledge, time.Time{}
 	}
 	if report := nextReport(r, f); report != idle && reached(r.reportAt) {
 		return report, time.Time{}
@@ -127,6 +135,11 @@ func nextCall(r *record, f facts) step {
 // orphaned reports whether the provider has a balancer for a service that no longer exists.
 func (r *record) orphaned(f facts) bool {
 	return r.given != nil && (f.service == nil || f.service.UID != r.given.UID)
+}
+
+// serves reports whether the provider serves a service and its backends just as the facts have them.
+func (r *record) serves(f facts) bool {
+	return f.wanted && f.backends != nil && r.ensured && r.failures == 0 && sameSpec(r.given, f.service) && r.digest == f.backends.digest
 }
 
 // repeats reports whether a call is the one that failed last, backends aside.

@@ -15,6 +15,7 @@ func TestDecide(t *testing.T) {
 	now := time.Unix(1000, 0)
 	soon, later := now.Add(time.Second), now.Add(time.Minute)
 	ingress := []api.Ingress{{IP: "192.0.2.1"}}
+	serving := &api.ServerListVersion{Set: "lobby", Version: "7"}
 	failed := func(r *record, call step, retryAt time.Time) {
 		r.failures, r.failed, r.retryAt, r.ensured = 1, call, retryAt, call == update
 	}
@@ -41,6 +42,10 @@ func TestDecide(t *testing.T) {
 		"report before a call":      {func(r *record, f *facts) { r.pending.UID, f.backends.digest = "u1", 9 }, reportStatus, time.Time{}},
 		"call while a report waits": {func(r *record, f *facts) { r.pending.UID, r.reportAt, f.backends.digest = "u1", soon, 9 }, update, time.Time{}},
 		"report for an earlier uid": {func(r *record, _ *facts) { r.pending.UID = "u0" }, idle, later},
+
+		"acknowledgement before all": {func(r *record, f *facts) { r.serving, r.pending.UID, f.backends.digest = serving, "u1", 9 }, acknowledge, time.Time{}},
+		"acknowledgement waits":      {func(r *record, _ *facts) { r.serving, r.acknowledgeAt = serving, soon }, idle, soon},
+		"none for a new uid":         {func(r *record, f *facts) { r.serving, f.service.UID = serving, "u2" }, remove, time.Time{}},
 
 		"unwanted":                 {func(_ *record, f *facts) { f.wanted = false }, remove, time.Time{}},
 		"unwanted after a restart": {func(r *record, f *facts) { *r, f.wanted = record{}, false }, remove, time.Time{}},

@@ -25,7 +25,11 @@ type listing[T any] struct {
 	items []T
 	// readAt is when the read began. The listing shows every write that was answered by then.
 	readAt time.Time
-	// unchangedSince is when a read first returned these items.
+	// version is that of the first page, so that a watch from it ends at once if the list changed
+	// while the other pages were read. aheadOfVersion says that the items may show such a change.
+	version        string
+	aheadOfVersion bool
+	// unchangedSince is when a read first returned these items, with a version that covers them.
 	unchangedSince time.Time
 }
 
@@ -36,7 +40,9 @@ type feed[T any] struct {
 	what string
 	page pageReader[T]
 	// same, if set, reports whether two listings are equivalent.
-	same    func(a, b []T) bool
+	same func(a, b []T) bool
+	// trim returns what to keep of an item, if anything.
+	trim    func(T) (_ T, keep bool)
 	current atomic.Pointer[listing[T]]
 	refresh chan struct{}
 	stop    context.CancelFunc
@@ -44,30 +50,35 @@ type feed[T any] struct {
 
 func newFeed[T any](what string, page pageReader[T], same func(a, b []T) bool) *feed[T] {
 	f := &feed[T]{what: what, page: page, same: same, refresh: make(chan struct{}, 1)}
+	f.trim = func(item T) (T, bool) { return item, true }
 	f.current.Store(&listing[T]{})
 	return f
 }
 
-// newServerFeed keeps only the fields that backends are derived from, so that a claim does not
-// count as a change.
 func newServerFeed(c *client.Client, set string) *feed[api.Server] {
-	return newFeed("the servers of "+set, func(ctx context.Context, page api.Page, options ...client.ReadOption) (api.List[api.Server], error) {
+	f := newFeed("the servers of "+set, func(ctx context.Context, page api.Page, options ...client.ReadOption) (api.List[api.Server], error) {
 		list, err := c.ServerPage(ctx, set, api.ServerFilter{}, page, options...)
 		if errors.Is(err, api.ErrNotFound) {
 			return api.List[api.Server]{}, nil
 		}
-		for i, s := range list.Items {
-			list.Items[i] = api.Server{}
-			if s.State.Serving() {
-				list.Items[i] = api.Server{Name: s.Name, Set: s.Set, State: api.ServerReady, Node: s.Node, Ports: s.Ports}
-			}
-		}
 		return list, err
 	}, func(a, b []api.Server) bool {
 		return slices.EqualFunc(a, b, func(a, b api.Server) bool {
-			return a.Name == b.Name && a.Node == b.Node && slices.Equal(a.Ports, b.Ports)
+			return a.Name == b.Name && a.State == b.State && a.Node == b.Node && slices.Equal(a.Ports, b.Ports)
 		})
 	})
+	f.trim = trimServer
+	return f
+}
+
+// trimServer keeps only the servers that may have clients, and only the fields that backends
+// are derived from, so that a claim does not count as a change.
+func trimServer(s api.Server) (_ api.Server, keep bool) {
+	trimmed := api.Server{Name: s.Name, Set: s.Set, State: api.ServerShutdown, Node: s.Node, Ports: s.Ports}
+	if s.State.Serving() {
+		trimmed.State = api.ServerReady
+	}
+	return trimmed, s.State.Serving() || s.State.Ended() && s.ExitCode == nil
 }
 
 func (f *feed[T]) latest() *listing[T] { return f.current.Load() }
@@ -85,9 +96,8 @@ func (f *feed[T]) since(at time.Time) *listing[T] {
 // watch calls arrived after each new listing, until the context ends.
 func (f *feed[T]) watch(ctx context.Context, warn func(what string, err error), arrived func()) {
 	for version := ""; ctx.Err() == nil; {
-		next := &listing[T]{readAt: time.Now()}
-		var err error
-		next.items, version, err = f.read(ctx, version)
+		next, length, err := f.read(ctx, version)
+		version = next.version
 		pause := longestPause
 		switch {
 		case errors.Is(err, errRefresh) || ctx.Err() != nil:
@@ -95,11 +105,11 @@ func (f *feed[T]) watch(ctx context.Context, warn func(what string, err error), 
 		case err != nil:
 			warn("read "+f.what, err)
 		default:
-			f.store(next)
+			f.store(&next)
 			arrived()
 			// The list of a missing set has no version to watch.
 			if version != "" {
-				pause = min(leastPause+time.Duration(len(next.items))*pausePerItem, longestPause)
+				pause = min(leastPause+time.Duration(length)*pausePerItem, longestPause)
 			}
 		}
 		retry.Sleep(ctx, pause)
@@ -109,22 +119,32 @@ func (f *feed[T]) watch(ctx context.Context, warn func(what string, err error), 
 func (f *feed[T]) store(next *listing[T]) {
 	next.unchangedSince = next.readAt
 	if last := f.latest(); f.same != nil && !last.readAt.IsZero() && f.same(last.items, next.items) {
-		next.items, next.unchangedSince = last.items, last.unchangedSince
+		// An earlier read had these items already, so none is newer than this version.
+		next.items, next.aheadOfVersion = last.items, false
+		if !last.aheadOfVersion {
+			next.unchangedSince = last.unchangedSince
+		}
 	}
 	f.current.Store(next)
 }
 
-// read returns the version of the first page, so that the next watch ends at
-// once if the list changed while the other pages were read.
-func (f *feed[T]) read(ctx context.Context, after string) (items []T, version string, _ error) {
+// read returns the list, and how many items it had before they were trimmed.
+func (f *feed[T]) read(ctx context.Context, after string) (all listing[T], length int, _ error) {
+	all.readAt = time.Now()
 	list, err := f.firstPage(ctx, after)
-	for version = list.Version; err == nil; list, err = f.page(ctx, api.Page{Limit: api.MaxLimit, Cursor: list.Next}) {
-		items = append(items, list.Items...)
+	for all.version = list.Version; err == nil; list, err = f.page(ctx, api.Page{Limit: api.MaxLimit, Cursor: list.Next}) {
+		length += len(list.Items)
+		all.aheadOfVersion = list.Version != all.version
+		for _, item := range list.Items {
+			if trimmed, keep := f.trim(item); keep {
+				all.items = append(all.items, trimmed)
+			}
+		}
 		if list.Next == "" {
-			return items, version, nil
+			return all, length, nil
 		}
 	}
-	return nil, "", err
+	return listing[T]{}, 0, err
 }
 
 var errRefresh = errors.New("the list is wanted now")

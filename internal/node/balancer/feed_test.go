@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -19,10 +20,19 @@ func TestAFeedWatchesTheVersionOfTheFirstPage(t *testing.T) {
 		}
 		return api.List[int]{Items: []int{3}, Version: "new"}, nil
 	}, nil)
-	items, version, err := f.read(t.Context(), "")
+	read, _, err := f.read(t.Context(), "")
 	portdtest.NoError(t, err)
-	portdtest.Equal(t, "the items", items, []int{1, 2, 3})
-	portdtest.Equal(t, "the version", version, "old")
+	portdtest.Equal(t, "the items", read.items, []int{1, 2, 3})
+	portdtest.Equal(t, "the version", read.version, "old")
+
+	// The items are ahead of that version, so the next read counts as a change, but only the next.
+	f.same = slices.Equal
+	f.store(&read)
+	for i, want := range []bool{true, false} {
+		before := f.latest().unchangedSince
+		f.store(&listing[int]{items: read.items, aheadOfVersion: true, readAt: before.Add(time.Second)})
+		portdtest.Equal(t, fmt.Sprint("whether repeat ", i, " is a change"), f.latest().unchangedSince.After(before), want)
+	}
 }
 
 func TestARefreshedFeedLeavesItsWatch(t *testing.T) {

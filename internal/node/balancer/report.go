@@ -3,6 +3,7 @@ package balancer
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ var (
 	ensuredEvent = api.Event{Type: api.Normal, Reason: "EnsuredLoadBalancer", Message: "the balancer serves the service"}
 	updatedEvent = api.Event{Type: api.Normal, Reason: "UpdatedLoadBalancer", Message: "the balancer has the new backends"}
 	deletedEvent = api.Event{Type: api.Normal, Reason: "DeletedLoadBalancer", Message: "the balancer has been removed"}
+	silentEvent  = api.BackendsSilentEvent()
 )
 
 func failureEvent(call step, err error) *api.Event {
@@ -34,11 +36,42 @@ func failureEvent(call step, err error) *api.Event {
 
 // lastWentWell reports whether a service's events say that its balancer works.
 func lastWentWell(service *api.Service) bool {
-	if len(service.Events) == 0 {
-		return false
+	for _, event := range slices.Backward(service.Events) {
+		if event.Reason != silentEvent.Reason {
+			return event.Reason == ensuredEvent.Reason || event.Reason == updatedEvent.Reason
+		}
 	}
-	last := service.Events[len(service.Events)-1].Reason
-	return last == ensuredEvent.Reason || last == updatedEvent.Reason
+	return false
+}
+
+// noteServed prepares the reports that follow from the backends, once the provider serves those.
+func (w *worker) noteServed(f facts) {
+	if !w.serves(f) {
+		return
+	}
+	if servers := f.backends.servers; f.backends.stopping && !servers.unchangedSince.Equal(w.acknowledged) {
+		w.serving, w.acknowledged = &api.ServerListVersion{Set: f.service.Set, Version: servers.version}, servers.unchangedSince
+	}
+	if !f.backends.silent {
+		w.warnedSilent = false
+	} else if !w.warnedSilent && w.pending.Event == nil {
+		w.pendingReport(f).Event = &silentEvent
+	}
+}
+
+// sendAcknowledgement sends a report of its own, as a member that has not been upgraded refuses
+// the field. Such a member holds back no server, so that refusal is final.
+func (w *worker) sendAcknowledgement(ctx context.Context, f facts) {
+	_, err := w.Client.ReportService(ctx, w.name, api.ServiceReport{UID: f.service.UID, Class: &w.Class, Serving: w.serving})
+	if err == nil || errors.Is(err, api.ErrInvalid) || errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict) {
+		w.serving, w.acknowledgeFailures = nil, 0
+		return
+	}
+	if ctx.Err() == nil {
+		w.warn("report on "+w.name, err)
+	}
+	w.acknowledgeFailures++
+	w.acknowledgeAt = time.Now().Add(backOff(w.acknowledgeFailures, firstReportPause, longestReportPause))
 }
 
 // pendingReport returns the report that is yet to be sent for the service, for the caller to add to.
@@ -76,6 +109,7 @@ func (w *worker) report(ctx context.Context, kind step, f facts) {
 		return
 	}
 	left.at = time.Now()
+	w.warnedSilent = w.warnedSilent || report.Event == &silentEvent
 	if report.Ingress != nil {
 		left.ingress = report.Ingress
 	}

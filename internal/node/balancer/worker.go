@@ -21,6 +21,12 @@ type worker struct {
 	refusals int
 	// announce says that the next ensure is reported as an event, even if it changes nothing.
 	announce bool
+	// acknowledged is the unchangedSince of the last list of servers that led to an acknowledgement.
+	acknowledged time.Time
+	// acknowledgeFailures counts the acknowledgements in a row that failed.
+	acknowledgeFailures int
+	// warnedSilent says that the warning of the present silence has been reported.
+	warnedSilent bool
 }
 
 // written is a service's finalizer and ingress as a report has left them.
@@ -34,6 +40,7 @@ type written struct {
 func (w *worker) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		f := w.observe()
+		w.noteServed(f)
 		next, due := decide(&w.record, f, time.Now())
 		switch {
 		case next != idle:
@@ -77,7 +84,7 @@ func (w *worker) observe() (f facts) {
 	if f.wanted {
 		f.backends = w.deriver.derive(f.service, w.nodes, w.serversOf(listed.Set))
 	} else {
-		w.deriver = deriver{}
+		w.deriver = deriver{withRunning: w.deriver.withRunning}
 	}
 	return f
 }
@@ -98,6 +105,10 @@ func (w *worker) take(ctx context.Context, next step) {
 	case still != next:
 	case next.callsProvider():
 		w.call(ctx, next, f)
+		// A set that changes all the time has moved on by the next look.
+		w.noteServed(f)
+	case next == acknowledge:
+		w.sendAcknowledgement(ctx, f)
 	default:
 		w.report(ctx, next, f)
 	}

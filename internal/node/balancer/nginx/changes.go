@@ -23,6 +23,9 @@ func (p *Provider) work() {
 			p.apply(batch)
 		case <-check.C:
 			p.process.noteLostWorkers()
+			if err := p.process.rotateLogs(); err != nil {
+				p.Log.Warn("cannot rotate nginx's logs", "error", err)
+			}
 			if p.process.lacksWorkers || !p.process.alive() {
 				if _, err := p.serve(p.state.Sites); err != nil {
 					p.Log.Error("nginx has ended or lacks workers, and another try failed", "error", err)

@@ -26,7 +26,7 @@ events {
 }
 
 stream {
-	error_log error.log error;
+	error_log ` + errorLog + ` error;
 	proxy_connect_timeout 5s;
 `
 

@@ -21,6 +21,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/node/balancer/resolve"
 )
 
 // Workers is the recommended number of concurrent calls. Calls only wait for a reload, so more
@@ -57,7 +58,7 @@ type Provider struct {
 	Config
 	lock      *flock.Flock
 	inherited []api.Service
-	resolver  *resolver
+	resolver  *resolve.Resolver
 
 	changes         chan change
 	closing, closed chan struct{}
@@ -94,7 +95,7 @@ func Open(config Config) (_ *Provider, err error) {
 		return nil, fmt.Errorf("cannot listen on %v: %w", config.Bind, err)
 	}
 	p := &Provider{
-		Config: config, lock: flock.New(filepath.Join(config.Dir, "balancer.lock")), resolver: newResolver(),
+		Config: config, lock: flock.New(filepath.Join(config.Dir, "balancer.lock")), resolver: resolve.New(),
 		changes: make(chan change, Workers), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	if p.process, err = newProcess(p.Program, p.Dir); err != nil {

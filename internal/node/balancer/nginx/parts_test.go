@@ -8,10 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/node/balancer/resolve"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -34,8 +33,8 @@ func TestNoTextReachesADirective(t *testing.T) {
 		service := api.Service{Name: "web", Ports: []api.ServicePort{{Protocol: api.TCP, Port: 80, NodePort: 30080}}}
 		service.Status.Backends = service.BackendsAmong([]api.Standing{{Node: "n1", Address: "127.0.0.2", Ready: true}}, nil)
 		change(&service)
-		p := Provider{Config: Config{Bind: netip.MustParseAddr("127.0.0.1")}, resolver: newResolver()}
-		p.resolver.lookup = func(context.Context, string, string) ([]netip.Addr, error) { return nil, &net.DNSError{} }
+		p := Provider{Config: Config{Bind: netip.MustParseAddr("127.0.0.1")}, resolver: resolve.New()}
+		p.resolver.Lookup = func(context.Context, string, string) ([]netip.Addr, error) { return nil, &net.DNSError{} }
 		made, _ := p.siteOf(t.Context(), service)
 		s := state{Sites: map[string]site{service.Name: made}}
 		s.Owners, _ = assignListeners(s.Sites, nil, func(listener) error { return nil })
@@ -64,28 +63,6 @@ func TestAListenerStaysWithItsSite(t *testing.T) {
 	for _, loser := range []string{"a", "c"} {
 		portdtest.Fails(t, problems[loser][0], nil, "the service b has it")
 	}
-}
-
-func TestAnAddressOutlastsItsNameServer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var failure error
-		lookups, r := 0, newResolver()
-		r.lookup = func(context.Context, string, string) ([]netip.Addr, error) {
-			lookups++
-			return []netip.Addr{netip.MustParseAddr("::1"), netip.MustParseAddr("::ffff:127.0.0.2")}, failure
-		}
-		resolve := func() address { return r.resolve(t.Context(), []api.Backend{{Address: "n1.test"}})[0] }
-		resolve()
-		portdtest.Equal(t, "the address", resolve().ip.String(), "127.0.0.2")
-		portdtest.Equal(t, "the lookups", lookups, 1)
-
-		time.Sleep(reuseFor)
-		failure = &net.DNSError{IsTimeout: true}
-		portdtest.Equal(t, "the address after a timeout", resolve().ip.String(), "127.0.0.2")
-		time.Sleep(reuseFor)
-		failure = &net.DNSError{IsNotFound: true}
-		portdtest.Fails(t, resolve().err, failure)
-	})
 }
 
 func TestFindModule(t *testing.T) {

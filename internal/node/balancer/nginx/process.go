@@ -21,6 +21,7 @@ const (
 	candidateFile = "candidate.conf"
 	pidFile       = "nginx.pid"
 	masterLog     = "master.log"
+	errorLog      = "error.log"
 	// lifeFile is locked for as long as the master or any worker lives.
 	lifeFile = "nginx.lock"
 )
@@ -146,6 +147,7 @@ func (p *process) start() (int, error) {
 	}
 	defer log.Close()
 	command := p.command(context.Background(), configFile)
+	limitFiles(command)
 	command.Stderr, command.ExtraFiles, command.SysProcAttr = log, []*os.File{life}, &syscall.SysProcAttr{Setsid: true}
 	if err := command.Start(); err != nil {
 		return 0, err

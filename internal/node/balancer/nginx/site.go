@@ -45,7 +45,7 @@ func (p *Provider) siteOf(ctx context.Context, service api.Service) (site, error
 	backends, problems := p.backendsOf(ctx, service)
 	for _, port := range service.Ports {
 		if port.Protocol != api.TCP && port.Protocol != api.UDP {
-			problems = append(problems, fmt.Errorf("nginx cannot serve %d/%s; the exec provider can", port.Port, port.Protocol))
+			problems = append(problems, fmt.Errorf("nginx cannot serve %d/%s; the nftables provider can", port.Port, port.Protocol))
 			continue
 		}
 		listeners, targets := listenersOf(ip, port), backends[servicePort{port.Protocol, port.Port}]
@@ -81,15 +81,15 @@ type servicePort struct {
 func (p *Provider) backendsOf(ctx context.Context, service api.Service) (map[servicePort][]netip.AddrPort, []error) {
 	var problems []error
 	backends := map[servicePort][]netip.AddrPort{}
-	for i, found := range p.resolver.resolve(ctx, service.Status.Backends) {
+	for i, found := range p.resolver.Resolve(ctx, service.Status.Backends) {
 		backend := service.Status.Backends[i]
-		if found.err != nil {
-			problems = append(problems, fmt.Errorf("node %s is left out: %w", backend.Node, found.err))
+		if found.Err != nil {
+			problems = append(problems, fmt.Errorf("node %s is left out: %w", backend.Node, found.Err))
 			continue
 		}
 		for _, port := range backend.Ports {
 			key := servicePort{port.Protocol, port.ServicePort}
-			backends[key] = append(backends[key], netip.AddrPortFrom(found.ip, uint16(port.Port)))
+			backends[key] = append(backends[key], netip.AddrPortFrom(found.IPs[0], uint16(port.Port)))
 		}
 	}
 	return backends, problems

@@ -1,4 +1,5 @@
-package nginx
+// Package resolve looks up the addresses of backends, for the providers of portd balancer.
+package resolve
 
 import (
 	"context"
@@ -25,33 +26,37 @@ const (
 	rememberFor = 24 * time.Hour
 )
 
-// address is what a backend's address stands for.
-type address struct {
-	ip  netip.Addr
-	err error
+// Address is what a backend's address stands for.
+type Address struct {
+	// IPs has at least one address, unless Err is set. They are in order, IPv4 first.
+	IPs []netip.Addr
+	Err error
 	// at is when a name was looked up.
 	at time.Time
 }
 
-type resolver struct {
-	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+// Resolver remembers its lookups. It is safe for concurrent use.
+type Resolver struct {
+	// Lookup may be replaced before the first use.
+	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	mu    sync.Mutex
-	known map[string]address
+	known map[string]Address
 }
 
-func newResolver() *resolver {
-	return &resolver{lookup: net.DefaultResolver.LookupNetIP, known: map[string]address{}}
+// New returns a resolver that asks the name servers of this machine.
+func New() *Resolver {
+	return &Resolver{Lookup: net.DefaultResolver.LookupNetIP, known: map[string]Address{}}
 }
 
-// resolve returns an address for each backend.
-func (r *resolver) resolve(ctx context.Context, backends []api.Backend) []address {
-	found := make([]address, len(backends))
+// Resolve returns an address for each backend.
+func (r *Resolver) Resolve(ctx context.Context, backends []api.Backend) []Address {
+	found := make([]Address, len(backends))
 	var lookups errgroup.Group
 	lookups.SetLimit(lookupsAtOnce)
 	for i, backend := range backends {
 		if ip, err := netip.ParseAddr(backend.Address); err == nil {
-			found[i].ip = plain(ip)
+			found[i].IPs = []netip.Addr{plain(ip)}
 			continue
 		}
 		lookups.Go(func() error {
@@ -63,7 +68,7 @@ func (r *resolver) resolve(ctx context.Context, backends []api.Backend) []addres
 	return found
 }
 
-func (r *resolver) resolveName(ctx context.Context, name string) address {
+func (r *Resolver) resolveName(ctx context.Context, name string) Address {
 	r.mu.Lock()
 	last, known := r.known[name]
 	r.mu.Unlock()
@@ -73,20 +78,22 @@ func (r *resolver) resolveName(ctx context.Context, name string) address {
 
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	ips, err := r.lookup(ctx, "ip", name)
-	found := address{err: err, at: time.Now()}
+	ips, err := r.Lookup(ctx, "ip", name)
+	found := Address{Err: err, at: time.Now()}
 	failure, ok := errors.AsType[*net.DNSError](err)
 	if err == nil {
-		// The least is an IPv4 address if there is one, and the same whatever their order.
-		found.ip = plain(slices.MinFunc(ips, func(a, b netip.Addr) int { return plain(a).Compare(plain(b)) }))
-	} else if last.ip.IsValid() && (!ok || !failure.IsNotFound) {
-		found.ip, found.err = last.ip, nil
+		for _, ip := range ips {
+			found.IPs = append(found.IPs, plain(ip))
+		}
+		slices.SortFunc(found.IPs, netip.Addr.Compare)
+	} else if len(last.IPs) > 0 && (!ok || !failure.IsNotFound) {
+		found.IPs, found.Err = last.IPs, nil
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !known {
-		maps.DeleteFunc(r.known, func(_ string, a address) bool { return found.at.Sub(a.at) > rememberFor })
+		maps.DeleteFunc(r.known, func(_ string, a Address) bool { return found.at.Sub(a.at) > rememberFor })
 	}
 	r.known[name] = found
 	return found
