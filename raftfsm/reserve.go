@@ -160,6 +160,8 @@ func (v *View) Reservations() map[string][]uint16 {
 type Availability struct {
 	// Invalid is set if the range does not exist.
 	Invalid *api.Error `json:"invalid,omitzero"`
+	// Range has all numbers of the range, in order.
+	Range api.PortList `json:"range,omitempty"`
 	// Free has the numbers of the range that a pick could take on each node.
 	Free api.PortList `json:"free,omitempty"`
 	// NeedsSync is set if some node may use ports that the shard takes for free.
@@ -177,7 +179,7 @@ func (a Advisor) Availability(rangeName, holder string, given []uint16) (availab
 	availability.Contested, availability.Conflict = f.firstConflict(holder, given)
 	var spans []bitmap.Span
 	if r := f.live.ranges.find(rangeName); r != nil {
-		spans = r.spans
+		spans, availability.Range = r.spans, portListOf(r.spans)
 	} else {
 		availability.Invalid = unknownRange("range", rangeName)
 	}

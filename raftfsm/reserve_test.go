@@ -142,7 +142,7 @@ func TestAvailabilityIsWhatEveryNodeCouldPick(t *testing.T) {
 	s.ask("busy", "20/TCP", api.Port{HostPort: 20})
 	s.run(&raftfsm.Free{Node: "n1", ID: "busy", Busy: true})
 	s.reserve("service/a", 17)
-	same(t, "the availability", s.Advisor().Availability("default", "service/b", []uint16{14, 20}), raftfsm.Availability{Free: parsed("11-13,16,18-19")})
+	same(t, "the availability", s.Advisor().Availability("default", "service/b", []uint16{14, 20}), raftfsm.Availability{Range: parsed("10-20"), Free: parsed("11-13,16,18-19")})
 	same(t, "an unknown range", s.Advisor().Availability("none", "service/b", nil).Invalid.Code, api.ErrInvalid)
 	same(t, "after a restore", rebuild(t, everyNode, 0, s.View()).Advisor().Availability("default", "service/b", nil).NeedsSync.Code, api.ErrNeedsSync)
 }

@@ -30,7 +30,7 @@ func putSampleState(t *testing.T, m *portdtest.Member) {
 		{"POST", "/v1/allocate", `{"node":"n2","id":"web","ports":[{"hostPort":80,"hostIP":"10.0.0.2"}]}`},
 		{"PUT", "/v1/placements/bound", `{"ports":[{}]}`},
 		{"PUT", "/v1/placements/pending", `{"ports":[{}],"nodeSelector":{"zone":"us"},"overflow":true}`},
-		{"PUT", "/v1/services/door", `{"type":"LoadBalancer","ports":[{"port":443}],"externalTrafficPolicy":"Local"}`},
+		{"PUT", "/v1/services/door", `{"type":"LoadBalancer","ports":[{"port":443,"nodePort":30000}],"externalTrafficPolicy":"Local","healthCheckNodePort":30001}`},
 		{"PUT", "/v1/sets/lobby", `{"replicas":1,"template":{"ports":[{}],"counters":{"rooms":{"capacity":4}}}}`},
 	}...)
 	report(t, m, awaitServers(t, m, "lobby", api.ServerStarting, 1)[0], `{"state":"Ready"}`)

@@ -66,7 +66,7 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	page.press("\r")
 	page.waitFor("#servers", "Allocated", "0 of 8\t1\t1.4.2", "!Pending")
 	page.waitFor("#autoscalers", "Buffer", "AutoScalingSet")
-	page.waitFor("#services", "5004/UDP at 30000")
+	page.waitFor("#services", "5004/UDP at 30128")
 	page.waitFor("#leases", "call-7000")
 	portdtest.Contains(t, page.evaluate(`document.querySelector("#nodes path").getAttribute("d")`), "M0 0h10v1h-10zM11 0h10")
 
@@ -93,7 +93,7 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	portdtest.Equal(t, "elements made of users' text", page.evaluate(`document.querySelectorAll("main img, main b, main i").length`), "0")
 
 	page.tabTo("input[name=port]")
-	page.press("30000")
+	page.press("30128")
 	page.waitFor("#leases", "held on every node by service/voice", "No lease")
 	page.press("\b\b\b\b\b443")
 	page.waitFor("#leases", "a-new", "!call-", "!service/voice")

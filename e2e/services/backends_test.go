@@ -138,3 +138,27 @@ func TestBackendsOfASetAreItsServingServers(t *testing.T) {
 		portdtest.Equal(t, "the backends after "+step.body, backendsOf(game), step.want)
 	}
 }
+
+func TestNodesThatFallSilentTogetherStayBackends(t *testing.T) {
+	s := serve(t)
+	for _, node := range []string{"a", "b", "c"} {
+		s.patchNode(node, fmt.Sprintf(`{"address":%q}`, node))
+	}
+	web := s.put("web", giving(1))
+	for _, step := range []struct {
+		node, ttl string
+		backends  []string
+		events    int
+	}{{"a", "100ms", []string{"b:1", "c:1"}, 0}, {"b", "100ms", []string{"a:1", "b:1", "c:1"}, 1}, {"a", "1h", []string{"a:1", "c:1"}, 0}} {
+		web = portdtest.Must(s.wakes(web, func() {
+			s.patchNode(step.node, fmt.Sprintf(`{"heartbeatTTL":%q}`, step.ttl))
+			s.text("POST", "/v1/nodes/"+step.node+"/heartbeat", "")
+		}))(t)
+		portdtest.Equal(t, "the backends", backendsOf(web), step.backends)
+		portdtest.Equal(t, "the number of events", len(web.Events), step.events)
+		for _, event := range web.Events {
+			portdtest.Equal(t, "the event", string(event.Type)+" "+event.Reason, "Warning BackendsSilent")
+		}
+		portdtest.Equal(t, "the version of a write", s.put("web", giving(1)).Version, web.Version)
+	}
+}

@@ -62,7 +62,7 @@ func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 }
 
 func TestAServiceAtItsLimitsWorks(t *testing.T) {
-	s := serve(t)
+	s := serve(t, "--range", "services=30000-30999")
 	s.patchNode("n1", `{"address":"a"}`)
 	// Each of these bytes is six in JSON.
 	annotation := portdtest.Must(json.Marshal(strings.Repeat("<", api.MaxAnnotationBytes-1)))(t)

@@ -21,10 +21,14 @@ type site struct {
 	*portdtest.Member
 }
 
-// serve makes the test parallel, and gives it a cluster of one.
+// serve makes the test parallel, and gives it a cluster of one. Without flags, its range
+// services is small enough for picks to begin at the lowest number.
 func serve(t *testing.T, flags ...string) site {
 	t.Helper()
 	t.Parallel()
+	if len(flags) == 0 {
+		flags = []string{"--range", "services=30000-30998"}
+	}
 	return site{t, portdtest.Serve(t, flags...)}
 }
 

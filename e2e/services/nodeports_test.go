@@ -156,3 +156,9 @@ func (s site) awaitMetric(series string, want float64) {
 		return nil
 	})
 }
+
+func TestAPickLeavesTheLowestNumbersToThoseWhoGiveOne(t *testing.T) {
+	s := serve(t, "--shards", "2")
+	portdtest.Equal(t, "the pick", s.put("picked", picking).Ports[0].NodePort, 30128)
+	s.put("given", giving(30000))
+}

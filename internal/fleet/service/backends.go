@@ -6,11 +6,13 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -35,50 +37,76 @@ func (s *Services) Get(ctx context.Context, name string) (api.Service, error) {
 		return api.Service{}, err
 	}
 	service := show(stored)
-	backends, digest, err := s.backends(ctx, &service)
-	service.Status.Backends = backends
-	service.Version += "." + strconv.FormatUint(digest, 36)
+	d, err := s.derive(ctx, &service)
+	service.Status.Backends = d.backends
+	service.Version += "." + strconv.FormatUint(d.digest, 36)
+	if d.silent {
+		service.Events = withSilence(service.Events, time.Now())
+	}
 	return service, err
 }
 
 // answer gives a service that has been written the version that Get would, so that
 // a watch from it waits. The write stands even if the digest cannot be read.
 func (s *Services) answer(ctx context.Context, written api.Service) api.Service {
-	var digest uint64
+	var d derived
 	var err error
 	if written.HoldsNodePorts() {
-		digest, err = s.nodes.EligibleDigest(ctx, written.ExternalTrafficPolicy)
+		d.digest, err = s.nodes.EligibleDigest(ctx, written.ExternalTrafficPolicy)
 	} else {
-		_, digest, err = s.backends(ctx, &written)
+		d, err = s.derive(ctx, &written)
 	}
 	if err == nil {
-		written.Version += "." + strconv.FormatUint(digest, 36)
+		written.Version += "." + strconv.FormatUint(d.digest, 36)
 	}
 	return written
 }
 
-func (s *Services) backends(ctx context.Context, service *api.Service) (_ []api.Backend, digest uint64, _ error) {
+// derived is what follows for a service from the nodes and servers.
+type derived struct {
+	backends []api.Backend
+	// silent says that nodes whose heartbeats have lapsed are kept.
+	silent bool
+	digest uint64
+}
+
+func (s *Services) derive(ctx context.Context, service *api.Service) (derived, error) {
 	if !service.HoldsNodePorts() && service.Set == "" {
-		return []api.Backend{}, 0, nil
+		return derived{backends: []api.Backend{}}, nil
 	}
 	nodes, err := readAll(func(page api.Page) (api.List[api.Standing], error) { return s.nodes.Standings(ctx, page) })
 	if err != nil {
-		return nil, 0, err
+		return derived{}, err
 	}
 	if service.HoldsNodePorts() {
 		var eligible raftfsm.EligibleDigest
 		for _, node := range nodes {
 			eligible.Toggle(node)
 		}
-		return service.BackendsAmong(nodes, nil), eligible.For(service.ExternalTrafficPolicy), nil
+		return derived{service.BackendsAmong(nodes, nil), service.BackendsSilent(nodes, nil), eligible.For(service.ExternalTrafficPolicy)}, nil
 	}
 
 	servers, err := readAll(func(page api.Page) (api.List[api.Server], error) { return s.sets.ServerPorts(ctx, service.Set, page) })
 	if err != nil && !errors.Is(err, api.ErrNotFound) { // the set need not exist yet
-		return nil, 0, err
+		return derived{}, err
 	}
-	backends := service.BackendsAmong(nodes, servers)
-	return backends, digestOf(backends), nil
+	d := derived{backends: service.BackendsAmong(nodes, servers), silent: service.BackendsSilent(nodes, servers)}
+	d.digest = digestOf(d.backends)
+	if d.silent {
+		d.digest = ^d.digest
+	}
+	return d, nil
+}
+
+// withSilence returns events that end with the warning of silent backends. A balancer stores that
+// warning, but a service shows it without one too.
+func withSilence(events []api.Event, now time.Time) []api.Event {
+	warning := api.BackendsSilentEvent()
+	if i := slices.IndexFunc(events, func(e api.Event) bool { return e.Reason == warning.Reason }); i >= 0 {
+		warning.Count = events[i].Count
+		events = slices.Delete(slices.Clone(events), i, i+1)
+	}
+	return object.AddEvent(events, warning, now)
 }
 
 func digestOf(backends []api.Backend) uint64 {

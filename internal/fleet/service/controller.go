@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/internal/fleet/scheduler"
+	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -52,6 +54,7 @@ type queuedChange struct {
 type controller struct {
 	cluster      *cluster.Cluster
 	scheduler    *scheduler.Scheduler
+	sets         *serverset.Sets
 	store        *object.Store[record]
 	loop         *object.Controller
 	inbox        *object.Inbox[*queuedChange]
@@ -60,9 +63,9 @@ type controller struct {
 	picker       picker
 }
 
-func newController(c *cluster.Cluster, s *scheduler.Scheduler, store *object.Store[record], log *slog.Logger) *controller {
+func newController(c *cluster.Cluster, s *scheduler.Scheduler, sets *serverset.Sets, store *object.Store[record], log *slog.Logger) *controller {
 	r := &controller{
-		cluster: c, scheduler: s, store: store,
+		cluster: c, scheduler: s, sets: sets, store: store,
 		availability: cluster.NewTask(c, "service.vacancy", readAvailability),
 		listing:      cluster.NewTask(c, "service.inventory", listShard).Bulk(),
 	}
@@ -91,6 +94,8 @@ type session struct {
 	fences []scheduler.Fence
 	// unsure is set from the first write of a change until its last.
 	unsure bool
+	// needsRepair is set once a change may have added a frontend, which must not outlast its failure.
+	needsRepair bool
 }
 
 func (c *controller) start(ctx context.Context) (object.Pass, error) {
@@ -112,7 +117,7 @@ func (s *session) pass(ctx context.Context) (again bool, err error) {
 	taken, more := s.inbox.Take(1)
 	for _, t := range taken {
 		ctx, cancel := context.WithTimeout(ctx, scheduler.CallTimeout)
-		s.unsure = false
+		s.unsure, s.needsRepair = false, false
 		t.outcome, err = s.serve(ctx, t.change)
 		cancel()
 		if err != nil && s.unsure {
@@ -120,6 +125,9 @@ func (s *session) pass(ctx context.Context) (again bool, err error) {
 			return false, err
 		}
 		t.Finish(err)
+		if err != nil && s.needsRepair {
+			return false, err
+		}
 	}
 	return more, nil
 }
@@ -161,6 +169,9 @@ func (s *session) put(ctx context.Context, present object.Stored[record], reques
 		return present, err
 	}
 	spec.AvoidNodePorts = nil
+	if err := s.addFrontend(ctx, &spec); err != nil {
+		return present, err
+	}
 	return s.rewrite(ctx, present, func(latest object.Stored[record]) (record, error) {
 		r := latest.Value
 		if !latest.Exists() {
@@ -175,8 +186,8 @@ func (s *session) put(ctx context.Context, present object.Stored[record], reques
 }
 
 // rewrite stores what edit makes of a service, or removes one that is then over,
-// and releases the numbers that it no longer has. It calls edit again if a
-// report came between.
+// and releases the numbers and the frontend that it no longer has. It calls edit again
+// if a report came between.
 func (s *session) rewrite(ctx context.Context, present object.Stored[record], edit func(object.Stored[record]) (record, error)) (object.Stored[record], error) {
 	for {
 		next, err := present, error(nil)
@@ -198,7 +209,8 @@ func (s *session) rewrite(ctx context.Context, present object.Stored[record], ed
 		}
 		next.Version = results[0].Version
 		if results[0].Changed {
-			return next, s.release(ctx, present.Name, &present.Value.Spec, kept)
+			before := &present.Value.Spec
+			return next, errors.Join(s.release(ctx, present.Name, before, kept), s.removeFrontend(ctx, before, kept))
 		}
 		if present, err = s.store.Get(ctx, present.Name); err != nil {
 			return present, err

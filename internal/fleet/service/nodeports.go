@@ -51,13 +51,16 @@ func (p *picker) fill(s api.Service, shards []raftfsm.Availability) (api.Service
 	for _, number := range s.AvoidNodePorts {
 		taken.Add(bitmap.Span{First: uint16(number), Last: uint16(number)})
 	}
-	picked := map[int]int{}
+	picked, preferred := map[int]int{}, preferredOf(shards[0].Range)
 	for _, slot := range slotsOf(&s) {
 		if !slot.isOpen() {
 			continue
 		}
 		if picked[slot.port] == 0 {
-			block, found := taken.ClaimNext(bitmap.Search{Spans: []bitmap.Span{allPorts}, From: p.cursor})
+			block, found := taken.ClaimNext(bitmap.Search{Spans: []bitmap.Span{preferred}, From: p.cursor})
+			if !found {
+				block, found = taken.ClaimNext(bitmap.Search{Spans: []bitmap.Span{allPorts}, From: p.cursor})
+			}
 			if !found {
 				return s, exhausted(slot.field, shards[0])
 			}
@@ -69,6 +72,25 @@ func (p *picker) fill(s api.Service, shards []raftfsm.Availability) (api.Service
 }
 
 var allPorts = bitmap.Span{First: 1, Last: api.MaxPort}
+
+// Of a range of at least largeRange numbers, the lowest pickedLast are left for as long as
+// possible to the people who give a number, as they tend to choose those.
+const largeRange, pickedLast = 1000, 128
+
+// preferredOf returns the span in which numbers of a range are picked while it has any.
+func preferredOf(numbers api.PortList) bitmap.Span {
+	count, first := 0, 0
+	for _, span := range numbers {
+		if count <= pickedLast {
+			first = int(span.First) + pickedLast - count
+		}
+		count += int(span.Last) - int(span.First) + 1
+	}
+	if count < largeRange {
+		return allPorts
+	}
+	return bitmap.Span{First: uint16(first), Last: api.MaxPort}
+}
 
 func takenAnywhere(shards []raftfsm.Availability) *bitmap.Set {
 	taken := new(bitmap.Set)

@@ -49,7 +49,7 @@ func mismatches(services map[string]object.Stored[record], shards []listing) []s
 	return slices.Sorted(maps.Keys(differ))
 }
 
-// repair makes every shard hold exactly the numbers of the services.
+// repair makes every shard hold exactly the numbers and the frontends of the services.
 func (s *session) repair(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, scheduler.ListTimeout)
 	defer cancel()
@@ -77,7 +77,7 @@ func (s *session) repair(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
+	return s.repairFrontends(ctx, services)
 }
 
 // replaceLostPorts gives a service other numbers for those that it cannot have. That happens

@@ -21,6 +21,12 @@ func (s *Services) Report(ctx context.Context, name string, report *api.ServiceR
 	if err := report.Normalize(); err != nil {
 		return api.Service{}, err
 	}
+	if report.Serving != nil {
+		stored, err := s.acknowledge(ctx, name, report)
+		if err != nil || report.Finalizer == nil && report.Ingress == nil && report.Event == nil {
+			return show(stored), err
+		}
+	}
 	stored, err := s.store.Update(ctx, name, func(present object.Stored[record]) (record, error) {
 		next, err := withReport(present, report, time.Now())
 		if err == nil && next.isOver() {
@@ -35,13 +41,21 @@ func (s *Services) Report(ctx context.Context, name string, report *api.ServiceR
 	return show(stored), err
 }
 
-func withReport(present object.Stored[record], report *api.ServiceReport, now time.Time) (record, error) {
-	r := present.Value
+// checkUID fails unless a report is about the present service.
+func checkUID(present object.Stored[record], report *api.ServiceReport) error {
 	switch {
 	case !present.Exists():
-		return r, noSuchService(present.Name)
-	case report.UID != r.UID:
-		return r, &api.Error{Code: api.ErrConflict, Field: "uid", Message: "the service " + present.Name + " has another uid, and is not the one that was meant; read it again"}
+		return noSuchService(present.Name)
+	case report.UID != present.Value.UID:
+		return &api.Error{Code: api.ErrConflict, Field: "uid", Message: "the service " + present.Name + " has another uid, and is not the one that was meant; read it again"}
+	}
+	return nil
+}
+
+func withReport(present object.Stored[record], report *api.ServiceReport, now time.Time) (record, error) {
+	r := present.Value
+	if err := checkUID(present, report); err != nil {
+		return r, err
 	}
 
 	class := *cmp.Or(report.Class, &r.Spec.LoadBalancerClass)

@@ -67,7 +67,7 @@ type Services struct {
 // New returns the services of a cluster. They change only while some member calls [Services.Run].
 func New(c *cluster.Cluster, fencing *scheduler.Scheduler, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
 	s := &Services{cluster: c, store: object.NewShardedStore(c, kind), nodes: nodes, sets: sets}
-	s.controller = newController(c, fencing, s.store, log)
+	s.controller = newController(c, fencing, sets, s.store, log)
 	s.register = cluster.NewTask(c, "service.register", s.controller.accept)
 	return s
 }

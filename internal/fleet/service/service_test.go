@@ -8,6 +8,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 )
@@ -20,6 +21,23 @@ func TestPicksAreFreeOnEveryShardAndGoRoundTheRange(t *testing.T) {
 	var p picker
 	for _, want := range []int{65530, 65531, 65535, 65530} {
 		portdtest.Equal(t, "the pick", portdtest.Must(p.fill(request, shards))(t).Ports[0].NodePort, want)
+	}
+}
+
+func TestTheLowestNumbersOfALargeRangeArePickedLast(t *testing.T) {
+	for _, row := range []struct {
+		numbers, free api.PortList
+		want          []int
+	}{
+		{api.PortList{{First: 1001, Last: 1999}}, api.PortList{{First: 1001, Last: 1999}}, []int{1001, 1002}},
+		{api.PortList{{First: 1001, Last: 2000}}, api.PortList{{First: 1001, Last: 2000}}, []int{1129, 1130}},
+		{api.PortList{{First: 1, Last: 100}, {First: 5001, Last: 6000}}, api.PortList{{First: 1, Last: 100}, {First: 5001, Last: 6000}}, []int{5029, 5030}},
+		{api.PortList{{First: 1, Last: 128}, {First: 5001, Last: 6000}}, api.PortList{{First: 1, Last: 128}, {First: 5001, Last: 6000}}, []int{5001, 5002}},
+		{api.PortList{{First: 1001, Last: 2000}}, api.PortList{{First: 1127, Last: 1129}}, []int{1129, 1127}},
+	} {
+		request := api.Service{Type: api.NodePort, Ports: []api.ServicePort{{Port: 80}, {Port: 81}}}
+		filled := portdtest.Must(new(picker).fill(request, []raftfsm.Availability{{Range: row.numbers, Free: row.free}}))(t)
+		portdtest.Equal(t, "the picks", []int{filled.Ports[0].NodePort, filled.Ports[1].NodePort}, row.want)
 	}
 }
 
@@ -50,6 +68,19 @@ func TestMismatches(t *testing.T) {
 		{Reservations: map[string][]uint16{"service/right": {1}, "service/missing": {2}, "service/more": {3}, "service/orphan": {9}}},
 		{Reservations: map[string][]uint16{"service/right": {1}, "service/more": {3, 4}, "service/released": {5}}},
 	}), []string{"missing", "more", "orphan", "released"})
+}
+
+func TestFrontendChanges(t *testing.T) {
+	services := map[string]object.Stored[record]{}
+	for name, spec := range map[string]api.Service{
+		"right": {Type: api.LoadBalancer, Set: "a"}, "missing": {Type: api.LoadBalancer, Set: "a"}, "moved": {Type: api.LoadBalancer, Set: "b"},
+		"no-balancer": {Type: api.NodePort, Set: "a"}, "no-set": {Type: api.LoadBalancer},
+	} {
+		services[name] = object.Stored[record]{Value: record{Spec: spec}}
+	}
+	of := func(set, service string) serverset.Frontend { return serverset.Frontend{Set: set, Service: service} }
+	portdtest.Equal(t, "the changes", frontendChanges(services, []serverset.Frontend{of("a", "right"), of("a", "moved"), of("a", "no-balancer"), of("a", "gone")}),
+		map[serverset.Frontend]bool{of("a", "missing"): true, of("b", "moved"): true, of("a", "moved"): false, of("a", "no-balancer"): false, of("a", "gone"): false})
 }
 
 func reported(r record, report api.ServiceReport) (record, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/ti-mo/netfilter"
 	"golang.org/x/sys/unix"
 
-	"github.com/portd/portd/internal/node/launch"
+	"github.com/portd/portd/internal/node/proctree"
 )
 
 // kernel does over netlink what nft cannot.
@@ -95,7 +95,7 @@ func (*kernel) deleteFlows(matches func(flow) bool) error {
 
 // childAttributes passes CAP_NET_ADMIN on to nft, which would lose one that portd has from its file.
 func childAttributes() *syscall.SysProcAttr {
-	attributes := launch.DieWithParent()
+	attributes := proctree.DieWithParent()
 	// A Ctrl-C is for the balancer, which lets the transaction finish.
 	attributes.Setpgid = true
 	if os.Geteuid() != 0 {

@@ -106,11 +106,11 @@ func (f fields) target() (_ netip.AddrPort, ok bool) {
 	return netip.AddrPortFrom(ip, port), ok
 }
 
-// elements returns those of a shared set or map, for both families. It leaves out any that
+// elements returns those of some shared sets or maps. It leaves out any that
 // lacks a comment or an expiry, or has another shape: no provider wrote that.
-func (p program) elements(kind, table, name string) (elements []element, _ error) {
-	for _, f := range families {
-		objects, err := p.list(kind, table, name+f.digit)
+func (p program) elements(kind, table string, names ...string) (elements []element, _ error) {
+	for _, name := range names {
+		objects, err := p.list(kind, table, name)
 		if err != nil && !errors.Is(err, errMissing) {
 			return nil, err
 		}
@@ -152,11 +152,11 @@ func parseElement(raw json.RawMessage, ofMap bool) (e element, ok bool) {
 
 // readRoutes returns the routes that an earlier provider has left in a table.
 func (p program) readRoutes(table string) (map[listener]*route, error) {
-	listeners, err := p.elements("map", table, "listeners")
+	listeners, err := p.elements("map", table, "listeners4", "listeners6")
 	if err != nil {
 		return nil, err
 	}
-	targets, err := p.elements("set", table, "targets")
+	targets, err := p.elements("set", table, "targets4", "targets6")
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +175,7 @@ func (p program) readRoutes(table string) (map[listener]*route, error) {
 }
 
 func (p program) readAffinity(table string) (remembered []affinity, _ error) {
-	elements, err := p.elements("map", table, "affinity")
+	elements, err := p.elements("map", table, affinityMap)
 	for _, e := range elements {
 		var client netip.Addr
 		if target, ok := e.value.target(); ok && e.key.decode(&client) {

@@ -7,14 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-)
-
-const (
-	// affinityTimeout is how long after its last new flow a client is remembered, as in Kubernetes.
-	affinityTimeout = 3 * time.Hour
-	// maxRemembered bounds the remembered clients of each family. Further ones go by a hash of their address.
-	maxRemembered = 1 << 20
 )
 
 // family has nft's words for IPv4 or IPv6. The shared sets exist once for each, and end in its digit.
@@ -69,8 +61,7 @@ func (s *script) removeTable() {
 // writeShared writes what all listeners share, and keeps the elements of its sets:
 //
 //   - listeners leads from an address, protocol and port to a listener's chain;
-//   - targets has each listener's targets, and so tells the provider's flows from all others;
-//   - sticky has the listeners with affinity, and affinity the backend of each of their clients.
+//   - targets has each listener's targets, and so tells the provider's flows from all others.
 func (s *script) writeShared() {
 	s.command("add table", "")
 	for _, chain := range [...]struct {
@@ -84,26 +75,28 @@ func (s *script) writeShared() {
 		listenerType, targetType := f.addressType+" . inet_proto . inet_service", f.addressType+" . inet_service"
 		s.command("add map", "listeners%s { type %s : verdict; }", f.digit, listenerType)
 		s.command("add set", "targets%s { type %s . %s; }", f.digit, listenerType, targetType)
-		s.command("add set", "sticky%s { type %s; }", f.digit, listenerType)
-		s.command("add map", "affinity%s { type %s . %s : %s; flags dynamic, timeout; timeout %ds; size %d; }",
-			f.digit, listenerType, f.addressType, targetType, int(affinityTimeout.Seconds()), maxRemembered)
 		for _, hook := range [...]string{"prerouting", "output"} {
 			s.command("add rule", "%s %s daddr . meta l4proto . th dport vmap @listeners%s", hook, f.header, f.digit)
 		}
-
-		// nft knows the type of a tracked port only in a rule that names the protocol.
+	}
+	s.writeAffinityRules()
+	for _, f := range families {
 		for _, p := range [...]protocol{tcp, udp, sctp} {
-			translated := fmt.Sprintf("ct status dnat meta l4proto %d", uint8(p))
-			listener := fmt.Sprintf("ct original %s daddr . meta l4proto . ct original proto-dst", f.header)
-			target := fmt.Sprintf("ct reply %s saddr . ct reply proto-src", f.header)
-			for _, hook := range [...]string{"input", "postrouting"} {
-				s.command("add rule", "%s %s %s @sticky%s update @affinity%[4]s { %[3]s . ct original %[5]s saddr : %[6]s }",
-					hook, translated, listener, f.digit, f.header, target)
-			}
-			s.command("add rule", "postrouting %s meta oiftype != loopback %s . %s @targets%s masquerade fully-random", translated, listener, target, f.digit)
+			s.command("add rule", "postrouting %s meta oiftype != loopback %s . %s @targets%s masquerade fully-random",
+				translated(p), f.trackedListener(), f.trackedTarget(), f.digit)
 		}
 	}
 }
+
+// translated matches the translated flows of a protocol. nft knows the type of a tracked port
+// only in a rule that names the protocol.
+func translated(p protocol) string { return fmt.Sprintf("ct status dnat meta l4proto %d", uint8(p)) }
+
+func (f family) trackedListener() string {
+	return "ct original " + f.header + " daddr . meta l4proto . ct original proto-dst"
+}
+
+func (f family) trackedTarget() string { return "ct reply " + f.header + " saddr . ct reply proto-src" }
 
 // writeRoute writes the difference between two routes of a listener, either of which may be nil.
 func (s *script) writeRoute(l listener, before, after *route) {
@@ -124,15 +117,17 @@ func (s *script) writeRoute(l listener, before, after *route) {
 		before = &route{}
 		s.addListener(l, after)
 	}
-	if after.sticky && !before.sticky {
-		s.elements("add", "sticky"+l.family().digit, l.key())
-	} else if before.sticky && !after.sticky {
-		s.elements("delete", "sticky"+l.family().digit, l.key())
+	if !isNew && before.sticky == after.sticky && slices.Equal(before.allowed, after.allowed) && slices.Equal(before.backends, after.backends) {
+		return
 	}
-	s.writeBackends(l, before.backends, after.backends)
-	if isNew || before.sticky != after.sticky || !slices.Equal(before.allowed, after.allowed) || !slices.Equal(before.backends, after.backends) {
-		s.writeRules(l, after)
+	if after.remembers(l) && !before.remembers(l) {
+		s.elements("add", stickySet, l.key())
+	} else if before.remembers(l) && !after.remembers(l) {
+		s.elements("delete", stickySet, l.key())
 	}
+	choices := after.choices(l)
+	s.writeBackends(l, before.choices(l), choices)
+	s.writeRules(l, after, len(choices))
 }
 
 func (s *script) addListener(l listener, r *route) {
@@ -143,12 +138,11 @@ func (s *script) addListener(l listener, r *route) {
 }
 
 func (s *script) removeListener(l listener, r *route) {
-	digit := l.family().digit
-	if r.sticky || r.inherited {
-		s.elements("add", "sticky"+digit, l.key())
-		s.elements("delete", "sticky"+digit, l.key())
+	if r.remembers(l) {
+		s.elements("add", stickySet, l.key())
+		s.elements("delete", stickySet, l.key())
 	}
-	s.elements("delete", "listeners"+digit, l.key())
+	s.elements("delete", "listeners"+l.family().digit, l.key())
 	s.command("flush chain", "%s", l.name())
 	s.command("delete chain", "%s", l.name())
 	s.command("delete map", "%s", l.name())
@@ -193,7 +187,7 @@ func (s *script) writeBackends(l listener, before, after []netip.AddrPort) {
 	s.elements("add", l.name(), added...)
 }
 
-func (s *script) writeRules(l listener, r *route) {
+func (s *script) writeRules(l listener, r *route, choices int) {
 	f := l.family()
 	rule := func(format string, args ...any) {
 		s.command("add rule", "%s %s", l.name(), fmt.Sprintf(format, args...))
@@ -223,10 +217,12 @@ func (s *script) writeRules(l listener, r *route) {
 		rule("reject")
 		return
 	case r.sticky:
-		rule("%s %s daddr . meta l4proto . th dport . %[2]s saddr map @affinity%s", translate, f.header, f.digit)
-		rule("%s jhash %s saddr mod %d seed 1 map @%s", translate, f.header, len(r.backends), l.name())
+		if r.remembers(l) {
+			rule("%s ip daddr . meta l4proto . th dport . ip saddr map @%s", translate, affinityMap)
+		}
+		rule("%s jhash %s saddr mod %d seed 1 map @%s", translate, f.header, choices, l.name())
 	default:
-		rule("%s numgen random mod %d map @%s", translate, len(r.backends), l.name())
+		rule("%s numgen random mod %d map @%s", translate, choices, l.name())
 	}
 	// A packet that meets a transaction can see the old rules and the new map, and so find no backend.
 	rule("%s %v", translate, r.backends[0])
@@ -240,37 +236,4 @@ func outermost(prefixes []netip.Prefix) (kept []netip.Prefix) {
 		}
 	}
 	return kept
-}
-
-// affinity is the backend that a client of a listener is remembered for.
-type affinity struct {
-	flowKey
-	client  netip.Addr
-	expires time.Duration
-}
-
-func (a affinity) key() string { return a.listener.key() + " . " + a.client.String() }
-
-func (s *script) rememberAffinity(remembered []affinity) {
-	s.affinityElements("add", remembered, func(a affinity) string {
-		return fmt.Sprintf("%s expires %ds : %s", a.key(), max(1, int(a.expires.Seconds())), pair(a.target))
-	})
-}
-
-// forgetAffinity adds the entries first, as one may have expired since it was read.
-func (s *script) forgetAffinity(remembered []affinity) {
-	s.rememberAffinity(remembered)
-	s.affinityElements("delete", remembered, affinity.key)
-}
-
-func (s *script) affinityElements(verb string, remembered []affinity, element func(affinity) string) {
-	for _, f := range families {
-		var elements []string
-		for _, a := range remembered {
-			if a.listener.family() == f {
-				elements = append(elements, element(a))
-			}
-		}
-		s.elements(verb, "affinity"+f.digit, elements...)
-	}
 }

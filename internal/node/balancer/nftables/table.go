@@ -95,7 +95,7 @@ func (t *table) write(changed map[listener]*route) error {
 			changed[l] = &arranged
 		}
 		s.writeRoute(l, before, changed[l])
-		t.staleAffinity = t.staleAffinity || losesAffinity(before, after)
+		t.staleAffinity = t.staleAffinity || losesAffinity(l, before, after)
 		if after != nil && (before == nil || before.inherited) {
 			t.opened[l] = true
 		}
@@ -111,17 +111,6 @@ func (t *table) write(changed map[listener]*route) error {
 		t.note(changed)
 	}
 	return err
-}
-
-func losesAffinity(before, after *route) bool {
-	switch {
-	case before == nil || !before.sticky && !before.inherited:
-		return false
-	case after == nil || !after.sticky || before.inherited:
-		return true
-	}
-	kept := setOf(after.backends)
-	return slices.ContainsFunc(before.backends, func(b netip.AddrPort) bool { return !kept[b] })
 }
 
 // note records what the kernel now has.
@@ -176,21 +165,6 @@ func (t *table) forget(ended map[flowKey]bool) error {
 	}
 	clear(t.opened)
 	return nil
-}
-
-// keptBy returns a test of whether a client is remembered for a backend of the routes.
-func keptBy(routes map[listener]*route) func(affinity) bool {
-	backends := map[listener]map[netip.AddrPort]bool{}
-	return func(a affinity) bool {
-		r := routes[a.listener]
-		if r == nil || !r.sticky {
-			return r != nil && r.inherited
-		}
-		if backends[a.listener] == nil {
-			backends[a.listener] = setOf(r.backends)
-		}
-		return backends[a.listener][a.target]
-	}
 }
 
 // mend writes the table anew.
