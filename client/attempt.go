@@ -54,8 +54,6 @@ type outcome struct {
 	answer     []byte
 	retryAfter time.Duration
 	err        error
-	// stillOpen is set if the call has given up on a request that goes on for others. It is closed when that ends.
-	stillOpen <-chan struct{}
 }
 
 // attempt sends the request to one member, which may hold it for wait.
@@ -98,7 +96,7 @@ func (c *Client) attempt(ctx context.Context, m *member, r request, wait time.Du
 	}
 	dial, ok := errors.AsType[*net.OpError](err)
 	switch {
-	case err != nil && (connecting.Load() || ok && dial.Op == "dial"):
+	case err != nil && (connecting.Load() || ok && dial.Op == "dial" || err.Error() == closedWhileIdle):
 		return outcome{err: &unanswered{api.ErrUnavailable, fmt.Errorf("cannot reach portd at %s: %w", host, err)}}
 	case err != nil:
 		return outcome{err: r.lost(fmt.Errorf("no answer from portd at %s: %w", host, err))}
@@ -118,6 +116,10 @@ func (c *Client) attempt(ctx context.Context, m *member, r request, wait time.Du
 	}
 	return outcome{retryAfter: retryAfter, err: refusal.Error}
 }
+
+// closedWhileIdle is the text of an error that net/http does not export. The connection that it had
+// chosen closed before the request was written, as that of a withdrawn request does after its answer.
+const closedWhileIdle = "http: server closed idle connection"
 
 var errHung = errors.New("it took too long")
 
@@ -142,7 +144,7 @@ func (r request) build(ctx context.Context, member string, wait time.Duration) (
 		outgoing.Header.Set("Content-Type", "application/json")
 	}
 	if r.gate != nil {
-		r.gate.guard(outgoing, body)
+		return r.gate.guard(outgoing, body), nil
 	}
 	return outgoing, nil
 }

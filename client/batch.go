@@ -32,13 +32,13 @@ var batchFormat = format[batchOp]{
 // batchable lets a valid allocate or free start at the leader of its node's
 // shard and share a batch there. A batch is as slow as its slowest shard, so each
 // has only one, and calls go alone until the shards are known.
-func (c *Client) batchable(r request, name string, key leaseKey) request {
+func (c *Client) batchable(r request, name, node string) request {
 	body, err := r.body(0)
 	if err != nil {
 		return r
 	}
 	r.body = fixedBody(body)
-	shard := c.shards.of(key.node)
+	shard := c.shards.of(node)
 	leader := shard.usableLeader()
 	r.firstMember = leader
 	r.firstAttempt = func(ctx context.Context, m *member, r request) (result outcome) {
@@ -53,9 +53,6 @@ func (c *Client) batchable(r request, name string, key leaseKey) request {
 			result = c.batches.attempt(ctx, m, r, shard.id, batchOp{name, body}, len(body)+opOverhead)
 		} else {
 			result = c.attempt(ctx, m, r, 0)
-		}
-		if result.stillOpen != nil {
-			c.lateWrites.add(key, result.stillOpen)
 		}
 		if m == leader && isLostLeader(result.err) {
 			c.shards.forgetLeader(shard)

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -137,79 +135,6 @@ func TestACallThatEndsWhileItsBatchConnectsIsNotSent(t *testing.T) {
 	close(connect)
 	portdtest.Equal(t, "the other", <-kept, "true")
 	portdtest.Equal(t, "the requests", m.requests(), []seenRequest{batchOfFrees("kept")})
-}
-
-func TestABatchIsAbandonedOnlyWithItsLastCall(t *testing.T) {
-	t.Parallel()
-	arrived := make(chan context.Context, 1)
-	l := busyLaneTo(t, newMock(t, func(w http.ResponseWriter, r *http.Request) {
-		arrived <- r.Context()
-		hang(w, r)
-	}))
-	first, endFirst := context.WithCancel(t.Context())
-	second, endSecond := context.WithCancel(t.Context())
-	a, b := l.free(first, "a"), l.free(second, "b")
-	l.letGo()
-	connection := <-arrived
-	endFirst()
-	portdtest.Equal(t, "the first call", <-a, "outcome_unknown")
-	portdtest.NoError(t, connection.Err())
-	endSecond()
-	portdtest.Equal(t, "the second call", <-b, "outcome_unknown")
-	<-connection.Done()
-}
-
-// Otherwise a free that is meant to undo an allocate could be applied before it.
-func TestACallWaitsForAnOpenBatchThatHasAnEarlierCallOfItsLease(t *testing.T) {
-	t.Parallel()
-	arrived, answer := make(chan struct{}, 1), make(chan struct{})
-	l := busyLaneTo(t, newMock(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/v1/batch" {
-			arrived <- struct{}{}
-			<-answer
-		}
-		_, _ = io.WriteString(w, `{"freed":true,"results":[{"freed":true},{"freed":true}]}`)
-	}))
-	first, endFirst := context.WithCancel(t.Context())
-	a, b := l.free(first, "a"), l.free(t.Context(), "b")
-	l.letGo()
-	<-arrived
-	endFirst()
-	portdtest.Equal(t, "the first call", <-a, "outcome_unknown")
-
-	l.shards.calls.Store(0) // so that the calls below go alone
-	free := func(ctx context.Context, id string) error {
-		return portdtest.ErrorOf(l.Free(ctx, api.FreeRequest{Node: "N1", ID: id}))
-	}
-	portdtest.NoError(t, free(t.Context(), "another"))
-	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	portdtest.Fails(t, free(brief, "a"), api.ErrUnavailable)
-	close(answer)
-	portdtest.NoError(t, free(t.Context(), "a"))
-	portdtest.Equal(t, "the second call", <-b, "true")
-}
-
-// Otherwise the member could still apply the call, after its repeat has been answered.
-func TestABatchIsAbandonedWithACallThatMovesOn(t *testing.T) {
-	t.Parallel()
-	arrived := make(chan context.Context, 1)
-	l := busyLaneTo(t, newMock(t, func(w http.ResponseWriter, r *http.Request) {
-		arrived <- r.Context()
-		hang(w, r)
-	}))
-	overtaken, overtake := context.WithCancelCause(t.Context())
-	moved := l.free(overtaken, "a")
-	other := gathered(t, l.batches, func() (any, error) {
-		_, err := l.Free(t.Context(), blindFree)
-		return errors.Is(err, api.ErrOutcomeUnknown) && errors.Is(err, errOvertaken), nil
-	})
-	l.letGo()
-	connection := <-arrived
-	overtake(errOvertaken)
-	portdtest.Equal(t, "the call that moves on", <-moved, "outcome_unknown")
-	portdtest.Equal(t, "whether the other was overtaken too", <-other, "true")
-	<-connection.Done()
 }
 
 func TestCallsDoNotWaitForRequestsThatHang(t *testing.T) {

@@ -92,9 +92,8 @@ type Client struct {
 
 	shards shardMap
 	// batches has the id of a shard as its key.
-	batches    *combiner[int, batchOp]
-	lateWrites lateWrites
-	renewals   *combiner[renewalKey, api.RenewRequest]
+	batches  *combiner[int, batchOp]
+	renewals *combiner[renewalKey, api.RenewRequest]
 }
 
 // sharedHTTP lets short-lived clients share connections, so none needs closing.

@@ -26,7 +26,9 @@ type group[P any] struct {
 	mu sync.Mutex
 	// waiting counts the calls that were sent and have not given up.
 	waiting int
-	cancel  context.CancelCauseFunc
+	// gate and cancel are those of the request in which they were sent.
+	gate   *gate
+	cancel context.CancelCauseFunc
 }
 
 type sharedCall[P any] struct {
@@ -50,15 +52,19 @@ func (g *group[P]) await(call *sharedCall[P]) outcome {
 	if !call.sent {
 		return g.unsent(call)
 	}
-	// A member drops a late write only if its connection has closed. An overtaken call is about to
-	// be answered elsewhere, and this copy could then undo its caller's next call, so it ends them all.
+	// The member may hold the request for an election, and must not apply this call after its caller
+	// has gone on, perhaps to undo it. So the request is withdrawn, though others wait for its answer.
+	// If the call was overtaken, the member hangs, and they should move on too.
 	cause := context.Cause(call.ctx)
+	answerable := g.gate.withdraw()
 	g.waiting--
-	if g.waiting == 0 || errors.Is(cause, errOvertaken) {
+	switch {
+	case errors.Is(cause, errOvertaken):
 		g.cancel(cause)
+	case !answerable || g.waiting == 0:
+		g.cancel(errWithdrawn)
 	}
-	err := &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, cause)}
-	return outcome{err: err, stillOpen: g.done}
+	return outcome{err: &unanswered{api.ErrOutcomeUnknown, fmt.Errorf("no answer from portd at %s: %w", g.member.url, cause)}}
 }
 
 func (g *group[P]) unsent(call *sharedCall[P]) outcome {
@@ -93,33 +99,40 @@ func (g *group[P]) exchange(c *Client, f format[P], calls []*sharedCall[P]) bool
 		parts[i] = call.part
 	}
 	r := f.merge(parts)
-	r.gate = &gate{decide: func() bool { return g.markSent(calls, cancel) }}
+	r.gate = &gate{decide: func() bool { return g.markSent(calls, r.gate, cancel) }}
 	whole := c.attempt(ctx, g.member, r, 0)
 	if r.gate.refused.Load() {
 		return false
 	}
 
-	if whole.err == nil {
-		if outcomes, ok := f.split(parts, whole.answer); ok {
-			for i, call := range calls {
-				call.outcome = outcomes[i]
-			}
-			return true
+	outcomes := g.splitOutcome(f, r, parts, whole)
+	for i, call := range calls {
+		call.outcome = outcomes[i]
+		// It was dropped for another's sake, which must not count as a failure of its own.
+		if r.gate.withdrawn.Load() && errors.Is(call.outcome.err, api.ErrUnavailable) {
+			call.outcome = outcome{err: errSendAlone}
 		}
-		whole = outcome{err: r.lost(fmt.Errorf("%s did not answer %s as portd does: %.200q", g.member.url, r.path, whole.answer))}
-	}
-	if !concernsAll(whole.err) {
-		whole = outcome{err: errSendAlone}
-	}
-	for _, call := range calls {
-		call.outcome = whole
 	}
 	return true
 }
 
+// splitOutcome returns each part's share of the outcome of their request r.
+func (g *group[P]) splitOutcome(f format[P], r request, parts []P, whole outcome) []outcome {
+	if whole.err == nil {
+		if outcomes, ok := f.split(parts, whole.answer); ok {
+			return outcomes
+		}
+		whole = outcome{err: r.lost(fmt.Errorf("%s did not answer %s as portd does: %.200q", g.member.url, r.path, whole.answer))}
+	}
+	if !concernsAll(whole.err) || r.gate.wasCutShort() {
+		whole = outcome{err: errSendAlone}
+	}
+	return slices.Repeat([]outcome{whole}, len(parts))
+}
+
 // markSent commits the calls to being sent, unless one of them has ended. A caller that gives up
 // before this is certainly not applied, and the outcome of one that gives up later is unknown.
-func (g *group[P]) markSent(calls []*sharedCall[P], cancel context.CancelCauseFunc) bool {
+func (g *group[P]) markSent(calls []*sharedCall[P], gate *gate, cancel context.CancelCauseFunc) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if slices.ContainsFunc(calls, func(call *sharedCall[P]) bool { return call.ctx.Err() != nil }) {
@@ -128,7 +141,7 @@ func (g *group[P]) markSent(calls []*sharedCall[P], cancel context.CancelCauseFu
 	for _, call := range calls {
 		call.sent = true
 	}
-	g.waiting, g.cancel = len(calls), cancel
+	g.waiting, g.gate, g.cancel = len(calls), gate, cancel
 	return true
 }
 

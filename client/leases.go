@@ -22,14 +22,8 @@ func (c *Client) Allocate(ctx context.Context, allocate api.AllocateRequest) (ap
 	// An invalid call goes alone, so that it gets its own error and fails no other.
 	checked := allocate
 	checked.Ports = slices.Clone(allocate.Ports)
-	if checked.Normalize() == nil {
-		key := leaseKey{checked.Node, checked.ID}
-		if err := c.lateWrites.await(ctx, key); err != nil {
-			return api.Lease{}, err
-		}
-		if r.wait == 0 {
-			r = c.batchable(r, "allocate", key)
-		}
+	if r.wait == 0 && checked.Normalize() == nil {
+		r = c.batchable(r, "allocate", checked.Node)
 	}
 	return call[api.Lease](ctx, c, r)
 }
@@ -40,11 +34,7 @@ func (c *Client) Free(ctx context.Context, free api.FreeRequest) (bool, error) {
 	r := post("/v1/free", free)
 	r.unrepeatable = free.Serial == nil
 	if checked := free; checked.Normalize() == nil {
-		key := leaseKey{checked.Node, checked.ID}
-		if err := c.lateWrites.await(ctx, key); err != nil {
-			return false, err
-		}
-		r = c.batchable(r, "free", key)
+		r = c.batchable(r, "free", checked.Node)
 	}
 	answer, err := call[api.FreeResponse](ctx, c, r)
 	return answer.Freed, err

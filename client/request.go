@@ -38,7 +38,7 @@ type request struct {
 	firstMember *member
 	// firstAttempt, if set, replaces [Client.attempt] until the request has failed once.
 	firstAttempt func(context.Context, *member, request) outcome
-	// gate, if set, may still keep the body from being sent.
+	// gate, if set, lets the request be withdrawn.
 	gate *gate
 }
 

@@ -63,7 +63,7 @@ func TestAWriteLeavesAFrozenLeaderBeforeItTimesOut(t *testing.T) {
 	t.Parallel()
 	first, leader := newMock(t, replyWith("{}")), newFrozenMock(t)
 	c := ledBy(t, leader, first, leader)
-	r := c.batchable(post("/v1/allocate", someAllocate), "allocate", leaseKey{"n1", "a"})
+	r := c.batchable(post("/v1/allocate", someAllocate), "allocate", "n1")
 	r.timeout = portdtest.Patience
 	result, _ := c.try(t.Context(), 1, r, 0)
 	portdtest.Fails(t, result.err, errOvertaken)
