@@ -6,6 +6,8 @@ import (
 	"net"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/portd/portd/internal/rawsocket"
 )
 
 const serveCeilingCommand = "serve-ceiling"
@@ -47,7 +49,7 @@ func serveCeiling(ctx context.Context, args []string) error {
 	}
 	server := fasthttp.Server{Handler: answerFixed, NoDefaultServerHeader: true, LazyRequestTime: true} // as portd sets them
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- server.Serve(rawListener{listener}) }()
 	select {
 	case err := <-failed:
 		return err
@@ -63,4 +65,15 @@ func answerFixed(request *fasthttp.RequestCtx) {
 	} else {
 		request.SetBodyString(fixedLease)
 	}
+}
+
+// rawListener gives the ceiling the cheaper socket calls that portd has.
+type rawListener struct{ net.Listener }
+
+func (l rawListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return rawsocket.Wrap(conn), nil
 }

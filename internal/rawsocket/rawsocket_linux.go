@@ -1,6 +1,6 @@
 //go:build amd64 || arm64
 
-package httpapi
+package rawsocket
 
 import (
 	"io"
@@ -10,15 +10,7 @@ import (
 	"unsafe"
 )
 
-// maxRawTransfer keeps a raw system call short, as the collector must wait for it.
-const maxRawTransfer = maxHeaderBytes
-
-// rawSocket reads and writes small messages without telling Go's scheduler, which is safe as
-// the socket never blocks. A write often wakes its reader on the same core. The scheduler takes
-// that for a blocked call, and hands the processor to another thread, and back.
-//
-// One read and one write may run at a time.
-type rawSocket struct {
+type socket struct {
 	conn          *net.TCPConn
 	raw           syscall.RawConn
 	receive, send transfer
@@ -32,8 +24,9 @@ type transfer struct {
 	try    func(fd uintptr) (done bool)
 }
 
-func newRawSocket(conn *net.TCPConn) io.ReadWriter {
-	s := &rawSocket{conn: conn}
+// New returns the reads and writes of a connection.
+func New(conn *net.TCPConn) io.ReadWriter {
+	s := &socket{conn: conn}
 	s.raw, _ = conn.SyscallConn() // it fails only for a nil conn
 	s.receive.try = func(fd uintptr) bool { return s.receive.call(syscall.SYS_RECVFROM, fd, 0) }
 	s.send.try = func(fd uintptr) bool { return s.send.call(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL) }
@@ -65,8 +58,8 @@ func (t *transfer) run(p []byte, name string, when func(try func(uintptr) bool) 
 	}
 }
 
-func (s *rawSocket) Read(p []byte) (int, error) {
-	if len(p) == 0 || len(p) > maxRawTransfer {
+func (s *socket) Read(p []byte) (int, error) {
+	if len(p) == 0 || len(p) > maxTransfer {
 		return s.conn.Read(p)
 	}
 	n, err := s.receive.run(p, "recvfrom", s.raw.Read)
@@ -76,8 +69,8 @@ func (s *rawSocket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *rawSocket) Write(p []byte) (int, error) {
-	if len(p) == 0 || len(p) > maxRawTransfer {
+func (s *socket) Write(p []byte) (int, error) {
+	if len(p) == 0 || len(p) > maxTransfer {
 		return s.conn.Write(p)
 	}
 	n, err := s.send.run(p, "sendto", s.raw.Write)

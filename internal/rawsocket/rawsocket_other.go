@@ -1,10 +1,11 @@
 //go:build !linux || !(amd64 || arm64)
 
-package httpapi
+package rawsocket
 
 import (
 	"io"
 	"net"
 )
 
-func newRawSocket(conn *net.TCPConn) io.ReadWriter { return conn }
+// New returns the connection itself, as raw calls are made only on Linux.
+func New(conn *net.TCPConn) io.ReadWriter { return conn }

@@ -1,4 +1,4 @@
-package httpapi
+package rawsocket
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,27 +33,27 @@ func TestARawSocketCarriesEveryByteThroughAFullBuffer(t *testing.T) {
 	var sending errgroup.Group
 	sending.Go(func() error {
 		defer near.Close()
-		out := newRawSocket(near)
-		for chunk := range slices.Chunk(sent, maxHeaderBytes-1) {
+		out := New(near)
+		for chunk := range slices.Chunk(sent, 16<<10-1) {
 			if _, err := out.Write(chunk); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	received := portdtest.Must(io.ReadAll(newRawSocket(far)))(t)
+	received := portdtest.Must(io.ReadAll(Wrap(far)))(t)
 	portdtest.NoError(t, sending.Wait())
 	portdtest.Equal(t, "whether all came through", bytes.Equal(received, sent), true)
 }
 
 func TestARawSocketFailsAsAnyOther(t *testing.T) {
 	near, far := connectedSockets(t)
-	raw, one := newRawSocket(near), make([]byte, 1)
+	raw, one := New(near), make([]byte, 1)
 	portdtest.NoError(t, far.SetLinger(0))
 	portdtest.NoError(t, far.Close())
 	portdtest.Fails(t, portdtest.ErrorOf(raw.Read(one)), syscall.ECONNRESET)
 	portdtest.Fails(t, portdtest.ErrorOf(raw.Write(one)), syscall.EPIPE)
-	portdtest.NoError(t, near.SetDeadline(longAgo))
+	portdtest.NoError(t, near.SetDeadline(time.Unix(1, 0)))
 	portdtest.Equal(t, "whether a late read timed out", os.IsTimeout(portdtest.ErrorOf(raw.Read(one))), true)
 	portdtest.NoError(t, near.Close())
 	portdtest.Fails(t, portdtest.ErrorOf(raw.Read(one)), net.ErrClosed)
@@ -60,7 +61,7 @@ func TestARawSocketFailsAsAnyOther(t *testing.T) {
 
 func TestARawSocketAllocatesNothing(t *testing.T) {
 	near, far := connectedSockets(t)
-	out, in, one := newRawSocket(near), newRawSocket(far), make([]byte, 1)
+	out, in, one := New(near), New(far), make([]byte, 1)
 	portdtest.Equal(t, "the allocations", testing.AllocsPerRun(100, func() {
 		portdtest.Must(out.Write(one))(t)
 		portdtest.Must(in.Read(one))(t)

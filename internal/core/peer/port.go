@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/portd/portd/internal/rawsocket"
 )
 
 // acceptPause spaces out tries when the process is short of descriptors.
@@ -119,6 +121,7 @@ func (p *Port) acceptLoop() {
 
 // secured returns a socket under the port's TLS, if it has any. The first read or write shakes hands.
 func (p *Port) secured(socket net.Conn, encrypt func(net.Conn, *tls.Config) *tls.Conn) net.Conn {
+	socket = rawsocket.Wrap(socket)
 	if config := p.secure(); config != nil {
 		return tlsConn{encrypt(socket, config)}
 	}

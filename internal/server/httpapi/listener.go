@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/portd/portd/internal/rawsocket"
 	"github.com/portd/portd/internal/server/auth"
 )
 
@@ -76,7 +77,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		return l.Listener.Accept() // for its error
 	}
 	tcp := accepted.(*net.TCPConn)
-	s := &socket{TCPConn: tcp, raw: newRawSocket(tcp), listener: l, lateUntil: l.lateUntil}
+	s := &socket{TCPConn: tcp, raw: rawsocket.New(tcp), listener: l, lateUntil: l.lateUntil}
 	l.silent.Store(s, nil)
 	c := &conn{Conn: s, socket: s, anonymous: l.hasTokens}
 	if c.anonymous {
