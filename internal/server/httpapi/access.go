@@ -112,18 +112,14 @@ func mayChange(c *fasthttp.RequestCtx, node string) error {
 	return bearer.MayChange(node)
 }
 
-// onNode is withBody for a request that changes the node which it names.
-func onNode[R, A any](nodeOf func(*R) string, call func(context.Context, *R) (A, error)) handler {
-	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
-		request := new(R)
-		if err := decode(c.PostBody(), request); err != nil {
-			return answer, err
-		}
+// onNode guards a call that changes the node which its request names.
+func onNode[R, A any](nodeOf func(*R) string, call func(context.Context, *R) (A, error)) bodyCall[R, A] {
+	return func(ctx context.Context, c *fasthttp.RequestCtx, request *R) (answer A, _ error) {
 		if err := mayChange(c, nodeOf(request)); err != nil {
 			return answer, err
 		}
 		return call(ctx, request)
-	})
+	}
 }
 
 // onNodeInPath guards a handler that changes the node which its path names.

@@ -11,17 +11,15 @@ import (
 	"github.com/portd/portd/internal/server/httpapi/leasejson"
 )
 
-type fastCall[R, A any] = func(context.Context, *fasthttp.RequestCtx, *R) (A, error)
-
 // fastPath makes the handler of a route that is critical to throughput. readPlain parses common
 // bodies without reflection, and returns nil for those that need [decode].
-func fastPath[R, A any](readPlain func([]byte) *R, call fastCall[R, A], write func([]byte, A) []byte) handler {
+func fastPath[R, A any](readPlain func([]byte) *R, call bodyCall[R, A], write func([]byte, A) []byte) handler {
 	return func(ctx context.Context, c *fasthttp.RequestCtx) error {
 		return answerFast(ctx, c, readPlain(c.PostBody()), call, write)
 	}
 }
 
-func answerFast[R, A any](ctx context.Context, c *fasthttp.RequestCtx, request *R, call fastCall[R, A], write func([]byte, A) []byte) error {
+func answerFast[R, A any](ctx context.Context, c *fasthttp.RequestCtx, request *R, call bodyCall[R, A], write func([]byte, A) []byte) error {
 	if request == nil {
 		request = new(R)
 		if err := decode(c.PostBody(), request); err != nil {
@@ -65,18 +63,18 @@ func (h *handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request
 	return h.Leases.Allocate(ctx, request)
 }
 
-func (h *handlers) free(ctx context.Context, c *fasthttp.RequestCtx, request *api.FreeRequest) (api.FreeResponse, error) {
-	if err := mayChange(c, request.Node); err != nil {
-		return api.FreeResponse{}, err
-	}
-	return h.Leases.Free(ctx, request)
+func (h *handlers) free() handler {
+	free := onNode(func(r *api.FreeRequest) string { return r.Node }, h.Leases.Free)
+	return fastPath(leasejson.ReadFree, free, leasejson.AppendFreed)
 }
 
-func (h *handlers) renew(ctx context.Context, c *fasthttp.RequestCtx, request *api.RenewRequest) (api.RenewResponse, error) {
-	if err := mayChange(c, request.Node); err != nil {
-		return api.RenewResponse{}, err
-	}
-	return h.Leases.Renew(ctx, request)
+func (h *handlers) renew() handler {
+	renew := onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)
+	return fastPath(leasejson.ReadRenew, renew, leasejson.AppendRenewal)
+}
+
+func (h *handlers) sync() handler {
+	return decoding(onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync))
 }
 
 func (h *handlers) batch(ctx context.Context, c *fasthttp.RequestCtx, request *api.BatchRequest) (api.BatchResponse, error) {

@@ -73,10 +73,10 @@ func (h handlers) routes() []route {
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 
 		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: h.serveAllocate},
-		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: fastPath(leasejson.ReadFree, h.free, leasejson.AppendFreed)},
-		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: fastPath(leasejson.ReadRenew, h.renew, leasejson.AppendRenewal)},
+		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: h.free()},
+		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: h.renew()},
 		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
-		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: onNode(func(r *api.SyncRequest) string { return r.Node }, h.Leases.Sync)},
+		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: h.sync()},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
 		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
 		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label"), handle: h.listLeases},
@@ -162,6 +162,20 @@ func answering[A any](call func(context.Context, *fasthttp.RequestCtx) (A, error
 // plain makes a handler of a feature that takes nothing from the request.
 func plain[A any](call func(context.Context) (A, error)) handler {
 	return answering(func(ctx context.Context, _ *fasthttp.RequestCtx) (A, error) { return call(ctx) })
+}
+
+// bodyCall is a call that takes the request, and its decoded body.
+type bodyCall[R, A any] = func(context.Context, *fasthttp.RequestCtx, *R) (A, error)
+
+// decoding makes a handler of a bodyCall.
+func decoding[R, A any](call bodyCall[R, A]) handler {
+	return answering(func(ctx context.Context, c *fasthttp.RequestCtx) (answer A, err error) {
+		request := new(R)
+		if err := decode(c.PostBody(), request); err != nil {
+			return answer, err
+		}
+		return call(ctx, c, request)
+	})
 }
 
 // withName makes a handler of a feature that takes the name in the path.
