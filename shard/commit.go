@@ -36,18 +36,23 @@ func (s *Shard) Propose(ctx context.Context, commands ...raftfsm.Command) ([]raf
 
 var errNoCommit = fmt.Errorf("%w: no commit in time", ErrOutcomeUnknown)
 
-// commitLoop is the group commit. One entry is in flight at a time and there
-// is no timer: a batch is what arrived during the commit before it, so it
-// grows with the load and a lone request waits for nothing.
+// commitLoop is the group commit. One entry is in flight at a time. A batch is
+// what arrived during the commit before it, so it grows with the load, and a
+// lone request waits for nothing.
 func (s *Shard) commitLoop() {
 	defer close(s.drained)
+	var lingerUntil time.Time
 	for s.queue.wait() {
+		s.linger(time.Until(lingerUntil))
 		s.committing.Lock()
 		hasTurn := s.config.Pacer.awaitTurn(s.queue.large)
 		// Let the handlers that are ready to run join this batch.
 		runtime.Gosched()
 		b := s.queue.take()
-		b.results, b.err = s.commit(b)
+		start := time.Now()
+		b.results, b.err = s.commit(b, start)
+		end := time.Now()
+		lingerUntil = end.Add(lingerAfter(b.proposals, end.Sub(start)))
 		if hasTurn {
 			s.config.Pacer.endTurn()
 		}
@@ -56,8 +61,7 @@ func (s *Shard) commitLoop() {
 	}
 }
 
-func (s *Shard) commit(b *batch) ([]raftfsm.Result, error) {
-	start := time.Now()
+func (s *Shard) commit(b *batch, start time.Time) ([]raftfsm.Result, error) {
 	entry := raftfsm.NewEntry(s.config.Rules(), start, s.elapsed(start), b.commands)
 	s.lastStamp.Store(&stamp{s.raft.CurrentTerm(), start})
 	s.queue.recycle(b)

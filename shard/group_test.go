@@ -14,10 +14,15 @@ type group []*replica
 
 func startGroup(t *testing.T) group {
 	t.Helper()
+	return startGroupOver(t, directly)
+}
+
+func startGroupOver(t *testing.T, over network) group {
+	t.Helper()
 	voters := []raft.ServerID{"a", "b", "c"}
 	var g group
 	for _, id := range voters {
-		r, err := open(t, id, shard.Config{Dir: create(t, voters...)})
+		r, err := openOver(t, id, shard.Config{Dir: create(t, voters...)}, over)
 		must(t, err)
 		g = append(g, r)
 	}

@@ -66,8 +66,18 @@ type replica struct {
 
 func open(t *testing.T, id raft.ServerID, config shard.Config) (*replica, error) {
 	t.Helper()
+	return openOver(t, id, config, directly)
+}
+
+// network stands between a replica and its transport.
+type network func(*raft.InmemTransport) shard.Transport
+
+func directly(transport *raft.InmemTransport) shard.Transport { return transport }
+
+func openOver(t *testing.T, id raft.ServerID, config shard.Config, over network) (*replica, error) {
+	t.Helper()
 	_, transport := raft.NewInmemTransport(raft.ServerAddress(id))
-	config.Transport = transport
+	config.Transport = over(transport)
 	s, err := shard.Open(config)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package shard
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/portd/portd/raftfsm"
 )
@@ -25,7 +26,8 @@ const (
 // all with one close.
 type batch struct {
 	commands []byte
-	count    int
+	// count is the number of commands, and proposals that of their proposers.
+	count, proposals int
 	// urgentBytes is the part of commands that jumped the queue.
 	urgentBytes int
 
@@ -77,6 +79,7 @@ func (q *queue) add(commands []raftfsm.Command) (b *batch, first int, err error)
 	if b.count += len(commands); urgent {
 		b.urgentBytes += len(b.commands) - before
 	}
+	b.proposals++
 	q.signalIfLarge()
 	return b, first, nil
 }
@@ -108,6 +111,15 @@ func (q *queue) wait() bool {
 		q.filled.Wait()
 	}
 	return len(q.batches) > 0
+}
+
+// awaitLarge blocks until the oldest batch is large, or for limit.
+func (q *queue) awaitLarge(limit time.Duration) {
+	select {
+	case <-q.large:
+		notify(q.large) // the pacer looks for it too
+	case <-time.After(limit):
+	}
 }
 
 // take removes the oldest batch, which wait has seen.

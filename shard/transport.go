@@ -120,6 +120,9 @@ func (t *guardedTransport) AppendEntries(id raft.ServerID, to raft.ServerAddress
 			f.notice = said
 		}
 	})
+	if len(request.Entries) > 0 {
+		t.shard.pauseIfSpare(request.Entries)
+	}
 	return nil
 }
 
