@@ -2,7 +2,6 @@ package fleetagent
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -10,30 +9,6 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
-
-// isolated is set in a test binary that has a network namespace of its own.
-const isolated = "FLEETAGENT_ISOLATED"
-
-// inOwnNetwork reports whether this process has only loopback. If not, it has
-// run the test in one that does.
-func inOwnNetwork(t *testing.T) bool {
-	ip, unshare := portdtest.Program(t, "ip"), portdtest.Program(t, "unshare")
-	run := func(program string, args ...string) portdtest.Exit {
-		return portdtest.Command{Program: program, Args: args, Env: []string{isolated + "=true"}, Dir: "."}.Start(t).Wait()
-	}
-	if os.Getenv(isolated) != "" {
-		portdtest.Equal(t, "bringing loopback up", run(ip, "link", "set", "lo", "up"), portdtest.Exit{})
-		return true
-	}
-	t.Parallel()
-	must(buildExamples())(t) // or two processes would write them at once
-	if exit := run(unshare, "--net", "--map-root-user", "true"); exit.Code != 0 {
-		portdtest.Lacks(t, "a network namespace: %s", exit.Stderr)
-	}
-	exit := run(unshare, "--net", "--map-root-user", must(os.Executable())(t), "-test.v", "-test.run", "^"+t.Name()+"$")
-	portdtest.Contains(t, exit.Stdout, "--- PASS: "+t.Name())
-	return false
-}
 
 // wantToken asks a Teeworlds server for a token, which begins a connection. Its answer names ours.
 func wantToken(t *testing.T, s api.Server) {
@@ -47,7 +22,8 @@ func wantToken(t *testing.T, s api.Server) {
 
 func TestTeeworlds(t *testing.T) {
 	teeworlds := portdtest.Program(t, "/usr/games/teeworlds-server")
-	if !inOwnNetwork(t) {
+	must(buildExamples())(t) // or two processes would write them at once
+	if !portdtest.InOwnNetwork(t) {
 		return
 	}
 	f, ctx := newFleet(t), t.Context()
