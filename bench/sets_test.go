@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"testing"
@@ -58,8 +59,8 @@ func (f fleet) makeReady(b *testing.B, state api.ServerState) {
 	}
 }
 
-// An op claims each of 10,000 servers on 500 nodes, with an id. As many allocates
-// take turns with it, from the same connections and on the same nodes.
+// An op claims each of 10,000 servers on 500 nodes, with an id as the Go client makes one up.
+// As many allocates take turns with it, from the same connections and on the same nodes.
 func BenchmarkClaims(b *testing.B) {
 	for _, scheduling := range []api.Scheduling{api.Packed, api.Distributed} {
 		b.Run(string(scheduling), func(b *testing.B) {
@@ -68,17 +69,17 @@ func BenchmarkClaims(b *testing.B) {
 			f.makeReady(b, api.ServerStarting)
 			leases := func(path, rest string) time.Duration {
 				return f.each(b, f.servers, "POST", func(i int) (string, string) {
-					return path, fmt.Sprintf(`{"node":"n%d","id":"match-%d"%s}`, i%(f.servers/serversPerNode), i, rest)
+					return path, fmt.Sprintf(`{"node":"n%d","id":"match-%014d"%s}`, i%(f.servers/serversPerNode), i, rest)
 				})
 			}
 
 			var claiming, allocating time.Duration
 			for b.Loop() {
-				claiming += f.each(b, f.servers, "POST", func(i int) (string, string) {
-					return "/v1/claim", fmt.Sprintf(`{"sets":["lobby"],"id":"match-%d"}`, i)
+				claiming += f.each(b, f.servers, "POST", func(int) (string, string) {
+					return "/v1/claim", `{"sets":["lobby"],"id":"` + api.AutoClaimPrefix + rand.Text() + `"}`
 				})
 				b.StopTimer()
-				allocating += leases("/v1/allocate", `,"ports":[{"name":"game","protocol":"UDP"}]`)
+				allocating += leases("/v1/allocate", `,"ports":[{"name":"game","protocol":"UDP","containerPort":7777}]`)
 				leases("/v1/free", "")
 				f.makeReady(b, api.ServerAllocated)
 				b.StartTimer()

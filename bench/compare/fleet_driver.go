@@ -1,16 +1,16 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"net/http"
+	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/valyala/fasthttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portd/portd/client"
@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// driverConns is how many writes a scenario has in flight.
-	driverConns = 16
+	// driverConns is how many writes a scenario has in flight, and reportConns how many when it stands in for agents.
+	driverConns, reportConns = 16, 256
 	// A member is at rest once it has used less than restingCPU in a restWindow.
 	restWindow, restingCPU = 100 * time.Millisecond, 3 * time.Millisecond
 )
@@ -28,60 +28,73 @@ const (
 type driver struct {
 	*client.Client
 	member *portdMember
-	http   *http.Client
+	lab    *lab
+	opts   options
+	// bulk is for the many requests, as it leaves more of the shared cores to the member.
+	bulk *fasthttp.HostClient
 }
 
-func newDriver(member *portdMember) *driver {
-	return &driver{member.client(), member, &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: driverConns}}}
+func newDriver(member *portdMember, l *lab, opts options) *driver {
+	return &driver{member.client(), member, l, opts, &fasthttp.HostClient{Addr: member.addr()}}
+}
+
+// inParallel calls do for 0 to n-1 from some goroutines, until a call fails.
+func inParallel(ctx context.Context, goroutines, n int, do func(i int) error) error {
+	var next atomic.Int64
+	calls, ctx := errgroup.WithContext(ctx)
+	for range min(goroutines, n) {
+		calls.Go(func() error {
+			for ctx.Err() == nil {
+				i := int(next.Add(1)) - 1
+				if i >= n {
+					return nil
+				}
+				if err := do(i); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return calls.Wait()
 }
 
 // putAll writes n objects. It does not decode the answers, as that could take
 // more of the shared cores than the member does.
 func putAll[T any](ctx context.Context, d *driver, n int, object func(i int) (path string, body T)) error {
-	writes, ctx := errgroup.WithContext(ctx)
-	writes.SetLimit(driverConns)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		writes.Go(func() error {
-			path, body := object(i)
-			encoded, err := json.Marshal(body)
-			if err != nil {
-				return err
-			}
-			return d.put(ctx, path, encoded)
-		})
-	}
-	return writes.Wait()
+	return inParallel(ctx, driverConns, n, func(i int) error {
+		path, body := object(i)
+		encoded, err := json.Marshal(body)
+		if err != nil {
+			return err
+		}
+		return d.send(ctx, http.MethodPut, path, encoded, nil)
+	})
 }
 
-// put repeats a request that the member asks to have repeated.
-func (d *driver) put(ctx context.Context, path string, body []byte) error {
+// send repeats a request that the member asks to have repeated. It decodes the answer, unless that is nil.
+func (d *driver) send(ctx context.Context, method, path string, body []byte, answer any) error {
+	request, response := fasthttp.AcquireRequest(), fasthttp.AcquireResponse()
+	defer fasthttp.ReleaseRequest(request)
+	defer fasthttp.ReleaseResponse(response)
+	request.SetRequestURI("http://" + d.bulk.Addr + path)
+	request.Header.SetMethod(method)
+	request.SetBodyRaw(body)
 	for {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPut, "http://"+d.member.addr()+path, bytes.NewReader(body))
-		if err != nil {
+		if err := d.bulk.DoTimeout(request, response, time.Minute); err != nil {
 			return err
 		}
-		response, err := d.http.Do(request)
-		if err != nil {
-			return err
-		}
-		var refusal []byte
-		if response.StatusCode == http.StatusOK {
-			_, err = io.Copy(io.Discard, response.Body)
-		} else {
-			refusal, err = io.ReadAll(response.Body)
-		}
-		if err := errors.Join(err, response.Body.Close()); err != nil {
-			return err
-		}
-		switch response.StatusCode {
-		case http.StatusOK:
+		switch status := response.StatusCode(); {
+		case status == http.StatusOK && answer == nil:
 			return nil
-		case http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		case status == http.StatusOK:
+			return json.Unmarshal(response.Body(), answer)
+		case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
 			if err := pause(ctx, restWindow); err != nil {
 				return err
 			}
 		default:
-			return fmt.Errorf("PUT %s answered %s: %s", path, response.Status, refusal)
+			return fmt.Errorf("%s %s answered %d: %s", method, path, status, response.Body())
 		}
 	}
 }
@@ -145,6 +158,20 @@ func (d *driver) measure(ctx context.Context, work, verify func() error) (outcom
 		return verify()
 	})
 	return result, err
+}
+
+// watch returns the member's CPU time over a period.
+func (d *driver) watch(ctx context.Context, period time.Duration) (outcome, error) {
+	pid, began := d.member.process.handle.Pid, time.Now()
+	before, err := processCPUTime(pid)
+	if err != nil {
+		return outcome{}, err
+	}
+	if err := pause(ctx, period); err != nil {
+		return outcome{}, err
+	}
+	after, err := processCPUTime(pid)
+	return outcome{cpu: after - before, elapsed: time.Since(began)}, err
 }
 
 // expect returns an error unless exactly want of the items match.

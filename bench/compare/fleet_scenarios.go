@@ -12,16 +12,41 @@ import (
 type scenario struct {
 	name, title string
 	size        int
-	// fullSizeOnly leaves out the run at a tenth of the size.
-	fullSizeOnly bool
-	run          func(ctx context.Context, d *driver, size int) (outcome, error)
+	run         func(ctx context.Context, d *driver, size int) (outcome, error)
+	// figures are what it reports at its size. A scenario without any reports its CPU time, at a tenth of the size too.
+	figures []figure
+	// inWindows says that it takes all rounds on one member, one after another.
+	inWindows bool
 }
+
+// A figure is one number of an outcome.
+type figure struct {
+	name string
+	of   func(outcome) float64
+}
+
+func (s *scenario) measuresGrowth() bool { return len(s.figures) == 0 }
 
 func (s *scenario) String() string { return s.name }
 
 var (
 	serversAdded          = &scenario{name: "added", title: "servers added", size: 100_000, run: addServers}
-	claimsBesideScaleDown = &scenario{name: "claims", title: "claims while another set halves", size: 100_000, fullSizeOnly: true, run: claimBesideScaleDown}
+	claimsBesideScaleDown = &scenario{
+		name: "claims", title: "claims while another set halves", size: 100_000, run: claimBesideScaleDown,
+		figures: []figure{{"median claim when idle, ms", idleClaimMillis}, {"median claim meanwhile, ms", busyClaimMillis}},
+	}
+	rollout = &scenario{
+		name: "rollout", title: "a rollout", size: 10_000, run: rollOut,
+		figures: []figure{{"creating the servers, s", creationSeconds}, {"replacing them, s", elapsedSeconds}, {"CPU time to replace them, s", cpuSeconds}},
+	}
+	supervisors = &scenario{
+		name: "supervisors", title: "supervisors", size: 20, run: measureSupervisors,
+		figures: []figure{{"own memory of each, MB", ownMegabytes}},
+	}
+	idleAgents = &scenario{
+		name: "agents", title: "idle servers with agents", size: 100_000, run: watchIdleAgents, inWindows: true,
+		figures: []figure{{"share of one core, %", corePercent}},
+	}
 
 	allScenarios = []*scenario{
 		serversAdded,
@@ -33,7 +58,7 @@ var (
 		{name: "services-nodes", title: "services, then nodes", size: 3000, run: servicesAndNodes(nodesLast)},
 		{name: "nodes-ranges", title: "nodes, then ranges", size: 3000, run: rangesAndNodes(nodesFirst)},
 		{name: "ranges-nodes", title: "ranges, then nodes", size: 3000, run: rangesAndNodes(nodesLast)},
-		claimsBesideScaleDown,
+		claimsBesideScaleDown, rollout, supervisors, idleAgents,
 	}
 )
 

@@ -24,8 +24,8 @@ func TestEveryScenarioFinishes(t *testing.T) {
 	for _, s := range allScenarios {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			out := runFleet(t, "-scenarios", s.name, "-rounds=1", "-shrink=100")
-			wantAll(t, out, "| "+s.title+" | "+wholeNumber(float64(s.size/100))+" | ", "## Targets")
+			out := runFleet(t, "-scenarios", s.name, "-rounds=1", "-shrink=100", "-window=500ms")
+			wantAll(t, out, "| "+s.title+" | "+wholeNumber(float64(s.shrunk(100)))+" | ", "## Targets")
 			if strings.Contains(out, "| ∞") || strings.Contains(out, "NaN") {
 				t.Errorf("a figure is missing:\n%s", out)
 			}
@@ -46,10 +46,16 @@ func TestFleetRatiosAreTakenWithinARound(t *testing.T) {
 			large: []outcome{{cpu: 30 * time.Second, elapsed: time.Second}, {cpu: 20 * time.Second, elapsed: 3 * time.Second}, {cpu: 60 * time.Second, elapsed: 5 * time.Second}},
 		},
 		claimsBesideScaleDown: {size: 100_000, large: []outcome{{idleClaim: time.Millisecond, busyClaim: 6 * time.Millisecond}}},
+		rollout:               {size: 10_000, large: []outcome{{creation: 2 * time.Second, elapsed: 7 * time.Second}}},
+		supervisors:           {size: 20, large: []outcome{{ownMemory: 1_500_000}}},
+		idleAgents:            {size: 100_000, large: []outcome{{cpu: 9 * time.Second, elapsed: 15 * time.Second}}},
 	}}}
 	wantAll(t, rep.markdown(),
 		"| servers added | 10,000 | CPU time, s | 2.00 (1.00-4.00) |",
 		"servers added | 15.00 (10.00-30.00) | ≤ 20 | ≤ 12 | floor |",
 		"5,000 nodes | 3.00 s (1.00-5.00) | ≤ 10 s | ≤ 4 s | goal |",
-		"to idle | 6.00 | ≤ 5 | ≤ 2 | **no** |")
+		"to idle | 6.00 | ≤ 5 | ≤ 2 | **no** |",
+		"to creating them | 3.50 | ≤ 6 | ≤ 3 | floor |",
+		"supervisor | 1.50 MB | ≤ 3 MB | ≤ 2 MB | goal |",
+		"of the member | 60.00% | ≤ 50% | ≤ 15% | **no** |")
 }

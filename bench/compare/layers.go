@@ -18,12 +18,16 @@ type reading struct{ benchmark, unit string }
 // readings holds a figure from each round.
 type readings map[reading]series
 
-// benchmarkRuns are those that targets are read from, each with its -benchtime.
-var benchmarkRuns = []struct{ pattern, length string }{
-	{"Bitmap/(empty|99%-full)", "500ms"},
-	{"HTTPAllocate/C=256", "100000x"},
-	{"Placement", "10000x"},
-	{"Claims", "1x"},
+// A benchmark is a run of Go benchmarks that targets are read from, with its -bench and its -benchtime.
+type benchmark struct{ name, pattern, length string }
+
+func (b *benchmark) String() string { return b.name }
+
+var allBenchmarks = []*benchmark{
+	{"bitmap", "Bitmap/(empty|99%-full)", "500ms"},
+	{"allocations", "HTTPAllocate/C=256", "100000x"},
+	{"placements", "Placement", "10000x"},
+	{"claims", "Claims", "1x"},
 }
 
 var coresSuffix = "-" + strconv.Itoa(runtime.GOMAXPROCS(0))
@@ -39,7 +43,7 @@ func measureLayers(ctx context.Context, _ *lab, opts options, rep *report) error
 	}
 	rep.readings = readings{}
 	for round := range opts.rounds {
-		for _, run := range benchmarkRuns {
+		for _, run := range opts.benchmarks {
 			log.Printf("round %d/%d  %s", round+1, opts.rounds, run.pattern)
 			command := exec.CommandContext(ctx, "go", "test", "-run=^$", "-bench="+run.pattern, "-benchtime="+run.length, "./bench")
 			command.Dir, command.Env = opts.source, append(os.Environ(), "PORTDTEST_BINARY="+binary)

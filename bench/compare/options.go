@@ -10,22 +10,24 @@ import (
 )
 
 type options struct {
-	portd     string
-	source    string
-	dir       string
-	chart     string
-	rounds    int
-	runLength time.Duration
-	trials    int
-	quiet     time.Duration
-	leases    int
-	churn     time.Duration
-	limit     time.Duration
-	shrink    int
-	scenarios []*scenario
-	parts     []*part
-	systems   []*system
-	workloads []*workload
+	portd      string
+	source     string
+	dir        string
+	chart      string
+	rounds     int
+	runLength  time.Duration
+	trials     int
+	quiet      time.Duration
+	leases     int
+	churn      time.Duration
+	limit      time.Duration
+	window     time.Duration
+	shrink     int
+	scenarios  []*scenario
+	benchmarks []*benchmark
+	parts      []*part
+	systems    []*system
+	workloads  []*workload
 }
 
 func parseOptions(args []string) (options, error) {
@@ -40,6 +42,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&opts.leases, "leases", 10_000_000, "how many leases to hold in the scale part; the memory part holds a tenth, and the churn part a hundredth")
 	flags.DurationVar(&opts.churn, "churn", 5*time.Minute, "the length of the churn part")
 	flags.DurationVar(&opts.limit, "limit", time.Minute, "how long one run of the fleet part may take")
+	flags.DurationVar(&opts.window, "window", 15*time.Second, "the length of a round of the scenario agents")
 	flags.IntVar(&opts.shrink, "shrink", 1, "a `divisor` for the sizes of the fleet part, for a quick look; the targets are for 1")
 	flags.StringVar(&opts.source, "source", "../..", "the `directory` of portd's source, for the layers part")
 	flags.StringVar(&opts.chart, "chart", "", "an SVG `file` to draw throughput and latency in")
@@ -47,6 +50,7 @@ func parseOptions(args []string) (options, error) {
 	systemNames := flags.String("systems", joinNames(allSystems), "the systems to measure")
 	loadNames := flags.String("loads", joinNames(allWorkloads), "the loads to apply")
 	scenarioNames := flags.String("scenarios", joinNames(allScenarios), "the scenarios of the fleet part")
+	benchmarkNames := flags.String("benchmarks", joinNames(allBenchmarks), "the benchmarks of the layers part")
 	if err := flags.Parse(args); err != nil {
 		return options{}, err
 	}
@@ -57,13 +61,16 @@ func parseOptions(args []string) (options, error) {
 	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 1000*leasesPerNode || opts.churn < churnSamples {
 		return options{}, errors.New("-rounds, -seconds, -trials, -quiet and -churn must be positive, and -leases at least 100000")
 	}
-	if opts.limit <= 0 || opts.shrink < 1 {
-		return options{}, errors.New("-limit and -shrink must be positive")
+	if opts.limit <= 0 || opts.window <= 0 || opts.shrink < 1 {
+		return options{}, errors.New("-limit, -window and -shrink must be positive")
 	}
 
 	var err error
 	if opts.scenarios, err = choose(allScenarios, *scenarioNames); err != nil {
 		return options{}, fmt.Errorf("-scenarios: %w", err)
+	}
+	if opts.benchmarks, err = choose(allBenchmarks, *benchmarkNames); err != nil {
+		return options{}, fmt.Errorf("-benchmarks: %w", err)
 	}
 	if opts.systems, err = choose(allSystems, *systemNames); err != nil {
 		return options{}, fmt.Errorf("-systems: %w", err)

@@ -2,8 +2,10 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -52,4 +54,22 @@ func processCPUTime(pid int) (time.Duration, error) {
 	var spent unix.Timespec
 	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent)
 	return time.Duration(spent.Nano()), os.NewSyscallError("clock_gettime", err)
+}
+
+var privateMemory = regexp.MustCompile(`Private_(?:Clean|Dirty): +(\d+) kB`)
+
+// processOwnMemory is the bytes of a process's resident memory that no other process shares.
+func processOwnMemory(pid int) (bytes int, _ error) {
+	rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+	if err != nil {
+		return 0, err
+	}
+	for _, match := range privateMemory.FindAllSubmatch(rollup, -1) {
+		kibibytes, _ := strconv.Atoi(string(match[1])) // it is digits
+		bytes += kibibytes << 10
+	}
+	if bytes == 0 {
+		return 0, fmt.Errorf("the process %d shows no memory of its own", pid)
+	}
+	return bytes, nil
 }

@@ -37,3 +37,7 @@ func osName() string { return runtime.GOOS }
 func processCPUTime(int) (time.Duration, error) {
 	return 0, fmt.Errorf("read a process's CPU time: %w", errors.ErrUnsupported)
 }
+
+func processOwnMemory(int) (int, error) {
+	return 0, fmt.Errorf("read a process's own memory: %w", errors.ErrUnsupported)
+}

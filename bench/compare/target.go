@@ -72,6 +72,7 @@ type unit string
 const (
 	seconds     unit = " s"
 	percent     unit = "%"
+	megabytes   unit = " MB"
 	inBytes     unit = " B"
 	allocations unit = " allocations"
 )
