@@ -51,6 +51,16 @@ func normalizeName(field, name string) (string, *Error) {
 	return strings.ToLower(name), nil
 }
 
+// DefaultNamespace is what games and webhooks are told of a set that has no namespace.
+const DefaultNamespace = "default"
+
+func normalizeNamespace(namespace string) (string, *Error) {
+	if namespace == "" {
+		return "", nil
+	}
+	return normalizeName("namespace", namespace)
+}
+
 // IsOwnID reports whether a lease id lies in the space that portd keeps for itself.
 func IsOwnID(id string) bool {
 	return strings.HasPrefix(id, PlacementPrefix) || strings.HasPrefix(id, SetPrefix)

@@ -44,6 +44,9 @@ func TestRulesOfRolloutsAndTimers(t *testing.T) {
 		{"claims.confirmWithin", set(`"claims":{"confirmWithin":"-1s"}`)},
 		{"claims.maxDuration", set(`"claims":{"maxDuration":"100000h"}`)},
 		{"lostAfter", set(`"lostAfter":"-1s"`)},
+		{"namespace", set(`"namespace":"a b"`)},
+		{"labels", set(`"labels":{"a=b":"c"}`)},
+		{"annotations", set(`"annotations":{"":"c"}`)},
 		{"", set(`"stopDelay":"0s"`)},
 		{"stopDelay", set(`"stopDelay":"-1s"`)},
 	}.check(t)

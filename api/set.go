@@ -21,6 +21,11 @@ const (
 // Set keeps a number of servers warm, each with its ports held on a node.
 type Set struct {
 	Name string `json:"name"`
+	// Namespace scopes nothing. It is shown to games and webhooks, and portd apply replaces no set from another.
+	Namespace string `json:"namespace,omitzero"`
+	// Labels and Annotations describe the set itself, and are sent to its autoscaler's webhook. Its servers get the template's.
+	Labels      Labels            `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
 	// Replicas, if nil in a request, keeps the present number.
 	Replicas *int `json:"replicas,omitzero"`
 	// Scheduling defaults to Packed. It orders placing, claims and scale-down.
@@ -152,10 +157,12 @@ func (s *Set) Normalize() error {
 	s.StartTimeout = cmp.Or(s.StartTimeout, Duration(5*time.Minute))
 	s.Limits = SetLimits{cmp.Or(s.Limits.MaxCreate, 64), cmp.Or(s.Limits.MaxInFlight, 5000), cmp.Or(s.Limits.MaxDelete, 64)}
 
-	var nameErr, schedulingErr *Error
+	var nameErr, namespaceErr, schedulingErr *Error
 	s.Name, nameErr = normalizeName("name", s.Name)
+	s.Namespace, namespaceErr = normalizeNamespace(s.Namespace)
 	s.Scheduling, schedulingErr = normalizeEnum("scheduling", cmp.Or(s.Scheduling, Packed), Packed, Distributed)
-	return orNil(nameErr, checkOptional("replicas", s.Replicas, 0, MaxReplicas), schedulingErr, s.NodeSelector.check("nodeSelector"),
+	return orNil(nameErr, namespaceErr, s.Labels.check("labels"), checkAnnotations(s.Annotations, maxServerAnnotationBytes),
+		checkOptional("replicas", s.Replicas, 0, MaxReplicas), schedulingErr, s.NodeSelector.check("nodeSelector"),
 		normalizeEach("priorities", s.Priorities, MaxPriorities, (*Priority).normalize),
 		s.StopGrace.check("stopGrace", 0, maxTimer), s.StartTimeout.check("startTimeout", 0, maxTimer),
 		checkBetween("limits.maxCreate", s.Limits.MaxCreate, 1, MaxReplicas),

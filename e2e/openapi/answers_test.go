@@ -88,7 +88,7 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 		{"placement", `{"ports":[{}],"ttl":"1h","overflow":true}`},
 		{"set", `{"replicas":1,"priorities":[{"type":"Counter","key":"c"}],"template":{"ports":[{"name":"game"}],"players":{},"counters":{"c":{}},"lists":{"l":{}},
 			"build":"1","image":"a:1","env":{"A":"b"},"annotations":{"a":"b"},"health":{"http":{"port":"game"}},"resources":{"limits":{"cpu":0.5,"memory":"1Gi"}}},
-			"strategy":{"rollingUpdate":{"maxSurge":1}},"allocationOverflow":{"labels":{"a":"b"}},"claims":{"maxDuration":"1h"},"lostAfter":"2h","stopDelay":"1s"}`},
+			"namespace":"prod","labels":{"team":"a"},"annotations":{"owner":"b"},"strategy":{"rollingUpdate":{"maxSurge":1}},"allocationOverflow":{"labels":{"a":"b"}},"claims":{"maxDuration":"1h"},"lostAfter":"2h","stopDelay":"1s"}`},
 		{"autoscaler", `{"sync":{"type":"OnChange"},"policy":{"type":"Chain","chain":[{"type":"Schedule","schedule":{"policy":{"type":"Buffer","buffer":{"bufferSize":"20%","minReplicas":1,"maxReplicas":1}}}}]}}`},
 		{"service", `{"type":"LoadBalancer","ports":[{"port":80,"targetPort":"game"},{"port":81,"targetPort":8}],"externalTrafficPolicy":"Local"}`},
 	}

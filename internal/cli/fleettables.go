@@ -19,6 +19,7 @@ func printSets(w io.Writer, sets []api.Set) {
 	revised := slices.ContainsFunc(sets, func(s api.Set) bool { return s.Strategy != nil || s.Revision > 1 })
 	printTable(w, sets,
 		always("NAME", func(s api.Set) string { return s.Name }),
+		ifAny("NAMESPACE", func(s api.Set) string { return s.Namespace }),
 		always("DESIRED", desiredCell),
 		count("CURRENT", func(s api.SetStatus) int { return s.Replicas }),
 		count("READY", func(s api.SetStatus) int { return s.ReadyReplicas }),

@@ -17,7 +17,8 @@ func (s *Sets) checkSetLevel(ctx context.Context, set *api.Set) error {
 	full := *set
 	fillSetDefaults(&full)
 	isNew := set.Strategy != nil || set.AllocationOverflow != nil || set.Claims != api.ClaimLimits{} ||
-		full.LostAfter != api.DefaultLostAfter || *full.StopDelay != api.DefaultStopDelay
+		full.LostAfter != api.DefaultLostAfter || *full.StopDelay != api.DefaultStopDelay ||
+		set.Namespace != "" || len(set.Labels)+len(set.Annotations) > 0
 	if t := set.Template; t != nil {
 		isNew = isNew || t.Build != "" || t.Image != "" || len(t.Env)+len(t.Annotations) > 0 || t.Health != nil || t.Resources != api.ResourceRequirements{}
 	}
