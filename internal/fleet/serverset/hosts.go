@@ -10,13 +10,17 @@ import (
 	"github.com/portd/portd/api"
 )
 
-// A set's servers are kept in four lists. Two have those that a claim may take in each of the
-// claimable states, in claim order. Two are in scale-down order: all servers, and the old Ready ones.
+// A set's servers are kept in these lists.
 const (
+	// These have the servers that a claim may take in each of the claimable states, in claim order.
 	readyList = iota
 	allocatedList
+	// These are in scale-down order: all servers, the old Ready ones, and those that may yet be marked as surplus.
 	scaleDownList
 	oldList
+	unmarkedList
+	// This has the servers that are marked as surplus, in the reverse order.
+	surplusList
 	lists // how many there are
 )
 
@@ -43,15 +47,21 @@ type hosts struct {
 	byNode map[string]*host
 	orders [lists]func(a, b option) int
 	firsts [lists]*btree.BTreeG[option]
+	// marksSurplus is false for a set without allocationOverflow, whose claims are spared the work of unmarkedList.
+	marksSurplus bool
 }
 
 func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
 }
 
-func newHosts(scheduling api.Scheduling) *hosts {
-	all := &hosts{byNode: map[string]*host{}}
-	all.orders = [lists]func(a, b option) int{claimOrder(scheduling), claimOrder(scheduling), scaleDownOrder(scheduling), scaleDownOrder(scheduling)}
+func newHosts(scheduling api.Scheduling, marksSurplus bool) *hosts {
+	all := &hosts{byNode: map[string]*host{}, marksSurplus: marksSurplus}
+	claim, scaleDown := claimOrder(scheduling), scaleDownOrder(scheduling)
+	all.orders = [lists]func(a, b option) int{
+		readyList: claim, allocatedList: claim, scaleDownList: scaleDown, oldList: scaleDown, unmarkedList: scaleDown,
+		surplusList: func(a, b option) int { return scaleDown(b, a) },
+	}
 	for list, order := range all.orders {
 		all.firsts[list] = newTree(order)
 	}
@@ -91,23 +101,28 @@ func (all *hosts) replace(before, after *server) {
 	}
 	all.change(cmp.Or(before, after).Node, func(h *host) {
 		if before != nil {
-			h.eachList(before, (*btree.BTreeG[*server]).Delete)
+			all.eachList(h, before, (*btree.BTreeG[*server]).Delete)
 			h.version -= before.versionNumber()
 		}
 		if after != nil {
-			h.eachList(after, (*btree.BTreeG[*server]).Set)
+			all.eachList(h, after, (*btree.BTreeG[*server]).Set)
 			h.version += after.versionNumber()
 		}
 	})
 }
 
-func (h *host) eachList(s *server, do func(*btree.BTreeG[*server], *server) (*server, bool)) {
+func (all *hosts) eachList(h *host, s *server, do func(*btree.BTreeG[*server], *server) (*server, bool)) {
 	do(h.lists[scaleDownList], s)
 	if s.isClaimable() {
 		do(h.lists[slices.Index(claimable, s.State)], s)
 	}
 	if s.role == oldReady {
 		do(h.lists[oldList], s)
+	}
+	if s.Surplus {
+		do(h.lists[surplusList], s)
+	} else if all.marksSurplus && s.State.Protected() {
+		do(h.lists[unmarkedList], s)
 	}
 }
 
@@ -148,10 +163,11 @@ func (all *hosts) first(list int) *server {
 	return first.server
 }
 
-func (all *hosts) scaleDownOrder() func(a, b *server) int {
-	return func(a, b *server) int {
-		return all.orders[scaleDownList](all.byNode[a.Node].option(a), all.byNode[b.Node].option(b))
-	}
+// hasSurplusOutOfOrder reports whether a server without the mark would be stopped before one that has it.
+func (all *hosts) hasSurplusOutOfOrder() bool {
+	unmarked, anyUnmarked := all.firsts[unmarkedList].Min()
+	marked, anyMarked := all.firsts[surplusList].Min()
+	return anyUnmarked && anyMarked && all.orders[scaleDownList](unmarked, marked) < 0
 }
 
 // choose returns the best server of a state that matches, or nil.

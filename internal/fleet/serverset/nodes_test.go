@@ -238,6 +238,29 @@ func TestOverflowGoesOnTheServersThatWouldBeStopped(t *testing.T) {
 	}
 }
 
+func TestOverflowFollowsTheScaleDownOrder(t *testing.T) {
+	const order = `"priorities":[{"type":"Counter","key":"c"}],"scheduling":"Distributed"`
+	r := newRig(t, `"replicas":2,`+order)
+	for i, node := range []string{"a", "a", "b", "b"} {
+		r.add(node, api.ServerAllocated, withCounter("c", int64(9-i), 10))
+	}
+	marked := func() (names []string) {
+		r.settle()
+		for name, s := range r.set.servers {
+			if s.Labels["last"] != "" && !s.State.Ended() {
+				names = append(names, name)
+			}
+		}
+		return slices.Sorted(slices.Values(names))
+	}
+	portdtest.Must(r.tryPut(order + `,"allocationOverflow":{"labels":{"last":"yes"}}`))(t)
+	portdtest.Equal(t, "at first", marked(), []string{"s00", "s01"})
+	r.report("s03", `{"counters":{"c":{"count":10}}}`)
+	portdtest.Equal(t, "once another comes first", marked(), []string{"s00", "s03"})
+	r.report("s02", `{"state":"Shutdown"}`)
+	portdtest.Equal(t, "once a match has ended", marked(), []string{"s03"})
+}
+
 func TestAStopWaitsForTheBalancers(t *testing.T) {
 	r := newRig(t, `"replicas":5,"stopDelay":"10s"`)
 	r.addAll("4 Ready, Starting")

@@ -2,7 +2,6 @@ package serverset
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/portd/portd/api"
 )
@@ -85,43 +84,23 @@ func (set *setState) surplusWanted() int {
 	return max(0, set.totals.states[api.ServerAllocated]+set.totals.states[api.ServerReserved]-set.wanted())
 }
 
-// markSurplus marks as many protected servers as are surplus. It moves no mark while their
-// number is right, since a match that has been told that it is the last should stay so.
+// markSurplus marks the first protected servers in scale-down order, as many as are surplus, and no others.
 func (c *controller) markSurplus(set *setState) {
 	wanted := set.surplusWanted()
-	missing := wanted - len(set.surplus)
-	if missing == 0 || wanted > 0 && !c.knowsLoads(set) {
+	if wanted > 0 && !c.knowsLoads(set) {
 		return
 	}
-	var servers []*server
-	if missing > 0 {
-		servers = slices.DeleteFunc(set.withRole(protected, protected), func(s *server) bool { return s.Surplus || !s.State.Protected() })
-	} else {
-		for name := range set.surplus {
-			servers = append(servers, set.servers[name])
-		}
-	}
-	order := set.hosts.scaleDownOrder()
-	switch missing {
-	case 1:
-		servers = []*server{slices.MinFunc(servers, order)}
-	case -1:
-		servers = []*server{slices.MaxFunc(servers, order)}
-	default:
-		slices.SortFunc(servers, order)
-		if missing > 0 {
-			servers = servers[:missing]
-		} else {
-			servers = servers[wanted:]
-		}
-	}
-	for _, s := range servers {
+	for set.surplus != wanted || set.hosts.hasSurplusOutOfOrder() {
 		if c.full() {
 			c.queuePass(set)
 			return
 		}
-		next := *s
-		next.Surplus = missing > 0
+		list := unmarkedList
+		if set.surplus > wanted {
+			list = surplusList
+		}
+		next := *set.hosts.first(list)
+		next.Surplus = !next.Surplus
 		c.save(set, next)
 	}
 }

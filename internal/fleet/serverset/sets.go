@@ -129,8 +129,8 @@ func (c *controller) replaceSettings(set *setState, wanted api.Set) {
 	deadline := set.progressDeadline()
 	set.Set = wanted
 	switch {
-	case wanted.Scheduling != before.Scheduling, !slices.Equal(wanted.Priorities, before.Priorities),
-		!maps.Equal(wanted.NodeSelector, before.NodeSelector), (wanted.Strategy == nil) != (before.Strategy == nil):
+	case wanted.Scheduling != before.Scheduling, !slices.Equal(wanted.Priorities, before.Priorities), !maps.Equal(wanted.NodeSelector, before.NodeSelector),
+		(wanted.Strategy == nil) != (before.Strategy == nil), (wanted.AllocationOverflow == nil) != (before.AllocationOverflow == nil):
 		c.reindex(set)
 	case !alike(wanted.AllocationOverflow, before.AllocationOverflow), wanted.LostAfter != before.LostAfter, *wanted.StopDelay != *before.StopDelay:
 		set.markAllStale()

@@ -51,8 +51,10 @@ type indexes struct {
 	// outdated counts the servers of other revisions than the set's, and updatedServing its own that serve.
 	outdated       roleCounts
 	updatedServing int
+	// surplus counts the servers that are marked so.
+	surplus int
 	// These name the servers that have the reason NoNodeFits, or the like-named field of [server] set.
-	noRoom, unlimited, surplus, delayed nameSet
+	noRoom, unlimited, delayed nameSet
 }
 
 type nameSet map[string]struct{}
@@ -86,8 +88,8 @@ func (set *setState) reindex() {
 	servers := set.servers
 	set.servers, set.hasLoads = make(map[string]*server, len(servers)), false
 	set.indexes = indexes{
-		totals: newTotals(), hosts: newHosts(set.Scheduling), unsynced: map[string]int{}, byRevision: map[int]int{},
-		noRoom: nameSet{}, unlimited: nameSet{}, surplus: nameSet{}, delayed: nameSet{},
+		totals: newTotals(), hosts: newHosts(set.Scheduling, set.AllocationOverflow != nil),
+		unsynced: map[string]int{}, byRevision: map[int]int{}, noRoom: nameSet{}, unlimited: nameSet{}, delayed: nameSet{},
 	}
 	for _, s := range servers {
 		set.replace(nil, new(*s))
@@ -120,6 +122,9 @@ func (set *setState) tally(s *server, sign int) {
 	} else if s.State.Serving() {
 		set.updatedServing += sign
 	}
+	if s.Surplus {
+		set.surplus += sign
+	}
 	mark := func(names nameSet, applies bool) {
 		if applies {
 			names.put(s.Name, sign > 0)
@@ -127,7 +132,6 @@ func (set *setState) tally(s *server, sign int) {
 	}
 	mark(set.noRoom, s.Reason == api.ReasonNoNodeFits && !s.outdated)
 	mark(set.unlimited, s.Unlimited != "" && !s.State.Ended())
-	mark(set.surplus, s.Surplus)
 	mark(set.delayed, s.Delayed)
 }
 
