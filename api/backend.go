@@ -17,20 +17,21 @@ type Standing struct {
 	Ready                bool `json:"ready"`
 	Draining             bool `json:"draining"`
 	ExcludeFromBalancers bool `json:"excludeFromBalancers"`
-	// Lapsed says that the node is not ready only because its heartbeat has lapsed.
+	// MarkedNotReady says that the node was written with "ready":false.
+	MarkedNotReady bool `json:"markedNotReady,omitzero"`
+	// Lapsed says that its heartbeat has lapsed.
 	Lapsed bool `json:"lapsed,omitzero"`
-	// OnlySets, if not empty, names the only sets that a ready node is ready for: those
-	// whose agents are heard from. They are in order, with commas between them.
+	// OnlySets, if not empty, names the only sets whose agents are heard from. They are in order, with commas between them.
 	OnlySets string `json:"onlySets,omitzero"`
 }
 
 // ReadyFor reports whether the node is ready, and the agent of a set is heard from.
-func (n Standing) ReadyFor(set string) bool {
-	return n.Ready && (n.OnlySets == "" || strings.Contains(","+n.OnlySets+",", ","+set+","))
-}
+func (n Standing) ReadyFor(set string) bool { return n.Ready && !n.LapsedFor(set) }
 
-// LapsedFor reports whether the node is not ready for a set only because a heartbeat has lapsed.
-func (n Standing) LapsedFor(set string) bool { return n.Lapsed || n.Ready && !n.ReadyFor(set) }
+// LapsedFor reports whether the heartbeat of the node, or of a set's agent there, has lapsed.
+func (n Standing) LapsedFor(set string) bool {
+	return n.Lapsed || n.OnlySets != "" && !strings.Contains(","+n.OnlySets+",", ","+set+",")
+}
 
 // Eligible reports whether the node takes the traffic of services with a policy.
 func (n Standing) Eligible(policy TrafficPolicy) bool {
@@ -113,9 +114,9 @@ func BackendsSilentEvent() Event {
 // readinessOf reports whether a node is ready for the service, and whether it only lacks a heartbeat.
 func (s *Service) readinessOf(n *Standing) (ready, lapsed bool) {
 	if s.Set != "" {
-		return n.ReadyFor(s.Set), n.LapsedFor(s.Set)
+		return n.ReadyFor(s.Set), n.LapsedFor(s.Set) && !n.MarkedNotReady
 	}
-	return n.Ready, n.Lapsed
+	return n.Ready, n.Lapsed && !n.MarkedNotReady
 }
 
 func (s *Service) backendsWhere(nodes []Standing, servers []Server, takesNode func(*Standing) bool, takesServer func(*Server) bool) []Backend {

@@ -12,7 +12,7 @@ import (
 func standingsOf(letters string) (nodes []api.Standing) {
 	for i, letter := range letters {
 		node := map[rune]api.Standing{
-			'r': {Ready: true}, 'l': {Lapsed: true}, 'n': {}, 'd': {Lapsed: true, Draining: true}, 'o': {Ready: true, OnlySets: "other"},
+			'r': {Ready: true}, 'l': {Lapsed: true}, 'n': {MarkedNotReady: true, Lapsed: true}, 'd': {Lapsed: true, Draining: true}, 'o': {Ready: true, OnlySets: "other"},
 		}[letter]
 		node.Node, node.Address = strconv.Itoa(i), "10.0.0.1"
 		nodes = append(nodes, node)

@@ -23,7 +23,7 @@ func (d *EligibleDigest) Toggle(node api.Standing) {
 	if node.Eligible(api.TrafficLocal) {
 		d.Local ^= hash
 		// Whether such a node is a backend for Cluster depends on how many of them there are.
-		if node.Lapsed {
+		if node.Lapsed && !node.MarkedNotReady {
 			d.Cluster ^= xxhash.Sum64String(node.Node + " " + node.Address + " lapsed")
 		}
 	}

@@ -79,8 +79,8 @@ func TestANodeHearsFromAtMostAThousandSets(t *testing.T) {
 	same(t, "one more once they have lapsed", codeOf(s.run(beat("another"))), "")
 }
 
-// Replicas of the first release apply the same entries, and have no Lapsed.
-func TestUnderTheFirstRulesLapsedAloneIsNoNewVersion(t *testing.T) {
+// Replicas of the first release apply the same entries, and do not say why a node is not ready.
+func TestUnderTheFirstRulesAnotherCauseIsNoNewVersion(t *testing.T) {
 	for rules, want := range map[raftfsm.Rules]uint64{raftfsm.Rules1: 0, raftfsm.Rules2: 1} {
 		var fsm raftfsm.FSM
 		apply := func(elapsed time.Duration, command raftfsm.Command) {
@@ -88,6 +88,7 @@ func TestUnderTheFirstRulesLapsedAloneIsNoNewVersion(t *testing.T) {
 		}
 		apply(0, putNode(t, api.Node{Name: "n1", Ready: new(false), HeartbeatTTL: api.Duration(time.Second)}))
 		apply(time.Second, raftfsm.Tick{})
+		same(t, "the standing while it is marked", fsm.View().Standing("n1"), api.Standing{Node: "n1", MarkedNotReady: true, Lapsed: true})
 		before := fsm.View().Version(raftfsm.StandingsTopic())
 		apply(0, nodeWithTTL(t, time.Second))
 		same(t, "the standing", fsm.View().Standing("n1"), api.Standing{Node: "n1", Lapsed: true})

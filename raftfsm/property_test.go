@@ -85,7 +85,7 @@ func checkReads(t *testing.T, view *raftfsm.View, m *model) {
 		n, standing := m.nodes[node.Name], view.Standing(node.Name)
 		for _, set := range []string{"lobby", "arena", "rare", "never heard"} {
 			same(t, node.Name+" is ready for "+set, standing.ReadyFor(set), n.isReadyFor(set))
-			same(t, node.Name+" has lapsed for "+set, standing.LapsedFor(set), *n.spec.Ready && !n.isReadyFor(set))
+			same(t, node.Name+" lacks only a heartbeat for "+set, standing.LapsedFor(set) && !standing.MarkedNotReady, *n.spec.Ready && !n.isReadyFor(set))
 		}
 	}
 	for _, node := range workloadNodes {

@@ -12,14 +12,10 @@ func (n *node) standing() api.Standing {
 	if n.spec == nil || n.spec.virtual {
 		return api.Standing{}
 	}
-	standing := api.Standing{
+	return api.Standing{
 		Node: n.name, Address: n.spec.Address, Ready: n.isReady(), Draining: n.spec.Draining, ExcludeFromBalancers: n.spec.ExcludeFromBalancers,
-		Lapsed: n.lapsed && *n.spec.Ready,
+		MarkedNotReady: !*n.spec.Ready, Lapsed: n.lapsed, OnlySets: n.readDetails().agents.only,
 	}
-	if standing.Ready {
-		standing.OnlySets = n.readDetails().agents.only
-	}
-	return standing
 }
 
 func (n *node) notedStanding() api.Standing { return n.readDetails().noted }
@@ -35,9 +31,9 @@ func (f *FSM) noteStanding(n *node) {
 	}
 	f.live.eligible.Toggle(before)
 	f.live.eligible.Toggle(now)
-	before.Lapsed = now.Lapsed
+	before.Lapsed, before.MarkedNotReady = now.Lapsed, now.MarkedNotReady
 	if f.rules < Rules2 && now == before {
-		// Replicas of the first release lack that field, and so count no change.
+		// Replicas of the first release lack those fields, and so count no change.
 		n.details.noted = now
 		return
 	}

@@ -117,7 +117,7 @@ func (c *controller) releaseDelayed(set *setState) {
 
 // awaitsBalancers reports whether a server that has ended still runs, and may still be sent new traffic.
 func (c *controller) awaitsBalancers(set *setState, s *server) bool {
-	if s.hasExited() || s.Reason == api.ReasonNodeLost || s.Address == "" || *set.StopDelay == 0 {
+	if s.hasExited() || s.Address == "" || *set.StopDelay == 0 {
 		return false
 	}
 	for _, acknowledged := range c.frontends[set.Name] {

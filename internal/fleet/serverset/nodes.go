@@ -14,17 +14,19 @@ const nodeKind object.Kind[nodeRecord] = "setnode"
 
 // nodeRecord is never changed in place, nor is what it points to.
 type nodeRecord struct {
-	// NotReady, Lapse and Drain are known only while the set has servers on the node.
-	NotReady bool       `json:"notReady,omitzero"`
-	Lapse    *lapse     `json:"lapse,omitzero"`
-	Drain    drainPhase `json:"drain,omitzero"`
-	Failures failures   `json:"failures,omitzero"`
+	// All but Failures are known only while the set has servers on the node.
+	MarkedNotReady bool       `json:"markedNotReady,omitzero"`
+	NotReady       bool       `json:"notReady,omitzero"`
+	Lapse          *lapse     `json:"lapse,omitzero"`
+	Drain          drainPhase `json:"drain,omitzero"`
+	Failures       failures   `json:"failures,omitzero"`
 }
 
 // lapse is a time without heartbeats from the set's agent.
 type lapse struct {
-	// Recent holds for about one heartbeat interval. Nodes that lose portd together lapse that far
-	// apart, and the servers of the first must not be stopped before the set can tell that it is silent.
+	// Spread is about one heartbeat interval. Nodes that lose portd together lapse that far apart, and return that far apart.
+	Spread time.Duration `json:"spread,omitzero"`
+	// Recent holds for that long, so that the servers of the first are not stopped before the set can tell that it is silent.
 	Recent bool `json:"recent,omitzero"`
 	// Left is what remained of LostAfter when the lost timer was last started or stopped.
 	Left      time.Duration `json:"left"`
@@ -47,16 +49,21 @@ const lapseMargin = 400 * time.Millisecond
 // updateNode tells the sets that have servers on a node how it stands.
 func (c *controller) updateNode(node scheduler.Node) (finished bool) {
 	for set := range c.setsOn[node.Node] {
-		c.noteStanding(set, node)
-		if !c.updateServers(set, node) {
+		// A stranded server is doomed unless its node's record says why it may stay. A pass
+		// may come between two servers, so the record is noted before the first, and cleared after the last.
+		stranded := !node.ReadyFor(set.Name) || node.Draining
+		if stranded {
+			c.noteStanding(set, node)
+		}
+		if !c.updateServers(set, node, stranded) {
 			return false
 		}
+		c.noteStanding(set, node)
 	}
 	return true
 }
 
-func (c *controller) updateServers(set *setState, node scheduler.Node) (finished bool) {
-	stranded := !node.ReadyFor(set.Name) || node.Draining
+func (c *controller) updateServers(set *setState, node scheduler.Node, stranded bool) (finished bool) {
 	for _, s := range set.serversOn(node.Node) {
 		hasSynced := s.unsynced && !node.NeedsSync
 		if s.Stranded == stranded && s.Address == node.Address && !hasSynced {
@@ -83,7 +90,7 @@ func (c *controller) updateServers(set *setState, node scheduler.Node) (finished
 func (c *controller) noteStanding(set *setState, node scheduler.Node) {
 	name := node.Node
 	record := set.nodes[name]
-	record.NotReady = !node.ReadyFor(set.Name)
+	record.MarkedNotReady, record.NotReady = node.MarkedNotReady, !node.ReadyFor(set.Name)
 	switch {
 	case !node.Draining:
 		record.Drain = ""
@@ -95,9 +102,12 @@ func (c *controller) noteStanding(set *setState, node scheduler.Node) {
 	case !node.LapsedFor(set.Name):
 		record.Lapse = nil
 	case record.Lapse == nil:
-		record.Lapse = &lapse{Recent: set.hosts.nodeCount() > 1, Left: time.Duration(set.LostAfter), LostAfter: set.LostAfter}
+		record.Lapse = &lapse{
+			Spread: time.Duration(node.HeartbeatTTL)/3 + lapseMargin, Recent: set.hosts.nodeCount() > 1,
+			Left: time.Duration(set.LostAfter), LostAfter: set.LostAfter,
+		}
 		if record.Lapse.Recent {
-			c.startTimer(set, timerKey{lapseTimer, name}, time.Duration(node.HeartbeatTTL)/3+lapseMargin)
+			c.startTimer(set, timerKey{lapseTimer, name}, record.Lapse.Spread)
 		}
 		set.staleNodes.put(name, true)
 	}
@@ -168,12 +178,24 @@ func (c *controller) answerNodeTimer(set *setState, key timerKey) {
 // judgeSilence notes whether most of a set's nodes have lapsed. They have then more likely lost portd than died.
 func (c *controller) judgeSilence(set *setState) {
 	lapsed := len(set.lapsedNodes)
-	if silent := lapsed >= 2 && 2*lapsed > set.hosts.nodeCount(); silent != set.Silent {
-		set.Silent = silent
-		c.reindex(set)
-		c.touch(set)
+	silent := lapsed >= 2 && 2*lapsed > set.hosts.nodeCount()
+	if silent == set.Silent {
+		return
 	}
+	set.Silent = silent
+	if !silent && lapsed > 0 {
+		var spread time.Duration
+		for node := range set.lapsedNodes {
+			spread = max(spread, set.nodes[node].Lapse.Spread)
+		}
+		c.startTimer(set, returnKey, spread)
+	}
+	c.reindex(set)
+	c.touch(set)
 }
+
+// returnKey is the timer that follows a silence. While it runs, the last nodes may yet return, and keep their servers.
+var returnKey = timerKey{purpose: returnTimer}
 
 // syncLostTimer makes the lost timer of a lapsed node follow the set's lostAfter, and stand still while the set is silent.
 func (c *controller) syncLostTimer(set *setState, node string) {

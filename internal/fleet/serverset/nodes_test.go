@@ -80,6 +80,74 @@ func TestNodesThatLapseTogetherKeepTheirServers(t *testing.T) {
 	portdtest.Equal(t, "the conditions then", r.conditions(), nil)
 }
 
+func TestNodesThatReturnOneByOneKeepTheirServers(t *testing.T) {
+	r := newThreeNodeRig(t)
+	r.lapse("a", "b", "c")
+	r.wait(time.Hour)
+	r.setNode("a", true)
+	r.setNode("b", true)
+	r.wait(time.Second)
+	r.failOver()
+	r.settle()
+	r.setNode("c", true)
+	r.wait(time.Hour)
+	portdtest.Equal(t, "the servers", r.states(), "Allocated Ready Allocated Ready Allocated Ready")
+	portdtest.Equal(t, "the replacements, and the timers", r.set.count[unplaced]+len(r.set.timers), 0)
+}
+
+func TestAPassDuringTheReturnOfANodeStopsNoneOfItsServers(t *testing.T) {
+	r := newThreeNodeRig(t)
+	r.add("a", api.ServerReady)
+	portdtest.Must(r.tryPut(`"replicas":7`))(t)
+	r.lapse("a", "b", "c")
+	r.wait(time.Hour)
+	for returned := false; !returned; r.settle() {
+		r.allow(1)
+		returned = r.handle(scheduler.Event{Node: &scheduler.Node{Standing: api.Standing{Node: "a", Ready: true}}})
+		r.flush()
+	}
+	portdtest.Equal(t, "the servers", r.states(), "Allocated Ready Allocated Ready Allocated Ready Ready")
+}
+
+func TestServersAreLostOnANodeThatIsMarkedNotReadyToo(t *testing.T) {
+	r := newThreeNodeRig(t)
+	r.tell(api.Standing{Node: "a", MarkedNotReady: true, Lapsed: true})
+	r.settle()
+	portdtest.Equal(t, "at once", r.states(), "Allocated Shutdown:NodeLost Allocated Ready Allocated Ready")
+	r.wait(time.Minute)
+	portdtest.Equal(t, "after lostAfter", r.set.servers["s00"].Reason, api.ReasonNodeLost)
+}
+
+func TestNoServerIsLostDuringAnUpgrade(t *testing.T) {
+	r := newThreeNodeRig(t)
+	r.handle(relayedStanding(api.Standing{Node: "a", Lapsed: true}))
+	r.wait(time.Hour)
+	portdtest.Equal(t, "the servers", r.states(), "Allocated Shutdown:NodeLost Allocated Ready Allocated Ready")
+}
+
+func TestALostServerGetsItsIDBackUnlessThatWasUsedAgain(t *testing.T) {
+	for _, usedAgain := range []bool{false, true} {
+		r := newRig(t, `"replicas":1,"lostAfter":"1m"`)
+		r.add("a", api.ServerReady)
+		prepare := func(number uint64) promise {
+			return r.prepare(ballotRequest{"lobby", "m", ballot{Number: number, Sets: []string{"lobby", "other"}}})
+		}
+		prepare(1)
+		portdtest.Must(r.claim(claimRequest{Set: "lobby", Ballot: 1, Claim: &api.ClaimRequest{ID: "m"}}))(t)
+		r.lapse("a")
+		r.wait(time.Minute)
+		r.report("s00", `{"output":"secret"}`)
+		if usedAgain {
+			prepare(2)
+		}
+		_, _, err := r.recover(serverRef{"lobby", "s00"})
+		portdtest.NoError(t, err)
+		r.spareAfter(ownedBy("s00", "a", 99))
+		portdtest.Equal(t, "whether the id holds it", prepare(3).Held != nil, !usedAgain)
+		portdtest.Equal(t, "its output, which a claim would show", r.set.servers["s00"].Output, "")
+	}
+}
+
 func TestALostServerIsTakenBackAsItWas(t *testing.T) {
 	for _, leaseEnded := range []bool{false, true} {
 		r := newRig(t, `"replicas":1,"lostAfter":"1m"`)
@@ -297,6 +365,17 @@ func TestAStopWaitsForTheBalancers(t *testing.T) {
 	portdtest.Equal(t, "after an exit", stopping(), []string{"s00", "s02", "s03", "s04"})
 	r.wait(time.Second)
 	portdtest.Equal(t, "after stopDelay", len(stopping()), 5)
+}
+
+func TestAStopWaitsForTheBalancersOnANodeThatIsNotReady(t *testing.T) {
+	r := newRig(t, `"replicas":1`)
+	r.addAll("Ready")
+	portdtest.Must(r.setFrontend(frontendChange{Frontend{"lobby", "one"}, true}))(t)
+	r.setNode("n1", false)
+	r.wait(9 * time.Second)
+	portdtest.Equal(t, "whether its lease is stopped before stopDelay", r.set.servers["s00"].isStopping(), false)
+	r.wait(time.Second)
+	portdtest.Equal(t, "and after it", r.set.servers["s00"].isStopping(), true)
 }
 
 func TestTheLastRemovedServersStayReadable(t *testing.T) {

@@ -23,6 +23,8 @@ type lost struct {
 	// Until is when its reservation or its maxDuration would have ended, if ever.
 	Until      time.Time  `json:"until,omitzero"`
 	Allocation allocation `json:"allocation,omitzero"`
+	// Ballot is the number that the id of its claim had in the set, if any.
+	Ballot uint64 `json:"ballot,omitzero"`
 	// These are from its template, which the set may not keep for long enough.
 	LeaseLabels api.Labels  `json:"leaseLabels,omitempty"`
 	Requests    api.Amounts `json:"requests,omitzero"`
@@ -33,6 +35,9 @@ func (c *controller) lose(set *setState, s *server) {
 	template := cmp.Or(set.revisions[s.Revision].Template, set.Template)
 	next.State = api.ServerUnhealthy
 	next.Lost = &lost{SetUID: set.UID, State: s.State, Allocation: s.allocation, LeaseLabels: template.Labels, Requests: template.Resources.Requests.Amounts()}
+	if s.Claim != nil {
+		next.Lost.Ballot = c.ballots[within(set.Name, s.Claim.ID)].Number
+	}
 	if left, isSet := c.state().AlarmRemaining(string(serverKind), within(set.Name, s.Name)); isSet {
 		next.Lost.Until = time.Now().Add(left)
 	}
@@ -150,7 +155,8 @@ func (c *controller) restoreLost(set *setState, s *server, granted scheduler.Eve
 	}
 	next := *s
 	next.State, next.allocation, next.Lease, next.Address = s.Lost.State, s.Lost.Allocation, granted.Lease, granted.Granted.Address
-	next.Reason, next.Message, next.RemovedAt, next.Lost, next.ServedUntil, next.Delayed = "", "", time.Time{}, nil, 0, false
+	next.Reason, next.Message, next.Output, next.RemovedAt = "", "", "", time.Time{}
+	next.Lost, next.ServedUntil, next.Delayed = nil, 0, false
 	alarm := new(time.Duration)
 	if !s.Lost.Until.IsZero() {
 		alarm = alarmAfter(time.Until(s.Lost.Until))
@@ -169,7 +175,8 @@ func (c *controller) restoreLost(set *setState, s *server, granted scheduler.Eve
 	}
 	// Its id may have been given another server since, in this set or in one that a ballot names.
 	_, usedHere := set.claims[saved.Claim.ID]
-	_, usedElsewhere := c.ballots[within(set.Name, saved.Claim.ID)]
+	ballot, hasBallot := c.ballots[within(set.Name, saved.Claim.ID)]
+	usedElsewhere := hasBallot && ballot.Number != s.Lost.Ballot
 	if !usedHere && !usedElsewhere {
 		c.storeClaim(set, saved.Claim.ID, saved)
 	}

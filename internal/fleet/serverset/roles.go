@@ -62,7 +62,7 @@ func (set *setState) roleOfStranded(s *server, node nodeRecord) role {
 		return doomed
 	case node.Drain == drainStarted && !node.NotReady && s.State == api.ServerReady && set.Strategy != nil:
 		return oldReady
-	case node.Drain == "" && node.Lapse != nil && (set.Silent || node.Lapse.Recent):
+	case node.Drain == "" && !node.MarkedNotReady && node.Lapse != nil && (set.Silent || node.Lapse.Recent || set.hasTimer(returnKey)):
 		return unreachable
 	default:
 		return doomed

@@ -30,8 +30,9 @@ const (
 	lostTimer  timerPurpose = "lost"
 	drainTimer timerPurpose = "drain"
 	trialTimer timerPurpose = "trial"
-	// This is about the set.
+	// These are about the set.
 	progressTimer timerPurpose = "progress"
+	returnTimer   timerPurpose = "return"
 )
 
 func (key timerKey) in(set string) string {
@@ -110,6 +111,8 @@ func (c *controller) answerTimer(name string) {
 		c.answerNodeTimer(set, key)
 	case trialTimer:
 		c.allowTrial(set, key.subject)
+	case returnTimer:
+		c.reindex(set)
 	case progressTimer:
 		set.Rollout.Stalled = true
 		c.touch(set)

@@ -46,11 +46,16 @@ func newRelay(all *controllers) *relay {
 		standings: cluster.NewQuery(c, "set.standings", func(view *raftfsm.View, since uint64) standings {
 			return standings{slices.Collect(view.Standings("", since)), view.Version(raftfsm.StandingsTopic())}
 		}),
-		drop: newRelayTask(all, "set.drop", func(lease scheduler.LeaseRef) scheduler.Event { return scheduler.Event{Lease: lease} }),
-		learn: newRelayTask(all, "set.learn", func(standing api.Standing) scheduler.Event {
-			return scheduler.Event{Node: &scheduler.Node{Standing: standing, NeedsSync: true}}
-		}),
+		drop:  newRelayTask(all, "set.drop", func(lease scheduler.LeaseRef) scheduler.Event { return scheduler.Event{Lease: lease} }),
+		learn: newRelayTask(all, "set.learn", relayedStanding),
 	}
+}
+
+// relayedStanding leaves out that a heartbeat has lapsed. No server may be lost at feature level 1,
+// whose leaders can neither take one back nor stop the timer of a node that has returned.
+func relayedStanding(standing api.Standing) scheduler.Event {
+	standing.Lapsed = false
+	return scheduler.Event{Node: &scheduler.Node{Standing: standing, NeedsSync: true}}
 }
 
 func newRelayTask[Item any](all *controllers, name string, eventOf func(Item) scheduler.Event) cluster.Task[relayed[Item], []struct{}] {
