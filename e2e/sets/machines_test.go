@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 func TestASetLeavesAFailingNodeOnlyIfAnotherHasRoom(t *testing.T) {
@@ -15,6 +16,7 @@ func TestASetLeavesAFailingNodeOnlyIfAnotherHasRoom(t *testing.T) {
 		f.report(s, `{"state":"Error","reason":"StartFailed","message":"no such file"}`)
 	}
 	f.awaitConditions("lobby", api.ConditionNodeFailing)
+	portdtest.Contains(t, f.set("lobby").Status.Conditions[0].Message, servers[2].Name+" (StartFailed: no such file)")
 	f.scale("lobby", 6)
 	equal(t, "the nodes while there is no other", tallyOf(f.await("lobby", tally{"Starting": 3, "Error": 3}), byNode), tally{"bad": 6})
 

@@ -68,7 +68,7 @@ func rolloutOutcome(set api.Set) (ended bool, failure error) {
 	case rollout.Revision != set.Revision: // the status is still that of the rollout before
 		return false, nil
 	case rollout.State == api.RolloutStalled:
-		return true, fmt.Errorf("the rollout has stalled; see why with: portd get servers %s, and go back with: portd rollout undo %[1]s", set.Name)
+		return true, fmt.Errorf("the rollout has stalled; see why with: portd get server SERVER for one that has failed, or else portd get servers %s; go back with: portd rollout undo %[1]s", set.Name)
 	default:
 		return rollout.State == api.RolloutDraining || rollout.State == api.RolloutComplete, nil
 	}

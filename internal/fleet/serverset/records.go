@@ -3,6 +3,7 @@ package serverset
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,12 +146,12 @@ func (s *server) ended(reason api.ServerReason, message string) server {
 	return next
 }
 
-// explanation is the reason for a server's end, with its message.
+// explanation names a server that has ended, and says why. Once it has been removed, it can be read by that name alone.
 func (s *server) explanation() string {
 	if s.Message == "" {
-		return string(s.Reason)
+		return fmt.Sprintf("%s (%s)", s.Name, s.Reason)
 	}
-	return string(s.Reason) + ": " + s.Message
+	return fmt.Sprintf("%s (%s: %s)", s.Name, s.Reason, s.Message)
 }
 
 // hasExited reports whether its process is known to have ended.
