@@ -146,6 +146,7 @@ func TestServerFileAndOnClaim(t *testing.T) {
 
 	claim("match-1")
 	awaitRuns()
+	agent.WaitLog(`msg="the server is claimed" server=` + s.Name + " claim=match-1")
 	awaitRecord(agent, s)
 	// Neither another change nor the next agent repeats the run.
 	agent.Kill()

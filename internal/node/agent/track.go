@@ -65,7 +65,12 @@ func (s *server) note(view api.Server, lease seenLease) {
 			r.LastClaim, newClaim = *claim, true
 		}
 	})
-	if newClaim && s.OnClaim != "" {
+	if !newClaim {
+		return
+	}
+	// portd finds a server that has ended only by its name, so this line is what leads there from a match.
+	s.log.Info("the server is claimed", "claim", view.Claim.ID)
+	if s.OnClaim != "" {
 		stored, _ := s.records.get(s.name)
 		go s.runOnClaim(stored)
 	}
