@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -55,7 +56,7 @@ the same server, for as long as that stays Allocated.
 		case errors.Is(err, api.ErrOutcomeUnknown):
 			return fmt.Errorf("%w; repeat it with --id %s", err, request.ID)
 		case errors.Is(err, api.ErrNoServerReady):
-			return nameMissingSets(ctx, s, request.Sets, api.AsError(err))
+			return explainRefusal(ctx, s, request, api.AsError(err))
 		case err != nil:
 			return err
 		}
@@ -100,17 +101,26 @@ func claim(ctx context.Context, s session, request api.ClaimRequest, wait time.D
 	}
 }
 
-// nameMissingSets keeps a misspelt set from looking like one that has run out of servers.
-func nameMissingSets(ctx context.Context, s session, sets []string, refusal *api.Error) error {
+// explainRefusal tells a misspelt set, and one that has run out of servers, from a claim that matches none.
+func explainRefusal(ctx context.Context, s session, request api.ClaimRequest, refusal *api.Error) error {
 	if refusal.Reason == api.ReasonNoSuchSet {
-		refusal.Message = fmt.Sprintf("there is no set %s; see: portd get sets", strings.Join(sets, " or "))
+		refusal.Message = fmt.Sprintf("there is no set %s; see: portd get sets", strings.Join(request.Sets, " or "))
 		return refusal
 	}
-	for _, name := range sets {
-		if _, err := s.Set(ctx, name, client.Stale()); errors.Is(err, api.ErrNotFound) {
-			refusal.Message += "; there is no set " + name
+	var causes []string
+	for _, name := range request.Sets {
+		set, err := s.Set(ctx, name, client.Stale())
+		if errors.Is(err, api.ErrNotFound) {
+			causes = append(causes, "there is no set "+name)
+		} else if status := set.Status; err == nil && status.ReadyReplicas == 0 && len(request.Selectors) == 0 {
+			causes = append(causes, fmt.Sprintf("the set %s has no Ready server (%d Pending, %d Starting, %d Allocated; see: portd get set %[1]s)",
+				name, status.PendingReplicas, status.StartingReplicas, status.AllocatedReplicas))
 		}
 	}
+	if len(causes) < len(request.Sets) {
+		causes = slices.Insert(causes, 0, refusal.Message)
+	}
+	refusal.Message = strings.Join(causes, "; ")
 	return refusal
 }
 
