@@ -11,11 +11,22 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
+const teeworlds = "/usr/games/teeworlds-server"
+
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 	prompt       = regexp.MustCompile(`(?m)^\$ `)
-	timeOrUID    = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|"uid":"[-0-9a-f]{36}"`)
+	// varying are a time, a uid, the random part of a server's name, and a table's column of ages.
+	varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|"uid":"[-0-9a-f]{36}"|\barena-[a-z2-7]{10}\b|\b(AGE|\d+[sm])  +`)
+	// elisions turns "..." into a pattern: for any lines if it is a line of its own, or else for any text in its line.
+	elisions = strings.NewReplacer("\n"+`\.\.\.`+"\n", `\n(.*\n)*`, `\.\.\.`, `.*`)
 )
+
+// isAsShown reports whether a command has printed what its page shows.
+func isAsShown(printed, shown string) bool {
+	pattern := elisions.Replace(regexp.QuoteMeta("\n" + varying.ReplaceAllString(shown, "*")))
+	return regexp.MustCompile("^" + pattern + "$").MatchString("\n" + varying.ReplaceAllString(printed, "*"))
+}
 
 // splitExample parts a command, which goes on in lines that start with "> ", from its output.
 func splitExample(example string) (command, output string) {
@@ -29,7 +40,7 @@ func splitExample(example string) (command, output string) {
 }
 
 // Each page is a session against a new cluster: its commands run in order, and
-// must print what the page shows, times and uids aside.
+// must print what the page shows, but for what varies.
 func TestExamplesInTheManual(t *testing.T) {
 	t.Parallel()
 	bash := portdtest.Program(t, "bash")
@@ -37,11 +48,19 @@ func TestExamplesInTheManual(t *testing.T) {
 	pages := append(portdtest.Must(filepath.Glob("../docs/*.md"))(t), "../README.md")
 
 	for _, page := range pages {
-		blocks := consoleBlock.FindAllStringSubmatch(string(portdtest.Must(os.ReadFile(page))(t)), -1)
+		text := string(portdtest.Must(os.ReadFile(page))(t))
+		blocks := consoleBlock.FindAllStringSubmatch(text, -1)
 		if len(blocks) == 0 {
 			continue
 		}
 		t.Run(filepath.Base(page), func(t *testing.T) {
+			// The game binds the ports that the page shows, and must reach no master server.
+			if strings.Contains(text, teeworlds) {
+				portdtest.Program(t, teeworlds)
+				if !portdtest.InOwnNetwork(t) {
+					return
+				}
+			}
 			t.Parallel()
 			member, dir := portdtest.Serve(t, "--name", "a"), t.TempDir()
 			for _, block := range blocks {
@@ -54,7 +73,7 @@ func TestExamplesInTheManual(t *testing.T) {
 					command.Dir = dir
 					command.Env = []string{"PATH=" + filepath.Dir(portdtest.Binary(t)) + ":" + os.Getenv("PATH"), "PORTD_ADDR=" + member.Addr}
 					got, err := command.CombinedOutput()
-					if timeOrUID.ReplaceAllString(string(got), "*") != timeOrUID.ReplaceAllString(want, "*") {
+					if !isAsShown(string(got), want) {
 						t.Errorf("$ %s\nprinted (%v)\n%sbut the page shows\n%s", line, err, got, want)
 					}
 				}
