@@ -1,5 +1,5 @@
 // Package probe checks the health of a server over TCP, HTTP or UDP. It runs in the agent.
-// A check goes only to a port that the server's lease holds, whatever the template or the server says.
+// A check goes only to a port that the server's lease holds on this machine, whatever the template or the server says.
 package probe
 
 import (
@@ -53,7 +53,11 @@ func addressOf(name string, protocol api.Protocol, ports []api.Port) (string, er
 	for _, name := range []string{name, half} {
 		i := slices.IndexFunc(ports, func(p api.Port) bool { return p.Name == name && p.Protocol == protocol && p.HostPort != 0 })
 		if i >= 0 {
-			return netip.AddrPortFrom(hostOf(ports[i]), uint16(ports[i].HostPort)).String(), nil
+			host := hostOf(ports[i])
+			if err := checkLocal(host); err != nil {
+				return "", fmt.Errorf("the health probe cannot go to the port %q: %w", name, err)
+			}
+			return netip.AddrPortFrom(host, uint16(ports[i].HostPort)).String(), nil
 		}
 	}
 	return "", fmt.Errorf("the health probe needs a %s port named %q, and the server has none", protocol, name)
@@ -68,6 +72,22 @@ func hostOf(port api.Port) netip.Addr {
 	default:
 		return host
 	}
+}
+
+// checkLocal keeps a template's hostIP from aiming the agent at another machine.
+func checkLocal(host netip.Addr) error {
+	if host.IsLoopback() {
+		return nil
+	}
+	own, err := net.InterfaceAddrs()
+	isHost := func(address net.Addr) bool {
+		network, ok := address.(*net.IPNet)
+		return ok && network.IP.Equal(host.AsSlice())
+	}
+	if err == nil && !slices.ContainsFunc(own, isHost) {
+		err = fmt.Errorf("its hostIP %s is no address of this machine", host)
+	}
+	return err
 }
 
 func checkTCP(ctx context.Context, address string) error {

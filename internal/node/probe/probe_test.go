@@ -29,15 +29,23 @@ func TestProbeGoesOnlyToAPortThatTheServerHolds(t *testing.T) {
 		{Name: "dns-tcp", Protocol: api.TCP, HostPort: 2, HostIP: "127.0.0.9"},
 		{Name: "dns-udp", Protocol: api.UDP, HostPort: 2, HostIP: "::"},
 		{Name: "inner", Protocol: api.TCP, PortPolicy: api.None, ContainerPort: 3},
+		{Name: "abroad", Protocol: api.TCP, HostPort: 4, HostIP: "203.0.113.9"},
+		{Name: "group", Protocol: api.UDP, HostPort: 5, HostIP: "ff05::5"},
 	}
 	for asked, want := range map[string]string{
 		"game/UDP": "127.0.0.1:1", "dns/TCP": "127.0.0.9:2", "dns/UDP": "[::1]:2", "dns-udp/UDP": "[::1]:2",
-		"game/TCP": "", "dns-udp/TCP": "", "inner/TCP": "", "22/TCP": "",
+		"game/TCP": "", "dns-udp/TCP": "", "inner/TCP": "", "22/TCP": "", "abroad/TCP": "", "group/UDP": "",
 	} {
 		name, protocol, _ := strings.Cut(asked, "/")
 		got, err := addressOf(name, api.Protocol(protocol), ports)
 		portdtest.Equal(t, asked, got, want)
 		portdtest.Equal(t, asked+" is refused", err != nil, want == "")
+	}
+}
+
+func TestEveryAddressOfThisMachineIsLocal(t *testing.T) {
+	for _, address := range portdtest.Must(net.InterfaceAddrs())(t) {
+		portdtest.NoError(t, checkLocal(netip.MustParsePrefix(address.String()).Addr()))
 	}
 }
 
