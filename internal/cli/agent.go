@@ -103,6 +103,8 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 		return fmt.Errorf("--ready must be %s or %s", readyWhenBound, readyBySelf)
 	case f.Node.HeartbeatTTL < api.MinTTL:
 		return fmt.Errorf("--heartbeat-ttl must be %v or more", api.MinTTL)
+	case strings.HasSuffix(string(f.Node.Resources.Memory), "m"):
+		return errors.New("--memory ends in m, which means thousandths of a byte; write Mi or M")
 	case f.StateDir == "":
 		return errors.New("--state-dir must name a directory")
 	}

@@ -97,9 +97,12 @@ func printOutput(w io.Writer, server api.Server) error {
 	if server.Output != "" {
 		text = printableLines(strings.TrimSuffix(strings.ReplaceAll(server.Output, "\r\n", "\n"), "\n")) + "\n"
 	}
-	if server.Node == "" || server.State == api.ServerPending {
+	switch {
+	case server.Node == "" || server.State == api.ServerPending:
 		text += fmt.Sprintf("The server %s has not run on any machine.\n", server.Name)
-	} else {
+	case server.Reason == api.ReasonStartFailed && server.Output == "":
+		text += printableLines(fmt.Sprintf("The server %s could not be started on the node %s: %s", server.Name, server.Node, server.Message)) + "\n"
+	default:
 		text += fmt.Sprintf("The log of %s is on the node %s (%s). There, run: portd logs %[1]s --state-dir DIR\n",
 			server.Name, server.Node, cmp.Or(server.Address, "no address"))
 	}

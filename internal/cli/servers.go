@@ -92,6 +92,13 @@ func (q *serverQuery) find(ctx context.Context, s session, name string) (api.Ser
 	if set, server, ok := strings.Cut(name, "/"); ok {
 		return s.Server(ctx, set, server, q.stale.options()...)
 	}
+	// A name normally starts with that of its set, which is in no list once it has been deleted.
+	if dash := strings.LastIndexByte(name, '-'); dash > 0 && q.set == "" {
+		server, err := s.Server(ctx, name[:dash], name, q.stale.options()...)
+		if !errors.Is(err, api.ErrNotFound) && !errors.Is(err, api.ErrInvalid) {
+			return server, err
+		}
+	}
 	sets, err := q.sets(ctx, s)
 	if err != nil {
 		return api.Server{}, err
