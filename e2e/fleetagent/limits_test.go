@@ -61,6 +61,7 @@ func TestServerPastItsMemoryEndsAndItsNeighbourLives(t *testing.T) {
 	}
 	quota := "cpu.cfs_quota_us"
 	group := cgroups.Existing()[s[0].Name]
+	t.Logf("its cgroups: %+v", group)
 	if group[len(group)-1].V2 {
 		quota = "cpu.max"
 	}
@@ -96,9 +97,14 @@ func TestLimitsThatCannotBeEnforcedAreReported(t *testing.T) {
 	f.agentUnder("--reuid 65534 --inh-caps "+reader+" --ambient-caps "+reader, play, "--cpu", "auto")
 	wantAnswer(t, f.await(lobby, 1, api.ServerReady)...)
 	portdtest.Equal(t, "the resources", must(f.Node(t.Context(), node))(t).Resources, api.Resources{CPU: api.Quantity(strconv.Itoa(runtime.NumCPU()))})
-	portdtest.Eventually(t, func() error {
-		conditions := must(f.Set(t.Context(), lobby))(t).Status.Conditions
-		if !slices.ContainsFunc(conditions, func(c api.Condition) bool { return c.Reason == api.ConditionLimitsNotEnforced }) {
+	f.awaitCondition(api.ConditionLimitsNotEnforced)
+}
+
+func (f *fleet) awaitCondition(reason api.ConditionReason) {
+	f.t.Helper()
+	portdtest.Eventually(f.t, func() error {
+		conditions := must(f.Set(f.t.Context(), lobby))(f.t).Status.Conditions
+		if !slices.ContainsFunc(conditions, func(c api.Condition) bool { return c.Reason == reason }) {
 			return fmt.Errorf("the conditions are %+v", conditions)
 		}
 		return nil

@@ -57,6 +57,18 @@ func TestHeartbeatsCountOnlyForTheAgentsOwnSet(t *testing.T) {
 	f.awaitNode("ready", func(n api.Node) bool { return n.Status.Ready })
 }
 
+func TestAgentShortensNoTTLThatAnotherSetsAgentGoesBy(t *testing.T) {
+	f := newFleet(t)
+	ttl := func() time.Duration { return time.Duration(must(f.Node(t.Context(), node))(t).HeartbeatTTL) }
+	f.agent(play, "--heartbeat-ttl", "2m").Stop()
+	f.agent(play, "--heartbeat-ttl", "1m")
+	portdtest.Equal(t, "the TTL of a node with one set", ttl(), time.Minute)
+	f.agent(play, "--heartbeat-ttl", "5s", "--set", "arena").WaitLog("keeps its longer heartbeatTTL")
+	portdtest.Equal(t, "the TTL after a shorter one", ttl(), time.Minute)
+	f.agent(play, "--heartbeat-ttl", "3m", "--set", "duel")
+	portdtest.Equal(t, "the TTL after a longer one", ttl(), 3*time.Minute)
+}
+
 func TestIdleAgentHasTwoWatchesHoweverManyServers(t *testing.T) {
 	f := newFleet(t)
 	f.put(portless(6))
@@ -113,7 +125,7 @@ func TestAgentRefusesToBegin(t *testing.T) {
 
 func TestAgentRefusesBadFlags(t *testing.T) {
 	t.Parallel()
-	for flag, says := range map[string]string{"--pass-env=[": "glob", "--on-claim=./none": "--on-claim", "--cpu=many": "cores", "--memory=1GB": "512Mi"} {
+	for flag, says := range map[string]string{"--pass-env=[": "glob", "--on-claim=./none": "--on-claim", "--cpu=many": "cores", "--memory=1GB": "512Mi", "--memory=512m": "write Mi"} {
 		exit := portdtest.Run(t, "agent", "--addr", portdtest.Loopback(portdtest.ReservePort(t)), "--set", lobby, flag, "true")
 		portdtest.Equal(t, "the status", exit.Code, 2)
 		portdtest.Contains(t, exit.Stderr, says)

@@ -62,6 +62,8 @@ func TestEndsSayWhy(t *testing.T) {
 		portdtest.Equal(t, "the reports with an uptime", reports.withUptime(s), 2)
 	}
 
+	f.portd("delete", "set", lobby, "--wait", "1m")
+	portdtest.Contains(t, f.portd("get", "server", s[1].Name), " Crashed ")
 	elsewhere := f.portd("logs", s[1].Name, "--state-dir", "none")
 	portdtest.Contains(t, elsewhere, output, "node n1 (127.0.0.1)")
 	f.member.Kill()

@@ -44,6 +44,7 @@ func TestUnfilledBlankIsAnErrorThatNamesIt(t *testing.T) {
 	s := f.await(lobby, 1, api.ServerError)[0]
 	portdtest.Equal(t, "the reason", s.Reason, api.ReasonStartFailed)
 	portdtest.Contains(t, s.Message, "{build}")
+	portdtest.Contains(t, f.portd("logs", s.Name), "could not be started on the node n1", "{build}")
 }
 
 func rolling(build string) api.Set {
@@ -74,4 +75,11 @@ func TestExitsAfterAClaimOrAStopDelayNothing(t *testing.T) {
 	f.scale(0)
 	f.awaitGone(spare)
 	portdtest.Equal(t, "the delays", strings.Count(agent.Log(), "delaying"), 0)
+}
+
+func TestProcessThatReportsItsOwnEndDelaysTheNextStart(t *testing.T) {
+	f := newFleet(t)
+	f.put(portless(1))
+	agent := f.agent(`'` + portdtest.Binary(t) + `' change server $PORTD_SET/$PORTD_SERVER --state Error; exit 1`)
+	agent.WaitLog("delay=1s revision=1")
 }

@@ -66,6 +66,8 @@ type agent struct {
 	joins   atomic.Int64
 	// cluster is the id of the cluster that knows of this agent's servers. It is guarded by joining.
 	cluster string
+	// heardAt is when the last heartbeat that portd took was sent, in Unix nanoseconds.
+	heardAt atomic.Int64
 	// warned says that the command's unknown placeholders have been logged.
 	warned atomic.Bool
 	// lastWarning is when a failure was last logged, in Unix seconds.

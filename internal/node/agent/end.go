@@ -35,12 +35,12 @@ func (s *server) endOf(ctx context.Context, stored record, e exit) api.ServerCha
 		s.log.Warn("the server has failed", "status", e.Status, "reason", end.Reason, "output", s.state.logPath(s.name))
 	}
 
-	early := !stopped && !stored.Claimed && e.At.Sub(stored.StartedAt) <= stableAfter
+	early := !stored.Claimed && e.At.Sub(stored.StartedAt) <= stableAfter
 	view := s.view.now()
 	if !view.State.Ended() && (early || stopped) {
 		view = s.look(ctx)
 	}
-	if early && !view.State.Ended() && view.State != api.ServerAllocated {
+	if early && view.State != api.ServerAllocated && view.Claim == nil && !s.wasAskedToEnd(view, stopped) {
 		s.delayStarts(stored.Program, stored.StartedAt, e.At)
 	}
 	if end.State == api.ServerUnhealthy || showsFailure(view) {
@@ -48,6 +48,16 @@ func (s *server) endOf(ctx context.Context, stored record, e exit) api.ServerCha
 	}
 	end.Output = s.output()
 	return end
+}
+
+// wasAskedToEnd tells a stop by portd or an operator from a process's own end. A process may
+// report that itself, so that it has ended in portd, or is even being stopped, before it exits.
+func (s *server) wasAskedToEnd(view api.Server, stopped bool) bool {
+	ownEnds := []api.ServerReason{api.ReasonRequested, api.ReasonExited, api.ReasonCrashed, api.ReasonOutOfMemory, api.ReasonStartFailed}
+	if slices.Contains(ownEnds, view.Reason) {
+		return stopped && !s.failed.Load() && !showsFailure(view)
+	}
+	return stopped || view.State.Ended()
 }
 
 // describe returns the report of an exit that nobody asked for.

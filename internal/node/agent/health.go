@@ -28,6 +28,9 @@ func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struc
 	}
 
 	check, err := probe.New(stored.Health, stored.Lease.Ports)
+	if err != nil {
+		s.log.Warn("its health is not checked", "error", err) // the machine has changed since the start
+	}
 	if err != nil || check == nil {
 		if !s.SelfReady && s.awaitBound(ctx) {
 			passed()
@@ -54,7 +57,7 @@ func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struc
 func (a *agent) inContact(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
-	_, err := a.Client.HeartbeatFor(ctx, a.Node.Name, a.Set)
+	_, err := a.heartbeat(ctx)
 	return err == nil || errors.Is(err, api.ErrNotFound)
 }
 

@@ -23,13 +23,17 @@ func (a *agent) join(ctx context.Context) error {
 	if a.cluster != "" {
 		a.Log.Warn("this is another cluster than before", "before", a.cluster, "now", cluster.ID)
 		// The backup may be older than the registration.
-		if err := a.register(ctx); err != nil {
-			return err
-		}
+		err = a.register(ctx)
+	} else {
+		// A new state directory knows nothing of the servers that died with the last one.
+		err = a.reportMissing(ctx, a.Set, func(state, string) api.ServerChange { return missingProcess() })
+	}
+	if err != nil {
+		return err
 	}
 	// Send a heartbeat first: if the node is not ready when it syncs, its unclaimed servers are
 	// replaced.
-	heartbeat, err := a.Client.HeartbeatFor(ctx, a.Node.Name, a.Set)
+	heartbeat, err := a.heartbeat(ctx)
 	if err != nil {
 		return err
 	}
@@ -93,7 +97,7 @@ func (a *agent) syncNode(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(a.restoreStates(ctx, set, running), a.reportMissing(ctx, set)); err != nil {
+		if err := errors.Join(a.restoreStates(ctx, set, running), a.reportMissing(ctx, set, endSinceBackup)); err != nil {
 			return err
 		}
 		for _, stored := range running {
@@ -140,12 +144,12 @@ func (a *agent) restoreStates(ctx context.Context, set string, running map[strin
 	return nil
 }
 
-// reportMissing marks the servers that have ended since the backup as Unhealthy, so that they
-// are not claimed.
-func (a *agent) reportMissing(ctx context.Context, set string) error {
+// reportMissing reports the end of each server that portd lists as serving and whose process has
+// ended, so that it is not claimed.
+func (a *agent) reportMissing(ctx context.Context, set string, endOf func(state, string) api.ServerChange) error {
 	for s, err := range a.Client.Servers(ctx, set, api.ServerFilter{Node: a.Node.Name}) {
 		if err == nil && s.State.Serving() && a.hasEnded(api.ServerLeaseID(set, s.Name)) {
-			err = a.change(ctx, set, s.Name, endSinceBackup(a.state.of(set), s.Name))
+			err = a.change(ctx, set, s.Name, endOf(a.state.of(set), s.Name))
 		}
 		if err != nil && !errors.Is(err, api.ErrNotFound) {
 			return err

@@ -23,8 +23,12 @@ type registration struct {
 }
 
 func (a *agent) register(ctx context.Context) error {
+	ttl, err := a.ttlToRegister(ctx)
+	if err != nil {
+		return err
+	}
 	n := a.Node
-	patch, err := json.Marshal(registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.Resources, n.HeartbeatTTL})
+	patch, err := json.Marshal(registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.Resources, ttl})
 	if err != nil {
 		return err
 	}
@@ -33,6 +37,23 @@ func (a *agent) register(ctx context.Context) error {
 		a.Log.Warn("the node has no address, so claims will show none; give --address")
 	}
 	return err
+}
+
+// ttlToRegister does not shorten the TTL of a node that has other sets. Their agents pace their
+// heartbeats by their own TTL, so their servers would lapse again and again.
+func (a *agent) ttlToRegister(ctx context.Context) (api.Duration, error) {
+	present, err := a.Client.Node(ctx, a.Node.Name)
+	if err != nil && !errors.Is(err, api.ErrNotFound) {
+		return 0, err
+	}
+	for set, member := range present.Sets {
+		if member && set != a.Set && present.HeartbeatTTL > a.Node.HeartbeatTTL {
+			a.Log.Warn("the node keeps its longer heartbeatTTL, as another set's agent may need it; once none does, change it with portd apply",
+				"heartbeatTTL", time.Duration(present.HeartbeatTTL), "set", set)
+			return present.HeartbeatTTL, nil
+		}
+	}
+	return a.Node.HeartbeatTTL, nil
 }
 
 // sendHeartbeats keeps the node ready until ctx ends.
@@ -48,7 +69,7 @@ func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error
 	// A member that hangs must leave time to ask another.
 	brief, cancel := context.WithTimeout(ctx, interval)
 	defer cancel()
-	answer, err := a.Client.HeartbeatFor(brief, a.Node.Name, a.Set)
+	answer, err := a.heartbeat(brief)
 	switch {
 	case errors.Is(err, api.ErrNotFound):
 		a.Log.Warn("the node is gone; registering it again")
@@ -57,4 +78,45 @@ func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error
 		return a.join(ctx)
 	}
 	return err
+}
+
+// heartbeat sends one heartbeat. If the node may have lapsed, this one lets claims have its
+// servers again, so portd must first learn which of them have died meanwhile.
+func (a *agent) heartbeat(ctx context.Context) (api.HeartbeatResponse, error) {
+	sentAt := time.Now()
+	// Half the TTL is more than the usual pause, and leaves this heartbeat time to arrive.
+	if sentAt.Sub(time.Unix(0, a.heardAt.Load())) > time.Duration(a.Node.HeartbeatTTL)/2 {
+		if err := a.reportDead(ctx); err != nil {
+			return api.HeartbeatResponse{}, err
+		}
+	}
+	answer, err := a.Client.HeartbeatFor(ctx, a.Node.Name, a.Set)
+	if err == nil {
+		a.heardAt.Store(sentAt.UnixNano())
+	}
+	return answer, err
+}
+
+// reportDead reports the servers whose processes have ended unasked. Each server's goroutine does
+// so too, in its own time, and adds the output.
+func (a *agent) reportDead(ctx context.Context) error {
+	names, _ := a.state.servers() // a directory that cannot be read must not silence the agent
+	for _, name := range names {
+		stored, _ := a.state.record(name)
+		dir := a.state.supervisorDir(name)
+		e, err := dir.Exit()
+		missing := err != nil
+		if missing {
+			e.At = time.Now()
+		}
+		// The supervisor of a server that has yet to serve may be just starting.
+		if stored.State == api.ServerShutdown || missing && (!stored.State.Serving() || dir.Running()) {
+			continue
+		}
+		_, err = a.Client.ChangeServer(ctx, a.Set, name, describe(stored, exit{e, missing}))
+		if err != nil && !isRefusal(err) {
+			return err
+		}
+	}
+	return nil
 }
