@@ -65,15 +65,7 @@ func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
 		ready, lapsed := s.readinessOf(n)
 		return n.Eligible(TrafficLocal) && (ready || lapsed && silent || s.ExternalTrafficPolicy == TrafficLocal)
 	}
-	return s.backendsWhere(nodes, servers, eligible, func(server *Server) bool { return server.State.Serving() })
-}
-
-// RunningAmong is [Service.BackendsAmong] for all that can still have clients: it includes
-// the nodes that are not eligible, and the stopped servers whose processes have not ended.
-func (s *Service) RunningAmong(nodes []Standing, servers []Server) []Backend {
-	return s.backendsWhere(nodes, servers, func(*Standing) bool { return true }, func(server *Server) bool {
-		return server.State.Serving() || server.State.Ended() && server.ExitCode == nil
-	})
+	return s.backendsWhere(nodes, servers, eligible)
 }
 
 // BackendsSilent reports whether the heartbeats of more than half of the service's otherwise
@@ -119,7 +111,7 @@ func (s *Service) readinessOf(n *Standing) (ready, lapsed bool) {
 	return n.Ready, n.Lapsed && !n.MarkedNotReady
 }
 
-func (s *Service) backendsWhere(nodes []Standing, servers []Server, takesNode func(*Standing) bool, takesServer func(*Server) bool) []Backend {
+func (s *Service) backendsWhere(nodes []Standing, servers []Server, takesNode func(*Standing) bool) []Backend {
 	backends := []Backend{}
 	if s.HoldsNodePorts() {
 		ports := s.backendPorts(func(p *ServicePort) int { return p.NodePort })
@@ -136,7 +128,7 @@ func (s *Service) backendsWhere(nodes []Standing, servers []Server, takesNode fu
 	for i := range servers {
 		server := &servers[i]
 		node, known := slices.BinarySearchFunc(nodes, server.Node, func(n Standing, name string) int { return strings.Compare(n.Node, name) })
-		if server.Set == s.Set && takesServer(server) && known && takesNode(&nodes[node]) {
+		if server.Set == s.Set && server.State.Serving() && known && takesNode(&nodes[node]) {
 			serving = append(serving, placed{node, i})
 		}
 	}

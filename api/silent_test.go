@@ -62,14 +62,3 @@ func TestSilentNodesStayBackendsWhileTheyAreTheMajority(t *testing.T) {
 		}
 	}
 }
-
-func TestAServerRunsUntilItsProcessEndsOrItsNodeIsDeleted(t *testing.T) {
-	servers := []api.Server{
-		{Node: "0", State: api.ServerStarting}, {Node: "1", State: api.ServerShutdown}, {Node: "2", State: api.ServerShutdown, ExitCode: new(0)},
-		{Node: "3", State: api.ServerAllocated}, {Node: "deleted", State: api.ServerAllocated},
-	}
-	for i := range servers {
-		servers[i].Set, servers[i].Ports = "lobby", []api.Port{{Protocol: api.TCP, HostPort: 7000}}
-	}
-	same(t, nodesOf(serviceOf(t, `"set":"lobby","ports":[{"port":80}]`).RunningAmong(standingsOf("rrrd"), servers)), "13")
-}

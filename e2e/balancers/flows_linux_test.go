@@ -215,3 +215,38 @@ func TestAFlowEndsWithItsServerNodePortOrService(t *testing.T) {
 	must(a.ForceDeleteNode(t.Context(), servers[2].Node))(t)
 	awaitMoved(t, flows, answers, servers[2].Name)
 }
+
+func TestFlowsOutlastAChangeOfSetOrTargetPort(t *testing.T) {
+	if !inOwnNetwork(t) {
+		return
+	}
+	a := newArena(newSite(t))
+	a.node("n2", `{"address":"`+nodes4+`2"}`)
+	servers, running := a.start(2, 2), a.nftables()
+	a.awaitNewFlows(servers...)
+	flows := a.players.flows(t, 30, "udp", player4, arenaAt)
+	answers := exchangeAll(flows)
+
+	a.patch("arena", `{"ports":[{"protocol":"UDP","port":7777,"targetPort":"renamed"}]}`)
+	a.players.await(t, "udp", player4, arenaAt, "nobody")
+	a.awaitEvent("arena", ensured)
+	portdtest.Equal(t, "the answers after a change of targetPort", exchangeAll(flows), answers)
+
+	must(a.PutSet(t.Context(), api.Set{Name: "green", Replicas: new(1), Template: &api.Template{Ports: []api.Port{{Name: "renamed", Protocol: api.UDP}}}}))(t)
+	green := a.awaitServers("green", api.ServerStarting, 1)[0]
+	a.nodes.serve(t, green.Name, at(green.Address, green.Ports[0].HostPort))
+	a.setState(green, api.ServerReady)
+	a.patch("arena", `{"set":"green"}`)
+	a.awaitNewFlows(green)
+	portdtest.Equal(t, "the answers after a change of set", exchangeAll(flows), answers)
+
+	// Only the table tells the next balancer of the former set.
+	running.Kill()
+	a.nftables()
+	for _, server := range servers {
+		a.setState(server, api.ServerShutdown)
+		a.end(server)
+		answers = awaitMoved(t, flows, answers, server.Name)
+	}
+	portdtest.Equal(t, "the server of all flows", namesIn(answers), green.Name)
+}

@@ -2,16 +2,13 @@ package balancers
 
 import (
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -160,40 +157,6 @@ func (m machine) await(t *testing.T, network, from string, to netip.AddrPort, wa
 		}
 		return namesIn(answers)
 	})
-}
-
-// exchange returns the answer on a flow that must have one, or else the error.
-func exchange(conn net.Conn) string {
-	_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
-	answer := make([]byte, 256)
-	n, err := conn.Write([]byte("?"))
-	if err == nil {
-		n, err = conn.Read(answer)
-	}
-	if err != nil {
-		return err.Error()
-	}
-	return string(answer[:n])
-}
-
-func exchangeAll(conns []net.Conn) (answers []string) {
-	for _, conn := range conns {
-		answers = append(answers, exchange(conn))
-	}
-	return answers
-}
-
-func nameIn(answer string) string {
-	name, _, _ := strings.Cut(answer, " from ")
-	return name
-}
-
-func namesIn(answers []string) string {
-	names := map[string]bool{}
-	for _, answer := range answers {
-		names[nameIn(answer)] = true
-	}
-	return strings.Join(slices.Sorted(maps.Keys(names)), " ")
 }
 
 // The addresses of the balancer's machine toward the players, of a player, and of the nodes without their last digit.

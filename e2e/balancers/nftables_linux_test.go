@@ -58,6 +58,34 @@ func TestNftablesServesWhatAServiceAsksFor(t *testing.T) {
 	portdtest.Contains(t, lastEvent(s.awaitEvent("six", failed)).Message, "node n2 is left out")
 	s.players.await(t, "tcp", player6, at(public6, 80), "n3")
 	s.players.await(t, "udp", player6, at(public6, 80), "n3")
+	flow := s.players.flows(t, 1, "udp", player6, at(public6, 80))[0]
+	portdtest.Contains(t, exchange(flow), "n3 from ["+nodes6+"1]:")
+	must(s.DeleteNode(t.Context(), "n3"))(t)
+	awaitEqual(t, "the answer of a deleted node", "nobody", func() string { return askOn(flow) })
+}
+
+func TestABackendMayBeOnTheBalancersMachine(t *testing.T) {
+	if !inOwnNetwork(t) {
+		return
+	}
+	s := newSite(t)
+	s.nftables("--bind", "::")
+	// It listens on all addresses, so the kernel chooses the one from which it answers.
+	backend(t, "here", at("::", 30000))
+	for _, c := range []struct{ public, private, player string }{{public4, nodes4 + "1", player4}, {public6, nodes6 + "1", player6}} {
+		s.node("here", fmt.Sprintf(`{"address":%q}`, c.private))
+		s.put(api.Service{Name: "web", Ports: both(80, 30000)})
+		for _, network := range []string{"tcp", "udp"} {
+			s.players.await(t, network, c.player, at(c.public, 80), "here")
+			awaitAnswers(t, network, c.public, at(c.public, 80), "here")
+		}
+	}
+
+	// No player could reach a node at a loopback address, so it must get none.
+	s.addNode(nodes4, 2, 30000)
+	s.node("here", `{"address":"127.0.1.1"}`)
+	portdtest.Contains(t, lastEvent(s.awaitEvent("web", failed)).Message, "node here is left out")
+	s.players.await(t, "udp", player4, at(public4, 80), "n2")
 }
 
 // wantSCTP sends the packet that begins an association, as not every kernel has SCTP sockets.

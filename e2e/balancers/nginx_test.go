@@ -155,6 +155,42 @@ func TestANewBalancerTakesOverNginx(t *testing.T) {
 	awaitBoth(t, at(front, port), "n3")
 }
 
+func TestNginxsLogsAreBounded(t *testing.T) {
+	const rotateAt = 10 << 20
+	f, dir, port := serve(t), nginxDir(t), portdtest.ReservePort(t)
+	running, web, log := f.nginx(dir), at(front, port), filepath.Join(dir, "error.log")
+	sizeOf := func(path string) int64 {
+		info, err := os.Stat(path)
+		if err != nil {
+			return -1
+		}
+		return info.Size()
+	}
+	f.addNode(2, port+1)
+	f.put(api.Service{Name: "web", Ports: both(port, port+1), LoadBalancerSourceRanges: []string{front + "/32"}})
+	awaitBoth(t, web, "n2")
+	// nginx logs each client that it refuses, before it closes the connection.
+	refuse := func() { portdtest.Equal(t, "the answer to a stranger", ask("tcp", "127.0.2.1", web), "nobody") }
+
+	portdtest.NoError(t, os.Truncate(log, rotateAt-1))
+	refuse()
+	awaitEqual(t, "the size of the rotated log", rotateAt, func() int64 { return sizeOf(log + ".1") })
+	portdtest.Equal(t, "the size of the log", sizeOf(log), 0)
+	refuse()
+	portdtest.Contains(t, string(must(os.ReadFile(log))(t)), "access forbidden")
+
+	// Now nothing rotates it.
+	running.Kill()
+	portdtest.NoError(t, os.Truncate(log, 2*rotateAt-1))
+	kept := must(dial("tcp", front, web))(t)
+	defer kept.Close()
+	for range 16 {
+		refuse()
+	}
+	portdtest.Equal(t, "the size of the full log", sizeOf(log), 2*rotateAt)
+	portdtest.Equal(t, "the answer on an open connection", askOn(kept), "n2")
+}
+
 func TestNginxNeedsNoRoot(t *testing.T) {
 	needNginx(t)
 	f, port, home := serve(t), portdtest.ReservePort(t), t.TempDir()

@@ -117,3 +117,37 @@ func awaitBoth(t *testing.T, to netip.AddrPort, want string) {
 	awaitAnswers(t, "tcp", front, to, want)
 	awaitAnswers(t, "udp", front, to, want)
 }
+
+// exchange returns the answer on a flow that must have one, or else the error.
+func exchange(conn net.Conn) string {
+	_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
+	answer := make([]byte, 256)
+	n, err := conn.Write([]byte("?"))
+	if err == nil {
+		n, err = conn.Read(answer)
+	}
+	if err != nil {
+		return err.Error()
+	}
+	return string(answer[:n])
+}
+
+func exchangeAll(conns []net.Conn) (answers []string) {
+	for _, conn := range conns {
+		answers = append(answers, exchange(conn))
+	}
+	return answers
+}
+
+func nameIn(answer string) string {
+	name, _, _ := strings.Cut(answer, " from ")
+	return name
+}
+
+func namesIn(answers []string) string {
+	names := map[string]bool{}
+	for _, answer := range answers {
+		names[nameIn(answer)] = true
+	}
+	return strings.Join(slices.Sorted(maps.Keys(names)), " ")
+}

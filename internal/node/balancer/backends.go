@@ -3,6 +3,7 @@ package balancer
 import (
 	"hash/maphash"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -11,8 +12,10 @@ import (
 // backends has the inputs from which a service's backends are derived. They are derived again
 // for each call rather than stored, as a thousand services on a thousand nodes have a million.
 type backends struct {
-	nodes   *listing[api.Standing]
+	nodes *listing[api.Standing]
+	// servers are those of the service's set. sets has the same, and those of its former sets.
 	servers *listing[api.Server]
+	sets    []*listing[api.Server]
 	// eligible is a hash of the derived backends, to detect a change. digest is one of all that
 	// the provider is told, which for a [FlowKeeper] includes what still runs.
 	eligible, digest uint64
@@ -31,8 +34,30 @@ func (b *backends) of(service *api.Service) []api.Backend {
 	return service.BackendsAmong(b.nodes.items, b.servers.items)
 }
 
-func (b *backends) runningOf(service *api.Service) []api.Backend {
-	return service.RunningAmong(b.nodes.items, b.servers.items)
+// runningOf names all that can still have clients, eligible or not: the nodes on which the
+// service holds ports, and the servers that have not exited and whose nodes exist.
+func (b *backends) runningOf(service *api.Service) (running []api.Backend) {
+	if service.HoldsNodePorts() {
+		for _, node := range b.nodes.items {
+			running = append(running, api.Backend{Node: node.Node})
+		}
+	}
+	byName := func(node api.Standing, name string) int { return strings.Compare(node.Node, name) }
+	for _, servers := range b.sets {
+		for i := range servers.items {
+			server := &servers.items[i]
+			if _, exists := slices.BinarySearchFunc(b.nodes.items, server.Node, byName); exists {
+				running = append(running, api.Backend{Node: server.Node, Server: server.Name})
+			}
+		}
+	}
+	return running
+}
+
+// sameInputs reports whether both have the same nodes and servers.
+func (b *backends) sameInputs(other *backends) bool {
+	sameServers := func(x, y *listing[api.Server]) bool { return x.unchangedSince.Equal(y.unchangedSince) }
+	return b.nodes.unchangedSince.Equal(other.nodes.unchangedSince) && slices.EqualFunc(b.sets, other.sets, sameServers)
 }
 
 // digestOf returns a hash of a list, and of an earlier hash.
@@ -62,21 +87,23 @@ type deriver struct {
 
 // derive returns nil until the nodes and servers have been read later than the service was. So
 // a node that was added before a service is always in that service's first ensure.
-func (d *deriver) derive(service *api.Service, nodes *feed[api.Standing], servers *feed[api.Server]) *backends {
+// sets has the feeds of [balancer.setsOf].
+func (d *deriver) derive(service *api.Service, nodes *feed[api.Standing], sets []*feed[api.Server]) *backends {
 	if d.service == nil || !sameSpec(d.service, service) || d.service.Set != service.Set {
 		d.changedAt, d.last = time.Now(), nil
 	}
 	d.service = service
-	next := &backends{nodes: nodes.since(d.changedAt)}
-	if service.Set == "" {
-		next.servers = noServers
-	} else if servers != nil {
-		next.servers = servers.since(d.changedAt)
+	next := &backends{nodes: nodes.since(d.changedAt), servers: noServers}
+	for _, servers := range sets {
+		next.sets = append(next.sets, servers.since(d.changedAt))
 	}
-	if next.nodes == nil || next.servers == nil {
+	if next.nodes == nil || slices.Contains(next.sets, nil) {
 		return nil
 	}
-	if d.last == nil || !d.last.nodes.unchangedSince.Equal(next.nodes.unchangedSince) || !d.last.servers.unchangedSince.Equal(next.servers.unchangedSince) {
+	if service.Set != "" {
+		next.servers = next.sets[0]
+	}
+	if d.last == nil || !d.last.sameInputs(next) {
 		next.eligible = digestOf(0, next.of(service))
 		next.digest = next.eligible
 		if d.withRunning {

@@ -37,9 +37,12 @@ type Provider interface {
 
 // FlowKeeper is a Provider that keeps a flow on its backend after that has left the service.
 type FlowKeeper interface {
-	// EndFlows ends the flows of a service that go to anything but the running backends. It
-	// follows each Ensure and Update, and Update is also called if only those have changed.
-	EndFlows(ctx context.Context, service string, running []api.Backend) error
+	// EndFlows ends the flows of a service that go to anything but the running nodes and servers,
+	// of which only the names are given. It follows each Ensure and Update, and Update is also
+	// called if only those have changed.
+	EndFlows(ctx context.Context, service api.Service, running []api.Backend) error
+	// SetsWithFlows returns, in order, the sets on whose servers a service may have flows. It may be called at any time.
+	SetsWithFlows(service string) []string
 }
 
 // The defaults of a Config.
@@ -84,26 +87,26 @@ type balancer struct {
 	nodes    *feed[api.Standing]
 
 	mu      sync.Mutex
-	sets    map[string]*feed[api.Server]
+	sets    map[string]*setFeed
 	workers map[string]*worker
 }
 
 // Run works until the context ends, and leaves the balancers as they are. It
 // waits for a cluster that is down.
 func Run(ctx context.Context, config Config) {
-	b := &balancer{Config: config, sets: map[string]*feed[api.Server]{}, workers: map[string]*worker{}}
+	b := &balancer{Config: config, sets: map[string]*setFeed{}, workers: map[string]*worker{}}
 	b.flows, _ = b.Provider.(FlowKeeper)
 	b.Resync, b.Retry = cmp.Or(b.Resync, DefaultResync), cmp.Or(b.Retry, DefaultRetry)
 	b.calls, b.reports = semaphore.NewWeighted(int64(cmp.Or(b.Workers, DefaultWorkers))), semaphore.NewWeighted(reporters)
 	b.nodes = newFeed("the nodes", b.Client.StandingPage, slices.Equal)
 	b.services = newFeed("the services", b.Client.ServicePage, nil)
 
-	b.running.Go(func() { b.nodes.watch(ctx, b.warn, func() { b.wake("") }) })
+	b.running.Go(func() { b.nodes.watch(ctx, b.warn, b.wake) })
 	b.services.watch(ctx, b.warn, func() { b.assign(ctx) })
 	b.running.Wait()
 }
 
-// assign gives a worker to each service that concerns this class, and a feed to each set that they need.
+// assign gives a worker to each service that concerns this class.
 func (b *balancer) assign(ctx context.Context) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -118,7 +121,6 @@ func (b *balancer) assign(ctx context.Context) {
 		}
 		b.Inherited = nil
 	}
-	needed := map[string]bool{}
 	for _, service := range b.services.latest().items {
 		if b.concerns(&service) && b.workers[service.Name] == nil {
 			var known record
@@ -127,23 +129,6 @@ func (b *balancer) assign(ctx context.Context) {
 				known.given = new(service)
 			}
 			b.startWorker(ctx, service.Name, known)
-		}
-		if service.WantsBalancer(b.Class) && service.Set != "" {
-			needed[service.Set] = true
-		}
-	}
-	for set, servers := range b.sets {
-		if !needed[set] {
-			servers.stop()
-			delete(b.sets, set)
-		}
-	}
-	for set := range needed {
-		if b.sets[set] == nil {
-			servers := newServerFeed(b.Client, set)
-			following, stop := context.WithCancel(ctx)
-			b.sets[set], servers.stop = servers, stop
-			b.running.Go(func() { servers.watch(following, b.warn, func() { b.wake(set) }) })
 		}
 	}
 	for _, w := range b.workers {
@@ -168,22 +153,13 @@ func (b *balancer) retire(w *worker) bool {
 	return true
 }
 
-// wake wakes the workers whose services have a set, or all of them for "".
-func (b *balancer) wake(set string) {
+// wake wakes all workers.
+func (b *balancer) wake() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	services := b.services.latest().items
-	for name, w := range b.workers {
-		if service := named(services, name); set == "" || service != nil && service.Set == set {
-			notify(w.woken)
-		}
+	for _, w := range b.workers {
+		notify(w.woken)
 	}
-}
-
-func (b *balancer) serversOf(set string) *feed[api.Server] {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.sets[set]
 }
 
 func (b *balancer) concerns(service *api.Service) bool {

@@ -104,7 +104,7 @@ func (w *worker) endFlows(ctx context.Context, f facts) error {
 	if w.flows == nil {
 		return nil
 	}
-	return w.flows.EndFlows(ctx, w.name, f.backends.runningOf(f.service))
+	return w.flows.EndFlows(ctx, *f.service, f.backends.runningOf(f.service))
 }
 
 func (w *worker) remove(ctx context.Context, f facts) error {

@@ -45,7 +45,6 @@ type feed[T any] struct {
 	trim    func(T) (_ T, keep bool)
 	current atomic.Pointer[listing[T]]
 	refresh chan struct{}
-	stop    context.CancelFunc
 }
 
 func newFeed[T any](what string, page pageReader[T], same func(a, b []T) bool) *feed[T] {

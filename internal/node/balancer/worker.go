@@ -15,6 +15,8 @@ type worker struct {
 
 	record
 	deriver deriver
+	// followed has the sets whose feeds wake the worker.
+	followed []string
 	// written, if set, is the result of a report that the list may not show yet.
 	written *written
 	// refusals counts the reports in a row that failed.
@@ -39,7 +41,7 @@ type written struct {
 
 func (w *worker) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		f := w.observe()
+		f := w.observe(ctx)
 		w.noteServed(f)
 		next, due := decide(&w.record, f, time.Now())
 		switch {
@@ -67,13 +69,14 @@ func (w *worker) wait(ctx context.Context, due time.Time) {
 
 // observe returns the latest facts. The worker's own last report overrides the list, until a
 // list is read that must include it.
-func (w *worker) observe() (f facts) {
+func (w *worker) observe(ctx context.Context) (f facts) {
 	list := w.services.latest()
 	listed := named(list.items, w.name)
 	if w.written != nil && (listed == nil || listed.UID != w.written.uid || list.readAt.After(w.written.at)) {
 		w.written = nil
 	}
 	if listed == nil {
+		w.follow(ctx, nil)
 		return f
 	}
 	// A copy, so that no record keeps a whole list alive.
@@ -82,8 +85,9 @@ func (w *worker) observe() (f facts) {
 		f.held, f.ingress = w.written.held, w.written.ingress
 	}
 	if f.wanted {
-		f.backends = w.deriver.derive(f.service, w.nodes, w.serversOf(listed.Set))
+		f.backends = w.deriver.derive(f.service, w.nodes, w.follow(ctx, w.setsOf(listed)))
 	} else {
+		w.follow(ctx, nil)
 		w.deriver = deriver{withRunning: w.deriver.withRunning}
 	}
 	return f
@@ -99,7 +103,7 @@ func (w *worker) take(ctx context.Context, next step) {
 		return
 	}
 	defer slots.Release(1)
-	f := w.observe()
+	f := w.observe(ctx)
 	still, _ := decide(&w.record, f, time.Now())
 	switch {
 	case still != next:

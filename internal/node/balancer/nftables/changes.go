@@ -93,6 +93,9 @@ func (p *Provider) apply(batch []*change) {
 		p.plan(c, next)
 	}
 	err := p.table.commit(next)
+	for _, c := range batch {
+		p.noteSets(c.service)
+	}
 	switch {
 	case err == nil:
 	case len(batch) == 1:
@@ -100,6 +103,24 @@ func (p *Provider) apply(batch []*change) {
 	default:
 		p.apply(batch[:len(batch)/2])
 		p.apply(batch[len(batch)/2:])
+	}
+}
+
+// noteSets records the sets of a service's targets, for other goroutines to read.
+func (p *Provider) noteSets(service string) {
+	found := map[string]bool{}
+	for _, r := range p.table.services[service] {
+		for _, h := range r.targets {
+			if _, set := h.split(); set != "" {
+				found[set] = true
+			}
+		}
+	}
+	p.setsMu.Lock()
+	defer p.setsMu.Unlock()
+	delete(p.sets, service)
+	if len(found) > 0 {
+		p.sets[service] = slices.Sorted(maps.Keys(found))
 	}
 }
 

@@ -6,11 +6,13 @@ import (
 	"regexp"
 )
 
-// A table's name has at most 255 bytes, and a comment 128, which a service's name and UID share.
+// A table's name has at most 255 bytes, and a comment 128, which a service's name and UID share, or else a [holder].
 const (
-	maxClassBytes = 249
-	maxNameBytes  = 80
-	maxUIDBytes   = 40
+	maxClassBytes  = 249
+	maxNameBytes   = 80
+	maxUIDBytes    = 40
+	maxSetBytes    = 100
+	maxHolderBytes = 128
 )
 
 var notInAnIdentifier = regexp.MustCompile(`[^A-Za-z0-9./_-]`)
@@ -36,3 +38,11 @@ func tableName(class string) string {
 
 // shortName returns the name under which the table knows a service.
 func shortName(service string) string { return plainText(service, maxNameBytes) }
+
+// recordedSet returns a set's name if a comment can hold it as it is, and else "".
+func recordedSet(set string) string {
+	if plainText(set, maxSetBytes) != set {
+		return ""
+	}
+	return set
+}

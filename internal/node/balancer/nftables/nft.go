@@ -168,7 +168,7 @@ func (p program) readRoutes(table string) (map[listener]*route, error) {
 	}
 	for _, e := range targets {
 		if target, ok := e.key.target(); ok && routes[e.listener] != nil && e.comment != "" {
-			routes[e.listener].targets[target] = holder(plainText(e.comment, maxUIDBytes))
+			routes[e.listener].targets[target] = holder(plainText(e.comment, maxHolderBytes))
 		}
 	}
 	return routes, nil

@@ -19,6 +19,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -50,6 +51,10 @@ type Provider struct {
 	changes         chan *change
 	closing, closed chan struct{}
 
+	// sets has the answers of SetsWithFlows, by [shortName].
+	sets   map[string][]string
+	setsMu sync.Mutex
+
 	// These belong to the goroutine that takes the changes.
 	table *table
 	// blocked has the last change of each service that wants a listener of another.
@@ -59,7 +64,7 @@ type Provider struct {
 // Open takes over the table of the class, or creates it.
 func Open(config Config) (_ *Provider, err error) {
 	p := &Provider{
-		Config: config, resolver: resolve.New(), blocked: map[string]*change{},
+		Config: config, resolver: resolve.New(), sets: map[string][]string{}, blocked: map[string]*change{},
 		changes: make(chan *change, Workers), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	kernel, err := openKernel()
@@ -89,6 +94,7 @@ func Open(config Config) (_ *Provider, err error) {
 		return nil, errors.Join(err, p.lock.Close())
 	}
 	for name, routes := range p.table.services {
+		p.noteSets(name)
 		for _, r := range routes {
 			p.inherited = append(p.inherited, api.Service{Name: name, UID: r.uid})
 			break
@@ -112,6 +118,10 @@ func (p *Provider) Close() error {
 // that has left go on, unless another server now has its port.
 func (p *Provider) Ensure(ctx context.Context, service api.Service) ([]api.Ingress, error) {
 	ip, wanted, leftOut := p.routesOf(ctx, service)
+	if wanted == nil {
+		// A failure that may pass must not end the service's flows.
+		return nil, leftOut
+	}
 	result := p.submit(ctx, &change{service: shortName(service.Name), wanted: wanted})
 	err := errors.Join(result.err, leftOut)
 	switch {
@@ -133,15 +143,27 @@ func (p *Provider) Update(ctx context.Context, service api.Service) error {
 	return err
 }
 
-// EndFlows ends the flows of a service that go to anything but the running backends.
-func (p *Provider) EndFlows(ctx context.Context, service string, running []api.Backend) error {
+// EndFlows ends the flows of a service that go to anything but the running nodes and servers.
+func (p *Provider) EndFlows(ctx context.Context, service api.Service, running []api.Backend) error {
 	holders := make(map[holder]bool, len(running))
 	for _, backend := range running {
-		for _, port := range backend.Ports {
-			holders[holderOf(backend, port)] = true
+		if backend.Server != "" {
+			holders[serverHolder(backend.Node, backend.Server)] = true
+			continue
+		}
+		for _, port := range service.Ports {
+			holders[nodeHolder(backend.Node, port.NodePort)] = true
 		}
 	}
-	return p.submit(ctx, &change{service: shortName(service), running: holders}).err
+	return p.submit(ctx, &change{service: shortName(service.Name), running: holders}).err
+}
+
+// SetsWithFlows returns, in order, the sets on whose servers a service may have flows.
+func (p *Provider) SetsWithFlows(service string) []string {
+	name := shortName(service)
+	p.setsMu.Lock()
+	defer p.setsMu.Unlock()
+	return p.sets[name]
 }
 
 // Delete removes a service's rules, and ends its flows.

@@ -3,10 +3,10 @@ package nftables
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -44,13 +44,35 @@ type listener struct {
 
 func (l listener) String() string { return l.at.String() + "/" + strings.ToUpper(l.protocol.String()) }
 
-// holder is a hash of a port, and of the server or node that has it. It tells the users of one
-// address and port apart.
+// holder names the server, or the node port, that has a target, and so tells the users of one
+// address and port apart. It is a hash, which for a server is followed by "/" and the set's name.
 type holder string
 
-func holderOf(backend api.Backend, port api.BackendPort) holder {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %d %d", backend.Node, backend.Server, port.Protocol, port.ServicePort, port.Port))
+func nodeHolder(node string, nodePort int) holder { return hashOf(node + " " + strconv.Itoa(nodePort)) }
+
+func serverHolder(node, server string) holder { return hashOf(node + "/" + server) }
+
+func hashOf(text string) holder {
+	sum := sha256.Sum256([]byte(text))
 	return holder(hex.EncodeToString(sum[:8]))
+}
+
+// holderOf returns the holder of a backend's port. set is a result of [recordedSet].
+func holderOf(set string, backend api.Backend, port api.BackendPort) holder {
+	switch {
+	case backend.Server == "":
+		return nodeHolder(backend.Node, port.Port)
+	case set == "":
+		return serverHolder(backend.Node, backend.Server)
+	default:
+		return serverHolder(backend.Node, backend.Server) + "/" + holder(set)
+	}
+}
+
+// split returns a holder without its set, and the set or "".
+func (h holder) split() (_ holder, set string) {
+	hash, set, _ := strings.Cut(string(h), "/")
+	return holder(hash), set
 }
 
 // route is what happens to the flows of one listener. It is not changed once it is made.
@@ -74,7 +96,10 @@ type route struct {
 func (r *route) withRunning(running map[holder]bool) *route {
 	next := *r
 	next.targets = maps.Clone(r.targets)
-	maps.DeleteFunc(next.targets, func(_ netip.AddrPort, h holder) bool { return !running[h] })
+	maps.DeleteFunc(next.targets, func(_ netip.AddrPort, h holder) bool {
+		hash, _ := h.split()
+		return !running[hash]
+	})
 	next.backends = slices.DeleteFunc(slices.Clone(r.backends), func(b netip.AddrPort) bool { return next.targets[b] == "" })
 	return &next
 }

@@ -82,8 +82,13 @@ func (s *script) writeShared() {
 	s.writeAffinityRules()
 	for _, f := range families {
 		for _, p := range [...]protocol{tcp, udp, sctp} {
-			s.command("add rule", "postrouting %s meta oiftype != loopback %s . %s @targets%s masquerade fully-random",
-				translated(p), f.trackedListener(), f.trackedTarget(), f.digit)
+			own := fmt.Sprintf("%s %s . %s @targets%s", translated(p), f.trackedListener(), f.trackedTarget(), f.digit)
+			s.command("add rule", "postrouting meta oiftype != loopback %s masquerade fully-random", own)
+			// A UDP server on this machine that listens on all addresses answers from the one nearest to
+			// its client. Only an answer from the target is translated back, so the client appears there.
+			for _, local := range [...]string{"input", "postrouting meta oiftype loopback"} {
+				s.command("add rule", "%s %s snat %s to %[3]s daddr fully-random", local, own, f.header)
+			}
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 )
 
 // routesOf returns a service's address, the routes that can be made for it, and an error for what is left out.
+// The routes are nil if it cannot tell what they should be.
 func (p *Provider) routesOf(ctx context.Context, service api.Service) (ip netip.Addr, _ map[listener]*route, err error) {
 	common := route{
 		service: shortName(service.Name), uid: plainText(service.UID, maxUIDBytes),
@@ -43,11 +44,11 @@ func (p *Provider) routesOf(ctx context.Context, service api.Service) (ip netip.
 			routes[listener{protocols[port.Protocol], netip.AddrPortFrom(front, uint16(port.Port))}] = &r
 		}
 	}
-	problems := []error{checkForwarding(ip)}
+	problems, set := []error{checkForwarding(ip)}, recordedSet(service.Set)
 	for i, found := range p.resolver.Resolve(ctx, service.Status.Backends) {
 		backend, err := service.Status.Backends[i], found.Err
 		if err == nil {
-			err = addBackend(routes, fronts, backend, found.IPs)
+			err = addBackend(routes, fronts, set, backend, found.IPs)
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("node %s is left out: %w", backend.Node, err))
@@ -57,7 +58,7 @@ func (p *Provider) routesOf(ctx context.Context, service api.Service) (ip netip.
 }
 
 // addBackend adds a backend to the routes at each of the service's addresses from which it can be reached.
-func addBackend(routes map[listener]*route, fronts []netip.Addr, backend api.Backend, ips []netip.Addr) (err error) {
+func addBackend(routes map[listener]*route, fronts []netip.Addr, set string, backend api.Backend, ips []netip.Addr) (err error) {
 	reached := false
 	for _, front := range fronts {
 		i := slices.IndexFunc(ips, func(ip netip.Addr) bool { return canTranslate(front, ip) })
@@ -73,16 +74,24 @@ func addBackend(routes map[listener]*route, fronts []netip.Addr, backend api.Bac
 				err = fmt.Errorf("%v is a backend of itself", l)
 			case r != nil && r.targets[target] == "":
 				r.backends = append(r.backends, target)
-				r.targets[target] = holderOf(backend, port)
+				r.targets[target] = holderOf(set, backend, port)
 			}
 		}
 	}
 	if !reached {
-		return fmt.Errorf("the kernel cannot forward from %v to %s; both must be IPv4 or IPv6, and loopback reaches no other machine", fronts[0], backend.Address)
+		return fmt.Errorf("the kernel cannot forward from %v to %s; both must be IPv4 or both IPv6, and no packet passes between loopback and another machine", fronts[0], backend.Address)
 	}
 	return err
 }
 
 func canTranslate(from, to netip.Addr) bool {
-	return from.Is4() == to.Is4() && (!from.IsLoopback() || to.IsLoopback() || checkAddress(to) == nil)
+	switch {
+	case from.Is4() != to.Is4():
+		return false
+	case from.IsLoopback():
+		return to.IsLoopback() || checkAddress(to) == nil
+	default:
+		// The kernel drops a packet from another machine that is translated to loopback.
+		return !to.IsLoopback()
+	}
 }
