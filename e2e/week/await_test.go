@@ -11,12 +11,12 @@ import (
 // pollInterval is long enough to leave the CPU to portd.
 const pollInterval = 100 * time.Millisecond
 
-// await waits until something holds. If it never does, it shows the set and its servers.
+// await waits until something holds. If it never does, or a check fails meanwhile, it shows the set and its servers.
 func (s *studio) await(what string, holds func() bool) {
 	s.t.Helper()
 	for deadline := time.Now().Add(portdtest.Patience); !holds(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("waited in vain until %s:\n%s\n%s", what, s.portd("get", "set", arena), s.portd("get", "servers"))
+		if time.Now().After(deadline) || s.t.Failed() {
+			s.t.Fatalf("gave up waiting until %s:\n%s\n%s", what, s.portd("get", "set", arena), s.portd("get", "servers"))
 		}
 	}
 }
@@ -44,10 +44,10 @@ func (s *studio) awaitServer(name, to string, holds func(api.Server) bool) {
 	s.await(name+" would "+to, func() bool { return holds(must(s.Server(s.t.Context(), arena, name))(s.t)) })
 }
 
-// wantSpares waits until most of the autoscaler's buffer is Ready, and checks that all of it has one build.
+// wantSpares waits until half of the autoscaler's buffer is Ready, and checks that those servers have one build.
 func (s *studio) wantSpares(build string) {
 	s.t.Helper()
-	const enough = 4
+	const enough = 3
 	for _, spare := range spares(s.awaitServers("fill its buffer", func(servers []api.Server) bool { return len(spares(servers)) >= enough })) {
 		portdtest.Equal(s.t, "the build of "+spare.Name, spare.Build, build)
 	}

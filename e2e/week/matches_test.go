@@ -14,8 +14,11 @@ import (
 )
 
 const (
-	claimInterval = 500 * time.Millisecond
-	matchLength   = 1500 * time.Millisecond
+	// matchmakers each have one match at a time.
+	matchmakers = 3
+	matchLength = time.Second
+	// longestBreak is how long a matchmaker waits for the server of its last match to be removed.
+	longestBreak = 5 * time.Second
 	// claimWait outlasts the longest that the story leaves the set without a server.
 	claimWait = api.Duration(2 * portdtest.Patience)
 )
@@ -28,14 +31,22 @@ type match struct {
 	fate atomic.Pointer[api.ServerReason]
 	// finish has the players end the match.
 	finish context.CancelFunc
+	// checked is closed once its end has been checked.
+	checked chan struct{}
 }
 
-// makeMatches is the matchmaker. Its matches are short.
+// makeMatches is a matchmaker. Its breaks are longer on a slow machine, where the claims would else outrun the starts.
 func (s *studio) makeMatches() {
-	for retry.Sleep(s.open, claimInterval) {
-		if m := s.claim(api.ClaimRequest{}); m != nil {
-			s.served.Add(1)
-			time.AfterFunc(matchLength, m.finish)
+	for s.open.Err() == nil {
+		m := s.claim(api.ClaimRequest{})
+		if m == nil {
+			return
+		}
+		s.served.Add(1)
+		time.AfterFunc(matchLength, m.finish)
+		select {
+		case <-m.checked:
+		case <-time.After(matchLength + longestBreak):
 		}
 	}
 }
@@ -55,7 +66,7 @@ func (s *studio) claim(request api.ClaimRequest) *match {
 		return nil
 	}
 
-	m := &match{Server: server, studio: s}
+	m := &match{Server: server, studio: s, checked: make(chan struct{})}
 	if request.MaxDuration > 0 {
 		m.fate.Store(new(api.ReasonMaxDuration))
 	}
@@ -63,6 +74,7 @@ func (s *studio) claim(request api.ClaimRequest) *match {
 	untilFinished, m.finish = context.WithCancel(ctx)
 	s.crowd.Go(func() {
 		defer s.playing.Add(-1)
+		defer close(m.checked)
 		if err := m.play(untilFinished); err != nil && m.fate.Load() == nil {
 			s.t.Errorf("a player of %s on %s has lost its flow: %v", request.ID, m.Name, err)
 		}
@@ -139,7 +151,7 @@ func (m *match) checkEnd(ctx context.Context, id string) {
 	t := m.studio.t
 	var last api.Server
 	for last.RemovedAt.IsZero() {
-		retry.Sleep(ctx, claimInterval)
+		retry.Sleep(ctx, 5*pollInterval)
 		var err error
 		last, err = m.studio.Server(ctx, arena, m.Name)
 		if ctx.Err() != nil {
@@ -150,8 +162,11 @@ func (m *match) checkEnd(ctx context.Context, id string) {
 		}
 	}
 	want := *cmp.Or(m.fate.Load(), new(api.ReasonExited))
-	if last.Reason != want || last.Claim == nil || last.Claim.ID != id {
-		t.Errorf("%s on %s should have ended as %s, but ended as %s (%s), with the claim %+v", id, m.Name, want, last.Reason, last.Message, last.Claim)
+	if last.Reason != want {
+		t.Errorf("%s on %s should have ended as %s, but ended as %s: %s", id, m.Name, want, last.Reason, last.Message)
+	}
+	if last.Claim == nil || last.Claim.ID != id {
+		t.Errorf("%s served %s, but shows the claim %+v", m.Name, id, last.Claim)
 	}
 }
 

@@ -26,7 +26,7 @@ const (
 
 func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must(answer, err) }
 
-// studio is a cluster with its machines, its matchmaker and its players.
+// studio is a cluster with its machines, its matchmakers and its players.
 type studio struct {
 	*client.Client
 	t        *testing.T
@@ -39,11 +39,11 @@ type studio struct {
 	// open ends when no more matches are to start.
 	open      context.Context
 	closeDown context.CancelFunc
-	// crowd is the matchmaker, the matches and the visitors.
+	// crowd is the matchmakers, the matches and the visitors.
 	crowd sync.WaitGroup
 	// claims numbers the claims. playing counts the matches whose end has not been checked yet.
 	claims, playing atomic.Int64
-	// served counts the matchmaker's claims, and packets the answers that visitors have had from a server that they knew.
+	// served counts the matchmakers' claims, and packets the answers that visitors have had from a server that they knew.
 	served, packets atomic.Int64
 }
 
@@ -68,14 +68,16 @@ func openStudio(t *testing.T) *studio {
 
 	s.open, s.closeDown = context.WithCancel(t.Context())
 	t.Cleanup(s.crowd.Wait)
-	s.crowd.Go(s.makeMatches)
+	for range matchmakers {
+		s.crowd.Go(s.makeMatches)
+	}
 	for range visitors {
 		s.crowd.Go(s.keepVisiting)
 	}
 	return s
 }
 
-// day tells one part of the story. It lasts until the matchmaker and the visitors have been served again.
+// day tells one part of the story. It lasts until a matchmaker and a visitor have been served again.
 func (s *studio) day(title string, events func()) {
 	s.t.Helper()
 	began := time.Now()

@@ -9,7 +9,7 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// All week a matchmaker claims servers and players send to them. They check three promises:
+// All week matchmakers claim servers and players send to them. They check three promises:
 //
 //   - no claim is refused, in [studio.claim];
 //   - no claimed server is stopped but by its own health or limits, in [match.checkEnd];
