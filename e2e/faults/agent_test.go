@@ -36,8 +36,10 @@ func (g *group) startSimulatedAgent(query string) {
 			case l.Stopping && strings.HasPrefix(set, briefSetPrefix): // portd must end these itself, after their stopGrace
 			case l.Stopping:
 				v.history.endServer(name)
-				ask[api.FreeResponse](v, http.MethodPost, "/v1/free", api.FreeRequest{Node: l.Node, ID: l.ID, Serial: &l.Serial})
-			case !reported[l.ID]:
+				if v.readEnd(set, name) {
+					ask[api.FreeResponse](v, http.MethodPost, "/v1/free", api.FreeRequest{Node: l.Node, ID: l.ID, Serial: &l.Serial})
+				}
+			case !reported[l.ID] && !g.isReserved(name):
 				reported[l.ID] = v.reportStart(set, name)
 			}
 		}

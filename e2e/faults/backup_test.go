@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -90,7 +89,7 @@ func (h *history) sequel(saved census) *history {
 	next := newHistory()
 	next.began, next.claims.ends, next.claims.serverEnds = h.began, h.claims.ends, h.claims.serverEnds
 	next.claims.attempts = slices.DeleteFunc(slices.Clone(h.claims.attempts), func(a attempt) bool {
-		return !slices.ContainsFunc(hostedSets, func(set string) bool { return strings.HasPrefix(a.got.server, set+"-") })
+		return !slices.ContainsFunc(hostedSets, a.got.isOfSet)
 	})
 	for _, s := range saved.scored() {
 		next.addCount(count{server: s.Name, restored: true, shown: scoreOf(s)})

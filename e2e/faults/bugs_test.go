@@ -1,14 +1,18 @@
 package faults
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -85,6 +89,24 @@ func cached() bug {
 		return fresh
 	}
 }
+
+// replacingMatches stops a set's Allocated servers when the set is changed.
+func replacingMatches(m message, forward func(message) portdtest.Response) portdtest.Response {
+	var claimed api.List[api.Server]
+	if err := json.Unmarshal([]byte(forward(message{http.MethodGet, m.target + "/servers?state=Allocated", ""}).Body), &claimed); err != nil {
+		panic(err)
+	}
+	for _, s := range claimed.Items {
+		forward(message{http.MethodPost, serverPath(s.Set, s.Name), `{"state":"Shutdown","reason":"Replaced"}`})
+	}
+	return forward(m)
+}
+
+var withIDForEachList = edited(func(body fields) {
+	if id, given := body["id"]; given {
+		body["id"] = fmt.Appendf(nil, `"%x"`, sha256.Sum256(slices.Concat(id, body["sets"])))
+	}
+}, forwarded)
 
 type fields map[string]json.RawMessage
 

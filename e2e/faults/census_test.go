@@ -131,7 +131,7 @@ func (c census) holdings() map[tenant]holding {
 		all[tenant{name: s.Name, kind: serviceKind}] = holdingOfService(s)
 	}
 	for _, s := range c.servers {
-		if s.State == api.ServerAllocated {
+		if s.State.Protected() {
 			all[tenant{name: s.Labels[matchLabel], kind: matchKind}] = holding{s.Node, portsOf(s.Ports)}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -29,17 +30,21 @@ func claimShownBy(s api.Server) claimShown {
 	return claimShown{server: s.Name, match: s.Labels[matchLabel], attempt: s.Labels[attemptLabel], claims: s.Counters[claimsCounter].Count}
 }
 
+func (c claimShown) isOfSet(set string) bool { return strings.HasPrefix(c.server, set+"-") }
+
 // attempt is one sending of a claim.
 type attempt struct {
 	span
-	name, match string
-	hasID       bool
-	got         claimShown
-	err         error
+	name, match         string
+	hasID               bool
+	sets                []string
+	wait, confirmWithin time.Duration
+	got                 claimShown
+	err                 error
 }
 
 func (a attempt) String() string {
-	return fmt.Sprintf("%.3fs-%.3fs claim %s got %+v, error %v", a.from.Seconds(), a.to.Seconds(), a.name, a.got, a.err)
+	return fmt.Sprintf("%.3fs-%.3fs claim %s on %v got %+v, error %v", a.from.Seconds(), a.to.Seconds(), a.name, a.sets, a.got, a.err)
 }
 
 // matchEnd is the moment before a client sent the end of a match, or gave up on its claim.
@@ -60,10 +65,25 @@ type claimLog struct {
 	ends map[string]matchEnd
 	// serverEnds have, by server, the time by which it was known to be stopped or removed.
 	serverEnds map[string]time.Duration
+	// endings are by server.
+	endings map[string]ending
+	// confirmed has the attempts whose servers have reported themselves Allocated, or Ready again.
+	confirmed map[string]bool
 }
 
 func newClaimLog() claimLog {
-	return claimLog{sightings: map[claimShown]time.Duration{}, ends: map[string]matchEnd{}, serverEnds: map[string]time.Duration{}}
+	return claimLog{
+		sightings: map[claimShown]time.Duration{}, ends: map[string]matchEnd{}, serverEnds: map[string]time.Duration{},
+		endings: map[string]ending{}, confirmed: map[string]bool{},
+	}
+}
+
+func (log claimLog) attemptsByName() map[string]attempt {
+	attempts := map[string]attempt{}
+	for _, a := range log.attempts {
+		attempts[a.name] = a
+	}
+	return attempts
 }
 
 func (h *history) addSightings(servers []api.Server, when span) {
@@ -100,7 +120,7 @@ func (h *history) isLeft(match string) (left bool) {
 func (log claimLog) judge() []error {
 	answered := slices.DeleteFunc(slices.Clone(log.attempts), func(a attempt) bool { return a.err != nil })
 	slices.SortFunc(answered, func(a, b attempt) int { return cmp.Compare(a.to, b.to) })
-	return slices.Concat(log.judgeAnswers(answered), log.judgeEffects(answered))
+	return slices.Concat(log.judgeAnswers(answered), log.judgeEffects(answered), log.judgeWaits(), log.judgeEndings())
 }
 
 // judgeAnswers needs the answered attempts in the order of their answers.
@@ -128,10 +148,7 @@ func (log claimLog) judgeAnswers(answered []attempt) (anomalies []error) {
 
 // judgeEffects checks what the servers' labels show, also of claims that were never answered.
 func (log claimLog) judgeEffects(answered []attempt) (anomalies []error) {
-	attempts := map[string]attempt{}
-	for _, a := range log.attempts {
-		attempts[a.name] = a
-	}
+	attempts := log.attemptsByName()
 	serverOfAttempt, serverOfMatch := map[string]string{}, map[string]string{}
 	observe := func(shown claimShown, by time.Duration) {
 		a, known := attempts[shown.attempt]
@@ -160,10 +177,11 @@ func (log claimLog) judgeEffects(answered []attempt) (anomalies []error) {
 	return anomalies
 }
 
-func (t tally) addClaims(log claimLog) {
+func (t tally) addClaims(log claimLog, episodes []episode) {
 	matchOfServer, doubted := map[string]string{}, map[string]bool{}
 	for _, a := range log.attempts {
 		t.addIf("claim_refused", errors.Is(a.err, api.ErrNoServerReady))
+		t.addIf("claim_wait_ran_out", errors.Is(a.err, api.ErrNoServerReady) && a.wait > 0)
 		if inDoubt(a.err) {
 			t["claim_uncertain"]++
 			doubted[a.name] = true
@@ -175,6 +193,11 @@ func (t tally) addClaims(log claimLog) {
 		t.addIf("claim_without_id", !a.hasID)
 		t.addIf("claim_repeated", a.got.attempt != a.name)
 		t.addIf("claim_recovered_by_id", doubted[a.got.attempt])
+		t.addIf("claim_repeated_without_its_set", !slices.ContainsFunc(a.sets, a.got.isOfSet))
+		// The server was still in use when the claim was sent.
+		waited := a.wait > 0 && matchOfServer[a.got.server] != a.match && log.ends[matchOfServer[a.got.server]].at > a.from
+		t.addIf("claim_waited", waited)
+		t.addIf("claim_waited_in_fault", waited && a.meetsAny(episodes))
 		t.addIf("server_reused", cmp.Or(matchOfServer[a.got.server], a.match) != a.match)
 		matchOfServer[a.got.server] = a.match
 	}

@@ -77,7 +77,7 @@ func (h *history) addScores(c census) {
 }
 
 func (c census) scored() []api.Server {
-	return slices.DeleteFunc(slices.Clone(c.servers), func(s api.Server) bool { return s.Set != lastingSet })
+	return slices.DeleteFunc(slices.Clone(c.servers), func(s api.Server) bool { return s.Set != lastingSet || s.State == api.ServerReserved })
 }
 
 // judgeCounts returns the first anomaly of each server.

@@ -14,6 +14,8 @@ import (
 var (
 	// basicEvents are wanted of every round.
 	basicEvents = []string{"granted", "freed", "placement_kept", "service_kept", "claim_with_id", "claim_without_id", "increment", "autoscaler_written"}
+	// level2Events are those of the clients that the released version cannot serve.
+	level2Events = []string{"server_replaced", "claim_waited", "claim_expired"}
 	// rareEvents are wanted of a round that has had every fault.
 	rareEvents = []string{
 		"repeated", "not_freed", "listed", "looked_up", "unknown", "hung_up", "repeated_elsewhere",
@@ -29,6 +31,10 @@ var (
 		"evicted_by_free", "evicted_by_deleted_node", "evicted_by_unready_node",
 		"claim_refused", "claim_repeated", "claim_uncertain", "claim_uncertain_landed", "claim_recovered_by_id",
 		"match_claimed_twice_at_once", "match_deleted", "increment_stale", "increment_uncertain",
+
+		"rollout_spared_match", "rollout_undone", "rollout_in_fault", "server_replaced_after_match",
+		"claim_wait_ran_out", "claim_waited_in_fault", "claim_repeated_without_its_set",
+		"claim_outlived_limit", "claim_given_back_unconfirmed",
 	}
 )
 
@@ -66,7 +72,9 @@ func (h *history) events() (counts tally) {
 	var visits []visit
 	h.update(func() {
 		counts, operations, visits = maps.Clone(h.notes), h.operations, h.visits
-		counts.addClaims(h.claims)
+		counts.addClaims(h.claims, h.episodes)
+		counts.addEndings(h.claims)
+		counts.addIf("rollout_in_fault", slices.ContainsFunc(h.rollouts.progressing, func(s span) bool { return s.meetsAny(h.episodes) }))
 		counts.addCounts(h.counts)
 	})
 	counts.addOperations(operations)

@@ -10,8 +10,12 @@
 //   - Each placement, service, claimed server and lease with a TTL must exist,
 //     alone on its ports, for as long as its answers promised.
 //   - No server may be claimed twice, and no count lost or doubled.
+//   - A waiting claim must be answered in its turn, and refused only after its wait.
+//   - No rollout may stop a protected server. A claim with confirmWithin must
+//     expire unless it is confirmed, and only then, and not early.
 //   - Once the cluster is calm, each lease must have its owner and each owner its
 //     lease, sets and autoscalers their numbers, and all replicas the same state.
+//     Each rollout must have ended.
 //
 // One node has real agents and processes. The agents of the others are
 // simulated, so that servers can come and go by the hundred.

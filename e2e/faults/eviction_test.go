@@ -56,7 +56,7 @@ func (v *visitor) evictFrom(ctx context.Context, set api.Set, way eviction) (evi
 	}
 	v.history.endServer(victim.Name)
 	v.history.noteIf(way.event, true)
-	v.exchange(v.nextTry(), func(ctx context.Context, via *portdtest.Client) error { return portdtest.ErrorOf(m.claim(ctx, via)) }, errGone)
+	v.claimUnrecorded(m)
 	return true
 }
 

@@ -43,7 +43,7 @@ func TestFaults(t *testing.T) {
 		n := newNemesis(r, load.awaitProgress)
 		n.inflictNext(len(faults) - 1)
 		n.inflictUntil(length)
-		n.awaitCoverage(basicEvents, rareEvents)
+		n.awaitCoverage(basicEvents, level2Events, rareEvents)
 		load.finish()
 	})
 }

@@ -93,11 +93,12 @@ func TestAWaitIsCalledOffOnlyByAFree(t *testing.T) {
 // settledCensus has one of everything.
 func settledCensus() census {
 	port := func(number int) []api.Port { return []api.Port{{HostPort: number}} }
+	complete := api.RolloutStatus{State: api.RolloutComplete}
 	return census{
 		nodes:      []api.Node{{Name: "n1"}, {Name: hostNode, Status: api.NodeStatus{Ready: true}}},
 		placements: []api.Placement{{Name: "p", Node: "n1", Ports: port(7000)}},
 		leases:     []api.Lease{{Node: "n1", ID: "placement/p", Ports: port(7000)}, {Node: hostNode, ID: "set/s/s-1", Ports: port(7001)}},
-		sets:       []api.Set{{Name: "s", Replicas: new(1), Status: api.SetStatus{Replicas: 1, ReadyReplicas: 1}}},
+		sets:       []api.Set{{Name: "s", Replicas: new(1), Status: api.SetStatus{Replicas: 1, ReadyReplicas: 1, UpdatedReplicas: 1, Rollout: complete}}},
 		servers:    []api.Server{{Set: "s", Name: "s-1", State: api.ServerReady, Node: hostNode, Ports: port(7001)}},
 		processes:  []string{"s-1"},
 		autoscalers: []api.Autoscaler{{
@@ -135,6 +136,13 @@ func TestACensusShowsLeftovers(t *testing.T) {
 		{"a set that stays short", errSetUnsettled, func(c *census) { c.sets[0].Replicas = new(2) }},
 		{"a server that stays Starting", errSetUnsettled, func(c *census) { c.servers[0].State = api.ServerStarting }},
 		{"a status that has drifted", errStatusWrong, func(c *census) { c.sets[0].Status.AllocatedReplicas++ }},
+		{"an old server that stays Ready", errRolloutUnended, func(c *census) { c.sets[0].Revision++ }},
+		{"a rollout that stays Progressing", errRolloutUnended, func(c *census) { c.sets[0].Status.Rollout.State = api.RolloutProgressing }},
+		{"a rollout that is Complete with an old match", errRolloutUnended, func(c *census) { c.sets[0].Revision, c.servers[0].State = 1, api.ServerAllocated }},
+		{"a count of updated servers that has drifted", errStatusWrong, func(c *census) { c.sets[0].Status.UpdatedReplicas++ }},
+		{"an unconfirmed claim that stays", errNotExpired, func(c *census) {
+			c.servers[0].State, c.servers[0].Labels = api.ServerAllocated, api.Labels{matchLabel: abandonedPrefix}
+		}},
 		{"an autoscaler that has stopped", errNotAutoscaled, func(c *census) { c.autoscalers[0].Policy.Buffer.BufferSize.Value++ }},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -18,6 +18,11 @@ func (s span) took() time.Duration { return s.to - s.from }
 
 func (s span) overlaps(other span) bool { return s.from <= other.to && other.from <= s.to }
 
+// meetsAny reports whether a fault was injected or repaired during the span.
+func (s span) meetsAny(episodes []episode) bool {
+	return slices.ContainsFunc(episodes, func(e episode) bool { return s.overlaps(span{e.from, e.from}) || s.overlaps(span{e.to, e.to}) })
+}
+
 // operation is one request and what came of it.
 type operation struct {
 	span
@@ -73,6 +78,7 @@ type history struct {
 	visits      []visit
 	inventories []inventory
 	claims      claimLog
+	rollouts    rolloutLog
 	counts      []count
 	episodes    []episode
 	// notes count the events that clients have seen for themselves.
@@ -80,7 +86,7 @@ type history struct {
 }
 
 func newHistory() *history {
-	return &history{began: time.Now(), claims: newClaimLog(), notes: tally{}}
+	return &history{began: time.Now(), claims: newClaimLog(), rollouts: rolloutLog{revisions: map[revisionShown]bool{}}, notes: tally{}}
 }
 
 func (h *history) now() time.Duration { return time.Since(h.began) }
@@ -109,7 +115,7 @@ func (h *history) noted(event string) (count int) {
 
 // anomalies returns all that is wrong with the history, except for what [checkLinearizable] finds.
 func (h *history) anomalies() []error {
-	return slices.Concat(judgeWaits(h.operations), judgeTenants(h.visits, h.inventories), h.claims.judge(), judgeCounts(h.counts))
+	return slices.Concat(judgeWaits(h.operations), judgeTenants(h.visits, h.inventories), h.claims.judge(), h.rollouts.judge(), judgeCounts(h.counts))
 }
 
 // slowestAnswer is for the log alone, since a busy machine can make any answer late.

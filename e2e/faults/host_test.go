@@ -155,7 +155,7 @@ func (g *group) startReporter() {
 func (g *group) startHostedMatches(sets ...string) {
 	g.start(g.uniqueName("hosted-match"), func(v *visitor, ctx context.Context) {
 		v.impatient = true
-		v.playMatch(ctx, sets, v.random.IntN(2) == 0, false)
+		v.playMatch(ctx, v.newMatchAmong(sets, v.random.IntN(2) == 0), false)
 		v.pause(ctx, 600*time.Millisecond)
 	})
 	g.startJanitor(hostedSet)

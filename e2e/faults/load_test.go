@@ -15,6 +15,7 @@ func (r *round) startLoad() *load {
 	r.t.Helper()
 	l := r.startFleet()
 	l.startClients()
+	l.startLevel2Clients()
 	return l
 }
 
@@ -35,6 +36,7 @@ func (r *round) startFleet() *load {
 func (l *load) startClients() {
 	l.t.Helper()
 	l.clients.startLastingMatches()
+	l.reserveLastingServer()
 	l.clients.watchProcess(l.claimNow(keptSet))
 	l.clients.startHostedMatches(hostedSet)
 	l.clients.startMatchmakers()
@@ -46,6 +48,14 @@ func (l *load) startClients() {
 	l.clients.start("evictor", (*visitor).evict)
 	l.workload = newWorkload(l.t, l.cluster, l.history, l.random)
 	l.workload.start()
+}
+
+// startLevel2Clients adds the requests that the released version cannot serve.
+func (l *load) startLevel2Clients() {
+	l.atLevel2.Store(true)
+	l.clients.start(l.uniqueName("build"), (*visitor).rollOut)
+	l.clients.startConfirmers()
+	l.startQueue()
 }
 
 // awaitProgress waits until each of the members has served leases, and one of them every other kind of request.
@@ -81,5 +91,6 @@ func (l *load) check() {
 	l.agents.stop()
 	slowest := l.history.slowestAnswer()
 	l.t.Logf("the slowest answer of a running member took %v beyond its wait: %v", slowest.tookBeyondWait(), slowest)
+	l.t.Logf("the slowest claim: %v", l.history.claims.slowest())
 	l.checkHistory()
 }

@@ -42,13 +42,17 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{"a claim ignores its id", claims, without("id", forwarded), matchClients, errRepeatActed},
 		{"a claim takes a claimed server", claims, with("selectors", `[{"gameServerState":"Allocated"},{}]`), matchClients, errClaimedTwice},
 		{"a claim is stored and refused", claims, refusedAfterwards, matchClients, errRefusedTook},
+		{"an id holds a server for each list of sets", claims, withIDForEachList, matchClients, errRepeatActed},
+		{"a claim does not wait", claims, without("wait", forwarded), (*load).startQueue, errWaitTooShort},
+		{"a confirmation is not stored", "POST /v1/sets/", without("state", forwarded), confirmClients, errConfirmedExpired},
+		{"a rollout stops matches", "PATCH /v1/sets/", replacingMatches, rolloutClients, errStoppedInUse},
 		{"an increment is retried without its version", scores, without("ifVersion", retried), scoreClients, errCountDoubled},
 		{"an increment is not stored", scores, without("counters", forwarded), scoreClients, errCountLost},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			r := newRoundWithBug(t, c.route, c.bug)
-			l := &load{round: r, workload: newWorkload(t, r.cluster, r.history, r.random)}
+			l := &load{round: r, agents: r.newGroup(), workload: newWorkload(t, r.cluster, r.history, r.random)}
 			// A history can be judged only while no request is in flight.
 			burst := 200 * time.Millisecond
 			runAndJudge := func() error {
@@ -75,6 +79,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 }
 
 func TestProbesNoticeARouteThatIsNotServed(t *testing.T) {
+	member := newRoundWithBug(t, "", forwarded).cluster[0].Client
 	for route, p := range map[string]probe{
 		"POST /v1/nodes/":     probeNode,
 		"POST /v1/claim":      probeClaim,
@@ -82,8 +87,7 @@ func TestProbesNoticeARouteThatIsNotServed(t *testing.T) {
 		"PUT /v1/services/":   probeService,
 	} {
 		t.Run(route, func(t *testing.T) {
-			t.Parallel()
-			if err := p(t.Context(), newRoundWithBug(t, route, refusedAfterwards).cluster[0].Client); !notApplied(err) {
+			if err := p(t.Context(), newBuggyProxy(t, member, route, refusedAfterwards)); !notApplied(err) {
 				t.Errorf("the probe returned %v, want the refusal", err)
 			}
 		})
@@ -95,6 +99,7 @@ func newRoundWithBug(t *testing.T, route string, b bug) *round {
 	member := portdtest.Serve(t, clusterFlags...)
 	proxied := &portdtest.Member{Client: newBuggyProxy(t, member.Client, route, b), Process: member.Process}
 	r := &round{t: t, cluster: portdtest.Cluster{member, member}, history: newHistory(), random: rand.New(rand.NewPCG(*seed, 0))}
+	r.atLevel2.Store(true)
 	r.registerMachines(gameHosts)
 	r.createSets(gameSets...)
 	r.newGroup().startSimulatedAgents() // they keep the way round the proxy
@@ -107,6 +112,17 @@ func ttlClients(l *load)       { l.clients.startLeaseHolders() }
 func placementClients(l *load) { l.clients.startPlacements() }
 func serviceClients(l *load)   { l.clients.startServices() }
 func matchClients(l *load)     { l.clients.startMatchmakers() }
+
+// confirmClients may stop before the limit of a claim. Its server's agent then sees how it ends.
+func confirmClients(l *load) {
+	l.clients.start(l.uniqueName("confirmed"), (*visitor).playConfirmedMatch)
+}
+
+func rolloutClients(l *load) {
+	v := l.newVisitor(l.uniqueName("match"))
+	v.claimUnrecorded(v.newMatch(false, rolledSets[0]))
+	l.newVisitor(l.uniqueName("build")).rollOut(l.clients.ctx)
+}
 
 // longWaitingClients ask to wait for longer than even a busy machine takes to refuse them.
 func longWaitingClients(l *load) {

@@ -80,7 +80,7 @@ func (r *round) recoverFrom(last, saved census, length time.Duration) {
 	returns := []func(){func() { r.host.startAgent(keptSet) }, func() { r.host.agents[hostedSet].Signal(syscall.SIGCONT) }}
 	for _, agent := range r.random.Perm(len(returns)) {
 		returns[agent]()
-		r.awaitNote("claim_answered", r.history.noted("claim_asked")+6)
+		r.awaitNote("claim_answered", r.history.noted("claim_answered")+3)
 	}
 	r.awaitHost("has synced", func(status api.NodeStatus) bool { return !status.NeedsSync })
 	r.awaitNote("process_started", r.history.noted("process_started")+1)
@@ -98,6 +98,7 @@ func (r *round) recoverFrom(last, saved census, length time.Duration) {
 	clients.stop()
 
 	r.checkMatchesSurvived(last)
+	r.stopAbandonedOfBackup(saved)
 	r.freeOwnerlessLeases(last)
 	r.freeLeasesOfMissingSets(saved)
 	r.awaitSettled()
@@ -193,7 +194,8 @@ func (r *round) freeOwnerlessLeases(last census) {
 		if s.Node != hostNode {
 			continue
 		}
-		if _, err := operate[api.Server](r, http.MethodGet, serverPath(s.Set, s.Name), nil); errors.Is(err, api.ErrNotFound) {
+		restored, err := operate[api.Server](r, http.MethodGet, serverPath(s.Set, s.Name), nil)
+		if errors.Is(err, api.ErrNotFound) || !restored.RemovedAt.IsZero() {
 			free := api.FreeRequest{Node: hostNode, ID: api.ServerLeaseID(s.Set, s.Name)}
 			answer := portdtest.Must(operate[api.FreeResponse](r, http.MethodPost, "/v1/free", free))(r.t)
 			r.history.noteIf("adopted_lease_freed", answer.Freed)

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -37,6 +39,10 @@ type round struct {
 	network *network
 	host    *host
 	history *history
+	// atLevel2 says that clients may use what the released version lacks.
+	atLevel2 atomic.Bool
+	// reserved is the server that stays Reserved, which a report of Ready would undo.
+	reserved atomic.Pointer[api.Server]
 	// random belongs to the test's goroutine.
 	random *rand.Rand
 	names  int

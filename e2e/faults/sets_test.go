@@ -36,8 +36,10 @@ var (
 		gameSet(packedSet, 4, api.Packed),
 		gameSet(spreadSet, 4, api.Distributed),
 		gameSet(autoscaledSet, 2, api.Packed),
-		gameSet(lastingSet, lastingMatches, api.Distributed),
+		gameSet(lastingSet, lastingMatches+1, api.Distributed), // one is Reserved
 		gameSet(probedSet, 1, api.Packed),
+		gameSet(queuedSets[0], 1, api.Packed),
+		gameSet(queuedSets[1], 1, api.Packed),
 	}
 )
 

@@ -22,7 +22,10 @@ var (
 
 // leftovers returns what portd has yet to do, now that only the agents still act.
 func (c census) leftovers() error {
-	return errors.Join(slices.Concat(c.uncleared(), c.mismatchedLeases(), c.mismatchedProcesses(), c.mismatchedReservations(), c.unsettledSets(), c.unsettledAutoscalers())...)
+	return errors.Join(slices.Concat(
+		c.uncleared(), c.mismatchedLeases(), c.mismatchedProcesses(), c.mismatchedReservations(),
+		c.unsettledSets(), c.unsettledAutoscalers(), c.unendedRollouts(), c.unexpiredClaims(),
+	)...)
 }
 
 func (c census) uncleared() (problems []error) {
@@ -127,8 +130,9 @@ func (c census) unsettledSets() (problems []error) {
 			idle = api.ServerReady
 		}
 		allocated := states[api.ServerAllocated]
-		if want := max(*set.Replicas, allocated); servers != want || states[idle] != want-allocated {
-			problems = append(problems, fmt.Errorf("%w: %s has %v, want %d that are %s or Allocated", errSetUnsettled, set.Name, states, want, idle))
+		protected := allocated + states[api.ServerReserved]
+		if want := max(*set.Replicas, protected); servers != want || states[idle] != want-protected {
+			problems = append(problems, fmt.Errorf("%w: %s has %v, want %d that are %s or protected", errSetUnsettled, set.Name, states, want, idle))
 		}
 		if s := set.Status; s.Replicas != servers-states[api.ServerShutdown] || s.ReadyReplicas != states[api.ServerReady] ||
 			s.AllocatedReplicas != allocated || s.Counters[claimsCounter].Count != claims {

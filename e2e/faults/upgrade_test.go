@@ -49,12 +49,13 @@ func TestUpgrade(t *testing.T) {
 		r.awaitLevel(func(level int) bool { return level > releasedLevel })
 		load.upgrading = false
 		r.stockSet(len(r.cluster) - 1)
+		load.startLevel2Clients()
 		n.inflictUntil(length)
 
 		r.host.program = ""
 		n.inflictOn(fault{name: "upgrade agents", inject: killAgents}, nil)
 		r.awaitNote("process_started", r.history.noted("process_started")+1)
-		n.awaitCoverage(basicEvents)
+		n.awaitCoverage(basicEvents, level2Events)
 		load.finish()
 	})
 }
