@@ -35,9 +35,17 @@ func (c *Client) PutSet(ctx context.Context, set api.Set) (api.Set, error) {
 }
 
 // Revisions returns the templates that a set keeps, in order of their numbers.
-func (c *Client) Revisions(ctx context.Context, name string) ([]api.Revision, error) {
-	list, err := callNamed[api.List[api.Revision]](ctx, c, setsPath, name, get("/revisions", nil))
-	return list.Items, err
+func (c *Client) Revisions(ctx context.Context, name string) (all []api.Revision, _ error) {
+	for page := (api.Page{}); ; {
+		list, err := callNamed[api.List[api.Revision]](ctx, c, setsPath, name, getPage("/revisions", page, nil))
+		if err != nil {
+			return nil, err
+		}
+		all, page.Cursor = append(all, list.Items...), list.Next
+		if list.Next == "" {
+			return all, nil
+		}
+	}
 }
 
 // Rollback makes a kept template the set's, or with 0 the one before the present.

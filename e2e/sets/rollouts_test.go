@@ -58,6 +58,9 @@ func TestASetRollsToANewTemplateAndBack(t *testing.T) {
 	eventually(t, "the labels of the match then", nil, func() api.Labels { return f.reread(match).Labels })
 	revisions := must[api.List[api.Revision]](f, "GET", "/v1/sets/lobby/revisions", "").Items
 	equal(t, "the revisions", fmt.Sprint(len(revisions), revisions[1].Revision, revisions[1].Template.Build, revisions[0].CreatedAt.IsZero()), "2 22false")
+	first := must[api.List[api.Revision]](f, "GET", "/v1/sets/lobby/revisions?limit=1", "")
+	second := must[api.List[api.Revision]](f, "GET", "/v1/sets/lobby/revisions?wait=1ms&after="+first.Version+"&cursor="+first.Next, "")
+	equal(t, "the revisions in two pages", append(first.Items, second.Items...), revisions)
 	equal(t, "the metric", f.metrics()[`portd_servers_ended_total{reason="Replaced",set="lobby"}`], 2)
 }
 

@@ -118,7 +118,7 @@ func (c *controller) take(set *setState, s *server, request *api.ClaimRequest) (
 	s = c.saveWithAlarm(set, next, alarm)
 	if request.ID != "" {
 		c.storeClaim(set, request.ID, s)
-		c.wakeCopy(set, request.ID)
+		c.wakeCopies(set, request.ID)
 	}
 	return &s.Server, nil
 }

@@ -107,6 +107,48 @@ func TestTheOldestWaiterThatMatchesGetsTheServer(t *testing.T) {
 	portdtest.Equal(t, "the offers that are left", len(r.set.offers), 1)
 }
 
+// lineUp puts a claim with some fields in line, behind those before it.
+func (r *rig) lineUp(name, fields string) *waiter {
+	r.lifetime = endedContext()
+	request := claimRequest{Set: "lobby", Waiter: name, Claim: parse[api.ClaimRequest](r.t, `{"sets":["lobby"]`+fields+`}`)}
+	r.serials++
+	w := &waiter{waitingClaim{request, epoch.Add(time.Duration(r.serials))}, make(chan struct{}), context.Background()}
+	r.joinLine(w)
+	return w
+}
+
+func TestEveryCopyOfAWaitingClaimEndsWithTheFirst(t *testing.T) {
+	r := newRig(t, `"replicas":1`)
+	r.addAll("Starting")
+	copies := []*waiter{r.lineUp("a", `,"id":"m"`), r.lineUp("b", `,"id":"m"`), r.lineUp("c", `,"id":"m"`)}
+	r.report("s00", `{"state":"Ready"}`)
+	portdtest.Must(r.claim(copies[0].claimRequest))(t)
+	portdtest.Equal(t, "whether the others are served", []bool{copies[1].isServed(), copies[2].isServed()}, []bool{true, true})
+	portdtest.Equal(t, "the lines", len(r.lines), 0)
+}
+
+func TestAWaiterIsOfferedRoomInAMatch(t *testing.T) {
+	r := newRig(t, `"replicas":1`)
+	r.add("a", api.ServerAllocated, withCounter("c", 1, 1))
+	r.lineUp("ready", ``)
+	r.lineUp("room", `,"selectors":[{},{"gameServerState":"Allocated"}],"counters":{"c":{"action":"Increment"}}`)
+	portdtest.Equal(t, "the offers while it is full", len(r.set.offered), 0)
+	r.report("s00", `{"counters":{"c":{"action":"Decrement"}}}`)
+	portdtest.Equal(t, "the offers then", r.set.offered, map[string]string{"room": "s00"})
+}
+
+func TestAnOfferThatIsPassedOnServesAWaiterOnce(t *testing.T) {
+	r := newRig(t, `"replicas":2`)
+	r.addAll("Ready")
+	first := r.lineUp("first", `,"selectors":[{"matchExpressions":[{"key":"k","operator":"DoesNotExist"}]}]`)
+	r.report("s00", `{"labels":{"k":"v"}}`)
+	r.joinLine(&waiter{first.waitingClaim, make(chan struct{}), context.Background()})
+	r.lineUp("second", ``)
+	r.set.replace(nil, &server{Server: api.Server{Name: "s01", State: api.ServerReady, Node: "n1", Revision: 1}})
+	r.offerAll(r.set)
+	portdtest.Equal(t, "the offers", r.set.offered, map[string]string{"first": "s01", "second": "s00"})
+}
+
 func endedContext() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()

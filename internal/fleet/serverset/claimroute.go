@@ -35,7 +35,7 @@ func (s *Sets) claimOrWait(ctx context.Context, request *api.ClaimRequest) (*api
 	}
 	waiting := newWaitingClaim(request)
 	claimed, err := s.claimNow(ctx, claimRequest{Claim: request})
-	if claimed != nil || err != nil {
+	if claimed != nil || err != nil && (request.Wait == 0 || !tookNone(err)) {
 		return claimed, err
 	}
 	if err := s.checkAnyExists(ctx, request.Sets); err != nil {
@@ -50,6 +50,9 @@ func (s *Sets) claimOrWait(ctx context.Context, request *api.ClaimRequest) (*api
 	}
 	return claimed, err
 }
+
+// tookNone reports whether a claim that failed may be tried again, as it was certainly not applied.
+func tookNone(err error) bool { return errors.Is(err, api.ErrUnavailable) }
 
 // claimNow returns nil if no set has a server for the claim. It fills in the request's set.
 func (s *Sets) claimNow(ctx context.Context, request claimRequest) (*api.Server, error) {

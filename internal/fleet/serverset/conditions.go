@@ -16,7 +16,7 @@ func (c *controller) updateConditions(set *setState) {
 	c.setCondition(set, api.ConditionLimitsNotEnforced, len(set.unlimited) > 0, func(present string) string {
 		return set.sharedMessage(set.unlimited, present, func(s *server) string { return "on " + s.Node + ": " + s.Unlimited })
 	})
-	c.setCondition(set, api.ConditionNodeFailing, len(set.failingNodes) > 0, func(string) string { return set.failingMessage() })
+	c.setCondition(set, api.ConditionNodeFailing, set.failingNodes.Len() > 0, func(string) string { return set.failingMessage() })
 	c.setCondition(set, api.ConditionNodesSilent, set.Silent, func(string) string { return set.silenceMessage() })
 	c.setCondition(set, api.ConditionRolloutStalled, set.Rollout.Stalled, func(string) string { return set.stallMessage() })
 }

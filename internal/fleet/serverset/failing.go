@@ -3,8 +3,6 @@ package serverset
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -84,21 +82,32 @@ func (c *controller) noteFailure(set *setState, s *server, now time.Time) {
 	}
 	c.saveNode(set, s.Node, record)
 	if run.failing() {
-		c.evictIfRoom(set, s.Node, now)
+		set.toEvict.put(s.Node, true)
+		c.evictIfRoom(set)
 	}
 }
 
-// evictIfRoom has the servers on a failing node that are not Ready replaced, if another node has room.
-func (c *controller) evictIfRoom(set *setState, node string, now time.Time) {
-	want := set.demand()
-	want.Avoid, want.Prefer = slices.Concat(want.Avoid, want.Prefer), nil
+// evictIfRoom has the servers that are not Ready on the nodes of toEvict replaced, if another node has room.
+func (c *controller) evictIfRoom(set *setState) {
+	if set.seekingRoom || len(set.toEvict) == 0 {
+		return
+	}
+	nodes, want, asked := set.toEvict, set.demand(), time.Now()
+	set.toEvict, set.seekingRoom = nameSet{}, true
 	c.followUp(func(ctx context.Context) func(*controller) {
 		hasRoom, _ := c.scheduler.HasRoom(ctx, want) // without an answer they are replaced as on any node
 		return func(c *controller) {
-			if record := set.nodes[node]; hasRoom && c.sets[set.Name] == set && record.Failures.failing() {
-				record.Failures.EvictBefore = now
-				c.saveNode(set, node, record)
+			if c.sets[set.Name] != set {
+				return
 			}
+			for node := range nodes {
+				if record := set.nodes[node]; hasRoom && record.Failures.failing() {
+					record.Failures.EvictBefore = asked
+					c.saveNode(set, node, record)
+				}
+			}
+			set.seekingRoom = false
+			c.evictIfRoom(set)
 		}
 	})
 }
@@ -155,10 +164,14 @@ func (c *controller) noteTrial(set *setState, node string) {
 
 func (set *setState) failingMessage() string {
 	const shown = 10
-	nodes := slices.Sorted(maps.Keys(set.failingNodes))
-	names := strings.Join(nodes[:min(len(nodes), shown)], ", ")
-	if len(nodes) > shown {
-		names += fmt.Sprintf(" and %d more", len(nodes)-shown)
+	var nodes []string
+	set.failingNodes.Scan(func(node string) bool {
+		nodes = append(nodes, node)
+		return len(nodes) < shown
+	})
+	names := strings.Join(nodes, ", ")
+	if more := set.failingNodes.Len() - len(nodes); more > 0 {
+		names += fmt.Sprintf(" and %d more", more)
 	}
 	return fmt.Sprintf("servers keep failing on %s, which the set avoids while another node has room; the last on %s: %s", names, nodes[0], set.nodes[nodes[0]].Failures.Last)
 }

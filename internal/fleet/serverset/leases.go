@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -65,7 +64,7 @@ func (set *setState) demand() scheduler.Want {
 		Set: set.Name, Ports: set.Template.Ports, Selector: set.NodeSelector, Scheduling: set.Scheduling, Labels: set.Template.Labels,
 		Requests: set.Template.Resources.Requests.Amounts(),
 	}
-	for _, node := range slices.Sorted(maps.Keys(set.failingNodes)) {
+	for node := range set.failingNodes.Scan {
 		if set.nodes[node].Failures.TrialDue {
 			want.Prefer = append(want.Prefer, node)
 		} else {

@@ -157,7 +157,11 @@ func (set *setState) putNode(name string, record nodeRecord) {
 		delete(set.nodes, name)
 	}
 	set.lapsedNodes.put(name, record.Lapse != nil)
-	set.failingNodes.put(name, record.Failures.failing())
+	if record.Failures.failing() {
+		set.failingNodes.Insert(name)
+	} else {
+		set.failingNodes.Delete(name)
+	}
 }
 
 func (c *controller) answerNodeTimer(set *setState, key timerKey) {

@@ -255,6 +255,17 @@ func TestAFailingNodeIsAvoidedAndTriedAgain(t *testing.T) {
 	portdtest.Equal(t, "the conditions then", r.conditions(), nil)
 }
 
+func TestABuildThatFailsEverywhereStartsOneSearchForRoomAtATime(t *testing.T) {
+	r := newRig(t, `"replicas":48`)
+	for i := range 48 {
+		r.report(r.add(fmt.Sprintf("n%02d", i%12), api.ServerStarting).Name, `{"state":"Error","message":"no disk"}`)
+	}
+	r.settle()
+	portdtest.Equal(t, "the nodes that wait for the second search", len(r.set.toEvict), 12)
+	portdtest.Equal(t, "the warning", r.set.Status.Conditions[0].Message, "servers keep failing on n00, n01, n02, n03, n04, n05, n06, n07, n08, n09 and 2 more, "+
+		"which the set avoids while another node has room; the last on n00: Requested: no disk")
+}
+
 func TestWhatElseEndsARunOfFailures(t *testing.T) {
 	for how, end := range map[string]func(*rig){
 		"a claim":     func(r *rig) { r.add("n1", api.ServerReady); r.claimed("") },
@@ -266,9 +277,9 @@ func TestWhatElseEndsARunOfFailures(t *testing.T) {
 			r.report(fmt.Sprintf("s%02d", i), `{"state":"Error"}`)
 		}
 		r.claimed("")
-		portdtest.Equal(t, "failing nodes after the claim of an earlier server", len(r.set.failingNodes), 1)
+		portdtest.Equal(t, "failing nodes after the claim of an earlier server", r.set.failingNodes.Len(), 1)
 		end(r)
-		portdtest.Equal(t, "failing nodes after "+how, len(r.set.failingNodes), 0)
+		portdtest.Equal(t, "failing nodes after "+how, r.set.failingNodes.Len(), 0)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"hash/fnv"
 	"maps"
 	"slices"
 	"strconv"
@@ -24,8 +26,27 @@ func (r *setRecord) presentRevision() api.Revision {
 	return api.Revision{Revision: r.Revision, Template: r.Template, CreatedAt: r.RevisionCreatedAt}
 }
 
-// Revisions returns the templates that a set keeps, in order of their numbers.
-func (s *Sets) Revisions(ctx context.Context, set string) ([]api.Revision, error) {
+// Revisions returns a page of the templates that a set keeps, in order of their numbers.
+func (s *Sets) Revisions(ctx context.Context, set string, page api.Page) (list api.List[api.Revision], err error) {
+	window, err := cluster.WindowOf(ctx, page, 1)
+	if err != nil {
+		return list, err
+	}
+	revisions, err := s.allRevisions(ctx, set)
+	if err != nil {
+		return list, err
+	}
+	// A number always means the same template, and the time tells a later set of the same name.
+	version := fnv.New64a()
+	for _, r := range revisions {
+		fmt.Fprintln(version, r.Revision, r.CreatedAt.UnixMilli())
+	}
+	key := func(r *api.Revision) string { return fmt.Sprintf("%020d", r.Revision) }
+	revisions = slices.DeleteFunc(revisions, func(r api.Revision) bool { return key(&r) <= window.After })
+	return cluster.MergeParts([]cluster.Part[api.Revision]{{Items: revisions, Version: version.Sum64()}}, window, key), nil
+}
+
+func (s *Sets) allRevisions(ctx context.Context, set string) ([]api.Revision, error) {
 	if !s.cluster.Supports(cluster.Level2) { // no template can have changed yet, and an earlier leader lacks the query
 		record, err := s.stored(ctx, set)
 		record.fillDefaults()
@@ -150,7 +171,8 @@ func (c *controller) pruneRevisions(set *setState) {
 	numbers := append(slices.Collect(maps.Keys(set.revisions)), set.Revision)
 	slices.Sort(numbers)
 	for _, revision := range numbers[:len(numbers)-api.MaxRevisions] {
-		if set.byRevision[revision] == 0 && revision != set.PreviousRevision && revision != set.Rollout.LastGood {
+		isFallback := revision == set.Rollout.LastGood && set.rollsBackByItself()
+		if set.byRevision[revision] == 0 && revision != set.PreviousRevision && !isFallback {
 			c.dropRevision(set, revision)
 		}
 	}

@@ -58,9 +58,14 @@ func (c *controller) followRollout(set *setState) {
 	}
 }
 
-// mayRollBack allows one automatic rollback for each change by a caller.
+func (set *setState) rollsBackByItself() bool {
+	return set.Strategy != nil && set.Strategy.AutoRollback
+}
+
+// mayRollBack allows one automatic rollback for each change by a caller, to another revision than the present one.
 func (set *setState) mayRollBack() bool {
-	return set.Strategy != nil && set.Strategy.AutoRollback && set.RolledBackFrom == 0 && set.Rollout.LastGood != set.Revision && !set.Deleting
+	_, isKept := set.revisions[set.Rollout.LastGood]
+	return set.rollsBackByItself() && isKept && set.RolledBackFrom == 0 && !set.Deleting
 }
 
 func (c *controller) rollBackStalled(set *setState) {

@@ -153,6 +153,18 @@ func TestRevisionsAreNumberedAndKept(t *testing.T) {
 	portdtest.Fails(t, err, api.ErrConflict)
 }
 
+func TestTheLastGoodRevisionIsKeptOnlyForAnAutomaticRollback(t *testing.T) {
+	for autoRollback, want := range map[bool]int{true: 1, false: 13} {
+		r := newRig(t, fmt.Sprintf(`"replicas":1,"strategy":{"autoRollback":%v}`, autoRollback))
+		for build := 2; build <= 13; build++ {
+			r.release(fmt.Sprint(build))
+		}
+		portdtest.Must(r.tryPut(`"strategy":{"autoRollback":true}`))(t)
+		r.wait(10 * time.Minute)
+		portdtest.Equal(t, "the revision after a stall", r.set.Revision, want)
+	}
+}
+
 // For any limits, claims and failures: a pass adds no candidate beyond W + S, takes no Ready server
 // below W − U, and stops no protected one. Once new servers start, the rollout ends.
 func TestRolloutsKeepTheirLimitsAndEnd(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidwall/btree"
+
 	"github.com/portd/portd/api"
 )
 
@@ -20,8 +22,9 @@ type setState struct {
 	revisions map[int]api.Revision
 	nodes     map[string]nodeRecord
 	// lapsedNodes and failingNodes index nodes.
-	lapsedNodes, failingNodes nameSet
-	timers                    map[timerKey]struct{}
+	lapsedNodes  nameSet
+	failingNodes btree.Set[string]
+	timers       map[timerKey]struct{}
 
 	indexes
 	// staleServers and staleNodes may need a change that follows from one to their set or node.
@@ -34,6 +37,9 @@ type setState struct {
 	// progressed says that a server of the set's revision has become Ready since the last pass.
 	progressed bool
 	matches    endedMatches
+	// toEvict has the failing nodes that wait for the next search for room. One runs at a time.
+	toEvict     nameSet
+	seekingRoom bool
 
 	needsPass bool
 	// The loads of the hosts are fetched once for each scale-down or rollout.
@@ -76,8 +82,8 @@ func newSetState(record setRecord) *setState {
 	record.fillDefaults()
 	set := &setState{
 		setRecord: record, claims: map[string]claim{}, claimIDs: map[string]nameSet{}, revisions: map[int]api.Revision{},
-		nodes: map[string]nodeRecord{}, lapsedNodes: nameSet{}, failingNodes: nameSet{}, timers: map[timerKey]struct{}{},
-		staleServers: nameSet{}, staleNodes: nameSet{}, offers: map[string]*offer{}, offered: map[string]string{},
+		nodes: map[string]nodeRecord{}, lapsedNodes: nameSet{}, timers: map[timerKey]struct{}{},
+		staleServers: nameSet{}, staleNodes: nameSet{}, toEvict: nameSet{}, offers: map[string]*offer{}, offered: map[string]string{},
 	}
 	set.reindex()
 	return set

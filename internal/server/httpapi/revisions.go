@@ -2,24 +2,24 @@ package httpapi
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
 )
 
-func (h handlers) listRevisions(ctx context.Context, c *fasthttp.RequestCtx) (list api.List[api.Revision], _ error) {
+func (h handlers) listRevisions(ctx context.Context, c *fasthttp.RequestCtx) error {
 	set, err := pathName(c)
 	if err != nil {
+		return err
+	}
+	return writeList(ctx, h, c, h.Sets.Subject(set), func(ctx context.Context, page api.Page) (api.List[api.Revision], error) {
+		list, err := h.Sets.Revisions(ctx, set, page)
+		for i := range list.Items {
+			hideEnv(c, &list.Items[i].Template)
+		}
 		return list, err
-	}
-	list.Items, err = h.Sets.Revisions(ctx, set)
-	for i, revision := range list.Items {
-		list.Version += fmt.Sprintf("%d@%x.", revision.Revision, revision.CreatedAt.UnixMilli())
-		hideEnv(c, &list.Items[i].Template)
-	}
-	return list, err
+	})
 }
 
 func (h handlers) rollback(ctx context.Context, c *fasthttp.RequestCtx) (api.Set, error) {

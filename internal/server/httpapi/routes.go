@@ -66,7 +66,7 @@ func (h handlers) routes() []route {
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
 		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},
 		{method: post, path: "/v1/sets/{name}/servers/{server}/recover", op: "recover_server", needs: auth.Agent, handle: withoutSettings(answering(h.recoverServer))},
-		{method: get, path: "/v1/sets/{name}/revisions", op: "list_revisions", needs: auth.Read, params: readParams(), handle: answering(h.listRevisions)},
+		{method: get, path: "/v1/sets/{name}/revisions", op: "list_revisions", needs: auth.Read, params: listParams(), handle: h.listRevisions},
 		{method: post, path: "/v1/sets/{name}/rollback", op: "rollback", needs: auth.Admin, handle: answering(h.rollback)},
 		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: answering(h.claim)},
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
