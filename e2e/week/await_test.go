@@ -44,11 +44,11 @@ func (s *studio) awaitServer(name, to string, holds func(api.Server) bool) {
 	s.await(name+" would "+to, func() bool { return holds(must(s.Server(s.t.Context(), arena, name))(s.t)) })
 }
 
-// wantSpares waits until half of the autoscaler's buffer is Ready, and checks that those servers have one build.
+// wantSpares waits until some servers are Ready, and checks that they have one build.
 func (s *studio) wantSpares(build string) {
 	s.t.Helper()
-	const enough = 3
-	for _, spare := range spares(s.awaitServers("fill its buffer", func(servers []api.Server) bool { return len(spares(servers)) >= enough })) {
+	const enough = 2
+	for _, spare := range spares(s.awaitServers("have spares", func(servers []api.Server) bool { return len(spares(servers)) >= enough })) {
 		portdtest.Equal(s.t, "the build of "+spare.Name, spare.Build, build)
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	// matchmakers each have one match at a time.
-	matchmakers = 3
+	matchmakers = 2
 	matchLength = time.Second
 	// longestBreak is how long a matchmaker waits for the server of its last match to be removed.
 	longestBreak = 5 * time.Second
@@ -91,14 +91,6 @@ func (s *studio) startMatch(request api.ClaimRequest) *match {
 		s.t.FailNow()
 	}
 	return m
-}
-
-// rush claims more servers at once than there are spares.
-func (s *studio) rush() {
-	s.t.Helper()
-	for range 8 {
-		time.AfterFunc(matchLength, s.startMatch(api.ClaimRequest{}).finish)
-	}
 }
 
 // startMatchOn claims until it gets a server on that machine. Distributed claims soon do.

@@ -141,6 +141,10 @@ func (s *studio) setProgressDeadline(deadline string) {
 	must(s.PatchSet(s.t.Context(), arena, fmt.Appendf(nil, `{"strategy":{"progressDeadline":%q}}`, deadline)))(s.t)
 }
 
+func (s *studio) setBuffer(size int) {
+	must(s.PatchAutoscaler(s.t.Context(), arena, fmt.Appendf(nil, `{"policy":{"buffer":{"bufferSize":%d}}}`, size)))(s.t)
+}
+
 // leader returns the member that leads the set's shard.
 func (s *studio) leader() *portdtest.Member {
 	s.t.Helper()

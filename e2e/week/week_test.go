@@ -76,10 +76,12 @@ func breakDisk(s *studio, broken *machine) {
 	// Its process has been loaded, and needs the disk no more.
 	running := s.startMatchOn(broken)
 	broken.install("1.1", garbage)
-	s.rush()
 
+	// It takes three failures to avoid a machine, and an Error keeps its place for 30 s. With more servers they come at once.
+	s.setBuffer(12)
 	s.awaitSet("avoid "+broken.name, func(set api.Set) bool { return hasCondition(set, api.ConditionNodeFailing) })
 	portdtest.Contains(s.t, s.portd("get", "set", arena), "servers keep failing on "+broken.name, "exec format error")
+	s.setBuffer(6)
 	s.wantSpares("1.1")
 	s.portd("cordon", broken.name)
 	running.finish()
