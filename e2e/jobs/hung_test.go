@@ -28,13 +28,18 @@ func TestLeasesAndNodesOutlastTwoHungMembers(t *testing.T) {
 	}
 	healthy, sh := c[2], portdtest.Program(t, "sh")
 	run := start("run", "--node", "n1", "--ttl", ttl, "--", sh, "-c", "echo started >&2; exec sleep 600")
-	start("agent", "--node", "n2", "--address", "127.0.0.1", "--set", "none", "--heartbeat-ttl", ttl, "--", sh)
-	run.WaitLog("started")
-	var node api.Node
-	portdtest.Eventually(t, func() (err error) {
-		node, err = portdtest.Call[api.Node](healthy.Client, "GET", "/v1/nodes/n2", "")
-		return err
+	// A node's first TTL counts as a heartbeat for all sets. The end of that changes its version too, so it comes first.
+	must(portdtest.Call[api.Node](healthy.Client, "PUT", "/v1/nodes/n2", `{"heartbeatTTL":"500ms"}`))(t)
+	portdtest.Eventually(t, func() error {
+		if node, err := portdtest.Call[api.Node](healthy.Client, "GET", "/v1/nodes/n2", ""); err != nil || node.Status.Ready {
+			return fmt.Errorf("the node has not lapsed (%w)", err)
+		}
+		return nil
 	})
+	agent := start("agent", "--node", "n2", "--address", "127.0.0.1", "--set", "none", "--heartbeat-ttl", ttl, "--", sh)
+	run.WaitLog("started")
+	agent.WaitLog("the agent is running")
+	node := must(portdtest.Call[api.Node](healthy.Client, "GET", "/v1/nodes/n2", ""))(t)
 	lease := must(healthy.Leases(""))(t)[0]
 
 	c[0].Freeze()
