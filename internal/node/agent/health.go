@@ -57,7 +57,7 @@ func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struc
 func (a *agent) inContact(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
-	_, err := a.heartbeat(ctx)
+	_, err := a.heartbeat(ctx, contactTimeout)
 	return err == nil || errors.Is(err, api.ErrNotFound)
 }
 

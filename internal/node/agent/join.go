@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/portd/portd/api"
 )
@@ -33,7 +34,7 @@ func (a *agent) join(ctx context.Context) error {
 	}
 	// Send a heartbeat first: if the node is not ready when it syncs, its unclaimed servers are
 	// replaced.
-	heartbeat, err := a.heartbeat(ctx)
+	heartbeat, err := a.heartbeat(ctx, max(time.Duration(a.Node.HeartbeatTTL), contactTimeout))
 	if err != nil {
 		return err
 	}

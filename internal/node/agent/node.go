@@ -67,9 +67,7 @@ func (a *agent) sendHeartbeats(ctx context.Context) {
 
 func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error {
 	// A member that hangs must leave time to ask another.
-	brief, cancel := context.WithTimeout(ctx, interval)
-	defer cancel()
-	answer, err := a.heartbeat(brief)
+	answer, err := a.heartbeat(ctx, interval)
 	switch {
 	case errors.Is(err, api.ErrNotFound):
 		a.Log.Warn("the node is gone; registering it again")
@@ -80,16 +78,18 @@ func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error
 	return err
 }
 
-// heartbeat sends one heartbeat. If the node may have lapsed, this one lets claims have its
-// servers again, so portd must first learn which of them have died meanwhile.
-func (a *agent) heartbeat(ctx context.Context) (api.HeartbeatResponse, error) {
-	sentAt := time.Now()
+// heartbeat sends one heartbeat, which has timeout for its answer. If the node may have lapsed, that
+// lets claims have its servers again, so portd must first learn which of them have died meanwhile.
+func (a *agent) heartbeat(ctx context.Context, timeout time.Duration) (api.HeartbeatResponse, error) {
 	// Half the TTL is more than the usual pause, and leaves this heartbeat time to arrive.
-	if sentAt.Sub(time.Unix(0, a.heardAt.Load())) > time.Duration(a.Node.HeartbeatTTL)/2 {
+	if time.Since(time.Unix(0, a.heardAt.Load())) > time.Duration(a.Node.HeartbeatTTL)/2 {
 		if err := a.reportDead(ctx); err != nil {
 			return api.HeartbeatResponse{}, err
 		}
 	}
+	sentAt := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	answer, err := a.Client.HeartbeatFor(ctx, a.Node.Name, a.Set)
 	if err == nil {
 		a.heardAt.Store(sentAt.UnixNano())
