@@ -166,10 +166,10 @@ func (set *setState) putNode(name string, record nodeRecord) {
 
 func (c *controller) answerNodeTimer(set *setState, key timerKey) {
 	record := set.nodes[key.subject]
-	switch {
-	case key.purpose == drainTimer:
+	switch key.purpose {
+	case drainTimer:
 		record.Drain = drainOverdue
-	case key.purpose == lapseTimer:
+	case lapseTimer:
 		record.Lapse = new(*record.Lapse)
 		record.Lapse.Recent = false
 	default:

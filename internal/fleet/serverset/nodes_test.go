@@ -263,7 +263,7 @@ func TestABuildThatFailsEverywhereStartsOneSearchForRoomAtATime(t *testing.T) {
 	r.settle()
 	portdtest.Equal(t, "the nodes that wait for the second search", len(r.set.toEvict), 12)
 	portdtest.Equal(t, "the warning", r.set.Status.Conditions[0].Message, "servers keep failing on n00, n01, n02, n03, n04, n05, n06, n07, n08, n09 and 2 more, "+
-		"which the set avoids while another node has room; the last on n00: Requested: no disk")
+		"which the set avoids while another node has room; the last on n00: s36 (Requested: no disk)")
 }
 
 func TestWhatElseEndsARunOfFailures(t *testing.T) {
