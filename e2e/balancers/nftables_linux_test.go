@@ -168,6 +168,21 @@ func TestAChangedTableIsMended(t *testing.T) {
 	}
 }
 
+func TestALowPortIsCheckedWithoutTheRightToBindIt(t *testing.T) {
+	if !inOwnNetwork(t) {
+		return
+	}
+	s := newSite(t)
+	line := []string{"--bounding-set=-net_bind_service", portdtest.Binary(t), "balancer", "--addr", s.addrs[0], "--bind", public4}
+	portdtest.Command{Program: portdtest.Program(t, "setpriv"), Args: line}.Start(t)
+	backend(t, "sshd", at("0.0.0.0", 22))
+	s.addNode(nodes4, 2, 30000)
+	s.put(api.Service{Name: "web", Ports: both(80, 30000)})
+	s.put(api.Service{Name: "ssh", Ports: both(22, 0)})
+	s.players.await(t, "tcp", player4, at(public4, 80), "n2")
+	portdtest.Contains(t, lastEvent(s.awaitEvent("ssh", failed)).Message, "22/TCP: address already in use", "22/UDP: address already in use")
+}
+
 func TestNftablesSaysWhatTheMachineLacks(t *testing.T) {
 	if !inOwnNetwork(t) {
 		return

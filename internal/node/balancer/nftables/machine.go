@@ -97,6 +97,7 @@ func probeLowPort(l listener) error {
 		local = local.Unmap()
 		inUse = inUse || port == uint64(l.at.Port()) && (local.IsUnspecified() || local == l.at.Addr())
 	}
+	//nolint:staticcheck // netlink is faster, but this runs only when a low port is added
 	if l.protocol == tcp {
 		v4, _ := proc.NetTCP()
 		v6, _ := proc.NetTCP6()
