@@ -8,9 +8,11 @@ import (
 
 // Autoscaler sets the replicas of the set that has its name, which need not exist yet.
 type Autoscaler struct {
-	Name   string         `json:"name"`
-	Policy Policy         `json:"policy"`
-	Sync   AutoscalerSync `json:"sync,omitzero"`
+	Name string `json:"name"`
+	// Namespace scopes nothing, but portd apply replaces no autoscaler from another.
+	Namespace string         `json:"namespace,omitzero"`
+	Policy    Policy         `json:"policy"`
+	Sync      AutoscalerSync `json:"sync,omitzero"`
 	// ScaleDownDelay makes it take the largest result of that period, so that the set does not flap.
 	ScaleDownDelay Duration `json:"scaleDownDelay,omitzero"`
 
@@ -61,10 +63,11 @@ type AutoscalerStatus struct {
 func (a *Autoscaler) Normalize() error {
 	a.UID, a.Status, a.Events, a.Version = "", AutoscalerStatus{}, nil, ""
 	a.Sync.FixedInterval.Seconds = cmp.Or(a.Sync.FixedInterval.Seconds, new(30))
-	var nameErr, syncErr *Error
+	var nameErr, namespaceErr, syncErr *Error
 	a.Name, nameErr = normalizeName("name", a.Name)
+	a.Namespace, namespaceErr = normalizeNamespace(a.Namespace)
 	a.Sync.Type, syncErr = normalizeEnum("sync.type", cmp.Or(a.Sync.Type, SyncFixedInterval), SyncFixedInterval, SyncOnChange)
-	return orNil(nameErr, a.Policy.normalize(nesting{}).within("policy"), a.Policy.checkSize("policy"), syncErr,
+	return orNil(nameErr, namespaceErr, a.Policy.normalize(nesting{}).within("policy"), a.Policy.checkSize("policy"), syncErr,
 		checkOptional("sync.fixedInterval.seconds", a.Sync.FixedInterval.Seconds, 1, math.MaxInt32),
 		a.ScaleDownDelay.check("scaleDownDelay", 0, maxTimer))
 }

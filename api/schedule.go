@@ -22,6 +22,7 @@ type Between struct {
 // after it. Without either, it lasts for ever.
 type ActivePeriod struct {
 	// StartCron has five fields: minute, hour, day of the month, month and day of the week.
+	// Or it is a word such as @daily.
 	StartCron string   `json:"startCron,omitzero"`
 	Duration  Duration `json:"duration,omitzero"`
 	// Timezone is a name such as "Europe/Berlin". The default is UTC.

@@ -57,6 +57,8 @@ const (
 // load balancer kept pointing at the right machines.
 type Service struct {
 	Name string `json:"name"`
+	// Namespace scopes nothing, but portd apply replaces no service from another.
+	Namespace string `json:"namespace,omitzero"`
 	// Type defaults to NodePort.
 	Type  ServiceType   `json:"type,omitzero"`
 	Ports []ServicePort `json:"ports"`
@@ -128,8 +130,9 @@ func (s *Service) WantsBalancer(class string) bool {
 // Normalize checks a request, fills in its defaults, and clears what is read-only.
 func (s *Service) Normalize() error {
 	s.UID, s.Deleting, s.Finalizer, s.FinalizerClasses, s.Status, s.Events, s.Version = "", false, false, nil, ServiceStatus{}, nil, ""
-	var nameErr, typeErr, setErr, policyErr, affinityErr, ipErr *Error
+	var nameErr, namespaceErr, typeErr, setErr, policyErr, affinityErr, ipErr *Error
 	s.Name, nameErr = normalizeName("name", s.Name)
+	s.Namespace, namespaceErr = normalizeNamespace(s.Namespace)
 	s.Type, typeErr = normalizeEnum("type", cmp.Or(s.Type, NodePort), NodePort, LoadBalancer, ClusterIP)
 	s.ExternalTrafficPolicy, policyErr = normalizeEnum("externalTrafficPolicy", cmp.Or(s.ExternalTrafficPolicy, TrafficCluster), TrafficCluster, TrafficLocal)
 	s.SessionAffinity, affinityErr = normalizeEnum("sessionAffinity", cmp.Or(s.SessionAffinity, AffinityNone), AffinityNone, AffinityClientIP)
@@ -139,7 +142,7 @@ func (s *Service) Normalize() error {
 	if s.LoadBalancerIP != "" {
 		ipErr = normalizeIP("loadBalancerIP", &s.LoadBalancerIP)
 	}
-	return orNil(nameErr, typeErr, s.normalizePorts(), setErr, policyErr, checkBetween("healthCheckNodePort", s.HealthCheckNodePort, 0, MaxPort),
+	return orNil(nameErr, namespaceErr, typeErr, s.normalizePorts(), setErr, policyErr, checkBetween("healthCheckNodePort", s.HealthCheckNodePort, 0, MaxPort),
 		checkAvoided(s.AvoidNodePorts), checkText("loadBalancerClass", s.LoadBalancerClass, MaxNameBytes), ipErr,
 		normalizeAddresses("loadBalancerSourceRanges", s.LoadBalancerSourceRanges, normalizeCIDR),
 		normalizeAddresses("externalIPs", s.ExternalIPs, normalizeIP), affinityErr, checkAnnotations(s.Annotations, MaxAnnotationBytes), s.Labels.check("labels"))

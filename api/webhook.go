@@ -55,17 +55,19 @@ type WebhookReview struct {
 type WebhookRequest struct {
 	UID  string `json:"uid"`
 	Name string `json:"name"`
-	// Namespace is always "default".
-	Namespace string    `json:"namespace"`
-	Status    SetStatus `json:"status"`
+	// Namespace is the set's, or else "default". Labels and Annotations are the set's own.
+	Namespace   string            `json:"namespace"`
+	Labels      Labels            `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Status      SetStatus         `json:"status"`
 }
 
 // WebhookResponse is a webhook's decision.
 type WebhookResponse struct {
-	// UID is that of the request.
+	// UID is that of the request. portd does not compare them.
 	UID string `json:"uid"`
-	// Scale is required. If it is false, nothing changes.
+	// Scale must be true, or nothing changes.
 	Scale *bool `json:"scale"`
-	// Replicas is required if Scale is true.
+	// Replicas defaults to 0.
 	Replicas *int `json:"replicas,omitzero"`
 }

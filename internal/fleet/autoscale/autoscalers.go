@@ -130,8 +130,8 @@ func (a *Autoscalers) update(ctx context.Context, name string, want func(object.
 	stored, err := a.store.Update(ctx, name, func(present object.Stored[record]) (record, error) {
 		before = present.Version
 		wanted, err := want(present)
-		if err == nil && wanted.Sync.Type == api.SyncOnChange {
-			err = a.cluster.RequireLevel(ctx, cluster.Level2, "an autoscaler that runs OnChange")
+		if err == nil {
+			err = a.checkLevel(ctx, &wanted)
 		}
 		if err != nil {
 			return record{}, err
@@ -142,4 +142,16 @@ func (a *Autoscalers) update(ctx context.Context, name string, want func(object.
 		_, err = a.trigger.Run(ctx, a.store.GroupOf(name), name)
 	}
 	return show(stored), err
+}
+
+// checkLevel keeps from a leader of feature level 1 what it would drop or misread.
+func (a *Autoscalers) checkLevel(ctx context.Context, wanted *api.Autoscaler) error {
+	switch {
+	case wanted.Sync.Type == api.SyncOnChange:
+		return a.cluster.RequireLevel(ctx, cluster.Level2, "an autoscaler that runs OnChange")
+	case wanted.Namespace != "" || !schedule.IsPlain(&wanted.Policy):
+		return a.cluster.RequireLevel(ctx, cluster.Level2, "an autoscaler with a namespace or such a startCron")
+	default:
+		return nil
+	}
 }

@@ -2,6 +2,7 @@ package autoscale
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -36,7 +37,10 @@ type webhooks struct {
 func (w webhooks) ask(ctx context.Context, hook *api.WebhookPolicy, set api.Set) (result, error) {
 	ctx, cancel := context.WithTimeout(ctx, w.timeout)
 	defer cancel()
-	request := api.WebhookRequest{UID: object.NewUID(), Name: set.Name, Namespace: "default", Status: set.Status}
+	request := api.WebhookRequest{
+		UID: object.NewUID(), Name: set.Name, Namespace: cmp.Or(set.Namespace, api.DefaultNamespace),
+		Labels: set.Labels, Annotations: set.Annotations, Status: set.Status,
+	}
 	answer, err := w.post(ctx, hook, api.WebhookReview{Request: &request})
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
@@ -44,7 +48,7 @@ func (w webhooks) ask(ctx context.Context, hook *api.WebhookPolicy, set api.Set)
 	case err != nil:
 		return result{}, err
 	}
-	return readAnswer(answer, request.UID, *set.Replicas)
+	return readAnswer(answer, *set.Replicas)
 }
 
 func (w webhooks) post(ctx context.Context, hook *api.WebhookPolicy, review api.WebhookReview) ([]byte, error) {
@@ -124,7 +128,7 @@ func badStatus(status int) error {
 	return fmt.Errorf("the webhook answered with status %d, not 200", status)
 }
 
-func readAnswer(answer []byte, uid string, replicas int) (result, error) {
+func readAnswer(answer []byte, replicas int) (result, error) {
 	// This is not an api.WebhookReview, so that a request which the hook echoes cannot fail the
 	// decoding.
 	var review struct {
@@ -134,16 +138,17 @@ func readAnswer(answer []byte, uid string, replicas int) (result, error) {
 		return result{}, fmt.Errorf("the webhook's answer is not the JSON of a review: %w", err)
 	}
 	response := review.Response
+	if response == nil {
+		return result{}, errors.New("the webhook's answer has no response")
+	}
+	// A hook in Go may leave out false and 0.
+	scale, wanted := *cmp.Or(response.Scale, new(false)), *cmp.Or(response.Replicas, new(0))
 	switch {
-	case response == nil || response.Scale == nil:
-		return result{}, errors.New("the webhook's answer has no response.scale")
-	case response.UID != "" && response.UID != uid:
-		return result{}, errors.New("the webhook's response.uid is not that of the request")
-	case !*response.Scale:
+	case !scale:
 		return result{replicas: replicas, keep: true}, nil
-	case response.Replicas == nil || *response.Replicas < 0 || *response.Replicas > api.MaxReplicas:
-		return result{}, fmt.Errorf("the webhook's response.replicas must be given, and from 0 to %d", api.MaxReplicas)
+	case wanted < 0 || wanted > api.MaxReplicas:
+		return result{}, fmt.Errorf("the webhook's response.replicas must be from 0 to %d", api.MaxReplicas)
 	default:
-		return result{replicas: *response.Replicas}, nil
+		return result{replicas: wanted}, nil
 	}
 }

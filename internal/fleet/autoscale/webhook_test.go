@@ -70,6 +70,11 @@ func TestWebhookRequest(t *testing.T) {
 	uuid := regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	portdtest.Equal(t, "the request", uuid.ReplaceAllString(<-seen, "UID"), `POST /scale?a=b application/json {"request":{"uid":"UID","name":"lobby","namespace":"default",`+
 		`"status":{"replicas":3,"readyReplicas":2,"reservedReplicas":0,"allocatedReplicas":1,"shutdownReplicas":0,"pendingReplicas":0,"startingReplicas":0,"updatedReplicas":0,"allocations":0,"conditions":null}},"response":null}`+"\n")
+
+	tagged := lobby
+	tagged.Namespace, tagged.Labels, tagged.Annotations = "prod", api.Labels{"tier": "gold"}, map[string]string{"buffer": "4"}
+	portdtest.Must(hooks.ask(t.Context(), &api.WebhookPolicy{URL: server.URL}, tagged))(t)
+	portdtest.Contains(t, <-seen, `"namespace":"prod","labels":{"tier":"gold"},"annotations":{"buffer":"4"},`)
 }
 
 func TestWebhookAnswers(t *testing.T) {
@@ -81,6 +86,10 @@ func TestWebhookAnswers(t *testing.T) {
 		"scale":          {seven, result{replicas: 7}},
 		"to nothing":     {`{"response":{"uid":"UID","scale":true,"replicas":0}}`, result{}},
 		"do not scale":   {`{"response":{"uid":"UID","scale":false,"replicas":7}}`, result{replicas: 4, keep: true}},
+		"no scale":       {`{"response":{"uid":"UID","replicas":7}}`, result{replicas: 4, keep: true}},
+		"only scale":     {`{"response":{"scale":false}}`, result{replicas: 4, keep: true}},
+		"no replicas":    {`{"response":{"uid":"UID","scale":true}}`, result{}},
+		"another uid":    {`{"response":{"uid":"UID-2","scale":true,"replicas":7}}`, result{replicas: 7}},
 		"no uid":         {bare, result{replicas: 7}},
 		"unknown fields": {`{"request":{"status":7},"response":{"uid":"UID","scale":true,"replicas":7,"annotations":{}}}`, result{replicas: 7}},
 		"1 MiB":          {bare + strings.Repeat(" ", 1<<20-len(bare)), result{replicas: 7}},
@@ -102,10 +111,7 @@ func TestWebhookFailures(t *testing.T) {
 		"a page":            {answering(`<html>UID`), "not the JSON of a review"},
 		"trailing text":     {answering(seven + "x"), "not the JSON of a review"},
 		"replicas as text":  {answering(`{"response":{"scale":true,"replicas":"7"}}`), "response.replicas"},
-		"no response":       {answering(`{"response":null}`), "no response.scale"},
-		"no scale":          {answering(`{"response":{"uid":"UID","replicas":7}}`), "no response.scale"},
-		"another uid":       {answering(`{"response":{"uid":"UID-2","scale":false}}`), "not that of the request"},
-		"no replicas":       {answering(`{"response":{"uid":"UID","scale":true}}`), "response.replicas must be given"},
+		"no response":       {answering(`{"response":null}`), "has no response"},
 		"negative replicas": {answering(`{"response":{"uid":"UID","scale":true,"replicas":-1}}`), "from 0 to"},
 		"too many replicas": {answering(`{"response":{"uid":"UID","scale":true,"replicas":2147483648}}`), "from 0 to"},
 		"not 200":           {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusCreated) }, "status 201"},

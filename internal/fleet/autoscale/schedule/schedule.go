@@ -8,6 +8,7 @@ package schedule
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // so that a schedule means the same on a machine without zone files
@@ -23,9 +24,6 @@ const (
 	leadTime           = 90 * time.Second
 	longestClockChange = 2 * time.Hour
 )
-
-// cronParser fires if either day field matches, when both are given, as cron does.
-var cronParser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
 
 // Check returns an error for the first cron expression or time zone that is not
 // valid in a normalized autoscaler.
@@ -44,6 +42,15 @@ func check(field string, policy *api.Policy) error {
 		}
 	}
 	return nil
+}
+
+// IsPlain reports whether the cron library reads every expression of a policy as it is written.
+func IsPlain(policy *api.Policy) bool {
+	if s := policy.Schedule; s != nil {
+		expression := s.ActivePeriod.StartCron
+		return slices.Equal(plainFields(expression), strings.Fields(expression)) && IsPlain(&s.Policy)
+	}
+	return !slices.ContainsFunc(policy.Chain, func(entry api.ChainEntry) bool { return !IsPlain(&entry.Policy) })
 }
 
 // ActiveAt reports whether a schedule that has passed [Check] applies its policy at a time.
@@ -93,10 +100,12 @@ func parse(field string, p api.ActivePeriod) (cron.Schedule, *time.Location, err
 	if p.StartCron == "" {
 		return nil, zone, nil
 	}
-	if len(strings.Fields(p.StartCron)) != 5 {
-		return nil, nil, api.Invalidf(field+".startCron", `%.256q must have five fields, as "30 18 * * 1-5" has; the zone goes in timezone`, p.StartCron)
+	fields := plainFields(p.StartCron)
+	if len(fields) != len(firstValues) {
+		return nil, nil, api.Invalidf(field+".startCron",
+			`%.256q must have five fields, as "30 18 * * 1-5" has, or be @hourly, @daily, @weekly, @monthly or @yearly; the zone goes in timezone`, p.StartCron)
 	}
-	firings, err := cronParser.Parse(p.StartCron)
+	firings, err := cronParser.Parse(strings.Join(fields, " "))
 	if err != nil {
 		return nil, nil, api.Invalidf(field+".startCron", "%.256q is not a cron expression: %.256s", p.StartCron, err.Error())
 	}

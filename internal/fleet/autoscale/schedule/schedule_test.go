@@ -94,7 +94,9 @@ func TestCheckNamesTheField(t *testing.T) {
 		policy api.Policy
 	}{
 		{period + ".startCron", policyOf(periodOf("0 0 18 * * *", time.Hour, ""))},
-		{period + ".startCron", policyOf(periodOf("@daily", time.Hour, ""))},
+		{period + ".startCron", policyOf(periodOf("@every 1h", time.Hour, ""))},
+		{period + ".startCron", policyOf(periodOf("TZ=UTC @daily", time.Hour, ""))},
+		{period + ".startCron", policyOf(periodOf("0 9-24/20 * * *", time.Hour, ""))},
 		{period + ".startCron", policyOf(periodOf("60 * * * *", time.Hour, ""))},
 		{period + ".startCron", policyOf(periodOf("*/0 * * * *", time.Hour, ""))},
 		{period + ".startCron", policyOf(periodOf("TZ=UTC 0 18 * *", time.Hour, ""))},
@@ -109,4 +111,33 @@ func TestCheckNamesTheField(t *testing.T) {
 			portdtest.Equal(t, "the field", api.AsError(err).Field, test.field)
 		}
 	}
+}
+
+func TestSchedulesMeanWhatTheyDoInAgones(t *testing.T) {
+	from := instant(t, "2027-01-01T00:00:01Z") // a Friday
+	for expression, want := range map[string]string{
+		"@hourly":           "01-01 01:00, 01-01 02:00",
+		"@daily":            "01-02 00:00, 01-03 00:00",
+		"@midnight":         "01-02 00:00, 01-03 00:00",
+		"@weekly":           "01-03 00:00, 01-10 00:00",
+		"@monthly":          "02-01 00:00, 03-01 00:00",
+		"@yearly":           "01-01 00:00, 01-01 00:00",
+		"@annually":         "01-01 00:00, 01-01 00:00",
+		"*/60 * * * *":      "01-01 01:00, 01-01 02:00",
+		"0 9-10/2 * * *":    "01-01 09:00, 01-02 09:00",
+		"50/30 */24 * * ?":  "01-01 00:50, 01-02 00:50",
+		"0 0 */31 feb/11 *": "02-01 00:00, 02-01 00:00",
+		"0 0 * * 1/2":       "01-04 00:00, 01-06 00:00",
+		"0 0 * * sat/2":     "01-02 00:00, 01-09 00:00",
+		"0 0 */40 * mon":    "01-04 00:00, 01-11 00:00",
+		"5,*/90 3 * * *":    "01-01 03:00, 01-01 03:05",
+	} {
+		policy := policyOf(periodOf(expression, time.Hour, ""))
+		firings, _, err := parse("", policy.Schedule.ActivePeriod)
+		portdtest.NoError(t, err)
+		first := firings.Next(from)
+		portdtest.Equal(t, expression, first.Format("01-02 15:04, ")+firings.Next(first).Format("01-02 15:04"), want)
+		portdtest.Equal(t, expression+" is plain", IsPlain(&api.Policy{Chain: []api.ChainEntry{{Policy: policy}}}), false)
+	}
+	portdtest.Equal(t, "a usual one is plain", IsPlain(new(policyOf(periodOf("*/15 9-17/2 * * 1-5", time.Hour, "")))), true)
 }
