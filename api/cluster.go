@@ -9,6 +9,8 @@ type Cluster struct {
 	Replicas int `json:"replicas"`
 	// FeatureLevel is raised once every member supports a higher one.
 	FeatureLevel int `json:"featureLevel"`
+	// MaxListCapacity is the --max-list-capacity of the member that was asked, if that is over the default.
+	MaxListCapacity int64 `json:"maxListCapacity,omitzero"`
 	// NeedsSync is true from a restore until the cluster is resumed.
 	NeedsSync bool `json:"needsSync,omitzero"`
 }

@@ -9,7 +9,8 @@ import (
 
 // Limits on a server's counters and lists.
 const (
-	// DefaultCapacity is the capacity of what was given none, and the most that a list may have.
+	// DefaultCapacity is the capacity of what was given none. It is also the most that a list
+	// may have, unless portd serve --max-list-capacity raises that.
 	DefaultCapacity = 1000
 	// MaxKeys bounds the keys of the counters, and of the lists, over all servers of a set.
 	MaxKeys = 1000
@@ -89,7 +90,7 @@ func (p *PlayersChange) normalize() *Error {
 }
 
 func (c *ListChange) normalize() *Error {
-	return cmp.Or(checkOptional("capacity", c.Capacity, 0, DefaultCapacity), checkValues("addValues", c.AddValues), checkValues("deleteValues", c.DeleteValues))
+	return cmp.Or(checkOptional("capacity", c.Capacity, 0, math.MaxInt64), checkValues("addValues", c.AddValues), checkValues("deleteValues", c.DeleteValues))
 }
 
 func (c Counter) edit(change CounterChange) (Counter, *Error) {
@@ -113,7 +114,7 @@ func (c Counter) edit(change CounterChange) (Counter, *Error) {
 func (l ValueList) edit(change ListChange) (ValueList, *Error) {
 	l.Capacity = *cmp.Or(change.Capacity, &l.Capacity)
 	deleted := setOf(change.DeleteValues)
-	kept := append([]string{}, l.Values[:min(len(l.Values), int(l.Capacity))]...)
+	kept := append([]string{}, l.Values[:min(int64(len(l.Values)), l.Capacity)]...)
 	kept = slices.DeleteFunc(kept, func(value string) bool { return deleted[value] })
 	l.Values = appendNew(kept, change.AddValues)
 	if int64(len(l.Values)) > l.Capacity {
@@ -149,6 +150,15 @@ func editKeyed[M ~map[string]V, V, C any](field string, entries M, changes map[s
 		return nil, Invalidf(field, "would have more than %d keys", MaxKeys)
 	}
 	return edited, nil
+}
+
+// CheckListCapacity returns the error for a list whose capacity is over the limit of a member.
+// Normalize leaves this check out, as clients run it too.
+func CheckListCapacity(field string, capacity, limit int64) error {
+	if capacity > limit {
+		return Invalidf(field, "%d is over the limit of %d; raise that with portd serve --max-list-capacity on every member", capacity, limit)
+	}
+	return nil
 }
 
 func checkCount(count, capacity int64) *Error {

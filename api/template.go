@@ -56,7 +56,7 @@ type TemplateCounter struct {
 
 // TemplateList is a list as it starts.
 type TemplateList struct {
-	// Capacity defaults to DefaultCapacity, which is also its limit.
+	// Capacity defaults to DefaultCapacity. Its limit is the member's --max-list-capacity.
 	Capacity *int64   `json:"capacity,omitzero"`
 	Values   []string `json:"values"`
 }
@@ -93,11 +93,27 @@ func (c *TemplateCounter) normalize() *Error {
 
 func (l *TemplateList) normalize() *Error {
 	l.Capacity = cmp.Or(l.Capacity, new(int64(DefaultCapacity)))
-	if err := cmp.Or(checkOptional("capacity", l.Capacity, 0, DefaultCapacity), checkValues("values", l.Values)); err != nil {
+	if err := cmp.Or(checkOptional("capacity", l.Capacity, 0, math.MaxInt64), checkValues("values", l.Values)); err != nil {
 		return err
 	}
 	if l.Values = appendNew([]string{}, l.Values); int64(len(l.Values)) > *l.Capacity {
 		return Invalidf("values", "are %d, more than the capacity of %d", len(l.Values), *l.Capacity)
+	}
+	return nil
+}
+
+// CheckListCapacities is [CheckListCapacity] for the lists of a normalized template. A list may keep the
+// capacity that it has in the present template, which a member with a higher limit took. Either template may be nil.
+func (t *Template) CheckListCapacities(present *Template, limit int64) error {
+	wanted, had := cmp.Or(t, &Template{}).Lists, cmp.Or(present, &Template{}).Lists
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		capacity := *wanted[key].Capacity
+		if before := had[key].Capacity; before != nil && *before == capacity {
+			continue
+		}
+		if err := CheckListCapacity("template.lists."+key+".capacity", capacity, limit); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/server/daemon"
@@ -35,6 +37,9 @@ SIGHUP reads the token file and the certificates again.`,
 				return err
 			}
 			config.Join, config.WebhookAllow = splitList(config.Join), splitList(config.WebhookAllow)
+			if config.MaxListCapacity < api.DefaultCapacity {
+				return fmt.Errorf("--max-list-capacity must be %d or more, as that is the capacity of a list that is given none", api.DefaultCapacity)
+			}
 			return cmp.Or(
 				checkCount(command, "shards", &config.Shards, cluster.MaxShards),
 				checkCount(command, "replicas", &config.Replicas, member.MaxReplicas),
@@ -60,6 +65,7 @@ SIGHUP reads the token file and the certificates again.`,
 	flags.IntVar(&config.Shards, "shards", daemon.DefaultShards, "number of shards, fixed when the cluster is created")
 	flags.IntVar(&config.Replicas, "replicas", daemon.DefaultReplicas, "members that hold each shard, fixed when the cluster is created")
 	flags.StringSliceVar(&config.WebhookAllow, "webhook-allow", nil, "HOST:PORT `addresses` that autoscalers' webhooks may be at, comma-separated")
+	flags.Int64Var(&config.MaxListCapacity, "max-list-capacity", api.DefaultCapacity, "the most values, `N`, that a list of a server may hold")
 	flags.StringVar(&config.Secrets.Tokens, "token-file", "", "`file` with lines of TOKEN ROLE [NODE-GLOB]; the API then needs a token")
 	flags.StringVar(&config.Secrets.TLSCert, "tls-cert", "", "PEM `file` with the API's certificate, as from portd keygen --api; the API is then HTTPS")
 	flags.StringVar(&config.Secrets.TLSKey, "tls-key", "", "PEM `file` with that certificate's key")

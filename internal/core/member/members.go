@@ -21,6 +21,8 @@ type Config struct {
 	Dir     *datadir.Dir
 	Port    *peer.Port
 	Log     *slog.Logger
+	// MaxListCapacity is the setting of this member, for [Members.Describe] to show.
+	MaxListCapacity int64
 }
 
 // Members manages the cluster's membership from one member. It is safe for concurrent use.

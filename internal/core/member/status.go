@@ -98,7 +98,11 @@ func (m *Members) Describe(ctx context.Context) (api.Cluster, error) {
 			return api.Cluster{}, err
 		}
 	}
-	return describe(layout, m.pollStatus(ctx, layout.Members)), nil
+	described := describe(layout, m.pollStatus(ctx, layout.Members))
+	if m.MaxListCapacity > api.DefaultCapacity {
+		described.MaxListCapacity = m.MaxListCapacity
+	}
+	return described, nil
 }
 
 func describe(layout Layout, answers statuses) api.Cluster {

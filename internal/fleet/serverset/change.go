@@ -26,6 +26,9 @@ func (s *Sets) Change(ctx context.Context, set, name string, change *api.ServerC
 	if err := change.Normalize(); err != nil {
 		return api.Server{}, err
 	}
+	if err := s.CheckListChanges(ctx, change.Lists); err != nil {
+		return api.Server{}, err
+	}
 	if err := s.checkChangeLevel(ctx, change); err != nil {
 		return api.Server{}, err
 	}

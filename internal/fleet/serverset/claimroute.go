@@ -16,6 +16,9 @@ func (s *Sets) Claim(ctx context.Context, request *api.ClaimRequest) (api.Server
 	if err := request.Normalize(); err != nil {
 		return api.Server{}, err
 	}
+	if err := s.CheckListChanges(ctx, request.Lists); err != nil {
+		return api.Server{}, err
+	}
 	claimed, err := s.claimOrWait(ctx, request)
 	switch {
 	case errors.Is(err, api.ErrNoServerReady):

@@ -28,6 +28,8 @@ type Sets struct {
 	controllers *controllers
 	relay       *relay
 	log         *slog.Logger
+	// maxListCapacity is the most that a request to this member may let a list hold.
+	maxListCapacity int64
 
 	put      cluster.Task[putRequest, api.Set]
 	delete   cluster.Task[deleteRequest, api.DeleteResponse]
@@ -64,7 +66,7 @@ type Sets struct {
 }
 
 // New returns the sets of a cluster. They change only while its members call [Sets.Run].
-func New(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *Sets {
+func New(c *cluster.Cluster, leases *scheduler.Scheduler, maxListCapacity int64, log *slog.Logger) *Sets {
 	all := newControllers(c, leases, log)
 	leases.Register(api.SetPrefix, all)
 	s := &Sets{
@@ -100,7 +102,7 @@ func New(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *Set
 		setFrontend: newJob(all, "frontend.set", (*controller).setFrontend),
 		acknowledge: newJob(all, "frontend.acknowledge", (*controller).acknowledge),
 	}
-	all.api = s
+	all.api, s.maxListCapacity = s, maxListCapacity
 	s.claimAny = cluster.NewTask(c, "set.claimAny", s.claimOnce)
 	s.unsyncedNodes = newJob(all, "set.unsyncedNodes", (*controller).unsyncedNodes)
 	return s

@@ -53,6 +53,9 @@ func (s *Sets) putIf(ctx context.Context, request putRequest) (api.Set, error) {
 	if err := request.Set.Normalize(); err != nil {
 		return api.Set{}, err
 	}
+	if err := s.checkTemplateLists(ctx, &request.Set); err != nil {
+		return api.Set{}, err
+	}
 	if err := s.checkSetLevel(ctx, &request.Set); err != nil {
 		return api.Set{}, err
 	}

@@ -37,6 +37,8 @@ type Config struct {
 	PlainHTTP bool
 	// WebhookAllow are the only addresses that autoscalers may call.
 	WebhookAllow []string
+	// MaxListCapacity is the most that a list of a server may hold. 0 is the default.
+	MaxListCapacity int64
 
 	Join            []string
 	BootstrapExpect int
@@ -57,6 +59,7 @@ func (c *Config) Normalize() (err error) {
 			return errors.New(api.AsError(err).Message)
 		}
 	}
+	c.MaxListCapacity = cmp.Or(c.MaxListCapacity, api.DefaultCapacity)
 	switch {
 	case c.DataDir == "":
 		return errors.New("--data-dir is empty")

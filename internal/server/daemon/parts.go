@@ -58,9 +58,9 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 		Leases:     lease.NewLeases(c),
 		Nodes:      lease.NewNodes(c),
 		Placements: placement.New(c, p.scheduler),
-		Sets:       serverset.New(c, p.scheduler, d.config.Log),
+		Sets:       serverset.New(c, p.scheduler, d.config.MaxListCapacity, d.config.Log),
 		Ranges:     lease.NewRanges(c),
-		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log}),
+		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, MaxListCapacity: d.config.MaxListCapacity, Log: d.config.Log}),
 		Backups:    backup.NewLive(c, port, d.config.Log),
 		Ready:      p.ready,
 	}
