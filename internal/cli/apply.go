@@ -27,8 +27,12 @@ is invalid. portd's own have a kind, a name, and the fields that the API takes.
 The kinds, in the order of applying: Range, Node, Placement, Set, Autoscaler, Service.
 A Node changes only the fields that it names; any other object is replaced.
 
-Agones's Fleet, GameServerSet and FleetAutoscaler, and Kubernetes's Service and List,
-are read as they are. One warning names the parts that portd has no use for.
+Agones's Fleet, GameServerSet, GameServer and FleetAutoscaler, and Kubernetes's Service
+and List, are read as they are. One warning names the parts that portd has no use for.
+A GameServerAllocation is for portd claim -f.
+
+A set that has an autoscaler keeps its replicas. No set, autoscaler or service is
+replaced by a document from another namespace.
 
 With its aliases expanded, a file may have %d MiB, %d values and %d levels.`, manifest.MaxBytes>>20, manifest.MaxValues, manifest.MaxDepth),
 		Example: `  portd apply -f ranges.yaml -f nodes.yaml
@@ -73,6 +77,7 @@ func showPlan(ctx context.Context, s session, m *manifest.Manifest) error {
 	}
 	var refusals []error
 	for _, change := range changes {
+		printNote(s.output, change.Note)
 		if change.Refusal != nil {
 			refusals = append(refusals, fmt.Errorf("%s: %s: %s", change.Origin, change.Ref, change.Refusal.Error()))
 		}
@@ -99,11 +104,22 @@ type appliedList struct {
 func showApplied(out output, applied []manifest.Applied) error {
 	var list appliedList
 	for _, object := range applied {
+		printNote(out, object.Note)
 		list.Items = append(list.Items, object.Answer)
 	}
 	return show(out, list, func(w io.Writer) {
 		for _, object := range applied {
-			row(w, "Applied "+object.Ref+".")
+			if object.Unchanged {
+				row(w, "Unchanged "+object.Ref+".")
+			} else {
+				row(w, "Applied "+object.Ref+".")
+			}
 		}
 	})
+}
+
+func printNote(out output, note string) {
+	if note != "" {
+		out.command.PrintErrln("Note: " + note)
+	}
 }

@@ -31,10 +31,14 @@ func (f manifestFiles) readInto(m *manifest.Manifest, stdin io.Reader) error {
 		}
 	}
 	err := errors.Join(problems...)
-	if err == nil && m.Len() == 0 {
-		err = errors.New("there are no documents to apply; of a directory, the .yaml, .yml and .json files are read")
+	switch {
+	case err != nil || m.Len() > 0:
+		return err
+	case m.Warning() != "":
+		return errors.New("there are no documents to apply, as each was skipped; " + m.Warning())
+	default:
+		return errors.New("there are no documents to apply; of a directory, the .yaml, .yml and .json files are read")
 	}
-	return err
 }
 
 // readDirectory reads a directory's files in name order. It skips hidden ones, such as .git and

@@ -25,20 +25,30 @@ func claimCommand() *cobra.Command {
 	var request api.ClaimRequest
 	var wait time.Duration
 	var quiet bool
+	var file string
 	command := remote(&cobra.Command{
-		Use:   "claim SET...",
+		Use:   "claim {SET... | -f FILE [SET...]}",
 		Short: "Take a Ready server for a match",
 		Long: `Take a Ready server for a match, from the first of the sets that has one.
 
 The server becomes Allocated, and is not scaled down. The same --id again returns
 the same server, for as long as that stays Allocated.
 
+With -f, the claim is a GameServerAllocation of Agones. Its first selector that
+matches in any set wins. Name sets to look only in those.
+
 ` + selectorHelp,
 		Example: `  portd claim lobby --id match-42 --label mode=duel
   portd claim lobby --selector 'mode in (duel,ctf),!beta' --confirm-within 30s --max-duration 2h
+  portd claim -f allocation.yaml --id match-42
   portd claim lobby-v2 lobby-v1 --wait 30s -q
   portd claim lobby --selector state=Allocated,counters.rooms.minAvailable=1 --selector state=Ready --counter rooms=+1`,
-		Args:              cobra.MinimumNArgs(1),
+		Args: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("filename") {
+				return nil
+			}
+			return cobra.MinimumNArgs(1)(command, args)
+		},
 		ValidArgsFunction: setKind.complete,
 		PreRunE: func(command *cobra.Command, args []string) error {
 			// The client would make an id too, but would not tell it after an unknown outcome.
@@ -48,14 +58,23 @@ the same server, for as long as that stays Allocated.
 				return errors.New("--id is empty; leave it out for a new one")
 			}
 			request.Sets = args
+			if len(args) == 0 {
+				return nil // the claim is checked once the file has given the rest
+			}
 			return request.Normalize()
 		},
 	}, shortWait, func(ctx context.Context, s session, _ []string) error {
-		server, err := claim(ctx, s, request, wait)
+		var server api.Server
+		var err error
+		if s.command.Flags().Changed("filename") {
+			server, err = claimFromFile(ctx, s, file, &request, wait)
+		} else {
+			server, err = claim(ctx, s, request, wait)
+		}
 		switch {
 		case errors.Is(err, api.ErrOutcomeUnknown):
 			return fmt.Errorf("%w; repeat it with --id %s", err, request.ID)
-		case errors.Is(err, api.ErrNoServerReady):
+		case errors.Is(err, api.ErrNoServerReady) && len(request.Sets) > 0:
 			return explainRefusal(ctx, s, request, api.AsError(err))
 		case err != nil:
 			return err
@@ -69,6 +88,7 @@ the same server, for as long as that stays Allocated.
 		})
 	})
 	flags := command.Flags()
+	flags.StringVarP(&file, "filename", "f", "", "a `file` with a GameServerAllocation, or - for standard input")
 	flags.StringVar(&request.ID, "id", "", "`id` of the claim (default: a new one)")
 	flags.VarP((*selectorsFlag)(&request.Selectors), "selector", "s", "which servers will do; repeatable, in the order to try (default: any Ready one)")
 	flags.Var((*prioritiesFlag)(&request.Priorities), "priority", "counters.KEY or lists.KEY, to prefer the server with least room there, or with =Descending most; repeatable (default: the set's)")
@@ -79,6 +99,8 @@ the same server, for as long as that stays Allocated.
 	addWaitFlag(command, &wait, "how long to wait for a server, if none matches")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print ADDRESS:PORT alone, with the first port")
 	command.MarkFlagsMutuallyExclusive("quiet", "json")
+	command.MarkFlagsMutuallyExclusive("filename", "selector")
+	cobra.CheckErr(command.MarkFlagFilename("filename", manifestExtensions...))
 	return command
 }
 

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/portd/portd/api"
@@ -13,16 +14,27 @@ func isAgones(apiVersion string) bool {
 	return apiVersion == "" || strings.HasSuffix("."+group, ".agones.dev")
 }
 
-var fleetPaths = []renaming{
-	{"name", "metadata.name"},
-	{"stopGrace", podSpecPath + ".terminationGracePeriodSeconds"},
-	{"template.labels", "spec.template.metadata.labels"},
-	{"template.annotations", "spec.template.metadata.annotations"},
-	{"template.image", anyContainerPath + ".image"},
-	{"template.env", anyContainerPath + ".env"},
-	{"template.resources", anyContainerPath + ".resources"},
-	{"template.", "spec.template.spec."},
-	{"", "spec."},
+// The paths of a game server's spec, in a Fleet and in a GameServer.
+const fleetSpecPath, loneSpecPath = "spec.template.spec", "spec"
+
+var (
+	fleetPaths      = setPaths("spec.template.metadata", fleetSpecPath)
+	gameServerPaths = setPaths("metadata", loneSpecPath)
+)
+
+// setPaths takes the paths of a game server's metadata and spec.
+func setPaths(metadata, spec string) []renaming {
+	pod := spec + ".template.spec"
+	return slices.Concat(metadataPaths, []renaming{
+		{"stopGrace", pod + ".terminationGracePeriodSeconds"},
+		{"template.labels", metadata + ".labels"},
+		{"template.annotations", metadata + ".annotations"},
+		{"template.image", pod + ".containers[*].image"},
+		{"template.env", pod + ".containers[*].env"},
+		{"template.resources", pod + ".containers[*].resources"},
+		{"template.", spec + "."},
+		{"", "spec."},
+	})
 }
 
 // fleet is a Fleet, or a GameServerSet, which only lacks the strategy.
@@ -58,6 +70,8 @@ type gameServerSpec struct {
 	Eviction   unused `json:"eviction"`
 	Scheduling unused `json:"scheduling"`
 	SDKServer  unused `json:"sdkServer"`
+
+	ImmutableReplicas ignored `json:"immutableReplicas"`
 }
 
 // gameServerHealth takes 0 for the default, as Agones does.
@@ -90,36 +104,66 @@ type gameServerPort struct {
 	Container     unused         `json:"container"`
 }
 
-func (f *fleet) convert() (object, []string, error) {
-	given := f.Spec.Template
-	if given == nil {
-		return nil, nil, api.Invalidf("spec.template", "is required")
-	}
+// addTo gives a set its template. It returns the paths of the parts that it leaves out.
+func (s *gameServerSpec) addTo(set *api.Set, meta *metadata, path string) (dropped []string, _ error) {
 	template := api.Template{
-		Labels: given.Metadata.Labels, Annotations: given.Metadata.ownAnnotations(), Health: given.Spec.Health.convert(),
-		Players: given.Spec.Players, Counters: given.Spec.Counters, Lists: given.Spec.Lists,
+		Labels: meta.Labels, Annotations: meta.ownAnnotations(), Health: s.Health.convert(),
+		Players: s.Players, Counters: s.Counters, Lists: s.Lists,
 	}
 	if template.Players != nil {
 		template.Players.InitialCapacity = cmp.Or(template.Players.InitialCapacity, new(int64(0)))
 	}
-	for _, p := range given.Spec.Ports {
+	for _, p := range s.Ports {
 		template.Ports = append(template.Ports, api.Port{
 			Name: p.Name, Range: p.Range, PortPolicy: cmp.Or(p.PortPolicy, api.Dynamic), Protocol: cmp.Or(p.Protocol, api.UDP),
 			ContainerPort: p.ContainerPort, HostPort: p.HostPort,
 		})
 	}
-	set := api.Set{Name: f.Metadata.Name, Replicas: f.Spec.Replicas, Scheduling: f.Spec.Scheduling, Priorities: f.Spec.Priorities, Template: &template}
+	set.Template = &template
+	return s.Template.addTo(set, s.Container, path)
+}
+
+func (f *fleet) convert() (object, []string, error) {
+	given := f.Spec.Template
+	if given == nil {
+		return nil, nil, api.Invalidf("spec.template", "is required")
+	}
+	set := api.Set{
+		Name: f.Metadata.name(), Namespace: f.Metadata.Namespace, Labels: f.Metadata.Labels, Annotations: f.Metadata.ownAnnotations(),
+		Replicas: f.Spec.Replicas, Scheduling: f.Spec.Scheduling, Priorities: f.Spec.Priorities,
+	}
 	if strategy := f.Spec.Strategy; !f.isGameServerSet || strategy.Type != "" {
 		set.Strategy = &api.Strategy{Type: strategy.Type, RollingUpdate: strategy.RollingUpdate}
 	}
 	if overflow := f.Spec.AllocationOverflow; len(overflow.Labels)+len(overflow.Annotations) > 0 {
 		set.AllocationOverflow = &overflow
 	}
-	dropped, err := given.Spec.Template.addTo(&set, given.Spec.Container)
-	return &setObject{Set: set, isGameServerSet: f.isGameServerSet}, append(dropped, f.Metadata.droppedTags()...), err
+	dropped, err := given.Spec.addTo(&set, &given.Metadata, fleetSpecPath)
+	return &setObject{Set: set, lacksStrategyField: f.isGameServerSet}, dropped, err
 }
 
-var fleetAutoscalerPaths = []renaming{{"name", "spec.fleetName"}, {"", "spec."}}
+// gameServer is one that no Fleet or GameServerSet owns. It becomes a set of one.
+type gameServer struct {
+	resource
+	Spec gameServerSpec `json:"spec"`
+}
+
+func (g *gameServer) convert() (object, []string, error) {
+	// One that was read back from a cluster has the numbers that Agones picked for it.
+	for i := range g.Spec.Ports {
+		switch p := &g.Spec.Ports[i]; {
+		case strings.EqualFold(string(p.PortPolicy), string(api.Dynamic)):
+			p.HostPort = 0
+		case strings.EqualFold(string(p.PortPolicy), string(api.Passthrough)) && p.ContainerPort == p.HostPort:
+			p.HostPort, p.ContainerPort = 0, 0
+		}
+	}
+	set := api.Set{Name: g.Metadata.name(), Namespace: g.Metadata.Namespace, Replicas: new(1)}
+	dropped, err := g.Spec.addTo(&set, &g.Metadata, loneSpecPath)
+	return &setObject{Set: set, lacksStrategyField: true, isLoneServer: true}, dropped, err
+}
+
+var fleetAutoscalerPaths = []renaming{{"namespace", "metadata.namespace"}, {"name", "spec.fleetName"}, {"", "spec."}}
 
 type fleetAutoscaler struct {
 	resource
@@ -135,5 +179,6 @@ func (a *fleetAutoscaler) convert() (object, []string, error) {
 	if seconds := sync.FixedInterval.Seconds; seconds != nil && *seconds == 0 {
 		sync.FixedInterval.Seconds = nil
 	}
-	return &autoscalerObject{api.Autoscaler{Name: a.Spec.FleetName, Policy: a.Spec.Policy, Sync: sync}}, a.Metadata.droppedTags(), nil
+	autoscaler := api.Autoscaler{Name: a.Spec.FleetName, Namespace: a.Metadata.Namespace, Policy: a.Spec.Policy, Sync: sync}
+	return &autoscalerObject{autoscaler}, a.Metadata.droppedTags(), nil
 }

@@ -17,10 +17,13 @@ type Applied struct {
 	Ref string
 	// Answer is the object as portd returned it.
 	Answer json.RawMessage
+	// Unchanged says that the object was as the document has it already. Note is that of its [Change].
+	Unchanged bool
+	Note      string
 }
 
-// Check finds the mistakes that only the cluster can show: ranges that neither it
-// nor the manifest has, and sets and services that it would refuse. It changes nothing.
+// Check finds the mistakes that only the cluster can show: ranges that neither it nor the manifest has, and
+// objects that it would refuse or that must not be replaced. It changes nothing there. It must come before Apply.
 func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 	p, err := newPlanner(ctx, c, m)
 	if err != nil {
@@ -28,14 +31,13 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 	}
 	var found problems
 	for _, d := range m.inOrder() {
-		change := p.checkRanges(d)
-		switch d.object.(type) {
-		case *setObject, *serviceObject:
-			if change, err = p.plan(ctx, d); err != nil {
-				return err
-			}
+		change, err := p.plan(ctx, d)
+		if err != nil {
+			return err
 		}
-		if change.Refusal != nil {
+		m.documents[m.places[d.ref()]].change = change
+		// Only the member knows whether a placement that differs was recovered from a backup, and so may.
+		if change.Refusal != nil && change.Refusal.Code != api.ErrIDConflict {
 			found.add(d.wrap(change.Refusal))
 		}
 		if found.full() {
@@ -59,8 +61,8 @@ func (m *Manifest) inOrder() []document {
 	return slices.SortedStableFunc(slices.Values(m.documents), func(a, b document) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
-// Apply stores the objects. It stops at the first that portd refuses, and returns those before
-// it. It leaves the manifest empty.
+// Apply stores the objects, unchanged ones too, as that renews a placement.
+// It stops at the first that portd refuses, and returns those before it. It leaves the manifest empty.
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
 	documents := m.inOrder()
 	*m = Manifest{}
@@ -76,7 +78,7 @@ func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Appli
 		if err != nil {
 			return applied, err
 		}
-		applied = append(applied, Applied{ref, answer})
+		applied = append(applied, Applied{Ref: ref, Answer: answer, Unchanged: d.change.Action == Leave, Note: d.change.Note})
 	}
 	return applied, nil
 }

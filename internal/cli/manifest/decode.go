@@ -6,9 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -17,7 +15,8 @@ import (
 
 // A decoder reads one document.
 type decoder struct {
-	// foreign is set for a document of Agones or Kubernetes, in which "" is an absent duration or time.
+	// foreign is set for a document of Agones or Kubernetes, in which "" is an absent duration or time,
+	// and a key whose value is null is absent, even an unknown one or one of a map.
 	foreign bool
 	// unused has the paths of the [unused] fields that were given.
 	unused []string
@@ -40,6 +39,9 @@ var refusals = map[string]string{
 	".wasm":           "is a policy that portd does not have; serve the same logic as a Webhook",
 }
 
+// portLists are the fields of a range and a node that the API takes as text with commas. A list will do for them.
+var portLists = []string{"ports", "reserved"}
+
 // decode sets a value of the API's types, whose fields go by their JSON names.
 // The type says how to read a scalar, so that the label 1.10 and the port list
 // 7000 stay the text that was written. A null is an absent value.
@@ -59,6 +61,12 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error
 			return nil
 		}
 		return decodeScalar(node, into, path)
+	}
+	if into.Kind() == reflect.String && node.Kind == yaml.SequenceNode && slices.Contains(portLists, path) {
+		var spans []string
+		err := d.decodeList(node, reflect.ValueOf(&spans).Elem(), path)
+		into.SetString(strings.Join(spans, ","))
+		return err
 	}
 	switch into.Kind() {
 	case reflect.Pointer:
@@ -89,6 +97,9 @@ func (d *decoder) leaveOut(node *yaml.Node, path string) {
 func (d *decoder) decodeStruct(given fields, into reflect.Value, prefix string) error {
 	known := fieldsOfStruct(into.Type())
 	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if d.foreign && isNull(given[name]) {
+			continue
+		}
 		index, ok := known[name]
 		if !ok && into.Type().Implements(reflect.TypeFor[interface{ isPartial() }]()) {
 			d.leaveOut(given[name], prefix+name)
@@ -100,7 +111,7 @@ func (d *decoder) decodeStruct(given fields, into reflect.Value, prefix string) 
 					return api.Invalidf(prefix+name, "%s", refusal)
 				}
 			}
-			return api.Invalidf(prefix+name, "is not a field here; there are: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			return api.Invalidf(prefix+legible(name), "is not a field here; there are: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
 		node, field := given[name], into.FieldByIndex(index)
 		if err := d.decode(node, field, prefix+name); err != nil {
@@ -122,6 +133,9 @@ func (d *decoder) decodeMap(node *yaml.Node, into reflect.Value, path string) er
 	into.Set(reflect.MakeMap(into.Type()))
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entry, value := entries[key], reflect.New(into.Type().Elem()).Elem()
+		if d.foreign && isNull(entry) {
+			continue
+		}
 		if err := d.decodeElement(entry, value, path+"."+key); err != nil {
 			return err
 		}
@@ -131,8 +145,12 @@ func (d *decoder) decodeMap(node *yaml.Node, into reflect.Value, path string) er
 }
 
 func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) error {
-	if node.Kind != yaml.SequenceNode || len(node.Content) > maxEntries {
-		return api.Invalidf(path, "must be a list, of at most %d entries", maxEntries)
+	limit := maxEntries
+	if into.Type() == reflect.TypeFor[[]string]() {
+		limit = api.MaxValues
+	}
+	if node.Kind != yaml.SequenceNode || len(node.Content) > limit {
+		return api.Invalidf(path, "must be a list, of at most %d entries%s", limit, andIs(node))
 	}
 	into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
 	for i, element := range node.Content {
@@ -149,57 +167,4 @@ func (d *decoder) decodeElement(node *yaml.Node, into reflect.Value, path string
 		return api.Invalidf(path, "has no value")
 	}
 	return d.decode(node, into, path)
-}
-
-func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
-	if node.Kind != yaml.ScalarNode {
-		return api.Invalidf(path, "must be a single value, not a list or an object")
-	}
-	switch value := into.Addr().Interface().(type) {
-	case *time.Time:
-		// YAML allows a space before the time of day, and Python's library writes one.
-		if value.UnmarshalText([]byte(strings.Replace(node.Value, " ", "T", 1))) != nil {
-			return api.Invalidf(path, "is not valid: %.64q must be an RFC 3339 time, such as 2030-01-02T15:00:00+01:00", node.Value)
-		}
-		return nil
-	case encoding.TextUnmarshaler:
-		if err := value.UnmarshalText([]byte(node.Value)); err != nil {
-			return api.Invalidf(path, "is not valid: %v", err)
-		}
-		return nil
-	case *api.BufferSize:
-		digits, percent := strings.CutSuffix(node.Value, "%")
-		size, err := strconv.ParseInt(digits, 10, 64)
-		if err != nil {
-			return api.Invalidf(path, "must be a whole number or a percentage such as 20%%, and is %.64q", node.Value)
-		}
-		*value = api.BufferSize{Value: size, Percent: percent}
-		return nil
-	case *api.TargetPort:
-		if number, err := strconv.Atoi(node.Value); err == nil {
-			value.Number = number
-		} else {
-			value.Name = node.Value
-			if node.ShortTag() != "!!str" {
-				return api.Invalidf(path, "must be the name of a port, or a whole number, and is %.64q", node.Value)
-			}
-		}
-		return nil
-	}
-	switch into.Kind() {
-	case reflect.String:
-		into.SetString(node.Value)
-	case reflect.Bool:
-		if node.Decode(into.Addr().Interface()) != nil {
-			return api.Invalidf(path, "must be true or false, and is %.64q", node.Value)
-		}
-	default:
-		// YAML would read 010 as 8, and cut 1.5 to 1.
-		number, err := strconv.Atoi(node.Value)
-		if err != nil || into.CanUint() && number < 0 {
-			return api.Invalidf(path, "must be a whole number, and is %.64q", node.Value)
-		}
-		into.Set(reflect.ValueOf(number).Convert(into.Type()))
-	}
-	return nil
 }

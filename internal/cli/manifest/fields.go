@@ -1,7 +1,9 @@
 package manifest
 
 import (
+	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -18,10 +20,26 @@ type fields map[string]*yaml.Node
 func fieldsOf(node *yaml.Node, path string) (fields, error) {
 	node = resolve(node)
 	if node.Kind != yaml.MappingNode {
-		return nil, api.Invalidf(path, "must be an object of KEY: VALUE")
+		return nil, api.Invalidf(path, "must be an object of KEY: VALUE%s", andIs(node))
 	}
 	all := fields{}
 	return all, all.merge(node, path)
+}
+
+// andIs quotes a scalar that stands where it should not. A no-break space after a colon makes one of an entry.
+func andIs(node *yaml.Node) string {
+	if node.Kind != yaml.ScalarNode {
+		return ""
+	}
+	return fmt.Sprintf(", and is %.64q", node.Value)
+}
+
+// legible quotes a key that has characters which cannot be seen.
+func legible(key string) string {
+	if quoted := strconv.Quote(key); quoted != `"`+key+`"` {
+		return quoted
+	}
+	return key
 }
 
 // merge adds the entries of an object whose keys are new. Its own come before

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 // foreign is a document of Agones or Kubernetes. Its struct has every field that the original
 // type has, so that a misspelt field is an error here as it is there.
 type foreign interface {
-	meta() *metadata
 	// convert returns the object, not yet normalized, and any further unused fields.
 	convert() (_ object, unused []string, _ error)
 }
@@ -33,6 +31,7 @@ type renaming struct{ own, written string }
 var foreignKinds = []foreignKind{
 	{"Fleet", "Set", isAgones, func() foreign { return new(fleet) }, fleetPaths},
 	{"GameServerSet", "Set", isAgones, func() foreign { return &fleet{isGameServerSet: true} }, fleetPaths},
+	{"GameServer", "Set", isAgones, func() foreign { return new(gameServer) }, gameServerPaths},
 	{"FleetAutoscaler", "Autoscaler", isAgones, func() foreign { return new(fleetAutoscaler) }, fleetAutoscalerPaths},
 	{"Service", "Service", func(apiVersion string) bool { return apiVersion == "v1" }, func() foreign { return new(kubernetesService) }, servicePaths},
 }
@@ -50,10 +49,8 @@ func foreignKindOf(h header) *foreignKind {
 
 // source has what errors and warnings need to know of a foreign document. It is zero for portd's own.
 type source struct {
-	// namespace is "" for the default one.
-	namespace string
-	unused    []string
-	paths     []renaming
+	unused []string
+	paths  []renaming
 }
 
 func (k *foreignKind) read(written fields) (object, source, error) {
@@ -63,9 +60,6 @@ func (k *foreignKind) read(written fields) (object, source, error) {
 	}
 	converted, more, err := given.convert()
 	s := source{unused: append(d.unused, more...), paths: k.paths}
-	if namespace := given.meta().Namespace; namespace != "" && namespace != "default" {
-		s.namespace, s.unused = namespace, append(s.unused, "metadata.namespace")
-	}
 	slices.Sort(s.unused)
 	s.unused = outermost(s.unused)
 	return converted, s, err
@@ -105,28 +99,4 @@ func (s source) asWritten(err error) error {
 		renamed.Message = renamed.Field + ": " + refusal.Message
 	}
 	return &renamed
-}
-
-// Warning names all that was read and has no use in portd, or is "".
-func (m *Manifest) Warning() string {
-	var lines, notes []string
-	for _, d := range m.documents {
-		if len(d.unused) > 0 {
-			lines = append(lines, fmt.Sprintf("  %s: %s", d.ref(), strings.Join(d.unused, ", ")))
-		}
-		if slices.ContainsFunc(d.unused, func(path string) bool { return strings.HasPrefix(path, podTemplatePath) }) {
-			notes = append(notes, "portd runs no pods: start the servers of a set with portd agent, whose command can use {image} and {build}.")
-		}
-		if service, ok := d.object.(*serviceObject); ok && slices.Contains(d.unused, selectorPath) {
-			notes = append(notes, selectorNote(&service.Service))
-		}
-	}
-	for _, skipped := range m.skipped {
-		lines = append(lines, "  "+skipped)
-	}
-	if len(lines) == 0 {
-		return ""
-	}
-	slices.Sort(notes)
-	return strings.Join(slices.Concat([]string{"portd has no use for these parts, and leaves them out:"}, lines, slices.Compact(notes)), "\n")
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -71,6 +72,7 @@ labels: {app: voice}
 ports: [{name: rtp, protocol: UDP, port: 5004, targetPort: 5004}, {name: signal, port: 443, targetPort: https, nodePort: 30443}]
 `)
 	clean, kubectl := contentOf(t, "../../../examples/agones.yaml"), contentOf(t, "testdata/kubectl.yaml")
+	kubectl = regexp.MustCompile(`(?m)^    namespace: .*\n`).ReplaceAllString(kubectl, "")
 	var list any
 	portdtest.NoError(t, yaml.Unmarshal([]byte(kubectl), &list))
 	var wide []byte
@@ -107,6 +109,29 @@ func TestHomeDefaultsAndLists(t *testing.T) {
 			"{kind: Set, name: f, strategy: {}, scheduling: Distributed, template: {ports: [{hostPort: 1, protocol: TCPUDP}, {range: r, portPolicy: Passthrough, protocol: UDP}]}}",
 		},
 		{scalerHead + "spec: {fleetName: f, sync: {fixedInterval: {seconds: 0}}, " + buffer + "}", "{kind: Autoscaler, name: f, " + buffer + "}"},
+		{fleetHead + "spec: {template: {spec: {immutableReplicas: 1}}}", "{kind: Set, name: f, strategy: {}, template: {}}"},
+		{"{kind: Fleet, metadata: {generateName: duel-}, spec: {template: {}}}", "{kind: Set, name: duel, strategy: {}, template: {}}"},
+		{"{kind: Fleet, metadata: {name: f, generateName: duel-}, spec: {template: {}}}", "{kind: Set, name: f, strategy: {}, template: {}}"},
+		{
+			fleetHead + "spec: {unheard: null, template: {metadata: {labels: {a: null, b: c}}, spec: {counters: {rooms: }, lists: {players: ~}}}}",
+			"{kind: Set, name: f, strategy: {}, template: {labels: {b: c}}}",
+		},
+		{
+			"{kind: Fleet, metadata: {name: f, namespace: prod, labels: {a: b}, annotations: {c: d, kubectl.kubernetes.io/last-applied-configuration: e}}, spec: {template: {}}}",
+			"{kind: Set, name: f, namespace: prod, labels: {a: b}, annotations: {c: d}, strategy: {}, template: {}}",
+		},
+		{"{kind: FleetAutoscaler, metadata: {namespace: prod}, spec: {fleetName: f, " + buffer + "}}", "{kind: Autoscaler, name: f, namespace: prod, " + buffer + "}"},
+		{"{apiVersion: v1, kind: Service, metadata: {name: s, namespace: default}}", "{kind: Service, name: s, namespace: default, type: ClusterIP}"},
+		{
+			"{kind: GameServer, metadata: {generateName: g-, namespace: prod, labels: {a: b}, annotations: {c: d}}, spec: {container: other, template: {spec: {containers: [{image: 'g:2'}]}}}}",
+			"{kind: Set, name: g, namespace: prod, replicas: 1, template: {labels: {a: b}, annotations: {c: d}, image: 'g:2', build: 2}}",
+		},
+		{
+			"{kind: GameServer, metadata: {name: g}, spec: {ports: [{portPolicy: Dynamic, containerPort: 1, hostPort: 7001}, " +
+				"{portPolicy: Passthrough, containerPort: 7002, hostPort: 7002}, {portPolicy: Static, containerPort: 3, hostPort: 7003}]}}",
+			"{kind: Set, name: g, replicas: 1, template: {ports: [{protocol: UDP, containerPort: 1}, " +
+				"{protocol: UDP, portPolicy: Passthrough}, {protocol: UDP, containerPort: 3, hostPort: 7003}]}}",
+		},
 		{"{apiVersion: v1, kind: ServiceList, items: [{metadata: {name: s}}]}", "{kind: Service, name: s, type: ClusterIP}"},
 		{"{kind: List, items: [{kind: List, items: [{kind: Node, name: n}]}, {kind: List, items: []}, {kind: NodeList, items: null}]}", "{kind: Node, name: n}"},
 	} {
@@ -118,12 +143,34 @@ func TestOneWarningNamesWhatIsLeftOut(t *testing.T) {
 	m := Manifest{SkipUnknown: true}
 	portdtest.NoError(t, m.Read("f.yaml", strings.NewReader(contentOf(t, "testdata/kubectl.yaml")+"---\n"+deployment)))
 	portdtest.Contains(t, m.Warning(),
-		"out:\n  service/voice: metadata.namespace, spec.allocateLoadBalancerNodePorts, ",
+		"out:\n  service/voice: spec.allocateLoadBalancerNodePorts, ",
 		", spec.selector\n  f.yaml: document 2 (line ", "): the whole Deployment\n",
 		"service/voice selects no pods: your workload must listen on its nodePort on every node")
 	portdtest.Equal(t, "the warning when all is used", read(t, plainYAML+"---\n"+serviceHead+"status: {a: b}").Warning(), "")
 	portdtest.Contains(t, read(t, "kind: Fleet\nmetadata: {name: f, labels: {a: b}}\nspec: {template: {metadata: {annotations: {a: b}}, spec: {ports: [{container: c}]}}}").Warning(),
-		"set/f: metadata.labels, spec.template.spec.ports[0].container")
+		"set/f: spec.template.spec.ports[0].container")
+}
+
+func TestWhatIsSkippedIsNamed(t *testing.T) {
+	const text = `kind: List
+items:
+- {kind: GameServerSet, metadata: {name: f-a, ownerReferences: [{kind: Fleet, name: f, controller: true}]}, spec: {template: {}}}
+- {kind: Fleet, metadata: {name: f}, spec: {template: {}}}
+- {kind: GameServer, metadata: {name: f-a-1, ownerReferences: [{kind: GameServerSet, name: f-a}]}, spec: {unheard: 1}}
+- {kind: GameServer, metadata: {name: lone, ownerReferences: [{kind: Match, name: m}]}, spec: {template: {spec: {hostname: a}}}}
+- {apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: ExternalName, externalName: db.example}}
+`
+	portdtest.Equal(t, "the objects", objectsIn(t, text),
+		objectsIn(t, "[{kind: Set, name: f, strategy: {}, template: {}}, {kind: Set, name: lone, replicas: 1, template: {}}]"))
+	portdtest.Contains(t, read(t, text).Warning(),
+		"items[0] (line 3): the whole GameServerSet f-a, as the Fleet f owns it",
+		"items[2] (line 5): the whole GameServer f-a-1, as the GameServerSet f-a owns it",
+		"items[4] (line 7): the whole Service db, as an ExternalName",
+		"set/lone: spec.template.spec.hostname", "portd runs no pods", "set/lone is a set of one server: unlike a GameServer, that is replaced when it ends")
+
+	m := Manifest{SkipUnknown: true}
+	portdtest.NoError(t, m.Read("f", strings.NewReader(allocationHead)))
+	portdtest.Contains(t, m.Warning(), "the whole GameServerAllocation, which is for portd claim -f")
 }
 
 func TestErrorsNameTheFieldAsItWasWritten(t *testing.T) {
@@ -141,10 +188,17 @@ func TestErrorsNameTheFieldAsItWasWritten(t *testing.T) {
 		{scaler + "{type: Webhook, webhook: {service: {name: hook}}}", "spec.policy.webhook.service cannot be used, as portd resolves no Kubernetes service; give the hook's address as url"},
 		{scaler + "{type: Chain, chain: [{type: Webhook, webhook: {service: {name: hook}}}]}", "spec.policy.chain[0].webhook.service cannot be used"},
 		{scaler + "{type: Wasm, wasm: {}}", "spec.policy.wasm is a policy that portd does not have"},
-		{serviceHead + "spec: {type: ExternalName}", `spec.type "ExternalName" must be one of`},
+		{serviceHead + "spec: {type: External}", `spec.type "External" must be one of`},
+		{"kind: Fleet\nmetadata: {name: f, namespace: a b}\nspec: {template: {}}", `metadata.namespace "a b" must`},
+		{"kind: FleetAutoscaler\nmetadata: {namespace: a b}\nspec: {fleetName: f}", `metadata.namespace "a b" must`},
+		{"kind: Fleet\nmetadata: {name: f, labels: {a=b: c}}\nspec: {template: {}}", "): metadata.labels has the key"},
+		{"kind: GameServer\nmetadata: {name: g, labels: {a=b: c}}", "): metadata.labels has the key"},
+		{"kind: GameServer\nmetadata: {name: g}\nspec: {ports: [{hostPort: 1}]}", "): spec.ports[0].hostPort is picked by portd"},
+		{"kind: GameServer\nmetadata: {name: g}\nspec: {template: {spec: {containers: [{image: -a}]}}}", "): spec.template.spec.containers[*].image"},
+		{allocationHead, "give the file to portd claim -f"},
 		{serviceHead + "spec: {ports: [{port: 80, targetPort: 1.5}]}", "spec.ports[0].targetPort must be the name"},
 		{serviceHead + "spec: {ports: [{port: 80}, {port: 80}]}", "spec.ports[1].port 80/TCP"},
-		{strings.Replace(first, ": a}", ": b}", 1), "metadata.name repeats service/first, of f.yaml: document 1 (line 1); portd has no namespaces"},
+		{strings.Replace(first, ": a}", ": b}", 1), "metadata.name repeats service/first, of f.yaml: document 1 (line 1); namespaces scope nothing"},
 		{"kind: Service\nmetadata: {name: s}", "apiVersion must be v1"},
 		{"apiVersion: serving.knative.dev/v1\nkind: Service", `apiVersion "serving.knative.dev/v1" is not one`},
 		{"apiVersion: fleet.example/v1\nkind: Fleet", "--skip-unknown"},

@@ -16,7 +16,7 @@ type object interface {
 	Normalize() error
 	name() string
 	ranges() []rangeUse
-	// plan says what put would do.
+	// plan says what put would do. It may first change the object, so that put keeps a part of the present one.
 	plan(context.Context, *planner) (Change, error)
 	// put stores the object, and replaces it with portd's answer.
 	put(context.Context, *client.Client) error
@@ -90,15 +90,5 @@ func (a *autoscalerObject) Normalize() error {
 
 func (a *autoscalerObject) put(ctx context.Context, c *client.Client) (err error) {
 	a.Autoscaler, err = c.PutAutoscaler(ctx, a.Autoscaler)
-	return err
-}
-
-type serviceObject struct{ api.Service }
-
-func (s *serviceObject) name() string     { return s.Name }
-func (*serviceObject) ranges() []rangeUse { return nil }
-
-func (s *serviceObject) put(ctx context.Context, c *client.Client) (err error) {
-	s.Service, err = c.PutService(ctx, s.Service)
 	return err
 }

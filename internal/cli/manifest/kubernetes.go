@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/portd/portd/api"
@@ -15,20 +16,18 @@ type resource struct {
 	Status   ignored  `json:"status"`
 }
 
-func (r *resource) meta() *metadata { return &r.Metadata }
-
 type metadata struct {
-	Name        string            `json:"name"`
-	Namespace   string            `json:"namespace"`
-	Labels      api.Labels        `json:"labels"`
-	Annotations map[string]string `json:"annotations"`
+	Name         string            `json:"name"`
+	GenerateName string            `json:"generateName"`
+	Namespace    string            `json:"namespace"`
+	Labels       api.Labels        `json:"labels"`
+	Annotations  map[string]string `json:"annotations"`
 
 	ClusterName                ignored `json:"clusterName"`
 	CreationTimestamp          ignored `json:"creationTimestamp"`
 	DeletionGracePeriodSeconds ignored `json:"deletionGracePeriodSeconds"`
 	DeletionTimestamp          ignored `json:"deletionTimestamp"`
 	Finalizers                 ignored `json:"finalizers"`
-	GenerateName               ignored `json:"generateName"`
 	Generation                 ignored `json:"generation"`
 	ManagedFields              ignored `json:"managedFields"`
 	OwnerReferences            ignored `json:"ownerReferences"`
@@ -37,11 +36,16 @@ type metadata struct {
 	UID                        ignored `json:"uid"`
 }
 
+// name stands in for the one that Kubernetes would generate.
+func (m *metadata) name() string { return cmp.Or(m.Name, strings.TrimSuffix(m.GenerateName, "-")) }
+
 // ownAnnotations returns the user's annotations, without those that kubectl and Agones add.
 func (m *metadata) ownAnnotations() map[string]string {
 	own := maps.Clone(m.Annotations)
 	delete(own, "kubectl.kubernetes.io/last-applied-configuration")
 	delete(own, "agones.dev/sdk-version")
+	delete(own, "agones.dev/ready-container-id")
+	delete(own, "agones.dev/last-allocated")
 	return own
 }
 
@@ -63,7 +67,10 @@ const (
 	sourceRangesAnnotation = "service.beta.kubernetes.io/load-balancer-source-ranges"
 )
 
-var servicePaths = []renaming{{"name", "metadata.name"}, {"labels", "metadata.labels"}, {"annotations", "metadata.annotations"}, {"", "spec."}}
+// metadataPaths has "name" for the namespace too, which starts with it.
+var metadataPaths = []renaming{{"name", "metadata.name"}, {"labels", "metadata.labels"}, {"annotations", "metadata.annotations"}}
+
+var servicePaths = slices.Concat(metadataPaths, []renaming{{"", "spec."}})
 
 type kubernetesService struct {
 	resource
@@ -100,7 +107,7 @@ type kubernetesService struct {
 func (k *kubernetesService) convert() (object, []string, error) {
 	spec := &k.Spec
 	s := api.Service{
-		Name: k.Metadata.Name, Labels: k.Metadata.Labels, Annotations: k.Metadata.ownAnnotations(),
+		Name: k.Metadata.name(), Namespace: k.Metadata.Namespace, Labels: k.Metadata.Labels, Annotations: k.Metadata.ownAnnotations(),
 		Type: cmp.Or(spec.Type, api.ClusterIP), ExternalTrafficPolicy: spec.ExternalTrafficPolicy, HealthCheckNodePort: spec.HealthCheckNodePort,
 		LoadBalancerClass: spec.LoadBalancerClass, LoadBalancerIP: spec.LoadBalancerIP, LoadBalancerSourceRanges: spec.LoadBalancerSourceRanges,
 		ExternalIPs: spec.ExternalIPs, SessionAffinity: spec.SessionAffinity,

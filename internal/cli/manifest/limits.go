@@ -19,7 +19,7 @@ const (
 )
 
 const (
-	// maxEntries is more than any object or list of the API holds.
+	// maxEntries is more than any object or list of the API holds, but for lists of text.
 	maxEntries = 1024
 	// maxKeyBytes is longer than any key of the API. A key is copied into the path of each value below it.
 	maxKeyBytes = 1024

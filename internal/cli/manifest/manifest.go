@@ -36,6 +36,8 @@ type document struct {
 	kind   int // an index of kinds
 	origin origin
 	source
+	// change is what [Manifest.Check] found.
+	change Change
 }
 
 func (d document) ref() string { return strings.ToLower(kinds[d.kind].name) + "/" + d.name() }
@@ -56,11 +58,27 @@ func (o origin) wrap(err error) error {
 	return fmt.Errorf("%v: %s", o, shorten(api.AsError(err).Message))
 }
 
+// object returns the one that has a KIND/NAME, or nil.
+func (m *Manifest) object(ref string) object {
+	if place, found := m.places[ref]; found {
+		return m.documents[place].object
+	}
+	return nil
+}
+
 // Len returns the number of objects.
 func (m *Manifest) Len() int { return len(m.documents) }
 
 // Read adds the documents of a file. Its error has a line for each of the first that are invalid.
 func (m *Manifest) Read(file string, content io.Reader) error {
+	return readObjects(file, content, m.addObject)
+}
+
+// visitor takes one object of a file: its header, and the rest of its fields.
+type visitor func(header, fields, origin) error
+
+// readObjects visits the objects of a file, those within lists too.
+func readObjects(file string, content io.Reader, visit visitor) error {
 	text, err := textfile.Read(file, content, MaxBytes)
 	if err != nil {
 		return err
@@ -70,7 +88,7 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 	}
 	trees, err := parse(normalizeJSON(text))
 	if err != nil {
-		return fmt.Errorf("%s: document %d: %s%s", file, len(trees)+1, shorten(err.Error()), hint(text, err))
+		return fmt.Errorf("%s: document %d: %s%s", file, len(trees)+1, shorten(err.Error()), excerpt(text, err))
 	}
 	var size expansion
 	var found problems
@@ -80,7 +98,7 @@ func (m *Manifest) Read(file string, content io.Reader) error {
 			found.add(at.wrap(err))
 			break
 		}
-		m.add(trees[i], at, header{}, &found)
+		visit.walk(trees[i], at, header{}, &found)
 	}
 	return found.err()
 }
@@ -109,8 +127,8 @@ func readHeader(tree *yaml.Node) (h header, rest fields, err error) {
 	return h, rest, err
 }
 
-// add adds an object, or the items of a list. implied is for an item without a header.
-func (m *Manifest) add(tree *yaml.Node, at origin, implied header, found *problems) {
+// walk visits an object, or the items of a list. implied is for an item without a header.
+func (visit visitor) walk(tree *yaml.Node, at origin, implied header, found *problems) {
 	h, rest, err := readHeader(tree)
 	if err != nil {
 		found.add(at.wrap(err))
@@ -123,7 +141,7 @@ func (m *Manifest) add(tree *yaml.Node, at origin, implied header, found *proble
 	items := rest["items"]
 	switch {
 	case !isList || items == nil && itemKind != "":
-		found.add(m.addObject(h, rest, at))
+		found.add(visit(h, rest, at))
 	case items != nil && isNull(items):
 	case items == nil || items.Kind != yaml.SequenceNode:
 		found.add(at.wrap(api.Invalidf("items", "must be a list")))
@@ -131,7 +149,7 @@ func (m *Manifest) add(tree *yaml.Node, at origin, implied header, found *proble
 		for i := 0; i < len(items.Content) && !found.full(); i++ {
 			item := items.Content[i]
 			itemAt := origin{at.file, at.number, item.Line, fmt.Sprintf("%s, items[%d]", at.item, i)}
-			m.add(item, itemAt, header{h.apiVersion, strings.TrimSuffix(h.kind, "List")}, found)
+			visit.walk(item, itemAt, header{h.apiVersion, strings.TrimSuffix(h.kind, "List")}, found)
 		}
 	}
 }
@@ -142,8 +160,17 @@ func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 	foreign, own := foreignKindOf(h), kindNamed(h.kind)
 	switch {
 	case foreign != nil:
+		if skipped := foreign.describeSkipped(rest); skipped != "" {
+			m.skipped = append(m.skipped, fmt.Sprintf("%v: %s", at, skipped))
+			return nil
+		}
 		d.kind = kindNamed(foreign.becomes)
 		d.object, d.source, err = foreign.read(rest)
+	case h.isAllocation() && m.SkipUnknown:
+		m.skipped = append(m.skipped, fmt.Sprintf("%v: the whole %s, which is for portd claim -f", at, allocationKind))
+		return nil
+	case h.isAllocation():
+		err = api.Invalidf("kind", "%s asks for a server, and is nothing to store; give the file to portd claim -f, or pass over it with --skip-unknown", allocationKind)
 	case h.apiVersion != "" && h.kind != "" && m.SkipUnknown:
 		m.skipped = append(m.skipped, fmt.Sprintf("%v: the whole %.64s", at, h.kind))
 		return nil
@@ -177,8 +204,8 @@ func (m *Manifest) admit(d document) error {
 	}
 	if place, repeated := m.places[d.ref()]; repeated {
 		first, cause := m.documents[place], ""
-		if first.namespace != d.namespace {
-			cause = "; portd has no namespaces, so the names clash: rename one"
+		if namespaceOf(first.object) != namespaceOf(d.object) {
+			cause = "; namespaces scope nothing in portd, so the names clash: rename one"
 		}
 		return api.Invalidf("name", "repeats %s, of %v%s", d.ref(), first.origin, cause)
 	}

@@ -38,6 +38,7 @@ func TestSpellingsOfOneManifest(t *testing.T) {
 		"from Windows":       "\uFEFF" + strings.ReplaceAll(plainYAML, "\n", "\r\n"),
 		"empty documents":    "# ports\n---\n---\n" + plainYAML + "---\n# the end\n",
 		"letter case":        strings.NewReplacer("Range", "RANGE", "Node", "node", "n1", "N1").Replace(plainYAML),
+		"a list of ports":    strings.Replace(plainYAML, "7000", "[7000, 7000-7000]", 1),
 		"merged keys":        strings.Replace(plainYAML, "build: 1.10", "<<: &common {build: 1.10}", 1),
 		"read-only fields":   plainYAML + "version: '7'\nstatus: {ready: true, ranges: {default: {size: 3}}}\n",
 		"a JSON stream":      "\uFEFF" + rangeJSON + "\r\n" + nodeJSON,
@@ -75,7 +76,11 @@ func TestErrorsNameFileDocumentAndField(t *testing.T) {
 		"kind: Node\n<<: [1]":                     "can merge only objects",
 		"kind: Node\n{a: 1}: b":                   "has a list or an object as a key",
 		"kind: Node\nname: N1":                    "repeats node/n1, of f.yaml: document 2",
-		"kind: Range\nname: r\nports: [1]":        "ports must be a single value",
+		"kind: Range\nname: r\nports: [[1]]":      "ports[0] must be a single value",
+		"kind: Range\nname: r\nports: [1, x]":     "ports is not a port list",
+		"kind: Range\nname: r\ncooldown: 1d":      "for a day, write 24h",
+		"kind: Node\nlabels:\n  a:\u00a0b":        `labels must be an object of KEY: VALUE, and is "a:\u00a0b"`,
+		"kind: Node\n\u00a0name: n":               `"\u00a0name" is not a field`,
 		"kind: Range\nname: r\nports: 9-1":        "ports is not a port list",
 		"kind: Node\n\tname: n":                   "yaml: line",
 		placement:                                 "ports is required",
@@ -174,19 +179,32 @@ func TestAnotherEncodingIsRefusedWithItsLine(t *testing.T) {
 	portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader("kind: Node\n# caf\xe9\nname: n\n")), nil, "f is not UTF-8 text at line 2")
 }
 
-func TestASyntaxErrorNamesItsLikelyCause(t *testing.T) {
-	for text, end := range map[string]string{
-		"```yaml\nkind: Node\nname: n\n```\n":         "line 1 is a Markdown fence, so take it out",
-		"kind: Node\nlabels:\n\ta: b\n":               "line 3 is indented with a tab, so use spaces",
-		"kind: Node\nname: n\n\tcordoned: true\n":     "line 3 is indented with a tab, so use spaces",
-		"kind:\u00a0Node\nname: n\n":                  "line 1 has a no-break space, so type a plain one",
-		"// a node\n{\n\"kind\": \"Node\"\n}\n":       "line 1 starts with //, but a comment starts with #",
-		"{\n\t\"kind\": \"Node\"\n\t\"name\": 1\n}\n": "expected ',' or '}'",
+func TestASyntaxErrorShowsItsLine(t *testing.T) {
+	const above = "# 1\n# 2\n# 3\n# 4\n"
+	for text, line := range map[string]string{
+		"```yaml\nkind: Node\nname: n\n```\n":                "line 1: \"```yaml\"",
+		above + "kind: Node\nlabels:\n\ta: b\n":              `line 7: "\ta: b"`,
+		above + "kind: Node\rname: n\r\tcordoned: true\r":    `line 7: "\tcordoned: true"`,
+		above + "kind:\u00a0Node\r\nname: n\r\n":             `line 5: "kind:\u00a0Node"`,
+		above + "kind: Node\nname:\u00a0n\ncordoned: true\n": `line 6: "name:\u00a0n"`,
+		"// a node\n{\n\"kind\": \"Node\"\n}\n":              `line 1: "// a node"`,
 	} {
-		if err := new(Manifest).Read("f", strings.NewReader(text)); !strings.HasSuffix(fmt.Sprint(err), end) {
-			t.Errorf("%q: got %v, want it to end in %q", text, err, end)
-		}
+		portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader(text)), nil, "\n  "+line)
 	}
+	err := new(Manifest).Read("f", strings.NewReader(above+"kind: *none"))
+	portdtest.Equal(t, "an error without a line", fmt.Sprint(err), "f: document 1: yaml: unknown anchor 'none' referenced")
+}
+
+func TestPortListsAndLongListsOfValues(t *testing.T) {
+	portdtest.Equal(t, "the objects",
+		objectsIn(t, "[{kind: Range, name: r, ports: [7000-7100, 7200]}, {kind: Node, name: n, reserved: [22, 80-81]}]"),
+		objectsIn(t, "[{kind: Range, name: r, ports: '7000-7100,7200'}, {kind: Node, name: n, reserved: '22,80-81'}]"))
+	var values strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&values, "%d, ", i)
+	}
+	m := read(t, "{kind: Set, name: s, template: {lists: {l: {capacity: 2000, values: ["+values.String()+"]}}}}")
+	portdtest.Equal(t, "the values", len(m.documents[0].object.(*setObject).Template.Lists["l"].Values), 2000)
 }
 
 func TestATimeMayHaveASpaceButNeedsItsOffset(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -33,6 +32,8 @@ type Change struct {
 	// Fields are those of the object that would change.
 	Fields  []string   `json:"fields,omitempty"`
 	Refusal *api.Error `json:"error,omitzero"`
+	// Note names a part of the document that gives way to the present object.
+	Note string `json:"note,omitzero"`
 }
 
 func refused(err error) Change { return Change{Action: Refuse, Refusal: api.AsError(err)} }
@@ -58,14 +59,15 @@ func (m *Manifest) Plan(ctx context.Context, c *client.Client) (changes []Change
 // planner is the cluster as the documents so far would leave it.
 type planner struct {
 	*client.Client
-	ranges map[string]bool
+	manifest *Manifest
+	ranges   map[string]bool
 	// These are read for the first service. holders has its name for each node port.
 	services map[string]api.Service
 	holders  map[uint16]string
 }
 
 func newPlanner(ctx context.Context, c *client.Client, m *Manifest) (*planner, error) {
-	p := &planner{Client: c, ranges: map[string]bool{}}
+	p := &planner{Client: c, manifest: m, ranges: map[string]bool{}}
 	for r, err := range c.Ranges(ctx) {
 		if err != nil {
 			return nil, err
@@ -133,8 +135,31 @@ func (r *rangeObject) plan(ctx context.Context, p *planner) (Change, error) {
 }
 
 func (a *autoscalerObject) plan(ctx context.Context, p *planner) (Change, error) {
+	ofSet, err := p.namespaceOfSet(ctx, a.Name)
+	if err != nil {
+		return Change{}, err
+	}
+	// This is on a copy, as the autoscaler is not to change whenever its set gains a namespace.
+	if err := joinNamespace(new(a.Namespace), ofSet, "the set that it scales"); err != nil {
+		return refused(err), nil
+	}
 	present, err := p.Autoscaler(ctx, a.Name)
+	if err := joinNamespace(&a.Namespace, present.Namespace, "the set's present autoscaler"); err != nil {
+		return refused(err), nil
+	}
 	return compare(&autoscalerObject{present}, a, err)
+}
+
+// namespaceOfSet returns "" if there is no such set.
+func (p *planner) namespaceOfSet(ctx context.Context, name string) (string, error) {
+	if planned := p.manifest.object("set/" + name); planned != nil {
+		return namespaceOf(planned), nil
+	}
+	set, err := p.Set(ctx, name)
+	if errors.Is(err, api.ErrNotFound) {
+		return "", nil
+	}
+	return set.Namespace, err
 }
 
 func (o *placementObject) plan(ctx context.Context, p *planner) (Change, error) {
@@ -150,70 +175,4 @@ func (o *placementObject) plan(ctx context.Context, p *planner) (Change, error) 
 
 func beingDeleted() Change {
 	return refused(api.Errorf(api.ErrConflict, "it is being deleted; wait until it has gone, or delete it with --force"))
-}
-
-func (s *serviceObject) plan(ctx context.Context, p *planner) (Change, error) {
-	if err := p.readServices(ctx); err != nil {
-		return Change{}, err
-	}
-	present, exists := p.services[s.Name]
-	request := *s
-	if present.Deleting {
-		return beingDeleted(), nil
-	} else if err := request.CarryOver(&present); err != nil {
-		return refused(err), nil
-	}
-	for _, number := range request.NodePorts() {
-		if holder, described, err := p.conflictingHolder(ctx, s.Name, number); err != nil {
-			return Change{}, err
-		} else if holder != "" {
-			return refused(&api.Error{Code: api.ErrPortConflict, Field: request.FieldOf(number), Holder: holder,
-				Message: fmt.Sprintf("port %d is held by %s; give another, or leave it to portd", number, described)}), nil
-		}
-	}
-	for _, number := range present.NodePorts() {
-		delete(p.holders, number)
-	}
-	p.hold(&request.Service)
-	if !exists {
-		return Change{Action: Create}, nil
-	}
-	// These are no settings of the service, so they are no change to it.
-	request.Status, request.AvoidNodePorts = api.ServiceStatus{}, nil
-	return compare(&serviceObject{present}, &request, nil)
-}
-
-func (p *planner) readServices(ctx context.Context) error {
-	if p.services != nil {
-		return nil
-	}
-	p.services, p.holders = map[string]api.Service{}, map[uint16]string{}
-	for s, err := range p.Services(ctx) {
-		if err != nil {
-			return err
-		}
-		p.services[s.Name] = s
-		p.hold(&s)
-	}
-	return nil
-}
-
-func (p *planner) hold(s *api.Service) {
-	for _, number := range s.NodePorts() {
-		p.holders[number] = s.Name
-	}
-}
-
-// conflictingHolder returns the holder that keeps a service from a number, or "". A lease may
-// have the id service/NAME, so it also returns a description that tells the two apart.
-func (p *planner) conflictingHolder(ctx context.Context, service string, number uint16) (holder, described string, _ error) {
-	if other := p.holders[number]; other == service {
-		return "", "", nil
-	} else if other != "" {
-		return api.ServicePrefix + other, api.ServicePrefix + other, nil
-	}
-	for lease, err := range p.Leases(ctx, api.LeaseFilter{Port: number}) {
-		return lease.ID, fmt.Sprintf("the lease %q", lease.ID), err
-	}
-	return "", "", nil
 }

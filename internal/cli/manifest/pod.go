@@ -10,12 +10,6 @@ import (
 	"github.com/portd/portd/api"
 )
 
-const (
-	podTemplatePath  = "spec.template.spec.template"
-	podSpecPath      = podTemplatePath + ".spec"
-	anyContainerPath = podSpecPath + ".containers[*]"
-)
-
 // podTemplate is the pod of a game server. portd runs no pod, but takes from it what to run.
 type podTemplate struct {
 	Metadata metadata `json:"metadata"`
@@ -53,21 +47,22 @@ type variable struct {
 const maxGraceSeconds = 1 << 32
 
 // addTo gives a set what the pod says of the named container, or else of its first.
-// It returns the paths of the parts that it leaves out.
-func (p *podTemplate) addTo(set *api.Set, name string) (dropped []string, _ error) {
+// It returns the paths of the parts that it leaves out. specPath is that of the game server's spec.
+func (p *podTemplate) addTo(set *api.Set, name, specPath string) (dropped []string, _ error) {
 	for _, path := range p.Metadata.droppedTags() {
-		dropped = append(dropped, podTemplatePath+"."+path)
+		dropped = append(dropped, specPath+".template."+path)
 	}
 	if seconds := p.Spec.TerminationGracePeriodSeconds; seconds != nil {
 		set.StopGrace = new(api.Duration(time.Duration(min(max(*seconds, -1), maxGraceSeconds)) * time.Second))
 	}
 	containers := p.Spec.Containers
-	game := slices.IndexFunc(containers, func(c container) bool { return name == "" || c.Name == name })
+	// Agones takes a pod's only container, whatever the name.
+	game := slices.IndexFunc(containers, func(c container) bool { return name == "" || len(containers) == 1 || c.Name == name })
 	if game < 0 && len(containers) > 0 {
-		return nil, api.Invalidf("spec.template.spec.container", "%.256q is not the name of one of the pod's containers", name)
+		return nil, api.Invalidf(specPath+".container", "%.256q is not the name of one of the pod's containers", name)
 	}
 	for i, c := range containers {
-		path := fmt.Sprintf("%s.containers[%d]", podSpecPath, i)
+		path := fmt.Sprintf("%s.template.spec.containers[%d]", specPath, i)
 		if i != game {
 			dropped = append(dropped, path)
 			continue

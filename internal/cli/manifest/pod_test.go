@@ -11,7 +11,7 @@ import (
 func TestAFleetSaysWhatToRun(t *testing.T) {
 	fleet := contentOf(t, "testdata/fleet.yaml")
 	portdtest.Equal(t, "the set", objectsIn(t, fleet), objectsIn(t, contentOf(t, "testdata/set.yaml")))
-	portdtest.Contains(t, strings.ReplaceAll(read(t, fleet).Warning(), podSpecPath+".", ""),
+	portdtest.Contains(t, strings.ReplaceAll(read(t, fleet).Warning(), "spec.template.spec.template.spec.", ""),
 		"set/arena: containers[0], containers[1].args, containers[1].env.KEY, containers[1].env.URL, "+
 			"containers[1].resources.requests.ephemeral-storage, nodeSelector\n", "portd agent")
 }
@@ -49,9 +49,9 @@ func TestMistakesInAFleet(t *testing.T) {
 		fleetWithPod("terminationGracePeriodSeconds: -1"):                  "terminationGracePeriodSeconds must be",
 		fleetWithPod("terminationGracePeriodSeconds: 18446744074"):         "terminationGracePeriodSeconds must be",
 
-		fleetHead + "spec: {template: {spec: {container: b, template: {spec: {containers: [{name: a}]}}}}}": "spec.template.spec.container \"b\" is not",
-		fleetHead + "spec: {template: {spec: {health: {periodSeconds: -1}}}}":                               "spec.template.spec.health.periodSeconds must be",
-		fleetHead + "spec: {template: {}, strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 0%}}}":    "spec.strategy.rollingUpdate.maxSurge and",
+		fleetHead + "spec: {template: {spec: {container: b, template: {spec: {containers: [{name: a}, {name: c}]}}}}}": "spec.template.spec.container \"b\" is not",
+		fleetHead + "spec: {template: {spec: {health: {periodSeconds: -1}}}}":                                          "spec.template.spec.health.periodSeconds must be",
+		fleetHead + "spec: {template: {}, strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 0%}}}":               "spec.strategy.rollingUpdate.maxSurge and",
 	} {
 		portdtest.Fails(t, new(Manifest).Read("f", strings.NewReader(text)), nil, says)
 	}

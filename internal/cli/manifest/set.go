@@ -15,8 +15,9 @@ import (
 
 type setObject struct {
 	api.Set
-	// isGameServerSet is true for that kind of Agones, which cannot say what its strategy is.
-	isGameServerSet bool
+	// lacksStrategyField is true for a GameServerSet and a GameServer, which cannot say what their strategy is.
+	lacksStrategyField bool
+	isLoneServer       bool
 }
 
 func (s *setObject) name() string { return s.Name }
@@ -39,27 +40,74 @@ func (s *setObject) put(ctx context.Context, c *client.Client) error {
 
 func (s *setObject) plan(ctx context.Context, p *planner) (Change, error) {
 	present, err := p.Set(ctx, s.Name)
-	switch {
-	case errors.Is(err, api.ErrNotFound) && s.Template == nil:
-		return refused(api.Invalidf("template", "is required, as there is no such set yet")), nil
-	case err != nil:
+	exists := err == nil
+	if !exists && !errors.Is(err, api.ErrNotFound) {
 		return Change{}, err
+	}
+	if change, err := s.checkLists(ctx, p, present.Template); err != nil || change.Refusal != nil {
+		return change, err
+	}
+	switch {
+	case !exists && s.Template == nil:
+		return refused(api.Invalidf("template", "is required, as there is no such set yet")), nil
+	case !exists:
+		return Change{Action: Create}, nil
 	case present.Deleting:
 		return beingDeleted(), nil
 	case hasHiddenEnv(present.Template):
 		return refused(api.Errorf(api.ErrForbidden, "this token may not read the set's env, nor change the set; use one of the role admin")), nil
 	}
+	if err := joinNamespace(&s.Namespace, present.Namespace, "the set of that name"); err != nil {
+		return refused(err), nil
+	}
+	note, err := s.leaveReplicasToAutoscaler(ctx, p)
+	if err != nil {
+		return Change{}, err
+	}
 	request := s.requestOver(present)
 	request.Replicas, request.Template = cmp.Or(request.Replicas, present.Replicas), cmp.Or(request.Template, present.Template)
 	change, err := compare(withDefaults(present), withDefaults(request), request.Normalize())
+	change.Note = note
 	if request.Strategy == nil && slices.Contains(change.Fields, "template") {
 		remedy := `add "strategy: {}" to replace the servers by a rolling update`
-		if s.isGameServerSet {
+		if s.lacksStrategyField {
 			remedy = "make it a Fleet to replace the servers by a rolling update"
 		}
 		change = refused(&api.Error{Code: api.ErrConflict, Field: "template", Message: "template cannot change without a strategy; " + remedy})
 	}
 	return change, err
+}
+
+// checkLists asks the member for its limit only if a list has more than the default.
+func (s *setObject) checkLists(ctx context.Context, p *planner, present *api.Template) (Change, error) {
+	if s.Template.CheckListCapacities(present, api.DefaultCapacity) == nil {
+		return Change{}, nil
+	}
+	cluster, err := p.Cluster(ctx)
+	if err != nil {
+		return Change{}, err
+	}
+	if err := s.Template.CheckListCapacities(present, max(cluster.MaxListCapacity, api.DefaultCapacity)); err != nil {
+		return refused(err), nil
+	}
+	return Change{}, nil
+}
+
+// leaveReplicasToAutoscaler drops the replicas of an existing set that has an autoscaler, or gets one
+// from the manifest. They would stop Ready servers, which the autoscaler would then start again.
+func (s *setObject) leaveReplicasToAutoscaler(ctx context.Context, p *planner) (note string, _ error) {
+	if s.Replicas == nil {
+		return "", nil
+	}
+	if p.manifest.object("autoscaler/"+s.Name) == nil {
+		if _, err := p.Autoscaler(ctx, s.Name); errors.Is(err, api.ErrNotFound) {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+	s.Replicas = nil
+	return "set/" + s.Name + " keeps its replicas, as it has an autoscaler.", nil
 }
 
 func hasHiddenEnv(t *api.Template) bool {
@@ -93,7 +141,7 @@ func (s *setObject) requestOver(present api.Set) api.Set {
 			request.Template = &marked
 		}
 	}
-	if s.isGameServerSet {
+	if s.lacksStrategyField {
 		request.Strategy = cmp.Or(request.Strategy, present.Strategy)
 		if request.Strategy == nil && onlyAddsToRelease(*request.Template, *present.Template) {
 			request.Strategy = &api.Strategy{}
