@@ -40,6 +40,16 @@ func (h *host) option(s *server) option {
 	return option{server: s, rank: s.rank, ready: h.lists[readyList].Len(), allocated: h.lists[allocatedList].Len(), load: h.load}
 }
 
+// firsts returns the first of each list, which has no server if the list is empty.
+func (h *host) firsts() (firsts [lists]option) {
+	for list, servers := range h.lists {
+		if first, exists := servers.Min(); exists {
+			firsts[list] = h.option(first)
+		}
+	}
+	return firsts
+}
+
 // hosts finds the next server to claim or to stop without a look at the others.
 // Both orders depend on counts for each node. So each host keeps its own servers
 // in order, and only the first of each host moves when such a count changes.
@@ -78,18 +88,26 @@ func (all *hosts) change(node string, do func(*host)) {
 		}
 		all.byNode[node] = h
 	}
-	eachFirst := func(do func(*btree.BTreeG[option], option) (option, bool)) {
-		for list, servers := range h.lists {
-			if first, exists := servers.Min(); exists {
-				do(all.firsts[list], h.option(first))
-			}
-		}
-	}
-	eachFirst((*btree.BTreeG[option]).Delete)
+	before := h.firsts()
 	do(h)
-	eachFirst((*btree.BTreeG[option]).Set)
+	for list, after := range h.firsts() {
+		all.moveFirst(list, before[list], after)
+	}
 	if h.lists[scaleDownList].Len() == 0 {
 		delete(all.byNode, node)
+	}
+}
+
+// moveFirst replaces a host's first of a list. Either may have no server. Most changes leave it as it was.
+func (all *hosts) moveFirst(list int, before, after option) {
+	if before.server == after.server && (after.server == nil || all.orders[list](before, after) == 0) {
+		return
+	}
+	if before.server != nil {
+		all.firsts[list].Delete(before)
+	}
+	if after.server != nil {
+		all.firsts[list].Set(after)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/portd/portd/api"
 )
@@ -64,11 +65,21 @@ func scaleDownOrder(scheduling api.Scheduling) func(a, b option) int {
 		case a.role != b.role:
 			return cmp.Compare(a.role, b.role)
 		case scheduling == api.Distributed:
-			return cmp.Or(slices.Compare(a.rank, b.rank), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name))
+			return orByName(cmp.Or(slices.Compare(a.rank, b.rank), a.CreatedAt.Compare(b.CreatedAt)), a, b)
+		case a.load != b.load:
+			return cmp.Compare(a.load, b.load)
 		default:
-			return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.Node, b.Node), slices.Compare(a.rank, b.rank), cmp.Compare(a.Name, b.Name))
+			return orByName(cmp.Or(strings.Compare(a.Node, b.Node), slices.Compare(a.rank, b.rank)), a, b)
 		}
 	}
+}
+
+// orByName breaks a tie. Unlike [cmp.Or] it reads the names only then, as each is likely a cache miss.
+func orByName(order int, a, b option) int {
+	if order != 0 {
+		return order
+	}
+	return strings.Compare(a.Name, b.Name)
 }
 
 // claimOrder puts first the server to take first.
@@ -86,6 +97,6 @@ func claimOrder(scheduling api.Scheduling) func(a, b option) int {
 		if order != 0 {
 			return order
 		}
-		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
+		return orByName(strings.Compare(a.Node, b.Node), a, b)
 	}
 }
