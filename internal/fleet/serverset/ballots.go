@@ -184,7 +184,7 @@ func (c *controller) isBallotInUse(request ballotRequest) bool {
 func (c *controller) expireBallot(name string) {
 	set, id, _ := strings.Cut(name, "/")
 	request := ballotRequest{set, id, c.ballots[name]}
-	if strings.HasPrefix(id, api.AutoClaimPrefix) {
+	if isAutoID(id) {
 		c.withdrawBallot(request)
 		return
 	}

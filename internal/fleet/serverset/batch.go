@@ -37,6 +37,7 @@ func (c *controller) beginBatch() {
 
 func (c *controller) endBatch() batch {
 	for set := range c.changed {
+		c.timeAutoIDs(set)
 		c.write(setKind.Put(object.Stored[setRecord]{Name: set.Name, Value: set.record()}))
 	}
 	for removed := range c.removing {

@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/cluster"
 )
-
-// autoIDLifetime is how long an id that a client made up is remembered. It has to outlast only that client's retries.
-const autoIDLifetime = 10 * time.Minute
 
 var anyReady = []api.Selector{{GameServerState: api.ServerReady}}
 
@@ -50,17 +46,6 @@ func (c *controller) claim(request claimRequest) (*api.Server, error) {
 		return nil, errUnsynced
 	}
 	return nil, nil
-}
-
-// heldBy returns the server that a claim's id holds, or nil. The set may be nil.
-func (set *setState) heldBy(id string) *api.Server {
-	if set == nil {
-		return nil
-	}
-	if earlier, repeated := set.claims[id]; repeated {
-		return &set.servers[earlier.Server].Server
-	}
-	return nil
 }
 
 func selectorsOf(claim *api.ClaimRequest) []api.Selector {
@@ -115,9 +100,13 @@ func (c *controller) take(set *setState, s *server, request *api.ClaimRequest) (
 	}
 	alarm := next.limitDuration(request.MaxDuration, set.Claims.MaxDuration)
 	set.Status.Allocations++
+	// A leader of feature level 1 would look only for the id's own record.
+	if s.State != api.ServerAllocated && c.supports(cluster.Level2) {
+		next.FirstID = request.ID
+	}
 	s = c.saveWithAlarm(set, next, alarm)
 	if request.ID != "" {
-		c.storeClaim(set, request.ID, s)
+		c.keepID(set, request.ID, s)
 		c.wakeCopies(set, request.ID)
 	}
 	return &s.Server, nil
@@ -137,51 +126,4 @@ func (s *server) limitDuration(limit, byDefault api.Duration) *time.Duration {
 		return alarmAfter(time.Duration(limit))
 	}
 	return alarmAfter(time.Duration(limit) - time.Since(s.AllocatedSince))
-}
-
-func (c *controller) storeClaim(set *setState, id string, s *server) {
-	made := claim{Server: s.Name, AllocatedAt: s.AllocatedAt}
-	set.remember(id, made)
-	write := claimKind.Put(object.Stored[claim]{Name: within(set.Name, id), Value: made})
-	if strings.HasPrefix(id, api.AutoClaimPrefix) {
-		write.Alarm = new(autoIDLifetime)
-	}
-	c.write(write)
-}
-
-func (set *setState) remember(id string, c claim) {
-	if set.claimIDs[c.Server] == nil {
-		set.claimIDs[c.Server] = nameSet{}
-	}
-	set.claims[id] = c
-	set.claimIDs[c.Server].put(id, true)
-}
-
-// forgetClaim takes the name of a claim's record.
-func (c *controller) forgetClaim(name string) {
-	setName, id, _ := strings.Cut(name, "/")
-	if set := c.sets[setName]; set != nil {
-		delete(set.claimIDs[set.claims[id].Server], id)
-		delete(set.claims, id)
-	}
-	c.erase(string(claimKind), name)
-}
-
-// lapseClaims forgets the claims of a server. Their records go as batches have room.
-func (c *controller) lapseClaims(set *setState, server string) {
-	for id := range set.claimIDs[server] {
-		delete(set.claims, id)
-		c.lapsedClaims = append(c.lapsedClaims, within(set.Name, id))
-	}
-	delete(set.claimIDs, server)
-	c.stopTimer(set, timerKey{confirmTimer, server})
-}
-
-func (c *controller) dropLapsedClaims() {
-	for ; len(c.lapsedClaims) > 0 && !c.full(); c.lapsedClaims = c.lapsedClaims[1:] {
-		name, id, _ := strings.Cut(c.lapsedClaims[0], "/")
-		if c.sets[name].heldBy(id) == nil { // else the id has been used again
-			c.erase(string(claimKind), c.lapsedClaims[0])
-		}
-	}
 }

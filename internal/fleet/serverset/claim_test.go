@@ -45,6 +45,41 @@ func TestOnlyAMadeUpIDIsForgotten(t *testing.T) {
 	portdtest.Equal(t, "later", claimBoth(), []string{"s00", "s02"})
 }
 
+func TestAForgottenIDStaysWithItsNextServer(t *testing.T) {
+	r := newRig(t, `"replicas":3`)
+	r.addAll("3 Ready")
+	const id = `"id":"auto/x"`
+	r.claimed(id)
+	r.failOver()
+	r.wait(autoIDLifetime / 2)
+	r.claimed(`"id":"auto/later"`)
+	portdtest.Equal(t, "after a failover", r.claimed(id), "s00")
+	r.wait(autoIDLifetime / 2)
+	portdtest.Equal(t, "once it is forgotten", r.claimed(id), "s02")
+	r.failOver()
+	portdtest.Equal(t, "after another failover", r.claimed(id), "s02")
+	r.report("s00", `{"state":"Shutdown"}`)
+	portdtest.Equal(t, "once its first server has ended", r.claimed(id), "s02")
+	portdtest.Equal(t, "an id that was made up later", r.claimed(`"id":"auto/later"`), "s01")
+}
+
+func TestAnIDThatHadARecordCanBeStoredInAServer(t *testing.T) {
+	r := newRig(t, `"replicas":2`)
+	r.addAll("2 Ready")
+	const id = `"id":"auto/x"`
+	r.supports = func(int) bool { return false }
+	r.claimed(id)
+	r.failOver()
+	portdtest.Equal(t, "the records at feature level 1", r.log.View().CountRecords(string(claimKind)), 1)
+	portdtest.Equal(t, "the repeat", r.claimed(id), "s00")
+
+	r.report("s00", `{"state":"Shutdown"}`)
+	portdtest.Equal(t, "the next claim", r.claimed(id), "s01")
+	r.failOver()
+	portdtest.Equal(t, "the records at level 2", r.log.View().CountRecords(string(claimKind)), 0)
+	portdtest.Equal(t, "its repeat", r.claimed(id), "s01")
+}
+
 func TestWhichServerAClaimMatches(t *testing.T) {
 	expression := func(key, operator, values string) string {
 		return fmt.Sprintf(`"selectors":[{"matchExpressions":[{"key":%q,"operator":%q,"values":[%s]}]}]`, key, operator, values)

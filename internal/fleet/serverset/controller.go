@@ -62,6 +62,8 @@ type job struct {
 type controllers struct {
 	cluster *cluster.Cluster
 	shards  []*shardController
+	// supports reports whether the cluster has a feature level.
+	supports func(level int) bool
 	// api and scheduler are for what a controller asks beside its batches.
 	api        *Sets
 	scheduler  *scheduler.Scheduler
@@ -83,7 +85,7 @@ type shardController struct {
 
 func newControllers(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.Logger) *controllers {
 	all := &controllers{
-		cluster: c, scheduler: leases, loads: cluster.NewQuery(c, "set.loads", countLeases), nodeExists: cluster.NewQuery(c, "set.nodeExists", nodeExists),
+		cluster: c, supports: c.Supports, scheduler: leases, loads: cluster.NewQuery(c, "set.loads", countLeases), nodeExists: cluster.NewQuery(c, "set.nodeExists", nodeExists),
 		hostWatchers: hostWatchers{bySet: map[string]map[string][]chan struct{}{}}, endings: newEndingCounter(),
 	}
 	for _, group := range c.Shards() {

@@ -33,7 +33,7 @@ type rig struct {
 
 // newController starts a controller from the rig's log.
 func (r *rig) newController() {
-	all := &controllers{endings: newEndingCounter()}
+	all := &controllers{endings: newEndingCounter(), supports: func(int) bool { return true }}
 	r.controller = &controller{shardController: &shardController{controllers: all}, state: r.log.View, fence: raftfsm.Write{Record: fenceRecord, OnlyCheck: true}}
 	r.load(r.log.View())
 }

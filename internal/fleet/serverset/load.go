@@ -59,6 +59,7 @@ func (c *controller) loadServers(view *raftfsm.View, set *setState) {
 		s.fillDefaults()
 		s.size = len(view.Record(string(serverKind), stored.Name).Value)
 		c.replace(set, nil, s)
+		set.rememberFirstID(s)
 	}
 	for node := range set.nodes {
 		if set.hosts.byNode[node] == nil {

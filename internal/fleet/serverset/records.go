@@ -42,6 +42,8 @@ type setRecord struct {
 	Rollout           rolloutRecord `json:"rollout,omitzero"`
 	// Silent says that most of the nodes that hold its servers have lapsed.
 	Silent bool `json:"silent,omitzero"`
+	// ForgottenUpTo is the last AllocatedAt at which a made-up FirstID no longer holds its server.
+	ForgottenUpTo uint64 `json:"forgottenUpTo,omitzero"`
 }
 
 // fillDefaults completes a set that is new, or was stored at feature level 1.
@@ -125,6 +127,8 @@ type allocation struct {
 	AllocatedAt    string       `json:"allocatedAt,omitzero"`
 	AllocatedSince time.Time    `json:"allocatedSince,omitzero"`
 	MaxDuration    api.Duration `json:"maxDuration,omitzero"`
+	// FirstID is the id of the claim that made it so, unless that id has a record of its own.
+	FirstID string `json:"firstId,omitzero"`
 }
 
 // fillDefaults completes a server that was stored at feature level 1.
@@ -183,6 +187,8 @@ func (s *server) stopping(set *api.Set) raftfsm.Stop {
 type claim struct {
 	Server      string `json:"server"`
 	AllocatedAt string `json:"allocatedAt"`
+	// inServer says that the id is its server's FirstID, and so has no record.
+	inServer bool
 }
 
 // serverRef names a server.

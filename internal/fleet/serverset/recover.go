@@ -156,6 +156,7 @@ func (c *controller) restoreLost(set *setState, s *server, granted scheduler.Eve
 	next := *s
 	next.State, next.allocation, next.Lease, next.Address = s.Lost.State, s.Lost.Allocation, granted.Lease, granted.Granted.Address
 	next.Reason, next.Message, next.Output, next.RemovedAt = "", "", "", time.Time{}
+	next.FirstID = "" // it may have been given another server since
 	next.Lost, next.ServedUntil, next.Delayed = nil, 0, false
 	alarm := new(time.Duration)
 	if !s.Lost.Until.IsZero() {
@@ -174,10 +175,10 @@ func (c *controller) restoreLost(set *setState, s *server, granted scheduler.Eve
 		return
 	}
 	// Its id may have been given another server since, in this set or in one that a ballot names.
-	_, usedHere := set.claims[saved.Claim.ID]
+	usedHere := set.heldBy(saved.Claim.ID) != nil
 	ballot, hasBallot := c.ballots[within(set.Name, saved.Claim.ID)]
 	usedElsewhere := hasBallot && ballot.Number != s.Lost.Ballot
 	if !usedHere && !usedElsewhere {
-		c.storeClaim(set, saved.Claim.ID, saved)
+		c.keepID(set, saved.Claim.ID, saved)
 	}
 }

@@ -18,6 +18,7 @@ type setState struct {
 	// claims are those that hold, by id, and claimIDs their ids by server.
 	claims   map[string]claim
 	claimIDs map[string]nameSet
+	autoIDs  autoIDs
 	// revisions are the kept templates other than the present one.
 	revisions map[int]api.Revision
 	nodes     map[string]nodeRecord

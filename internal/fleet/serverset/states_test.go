@@ -74,6 +74,7 @@ func TestAClaimsIDHoldsWhileItsServerStaysAllocated(t *testing.T) {
 func TestALapsedClaimStaysSoThoughItsRecordIsLeft(t *testing.T) {
 	r := newRig(t, `"replicas":1`)
 	r.addAll("Ready")
+	r.supports = func(int) bool { return false } // so that each id has a record
 	r.claimed(`"id":"first"`)
 	r.report("s00", fmt.Sprintf(`{"state":"Ready","ifVersion":%q}`, r.set.servers["s00"].Version))
 	r.claimed(`"id":"second"`)

@@ -15,7 +15,7 @@ const timerKind object.Kind[struct{}] = "settimer"
 
 type timerKey struct {
 	purpose timerPurpose
-	// subject is the name of a server or a node, or empty.
+	// subject is the name of a server or a node, a version, or empty.
 	subject string
 }
 
@@ -31,6 +31,7 @@ const (
 	drainTimer timerPurpose = "drain"
 	trialTimer timerPurpose = "trial"
 	// These are about the set.
+	autoIDTimer   timerPurpose = "autoid"
 	progressTimer timerPurpose = "progress"
 	returnTimer   timerPurpose = "return"
 )
@@ -113,6 +114,8 @@ func (c *controller) answerTimer(name string) {
 		c.allowTrial(set, key.subject)
 	case returnTimer:
 		c.reindex(set)
+	case autoIDTimer:
+		c.forgetAutoIDs(set, key.subject)
 	case progressTimer:
 		set.Rollout.Stalled = true
 		c.touch(set)
