@@ -75,7 +75,7 @@ func (a Advisor) Offer(demand Demand) Offer {
 		return offer
 	}
 	if demand.Explain || f.awaitsSync(&demand) {
-		offer.Obstacles = f.View().obstacles(&demand)
+		offer.Obstacles = f.obstacles(&demand)
 	}
 	if demand.Overflow {
 		offer.EmptyRoom = f.emptyRoom(demand.Ports)
@@ -157,14 +157,39 @@ func (d *Demand) metBy(candidate Candidate) int {
 }
 
 // obstacles counts the real nodes by what keeps a demand off them, given that none fits.
-func (v *View) obstacles(demand *Demand) map[Obstacle]int {
-	counts := map[Obstacle]int{}
-	for _, n := range v.nodes.Scan {
-		if !n.gone && !n.isVirtual() {
-			counts[cmp.Or(v.obstacleOn(n, demand), PortsNotFree)]++
+func (f *FSM) obstacles(demand *Demand) map[Obstacle]int {
+	mayMatch, view := f.mayMatch(demand.Selector), f.View()
+	counts, otherLabels := map[Obstacle]int{}, 0
+	for name, n := range view.nodes.Scan {
+		switch {
+		case n.gone || n.isVirtual():
+		case n.isReady() && !n.spec.Draining && !n.spec.Cordoned && !mayMatch(name):
+			otherLabels++
+		default:
+			counts[cmp.Or(view.obstacleOn(n, demand), PortsNotFree)]++
 		}
 	}
+	if otherLabels > 0 {
+		counts[OtherLabels] += otherLabels
+	}
 	return counts
+}
+
+// mayMatch returns a test that rules out the real nodes without the rarest label of a selector.
+// It is much quicker than to read each node's labels.
+func (f *FSM) mayMatch(selector api.Labels) func(node string) bool {
+	if len(selector) == 0 {
+		return func(string) bool { return true }
+	}
+	f.lock()
+	defer f.mu.Unlock()
+	names := map[string]bool{}
+	for _, c := range realClasses {
+		for l := range f.index.rarest(c.traits(selector)) {
+			names[l.name] = true
+		}
+	}
+	return func(node string) bool { return names[node] }
 }
 
 // awaitsSync reports whether some node's obstacle to a demand is [AwaitingSync].
