@@ -27,7 +27,7 @@ var allBenchmarks = []*benchmark{
 	{"bitmap", "Bitmap/(empty|99%-full)", "500ms"},
 	{"allocations", "HTTPAllocate/C=256", "100000x"},
 	{"placements", "Placement", "10000x"},
-	{"claims", "Claims", "1x"},
+	{"claims", "Claims", "3x"},
 }
 
 var coresSuffix = "-" + strconv.Itoa(runtime.GOMAXPROCS(0))
