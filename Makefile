@@ -2,7 +2,7 @@ GO ?= go
 LINTER := bin/tools/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: run cluster build test soak lint bench bench-scale bench-layers profile dist clean
+.PHONY: run cluster build test soak lint bench bench-scale bench-layers profile proto dist clean
 
 # Serves on 127.0.0.1:4770 with the data in ./portd-data. ARGS adds flags.
 run: build
@@ -66,6 +66,11 @@ bench-layers: build
 # Renews the profile that the compiler optimizes portd by.
 profile:
 	GO="$(GO)" scripts/profile.sh
+
+# Generates the Go code of Agones's messages. It needs protoc, from Debian's protobuf-compiler and libprotobuf-dev.
+proto:
+	$(GO) build -o bin/tools/protoc-gen-go google.golang.org/protobuf/cmd/protoc-gen-go
+	cd internal/agones && protoc --plugin=../../bin/tools/protoc-gen-go --go_out=paths=source_relative:. *.proto
 
 # Builds static binaries, Debian packages and their checksums.
 DIST ?= dist

@@ -48,13 +48,25 @@ type UDPProbe struct {
 	SendHex string `json:"sendHex,omitzero"`
 }
 
+// OrDefault returns a copy with the defaults filled in. h may be nil.
+func (h *Health) OrDefault() Health {
+	full := *cmp.Or(h, &Health{})
+	full.InitialDelaySeconds = cmp.Or(full.InitialDelaySeconds, new(5))
+	full.PeriodSeconds = cmp.Or(full.PeriodSeconds, 5)
+	full.FailureThreshold = cmp.Or(full.FailureThreshold, 3)
+	return full
+}
+
+// NeedsPings reports whether a game is to show its health by the pings of Agones's SDK. h may be nil.
+func (h *Health) NeedsPings() bool {
+	return h == nil || !h.Disabled && h.TCP == nil && h.HTTP == nil && h.UDP == nil
+}
+
 func (h *Health) normalize(ports []Port) *Error {
 	if h == nil {
 		return nil
 	}
-	h.InitialDelaySeconds = cmp.Or(h.InitialDelaySeconds, new(5))
-	h.PeriodSeconds = cmp.Or(h.PeriodSeconds, 5)
-	h.FailureThreshold = cmp.Or(h.FailureThreshold, 3)
+	*h = h.OrDefault()
 	return cmp.Or(checkOptional("initialDelaySeconds", h.InitialDelaySeconds, 0, maxHealthSeconds),
 		checkBetween("periodSeconds", h.PeriodSeconds, 1, maxHealthSeconds),
 		checkBetween("failureThreshold", h.FailureThreshold, 1, MaxReplicas), h.normalizeProbe(ports))

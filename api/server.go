@@ -116,6 +116,9 @@ type Server struct {
 	// RemovedAt is set once the server and its lease have gone. It is then in no list.
 	RemovedAt time.Time `json:"removedAt,omitzero"`
 
+	// Sequence is the highest of the changes that it has taken.
+	Sequence uint64 `json:"sequence,omitzero"`
+
 	CreatedAt time.Time `json:"createdAt"`
 	// Version differs after every change to the server.
 	Version string `json:"version"`

@@ -20,8 +20,11 @@ const (
 type ServerChange struct {
 	// IfVersion, if given, is the version that the server must have. It makes an
 	// increment safe to repeat, and is required to leave Allocated for Ready or Reserved.
-	IfVersion string      `json:"ifVersion,omitzero"`
-	State     ServerState `json:"state,omitzero"`
+	IfVersion string `json:"ifVersion,omitzero"`
+	// Sequence, if given, numbers the changes of the one program that reports for the server, such as
+	// its agent for the SDK. A change whose number is not above the server's does nothing, and succeeds.
+	Sequence uint64      `json:"sequence,omitzero"`
+	State    ServerState `json:"state,omitzero"`
 	// ReserveFor goes with the state Reserved, and returns the server to Ready after that long.
 	ReserveFor Duration `json:"reserveFor,omitzero"`
 	// Labels and Annotations are added to the server's, or replace their values.

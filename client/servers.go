@@ -38,12 +38,12 @@ func (c *Client) Server(ctx context.Context, set, name string, options ...ReadOp
 }
 
 // ChangeServer makes a change, whole or not at all. One with a counter's Action
-// is repeated after an unknown outcome only if it has an IfVersion. The
-// [api.ErrConflict] of a repeat may then be the work of its own first attempt.
+// is repeated after an unknown outcome only if it has a Sequence or an IfVersion.
+// With the latter, the [api.ErrConflict] of a repeat may be the work of its own first attempt.
 func (c *Client) ChangeServer(ctx context.Context, set, name string, change api.ServerChange) (api.Server, error) {
 	r := post("", change)
 	for _, counter := range change.Counters {
-		r.unrepeatable = r.unrepeatable || counter.Action != "" && change.IfVersion == ""
+		r.unrepeatable = r.unrepeatable || counter.Action != "" && change.IfVersion == "" && change.Sequence == 0
 	}
 	return c.callServer(ctx, set, name, r)
 }

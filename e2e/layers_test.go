@@ -20,10 +20,11 @@ var leaves = []string{"internal/address", "internal/durable", "internal/partitio
 var allowed = map[string][]string{
 	"cmd/portd":          {"internal/cli"},
 	"internal/cli":       {"internal/server", "internal/fleet/autoscale/schedule", "internal/core", "internal/node", "client", "api"},
-	"internal/server":    {"internal/fleet", "internal/core", "shard", "raftfsm", "bitmap", "api"},
+	"internal/server":    {"internal/fleet", "internal/core", "internal/agones", "shard", "raftfsm", "bitmap", "api"},
 	"internal/fleet":     {"internal/core", "shard", "raftfsm", "bitmap", "api"},
 	"internal/core":      {"shard", "raftfsm", "bitmap", "api"},
-	"internal/node":      {"client", "api"},
+	"internal/node":      {"internal/agones", "client", "api"},
+	"internal/agones":    {"api"},
 	"internal/portdtest": {"api"},
 	"examples":           {"client", "api"},
 	"shard":              {"raftfsm"},

@@ -20,7 +20,8 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/node/agent"
-	_ "github.com/portd/portd/internal/node/supervisor/entry" // runs the supervisors that an agent starts
+	_ "github.com/portd/portd/internal/node/sdk/entry"        // runs the supervisors that serve Agones's SDK
+	_ "github.com/portd/portd/internal/node/supervisor/entry" // runs the other supervisors that an agent starts
 )
 
 // The values of --ready.
@@ -54,13 +55,14 @@ func agentCommand() *cobra.Command {
 The agent registers the node, keeps it ready, and reports how each server fares.
 The command gets its ports as with portd run, the template's {build} and {image},
 and PORTD_SET, PORTD_SERVER, PORTD_SERVER_FILE and PORTD_ADDR. To read what it
-writes, use portd logs.
+writes, use portd logs. With --agones-sdk it gets the ports of its SDK in
+AGONES_SDK_GRPC_PORT and AGONES_SDK_HTTP_PORT, and as {sdk-grpc} and {sdk-http}.
 
 Servers outlive the agent, and the next one with the same --state-dir takes them
 over. To stop them, scale or delete the set, or drain the node.`,
 		Example: `  portd agent --node n1 --address 10.0.0.1 --set lobby -- ./server -port {game}
   portd agent --set arena --cpu auto --memory 60Gi --pass-env 'ARENA_*' -- /opt/arena/{build}/server -port {game}
-  portd agent --set arena --capacity 40 --label zone=eu --ready self --state-dir /var/lib/portd-agent -- ./arena`,
+  portd agent --set arena --capacity 40 --label zone=eu --agones-sdk --state-dir /var/lib/portd-agent -- ./arena`,
 		PreRunE: f.finish,
 		RunE: action(func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
@@ -80,6 +82,7 @@ over. To stop them, scale or delete the set, or drain the node.`,
 	flags.VarP((*labelsFlag)(&f.Node.Labels), "label", "l", "a label of the node; repeatable")
 	flags.Var(&f.ranges, "range", "the ports of a range on this node, such as default=8001-9000; repeatable")
 	flags.StringVar(&f.ready, "ready", readyWhenBound, "`how` a server becomes Ready: bound, once its first port is or its probe succeeds; or self, by its own report")
+	flags.BoolVar(&f.AgonesSDK, "agones-sdk", false, "serve Agones's SDK to each server, and check its pings; implies --ready self")
 	flags.StringSliceVar(&f.PassEnv, "pass-env", nil, "pass on the variables of the template's env that match this `glob`; repeatable")
 	flags.StringVar(&f.OnClaim, "on-claim", "", "a `program` to run at each claim, with the server's variables")
 	flags.BoolVar(&f.reportOutput, "report-output", true, "send portd the last 2 KiB that a failed server wrote")
@@ -101,6 +104,8 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 		return errors.New("agent needs a command, as in: portd agent --set lobby -- ./server -port {game}")
 	case !f.SelfReady && !strings.EqualFold(f.ready, readyWhenBound):
 		return fmt.Errorf("--ready must be %s or %s", readyWhenBound, readyBySelf)
+	case f.AgonesSDK && !f.SelfReady && command.Flags().Changed("ready"):
+		return errors.New("with --agones-sdk a game reports Ready itself; leave out --ready")
 	case f.Node.HeartbeatTTL < api.MinTTL:
 		return fmt.Errorf("--heartbeat-ttl must be %v or more", api.MinTTL)
 	case strings.HasSuffix(string(f.Node.Resources.Memory), "m"):
@@ -108,7 +113,7 @@ func (f *agentFlags) finish(command *cobra.Command, args []string) (err error) {
 	case f.StateDir == "":
 		return errors.New("--state-dir must name a directory")
 	}
-	f.HideOutput = !f.reportOutput
+	f.SelfReady, f.HideOutput = f.SelfReady || f.AgonesSDK, !f.reportOutput
 	if err := cmp.Or(f.checkPrograms(), measureMachine(&f.Node.Resources)); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func Main() int {
 	root.SetVersionTemplate("portd {{.Version}}\n")
 	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false
 	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand())
-	addSection(root, "Game servers:", agentCommand(), scaleCommand(), rolloutCommand(), claimCommand(), changeCommand(), logsCommand())
+	addSection(root, "Game servers:", agentCommand(), devCommand(), scaleCommand(), rolloutCommand(), claimCommand(), changeCommand(), logsCommand())
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())

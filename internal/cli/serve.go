@@ -70,6 +70,8 @@ SIGHUP reads the token file and the certificates again.`,
 	flags.StringVar(&config.Secrets.TLSCert, "tls-cert", "", "PEM `file` with the API's certificate, as from portd keygen --api; the API is then HTTPS")
 	flags.StringVar(&config.Secrets.TLSKey, "tls-key", "", "PEM `file` with that certificate's key")
 	flags.StringVar(&config.Secrets.ClusterCert, "cluster-cert", "", "`file` from portd keygen, the same on all members; peers then use mutual TLS")
+	flags.StringVar(&config.AllocatorListen, "allocator-listen", "", "`address` at which to serve Agones's allocator service, over gRPC and REST")
+	flags.StringVar(&config.Secrets.AllocatorClientCA, "allocator-client-ca", "", "PEM `file` of authorities; the allocator then needs a client certificate, and no token")
 	flags.BoolVar(&config.PlainHTTP, "plain-http", false, "listen beyond loopback without --tls-cert, as behind a proxy that ends TLS")
 	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without --token-file, --tls-cert or --cluster-cert")
 	flags.TextVar(&logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")

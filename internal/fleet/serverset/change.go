@@ -26,7 +26,7 @@ func (s *Sets) Change(ctx context.Context, set, name string, change *api.ServerC
 	if err := change.Normalize(); err != nil {
 		return api.Server{}, err
 	}
-	if err := s.CheckListChanges(ctx, change.Lists); err != nil {
+	if err := s.checkListChanges(ctx, change.Lists); err != nil {
 		return api.Server{}, err
 	}
 	if err := s.checkChangeLevel(ctx, change); err != nil {
@@ -44,6 +44,9 @@ func (c *controller) change(request changeRequest) (answer changeAnswer, err err
 	set, s := c.find(request.serverRef)
 	if s == nil {
 		return answer, noSuchServer(request.serverRef)
+	}
+	if sequence := request.Change.Sequence; sequence != 0 && sequence <= s.Sequence {
+		return changeAnswer{Server: s.Server}, nil
 	}
 	if err := checkChange(&s.Server, request.Change); err != nil {
 		return answer, err
@@ -85,7 +88,7 @@ func (s *server) takeReport(change *api.ServerChange) {
 	if change.State.Ended() {
 		*s = s.ended(cmp.Or(change.Reason, api.ReasonRequested), change.Message)
 	}
-	s.State = cmp.Or(change.State, s.State)
+	s.State, s.Sequence = cmp.Or(change.State, s.State), max(change.Sequence, s.Sequence)
 	s.Message, s.ExitCode, s.Output = cmp.Or(s.Message, change.Message), cmp.Or(s.ExitCode, change.ExitCode), cmp.Or(s.Output, change.Output)
 	s.Unlimited = cmp.Or(change.LimitsNotEnforced, s.Unlimited)
 	if change.Uptime != 0 {

@@ -16,10 +16,13 @@ func (s *Sets) Claim(ctx context.Context, request *api.ClaimRequest) (api.Server
 	if err := request.Normalize(); err != nil {
 		return api.Server{}, err
 	}
-	if err := s.CheckListChanges(ctx, request.Lists); err != nil {
+	if err := s.checkListChanges(ctx, request.Lists); err != nil {
 		return api.Server{}, err
 	}
-	claimed, err := s.claimOrWait(ctx, request)
+	return s.countClaim(s.claimOrWait(ctx, request))
+}
+
+func (s *Sets) countClaim(claimed *api.Server, err error) (api.Server, error) {
 	switch {
 	case errors.Is(err, api.ErrNoServerReady):
 		s.claims.WithLabelValues(claimUnmet).Inc()

@@ -26,8 +26,8 @@ func (s *Sets) checkSetLevel(ctx context.Context, set *api.Set) error {
 }
 
 func (s *Sets) checkChangeLevel(ctx context.Context, change *api.ServerChange) error {
-	isNew := len(change.Annotations)+len(change.RemoveLabels)+len(change.RemoveAnnotations) > 0
-	return s.requireLevel2If(ctx, isNew, "a change of annotations, or the removal of a label,")
+	isNew := len(change.Annotations)+len(change.RemoveLabels)+len(change.RemoveAnnotations) > 0 || change.Sequence != 0
+	return s.requireLevel2If(ctx, isNew, "a change with a sequence or of annotations, or the removal of a label,")
 }
 
 func (s *Sets) checkClaimLevel(ctx context.Context, claim *api.ClaimRequest) error {

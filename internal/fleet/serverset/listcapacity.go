@@ -14,8 +14,8 @@ import (
 
 const largeList = "a list with a capacity over the default"
 
-// CheckListChanges refuses a capacity over this member's limit, in the lists of a claim or a change.
-func (s *Sets) CheckListChanges(ctx context.Context, lists map[string]api.ListChange) error {
+// checkListChanges refuses a capacity over this member's limit, in the lists of a claim or a change.
+func (s *Sets) checkListChanges(ctx context.Context, lists map[string]api.ListChange) error {
 	var large []string
 	for key, list := range lists {
 		if list.Capacity != nil && *list.Capacity > api.DefaultCapacity {

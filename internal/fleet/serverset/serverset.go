@@ -42,6 +42,7 @@ type Sets struct {
 	claim    cluster.Task[claimRequest, *api.Server]
 	claimAny cluster.Task[*api.ClaimRequest, *api.Server]
 
+	allocate  cluster.Task[allocateRequest, *api.Server]
 	revisions cluster.Query[string, []api.Revision]
 	rollback  cluster.Task[rollbackRequest, api.Set]
 	recover   cluster.Task[serverRef, api.Server]
@@ -87,6 +88,7 @@ func New(c *cluster.Cluster, leases *scheduler.Scheduler, maxListCapacity int64,
 		claim:       newJob(all, "set.claim", (*controller).claim),
 		claims:      newClaimCounter(),
 
+		allocate:  newJob(all, "set.allocate", (*controller).allocate),
 		revisions: cluster.NewQuery(c, "set.revisions", listRevisions),
 		rollback:  newJob(all, "set.rollback", (*controller).rollback),
 		recover:   cluster.NewTask(c, "server.recover", all.recover),

@@ -44,6 +44,8 @@ type Config struct {
 	HideOutput bool
 	// SelfReady leaves it to each process to report Ready.
 	SelfReady bool
+	// AgonesSDK gives each server a listener for Agones's SDK, and checks its pings. It needs SelfReady.
+	AgonesSDK bool
 	// StateDir may be shared with the agents of other sets and nodes.
 	StateDir string
 	Log      *slog.Logger
@@ -129,6 +131,7 @@ func (a *agent) work(ctx context.Context) error {
 	defer r.running.Wait()
 	r.running.Go(func() { a.sendHeartbeats(ctx) })
 	r.running.Go(func() { a.keepBusy(ctx) })
+	r.running.Go(func() { a.keepSDKPortsBusy(ctx) })
 	r.run(ctx, names)
 	return nil
 }

@@ -36,22 +36,32 @@ func (s sockets) outside(leases []api.Lease) sockets {
 // protectForeign marks as busy the ports of other programs' sockets that lie in one of the
 // node's ranges.
 func (a *agent) protectForeign(ctx context.Context, node api.Node, foreign sockets) error {
-	var spans api.PortList
+	spans, err := a.pickable(ctx, node)
+	if err != nil {
+		return err
+	}
+	foreign = slices.DeleteFunc(foreign, func(socket api.Port) bool { return !isAmong(spans, socket.HostPort) })
+	a.foreign.Store(&foreign)
+	return a.markBusy(ctx, foreign)
+}
+
+// pickable returns the ports of all the ranges, as they are on a node.
+func (a *agent) pickable(ctx context.Context, node api.Node) (spans api.PortList, _ error) {
 	for r, err := range a.Client.Ranges(ctx) {
 		if err != nil {
-			return err
+			return nil, err
 		}
 		list, err := api.ParsePortList(cmp.Or(node.Ranges[r.Name], r.Ports))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		spans = append(spans, list...)
 	}
-	foreign = slices.DeleteFunc(foreign, func(socket api.Port) bool {
-		return !slices.ContainsFunc(spans, func(s api.Span) bool { return int(s.First) <= socket.HostPort && socket.HostPort <= int(s.Last) })
-	})
-	a.foreign.Store(&foreign)
-	return a.markBusy(ctx, foreign)
+	return spans, nil
+}
+
+func isAmong(spans api.PortList, port int) bool {
+	return slices.ContainsFunc(spans, func(s api.Span) bool { return int(s.First) <= port && port <= int(s.Last) })
 }
 
 // keepBusy renews the busy marks of the foreign sockets for as long as they stay bound.

@@ -21,7 +21,7 @@ var (
 
 // fillCommand returns a command with the ports of a lease, and the build and image of a template.
 // Each argument stays one argument, and what was filled in is not searched for further blanks.
-func fillCommand(command []string, ports []api.Port, template api.Template) ([]string, error) {
+func fillCommand(command []string, ports []api.Port, template api.Template, more ...launch.Blank) ([]string, error) {
 	// The cluster has checked these, but what runs on this machine must not rest on that.
 	checked := api.Set{Name: "set", Template: &api.Template{Build: template.Build, Image: template.Image}}
 	if err := checked.Normalize(); err != nil {
@@ -33,7 +33,7 @@ func fillCommand(command []string, ports []api.Port, template api.Template) ([]s
 			return nil, fmt.Errorf("the agent's command has {%s}, but the template has no %[1]s", blank.Name)
 		}
 	}
-	return launch.Expand(command, ports, blanks...), nil
+	return launch.Expand(command, ports, append(blanks, more...)...), nil
 }
 
 // passedEnv returns, as NAME=VALUE, the variables of a template that the globs allow.
@@ -60,7 +60,7 @@ func matchesAny(globs []string, name string) bool {
 
 // environment returns the variables of a server's process. Of two with one name, the later holds.
 func (s *server) environment(r record) []string {
-	return slices.Concat(os.Environ(), r.Env, launch.Environment(r.Lease.Ports), []string{
+	return slices.Concat(os.Environ(), r.Env, launch.Environment(r.Lease.Ports), r.SDK.Environment(), []string{
 		"PORTD_SET=" + s.Set,
 		"PORTD_SERVER=" + s.name,
 		"PORTD_SERVER_FILE=" + s.state.serverFile(s.name),

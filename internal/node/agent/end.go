@@ -36,7 +36,7 @@ func (s *server) endOf(ctx context.Context, stored record, e exit) api.ServerCha
 	}
 
 	early := !stored.Claimed && e.At.Sub(stored.StartedAt) <= stableAfter
-	view := s.view.now()
+	view := s.view.Now()
 	if !view.State.Ended() && (early || stopped) {
 		view = s.look(ctx)
 	}
@@ -104,7 +104,7 @@ func (s *server) look(ctx context.Context) api.Server {
 	defer cancel()
 	view, err := s.Client.Server(ctx, s.Set, s.name)
 	if err != nil {
-		return s.view.now()
+		return s.view.Now()
 	}
 	return view
 }

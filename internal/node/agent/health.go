@@ -16,13 +16,14 @@ import (
 const contactTimeout = 2 * time.Second
 
 // checkHealth closes up once the server may be reported Ready, unless that is left to the server.
-// If the server has a probe, it goes on checking until ctx ends or the server is being stopped.
-func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struct{}) {
+// If the server has a probe or sends pings, it goes on checking until ctx ends or the server is being stopped.
+func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struct{}, pings <-chan struct{}) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.wanted, cancel)()
+	selfReady := s.SelfReady || stored.hasSDK()
 	passed := func() {
-		if !s.SelfReady {
+		if !selfReady {
 			close(up)
 		}
 	}
@@ -31,25 +32,30 @@ func (s *server) checkHealth(ctx context.Context, stored record, up chan<- struc
 	if err != nil {
 		s.log.Warn("its health is not checked", "error", err) // the machine has changed since the start
 	}
-	if err != nil || check == nil {
-		if !s.SelfReady && s.awaitBound(ctx) {
+	byPings := s.AgonesSDK && stored.hasSDK() && stored.Health.NeedsPings()
+	if (err != nil || check == nil) && !byPings {
+		if !selfReady && s.awaitBound(ctx) {
 			passed()
 		}
 		return
 	}
-	if seconds := stored.Health.InitialDelaySeconds; seconds != nil {
-		delay := time.Duration(*seconds) * time.Second
-		retry.Sleep(ctx, min(delay, delay-time.Since(stored.StartedAt)))
-	}
-	probe.Monitor{
+	health := stored.Health.OrDefault()
+	delay := time.Duration(*health.InitialDelaySeconds) * time.Second
+	retry.Sleep(ctx, min(delay, delay-time.Since(stored.StartedAt)))
+	monitor := probe.Monitor{
 		Check:     check,
-		Period:    time.Duration(max(stored.Health.PeriodSeconds, 1)) * time.Second,
-		Threshold: stored.Health.FailureThreshold,
-		Serving:   func() bool { return s.view.now().State.Serving() },
+		Period:    time.Duration(health.PeriodSeconds) * time.Second,
+		Threshold: health.FailureThreshold,
+		Serving:   func() bool { return s.view.Now().State.Serving() },
 		InContact: s.inContact,
 		Passed:    passed,
 		Failed:    func(err error) { s.reportUnhealthy(ctx, stored, err) },
-	}.Run(ctx)
+	}
+	if byPings {
+		monitor.AwaitPings(ctx, pings)
+	} else {
+		monitor.Run(ctx)
+	}
 }
 
 // inContact reports whether portd answers. It sends a heartbeat, which needs a quorum, and which
@@ -63,7 +69,7 @@ func (a *agent) inContact(ctx context.Context) bool {
 
 // reportUnhealthy leaves the process running until its lease is stopping.
 func (s *server) reportUnhealthy(ctx context.Context, stored record, why error) {
-	if view := s.view.now(); view.Name == "" || view.State.Ended() {
+	if view := s.view.Now(); view.Name == "" || view.State.Ended() {
 		return
 	}
 	s.log.Warn("the server is unhealthy", "why", why, "output", s.state.logPath(s.name))
@@ -78,7 +84,7 @@ func (s *server) reportUnhealthy(ctx context.Context, stored record, why error) 
 // has two. It looks only while the server is Starting.
 func (s *server) awaitBound(ctx context.Context) bool {
 	for pause := shortestPoll; ctx.Err() == nil; pause = min(pause+pause/4, longestPoll) {
-		view, changed := s.view.get()
+		view, changed := s.view.Get()
 		if view.State != api.ServerStarting {
 			select {
 			case <-changed:

@@ -37,9 +37,9 @@ func (l seenLease) live() bool { return l.held && !l.Stopping }
 func (s *server) updateLease(leases map[string]api.Lease) {
 	lease, held := leases[s.name]
 	if !held {
-		lease = s.lease.now().Lease
+		lease = s.lease.Now().Lease
 	}
-	s.lease.set(seenLease{lease, held})
+	s.lease.Set(seenLease{lease, held})
 }
 
 // followLease ends s.wanted once the lease is stopping or gone and the server cannot be taken
@@ -55,7 +55,7 @@ func (s *server) followLease(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	if lease.held && s.lease.now().held {
+	if lease.held && s.lease.Now().held {
 		s.cancel(errStopping)
 	} else {
 		s.cancel(errLost)
@@ -67,7 +67,7 @@ func (s *server) followLease(ctx context.Context) {
 
 func (s *server) awaitLease(ctx context.Context, done func(seenLease) bool) (seenLease, error) {
 	for {
-		lease, changed := s.lease.get()
+		lease, changed := s.lease.Get()
 		if done(lease) {
 			return lease, nil
 		}
@@ -102,7 +102,7 @@ func (s *server) takeBack(ctx context.Context) (kept bool) {
 // mayTakeBack does not ask that the record show a claim, as the claim may have come while no
 // agent ran.
 func (s *server) mayTakeBack() bool {
-	if view := s.view.now(); view.State.Ended() && view.Reason != api.ReasonNodeLost {
+	if view := s.view.Now(); view.State.Ended() && view.Reason != api.ReasonNodeLost {
 		return false
 	}
 	stored, runs := s.records.get(s.name)
@@ -120,6 +120,6 @@ func (s *server) grace() time.Duration {
 	if s.lost() {
 		return lostGrace
 	}
-	left := time.Duration(s.lease.now().ExpiresIn)
+	left := time.Duration(s.lease.Now().ExpiresIn)
 	return left - min(left/4, killMargin)
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/node/latest"
 )
 
 // server is one of the set's servers on the node. The serverManager sets its lease and its view;
@@ -18,9 +19,9 @@ type server struct {
 	name string
 	log  *slog.Logger
 
-	lease latest[seenLease]
+	lease latest.Value[seenLease]
 	// view is the server as portd last listed it. It is zero until portd has.
-	view latest[api.Server]
+	view latest.Value[api.Server]
 	// wanted is cancelled with errStopping or errLost, or when the agent stops.
 	wanted context.Context
 	cancel context.CancelCauseFunc
@@ -47,13 +48,13 @@ func newServer(ctx context.Context, a *agent, name string) *server {
 func (s *server) updateView(views map[string]api.Server) {
 	view, listed := views[s.name]
 	// The states are compared too, as a restored cluster may give a version again.
-	if before := s.view.now(); !listed || view.Version == before.Version && view.State == before.State {
+	if before := s.view.Now(); !listed || view.Version == before.Version && view.State == before.State {
 		return
 	}
 	if view.Reason != api.ReasonNodeLost && showsFailure(view) {
 		s.failed.Store(true) // Unhealthy may soon give way to Shutdown
 	}
-	s.view.set(view)
+	s.view.Set(view)
 }
 
 // run takes a server through its life: it starts the process, supervises it, reports how it
@@ -109,7 +110,7 @@ func (s *server) endOrphans(ctx context.Context) {
 // killed. If a port is still bound, the lease will be freed as busy.
 func (s *server) checkUnbound() {
 	bound, _ := s.sockets.readNow() // with --ready=self there may be no table
-	s.busy = s.busy || slices.ContainsFunc(s.lease.now().Ports, bound.bind)
+	s.busy = s.busy || slices.ContainsFunc(s.lease.Now().Ports, bound.bind)
 }
 
 // report sends a change until portd has applied or refused it.

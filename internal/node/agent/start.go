@@ -12,6 +12,7 @@ import (
 	"github.com/portd/portd/internal/node/launch"
 	"github.com/portd/portd/internal/node/probe"
 	"github.com/portd/portd/internal/node/proctree"
+	"github.com/portd/portd/internal/node/sdk"
 	"github.com/portd/portd/internal/node/supervisor"
 	"github.com/portd/portd/internal/retry"
 )
@@ -50,7 +51,10 @@ func (s *server) begin(ctx context.Context) (end api.ServerChange) {
 		s.busy = true
 		return s.startFailed(err)
 	}
-	if err := s.start(view, record{Lease: lease, State: api.ServerStarting, Program: program, Health: template.Health}, template); err != nil {
+	if err := s.start(ctx, view, record{Lease: lease, State: api.ServerStarting, Program: program, Health: template.Health}, template); err != nil {
+		if ctx.Err() != nil && !s.ran {
+			return end
+		}
 		defer s.delayStarts(program, startedAt, time.Now())
 		return s.startFailed(err)
 	}
@@ -69,8 +73,8 @@ func (s *server) startFailed(err error) api.ServerChange {
 func (s *server) awaitNode(ctx context.Context) (api.Server, api.Lease, error) {
 	sameNumber := func(a, b api.Port) bool { return a.HostPort == b.HostPort }
 	for ctx.Err() == nil {
-		view, viewChanged := s.view.get()
-		lease, leaseChanged := s.lease.get()
+		view, viewChanged := s.view.Get()
+		lease, leaseChanged := s.lease.Get()
 		if lease.live() && view.Node == s.Node.Name && slices.EqualFunc(view.Ports, lease.Ports, sameNumber) {
 			return view, lease.Lease, nil
 		}
@@ -102,9 +106,20 @@ func (s *server) awaitUnbound(ctx context.Context, ports []api.Port) error {
 	}
 }
 
-func (s *server) start(view api.Server, r record, template api.Template) error {
-	ports := r.Lease.Ports
-	args, commandErr := fillCommand(s.Command, ports, template)
+func (s *server) start(ctx context.Context, view api.Server, r record, template api.Template) error {
+	ports, startTask := r.Lease.Ports, s.state.supervisorDir(s.name).Start
+	if s.AgonesSDK {
+		sockets, namespace, err := s.openSDK(ctx, ports)
+		if err != nil {
+			return err
+		}
+		defer sockets.Close()
+		r.SDK = sockets.Ports()
+		startTask = func(task supervisor.Task) (supervisor.Started, error) {
+			return sdk.Start(s.state.supervisorDir(s.name), task, sdk.Config{Server: view, Namespace: namespace, Health: template.Health}, sockets)
+		}
+	}
+	args, commandErr := fillCommand(s.Command, ports, template, r.SDK.Blanks()...)
 	env, envErr := passedEnv(template.Env, s.PassEnv)
 	_, probeErr := probe.New(template.Health, ports)
 	if err := cmp.Or(launch.CheckNames(api.Unresolve(ports)), commandErr, envErr, probeErr); err != nil {
@@ -120,7 +135,7 @@ func (s *server) start(view api.Server, r record, template api.Template) error {
 	if err := cmp.Or(s.state.create(s.name, r), s.state.storeServerFile(view)); err != nil {
 		return err
 	}
-	started, err := s.state.supervisorDir(s.name).Start(supervisor.Task{
+	started, err := startTask(supervisor.Task{
 		Command: proctree.Command{Args: args, Env: s.environment(r)},
 		Log:     s.state.logPath(s.name),
 		Cgroup:  r.Cgroup,

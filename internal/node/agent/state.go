@@ -14,6 +14,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/node/cgroup"
+	"github.com/portd/portd/internal/node/sdk"
 	"github.com/portd/portd/internal/node/supervisor"
 )
 
@@ -38,6 +39,9 @@ type record struct {
 	Health  *api.Health `json:"health,omitzero"`
 	// Env has the template's variables that the process got.
 	Env []string `json:"env,omitempty"`
+
+	// SDK is zero unless its supervisor serves Agones's SDK.
+	SDK sdk.Ports `json:"sdk,omitzero"`
 
 	Cgroup            cgroup.Group `json:"cgroup,omitempty"`
 	LimitsNotEnforced string       `json:"limitsNotEnforced,omitzero"`

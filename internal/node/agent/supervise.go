@@ -28,6 +28,7 @@ func (s *server) supervise(ctx context.Context) api.ServerChange {
 	e, err := s.state.supervisorDir(s.name).Exit()
 	if err == nil {
 		process.Close()
+		s.deliverLastCalls(ctx, stored)
 		return s.endOf(ctx, stored, exit{Exit: e})
 	}
 
@@ -39,6 +40,7 @@ func (s *server) supervise(ctx context.Context) api.ServerChange {
 	if ctx.Err() != nil {
 		return api.ServerChange{}
 	}
+	s.deliverLastCalls(ctx, stored)
 	return s.endOf(ctx, stored, ended)
 }
 
@@ -46,8 +48,9 @@ func (s *server) supervise(ctx context.Context) api.ServerChange {
 func (s *server) startHelpers(ctx context.Context, process *supervisor.Process, stored record) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
-	up := make(chan struct{})
-	helpers.Go(func() { s.checkHealth(ctx, stored, up) })
+	up, pings := make(chan struct{}), make(chan struct{}, 1)
+	helpers.Go(func() { s.checkHealth(ctx, stored, up, pings) })
+	helpers.Go(func() { s.relaySDK(ctx, stored, pings) })
 	helpers.Go(func() { s.track(ctx, up) })
 	helpers.Go(func() { s.writeRecords(ctx) })
 	helpers.Go(func() { s.reportLimits(ctx, stored.LimitsNotEnforced) })

@@ -14,8 +14,8 @@ func (s *server) track(ctx context.Context, up <-chan struct{}) {
 	var isUp bool
 	var published <-chan struct{} // tells the view in the file from later ones
 	for {
-		view, viewChanged := s.view.get()
-		lease, leaseChanged := s.lease.get()
+		view, viewChanged := s.view.Get()
+		lease, leaseChanged := s.lease.Get()
 		var again <-chan time.Time
 		if view.Name != "" && published != viewChanged {
 			if err := s.state.storeServerFile(view); err != nil {

@@ -22,13 +22,28 @@ import (
 const (
 	aliveDescriptor = 3
 	stopDescriptor  = 4
+	// The files of an [Extension] start here.
+	extensionDescriptor = 5
 )
+
+// InheritedFile returns one of the files of the supervisor's [Extension].
+func InheritedFile(index int) *os.File {
+	return os.NewFile(uintptr(extensionDescriptor+index), "inherited")
+}
+
+// Hooks tell an [Extension] of the command's end. Either may be nil.
+type Hooks struct {
+	// Stopping is called before each request to stop takes effect.
+	Stopping func()
+	// Ended is called after the last process has ended, and before the agent can see that.
+	Ended func()
+}
 
 // leftoverGrace is how long the processes that a command leaves behind have to end.
 const leftoverGrace = 5 * time.Second
 
 // Supervise is the main function of a supervisor that [Dir.Start] has started.
-func Supervise(d Dir) error {
+func Supervise(d Dir, hooks Hooks) error {
 	// Only the stop pipe ends a supervisor. Signals are caught rather than ignored, because the
 	// command would inherit an ignored one.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
@@ -49,7 +64,13 @@ func Supervise(d Dir) error {
 
 	tree := command.tree
 	var stopping atomic.Bool
-	go serveStops(os.NewFile(stopDescriptor, stopFile), tree, &stopping)
+	go serveStops(os.NewFile(stopDescriptor, stopFile), func(grace time.Duration) {
+		if hooks.Stopping != nil {
+			hooks.Stopping()
+		}
+		stopping.Store(true)
+		tree.Terminate(grace)
+	})
 	status := <-tree.Exited
 	// The grace of a stop holds for the whole tree, whichever process ends first.
 	if stopping.Load() {
@@ -59,6 +80,9 @@ func Supervise(d Dir) error {
 	}
 	<-tree.Ended
 	command.output.finish()
+	if hooks.Ended != nil {
+		hooks.Ended()
+	}
 	return os.WriteFile(d.path(statusFile), []byte(strconv.Itoa(status)), 0o600)
 }
 
@@ -94,13 +118,12 @@ func startCommand(mark proctree.Mark) (c command, err error) {
 	return c, err
 }
 
-func serveStops(requests io.Reader, tree *proctree.Tree, stopping *atomic.Bool) {
+func serveStops(requests io.Reader, stop func(grace time.Duration)) {
 	for {
 		var grace time.Duration
 		if _, err := fmt.Fscanln(requests, &grace); err != nil {
 			return
 		}
-		stopping.Store(true)
-		tree.Terminate(grace)
+		stop(grace)
 	}
 }

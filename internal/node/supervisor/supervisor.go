@@ -91,8 +91,19 @@ func (d Dir) addToProcessList(line proctree.ProcessList) {
 // Start returns once the command runs. The directory must exist, and not have been started
 // before. The command is sent to the supervisor through a pipe, not in its arguments, so that ps
 // and pgrep show it only once.
-func (d Dir) Start(task Task) (Started, error) {
-	answer, err := d.startSupervisor(task)
+func (d Dir) Start(task Task) (Started, error) { return d.StartWith(task, Extension{Verb: Verb}) }
+
+// Extension is more of the program, to run in a supervisor.
+type Extension struct {
+	// Verb makes the program start the extension, and then call [Supervise].
+	Verb string
+	// Files are for [InheritedFile].
+	Files []*os.File
+}
+
+// StartWith is [Dir.Start] for a supervisor with an extension.
+func (d Dir) StartWith(task Task, extension Extension) (Started, error) {
+	answer, err := d.startSupervisor(task, extension)
 	if err != nil {
 		return Started{}, err
 	}
@@ -102,7 +113,7 @@ func (d Dir) Start(task Task) (Started, error) {
 	return Started{}, errors.New(cmp.Or(answer, "its supervisor ended at once"))
 }
 
-func (d Dir) startSupervisor(task Task) (answer string, _ error) {
+func (d Dir) startSupervisor(task Task, extension Extension) (answer string, _ error) {
 	var spec bytes.Buffer
 	if err := gob.NewEncoder(&spec).Encode(task); err != nil {
 		return "", err
@@ -132,8 +143,8 @@ func (d Dir) startSupervisor(task Task) (answer string, _ error) {
 		return "", err
 	}
 	return d.awaitAnswer(&exec.Cmd{
-		Path: self, Args: []string{"portd", Verb, string(d)}, Env: append(os.Environ(), "GOMAXPROCS=1"),
-		Stdin: &spec, Stderr: stderr, ExtraFiles: []*os.File{alive, stop},
+		Path: self, Args: []string{"portd", extension.Verb, string(d)}, Env: append(os.Environ(), "GOMAXPROCS=1"),
+		Stdin: &spec, Stderr: stderr, ExtraFiles: append([]*os.File{alive, stop}, extension.Files...),
 		// In a session of its own, it gets nothing that is meant for the starter's terminal or group.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	})

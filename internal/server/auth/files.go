@@ -2,6 +2,7 @@ package auth
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,7 +17,7 @@ const maxFileBytes = 32 << 20
 
 // Files are the paths of a member's secrets. Any may be empty. Errors name them by their flags.
 type Files struct {
-	Tokens, TLSCert, TLSKey, ClusterCert string
+	Tokens, TLSCert, TLSKey, ClusterCert, AllocatorClientCA string
 }
 
 // Secrets holds the last valid content of a member's Files. It is safe for concurrent use.
@@ -26,6 +27,8 @@ type Secrets struct {
 	tokens  atomic.Pointer[Tokens]
 	api     atomic.Pointer[tls.Certificate]
 	cluster atomic.Pointer[tls.Config]
+	// allocatorClients are the authorities of the allocator's clients.
+	allocatorClients atomic.Pointer[x509.CertPool]
 }
 
 // Load reads the files. It logs a warning for what is unsafe but works, such as a short token.
@@ -50,6 +53,7 @@ func (s *Secrets) Reload() error {
 			return &pair, checkDates(&pair, time.Now())
 		}),
 		reload(&s.cluster, "--cluster-cert", s.files.ClusterCert, parseClusterCert),
+		reload(&s.allocatorClients, "--allocator-client-ca", s.files.AllocatorClientCA, parseAuthorities),
 	)
 }
 
@@ -93,6 +97,17 @@ func (s *Secrets) APITLS() *tls.Config {
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.api.Load(), nil }}
 }
+
+func parseAuthorities(text []byte) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, errors.New("it has no PEM certificate")
+	}
+	return pool, nil
+}
+
+// AllocatorClients returns the authorities of the allocator's clients, or nil if those need no certificate.
+func (s *Secrets) AllocatorClients() *x509.CertPool { return s.allocatorClients.Load() }
 
 // ClusterTLS returns what either end of a new peer connection uses, or nil for plain TCP.
 func (s *Secrets) ClusterTLS() *tls.Config { return s.cluster.Load() }

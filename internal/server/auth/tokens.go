@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/portd/portd/api"
 )
 
 // Tokens are the lines of a token file. They are keyed by hash, so that the time of a lookup
@@ -16,6 +19,18 @@ type Tokens map[[sha256.Size]byte]*Bearer
 
 // Find returns the holder of a token, or nil.
 func (t Tokens) Find(token []byte) *Bearer { return t[sha256.Sum256(token)] }
+
+// Identify returns the holder of the token in an Authorization header.
+func (t Tokens) Identify(header []byte) (*Bearer, error) {
+	scheme, token, _ := bytes.Cut(header, []byte(" "))
+	if !bytes.EqualFold(scheme, []byte("Bearer")) {
+		return nil, api.Errorf(api.ErrUnauthenticated, `this member needs a token; send it as "Authorization: Bearer TOKEN", or give it to portd's commands in PORTD_TOKEN`)
+	}
+	if bearer := t.Find(bytes.TrimSpace(token)); bearer != nil {
+		return bearer, nil
+	}
+	return nil, api.Errorf(api.ErrUnauthenticated, "this member does not know the token; check it against the member's --token-file")
+}
 
 // shortToken is the length below which a token gets a warning.
 const shortToken = 16

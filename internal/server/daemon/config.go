@@ -30,7 +30,9 @@ type Config struct {
 	Listen, PeerListen string
 	// Advertise and PeerAdvertise are how others reach those, and default to them.
 	Advertise, PeerAdvertise string
-	Secrets                  auth.Files
+	// AllocatorListen is the address of Agones's allocator service, or empty for none.
+	AllocatorListen string
+	Secrets         auth.Files
 	// Insecure allows addresses beyond loopback without them, where anybody may use them.
 	Insecure bool
 	// PlainHTTP allows the API beyond loopback without TLS. It still needs tokens.
@@ -67,6 +69,10 @@ func (c *Config) Normalize() (err error) {
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.PlainHTTP && c.Secrets.TLSCert != "":
 		return errors.New("--plain-http and --tls-cert contradict each other; leave out one")
+	case c.Secrets.AllocatorClientCA != "" && c.AllocatorListen == "":
+		return errors.New("--allocator-client-ca needs --allocator-listen")
+	case c.Secrets.AllocatorClientCA != "" && c.Secrets.TLSCert == "":
+		return errors.New("--allocator-client-ca needs --tls-cert, as a client certificate is part of TLS")
 	case c.BootstrapExpect != 0 && c.BootstrapExpect != len(c.Join):
 		return fmt.Errorf("--bootstrap-expect %d needs exactly that many --join addresses, this member's own among them; it has %d", c.BootstrapExpect, len(c.Join))
 	}
@@ -85,6 +91,9 @@ func (c *Config) normalizeAddresses() error {
 		c.PeerListen = net.JoinHostPort(host, strconv.Itoa(port))
 	}
 	_, _, err = splitAddress("--peer-listen", c.PeerListen)
+	if err == nil && c.AllocatorListen != "" {
+		_, _, err = splitAddress("--allocator-listen", c.AllocatorListen)
+	}
 	return cmp.Or(err,
 		checkDialable("--advertise", c.Advertise),
 		checkDialable("--peer-advertise", c.PeerAdvertise),

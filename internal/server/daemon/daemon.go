@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/portd/portd/internal/core/datadir"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/internal/server/allocator"
 	"github.com/portd/portd/internal/server/auth"
 	"github.com/portd/portd/internal/server/httpapi"
 	"github.com/portd/portd/internal/version"
@@ -35,6 +37,7 @@ type Daemon struct {
 	dir        *datadir.Dir
 	secrets    *auth.Secrets
 	api, peers endpoint
+	allocator  endpoint
 	self       member.Member
 }
 
@@ -44,11 +47,12 @@ func Open(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{
-		config: config,
-		api:    endpoint{flag: "--listen", listen: config.Listen, advertise: config.Advertise},
-		peers:  endpoint{flag: "--peer-listen", listen: config.PeerListen, advertise: config.PeerAdvertise},
+		config:    config,
+		api:       endpoint{flag: "--listen", listen: config.Listen, advertise: config.Advertise},
+		peers:     endpoint{flag: "--peer-listen", listen: config.PeerListen, advertise: config.PeerAdvertise},
+		allocator: endpoint{flag: "--allocator-listen", listen: config.AllocatorListen},
 	}
-	err := cmp.Or(d.api.resolve(), d.peers.resolve())
+	err := cmp.Or(d.api.resolve(), d.peers.resolve(), d.allocator.resolve())
 	if err == nil && !config.Insecure {
 		err = d.checkSecrets()
 	}
@@ -63,7 +67,7 @@ func Open(config Config) (*Daemon, error) {
 	if d.dir, err = datadir.Open(config.DataDir); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(d.api.open(), d.peers.open()); err != nil {
+	if err := cmp.Or(d.api.open(), d.peers.open(), d.allocator.open()); err != nil {
 		return nil, errors.Join(err, d.release())
 	}
 	if err := d.identify(); err != nil {
@@ -96,6 +100,7 @@ func (d *Daemon) identify() (err error) {
 func (d *Daemon) release() error {
 	d.api.close()
 	d.peers.close()
+	d.allocator.close()
 	return d.dir.Close()
 }
 
@@ -157,10 +162,19 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 			}
 		}()
 	})
+	allocations := allocator.New(allocator.Config{Secrets: d.secrets, Registry: metrics, Log: log})
+	if d.allocator.listener != nil {
+		log.Info("the allocator is listening", "address", d.allocator.listener.Addr().String())
+		go func() {
+			if err := allocations.Serve(d.allocator.listener); ctx.Err() == nil {
+				fail(fmt.Errorf("the allocator stopped listening: %w", err))
+			}
+		}()
+	}
 	drain := func() {
 		grace, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
-		if err := server.Shutdown(grace); err != nil {
+		if err := errors.Join(allocations.Shutdown(grace), server.Shutdown(grace)); err != nil {
 			log.Warn("stopping with connections still open", "error", err)
 		}
 	}
@@ -186,6 +200,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	}
 	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Sets, parts.features.Autoscalers, parts.features.Services)
 	server.Attach(parts.features)
+	allocations.Attach(parts.features.Sets, parts.features.Ready)
 	bootstrapper.AcceptJoins(parts.features.Members)
 	serve()
 	go bootstrapper.Announce(ctx)

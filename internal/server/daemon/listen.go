@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-// endpoint is one of the two ports of a member.
+// endpoint is one of the ports of a member. Without an address to listen on, it stays closed.
 type endpoint struct {
 	flag, listen string
 	// advertise is where others reach it. If it is empty, open fills it in.
@@ -19,6 +19,9 @@ type endpoint struct {
 }
 
 func (e *endpoint) resolve() (err error) {
+	if e.listen == "" {
+		return nil
+	}
 	if e.resolved, err = net.ResolveTCPAddr("tcp", e.listen); err != nil {
 		return fmt.Errorf("%s: %w", e.flag, err)
 	}
@@ -34,9 +37,14 @@ func (d *Daemon) checkSecrets() (err error) {
 	if !d.api.isLoopback() && secrets.Tokens == "" {
 		err = fmt.Errorf(open, d.api.flag, d.api.listen, "give a --token-file")
 	}
-	if !d.api.isLoopback() && secrets.TLSCert == "" && !d.config.PlainHTTP {
-		err = errors.Join(err, fmt.Errorf("%s %s is beyond loopback, where tokens would cross the network as plain text; "+
-			"give a --tls-cert and --tls-key, which portd keygen --api HOST makes, or pass --plain-http behind a proxy that ends TLS", d.api.flag, d.api.listen))
+	if !d.allocator.isLoopback() && secrets.Tokens == "" && secrets.AllocatorClientCA == "" {
+		err = errors.Join(err, fmt.Errorf(open, d.allocator.flag, d.allocator.listen, "give an --allocator-client-ca or a --token-file"))
+	}
+	for _, e := range []endpoint{d.api, d.allocator} {
+		if !e.isLoopback() && secrets.TLSCert == "" && !d.config.PlainHTTP {
+			err = errors.Join(err, fmt.Errorf("%s %s is beyond loopback, where tokens would cross the network as plain text; "+
+				"give a --tls-cert and --tls-key, which portd keygen --api HOST makes, or pass --plain-http behind a proxy that ends TLS", e.flag, e.listen))
+		}
 	}
 	if !d.peers.isLoopback() && secrets.ClusterCert == "" {
 		err = errors.Join(err, fmt.Errorf(open, d.peers.flag, d.peers.listen, "give a --cluster-cert from portd keygen"))
@@ -44,9 +52,13 @@ func (d *Daemon) checkSecrets() (err error) {
 	return err
 }
 
-func (e *endpoint) isLoopback() bool { return e.resolved.IP.IsLoopback() }
+// isLoopback is also true for a port that stays closed.
+func (e *endpoint) isLoopback() bool { return e.resolved == nil || e.resolved.IP.IsLoopback() }
 
 func (e *endpoint) open() error {
+	if e.resolved == nil {
+		return nil
+	}
 	listener, err := net.ListenTCP("tcp", e.resolved)
 	if err != nil {
 		return fmt.Errorf("%s: %w", e.flag, err)

@@ -51,14 +51,7 @@ func (g *accessControl) identify(header *fasthttp.RequestHeader) (*auth.Bearer, 
 	if tokens == nil {
 		return nil, nil
 	}
-	scheme, token, _ := bytes.Cut(header.Peek(fasthttp.HeaderAuthorization), []byte(" "))
-	if !bytes.EqualFold(scheme, []byte("Bearer")) {
-		return nil, api.Errorf(api.ErrUnauthenticated, `this member needs a token; send it as "Authorization: Bearer TOKEN", or give it to portd's commands in PORTD_TOKEN`)
-	}
-	if bearer := tokens.Find(bytes.TrimSpace(token)); bearer != nil {
-		return bearer, nil
-	}
-	return nil, api.Errorf(api.ErrUnauthenticated, "this member does not know the token; check it against the member's --token-file")
+	return tokens.Identify(header.Peek(fasthttp.HeaderAuthorization))
 }
 
 // isCrossOrigin detects a request from a page of another origin, by headers that a browser sets

@@ -6,7 +6,7 @@
 // initializes packages in the order of their paths, each once its imports are done. The packages
 // that are costly import net, which comes after all that a supervisor imports.
 //
-// A supervisor that needs more of the program must be started with another verb, through main.
+// A supervisor that needs more of the program is started with another verb: see [supervisor.Extension].
 package entry
 
 import (
@@ -20,7 +20,7 @@ func init() {
 	if len(os.Args) != 3 || os.Args[1] != supervisor.Verb {
 		return
 	}
-	if err := supervisor.Supervise(supervisor.Dir(os.Args[2])); err != nil {
+	if err := supervisor.Supervise(supervisor.Dir(os.Args[2]), supervisor.Hooks{}); err != nil {
 		fmt.Fprintln(os.Stderr, "portd:", err)
 		os.Exit(1)
 	}
