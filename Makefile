@@ -25,7 +25,7 @@ RACE_FLAG = $(if $(RACE),-race)
 # JOBS packages run at once. That is more than the cores, as many tests wait for timers and elections.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 # Packages start in this order. The slow ones come first, so that none of them runs alone at the end.
-SLOW := faults week networks fleetagent . clustering balancers sets agents commands formats
+SLOW := faults week networks fleetagent agones . clustering balancers sets agents commands formats
 PACKAGES ?= $(addprefix ./e2e/,$(SLOW)) ./e2e/... ./...
 
 # The tests start the binary, which Go's test cache cannot see, hence -count=1.

@@ -19,8 +19,8 @@ type fleet struct {
 	servers int
 }
 
-func newFleet(b *testing.B) fleet {
-	f := fleet{newCaller(portdtest.Serve(b).Addr), scaled(10000)}
+func newFleet(b *testing.B, flags ...string) fleet {
+	f := fleet{newCaller(portdtest.Serve(b, flags...).Addr), scaled(10000)}
 	f.each(b, f.servers/serversPerNode, "PUT", func(node int) (string, string) {
 		return fmt.Sprint("/v1/nodes/n", node), fmt.Sprintf(`{"address":"10.0.0.1","capacity":%d}`, serversPerNode)
 	})

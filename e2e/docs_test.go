@@ -62,14 +62,16 @@ func TestExamplesInTheManual(t *testing.T) {
 				}
 			}
 			t.Parallel()
-			member, dir := portdtest.Serve(t, "--name", "a"), t.TempDir()
+			allocator := portdtest.Loopback(portdtest.ReservePort(t))
+			member, dir := portdtest.Serve(t, "--name", "a", "--allocator-listen", allocator), t.TempDir()
+			addresses := strings.NewReplacer("localhost:4770", member.Addr, "localhost:4443", allocator)
 			for _, block := range blocks {
 				for _, example := range prompt.Split(block[1], -1)[1:] {
 					line, want := splitExample(example)
 					if strings.Contains(line, "jq ") {
 						portdtest.Program(t, "jq")
 					}
-					command := exec.Command(bash, "-c", strings.ReplaceAll(line, "localhost:4770", member.Addr))
+					command := exec.Command(bash, "-c", addresses.Replace(line))
 					command.Dir = dir
 					command.Env = []string{"PATH=" + filepath.Dir(portdtest.Binary(t)) + ":" + os.Getenv("PATH"), "PORTD_ADDR=" + member.Addr}
 					got, err := command.CombinedOutput()

@@ -7,6 +7,7 @@ replace github.com/portd/portd => ..
 require github.com/portd/portd v0.0.0
 
 require (
+	connectrpc.com/connect v1.21.1
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/chromedp/cdproto v0.160.1

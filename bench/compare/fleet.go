@@ -164,6 +164,10 @@ func fleetTargets() (all []target) {
 		figures: atFullSize(supervisors, ownMegabytes), unit: megabytes,
 		bound: atMost, floor: 3, goal: 2,
 	}, target{
+		title:   "own memory of one server's supervisor, with the SDK in use",
+		figures: atFullSize(supervisorsWithSDK, ownMegabytes), unit: megabytes,
+		bound: atMost, floor: 12, goal: 5,
+	}, target{
 		title:   "5,000 agents' traffic for 100,000 idle servers, share of one core of the member",
 		figures: atFullSize(idleAgents, corePercent), unit: percent,
 		bound: atMost, floor: 50, goal: 15,

@@ -93,7 +93,7 @@ func TestARealAgentSendsWhatAnIdleAgentDoes(t *testing.T) {
 	portdtest.NoError(t, err)
 	d, proxy := newDriver(member, l, options{}), newRecorder(t, member.addr())
 	startedDir := t.TempDir()
-	stop, err := d.runRealAgent(ctx, proxy.addr, 2, "sh", "-c", `touch "$0/$PORTD_SERVER"; exec sleep 600`, startedDir)
+	stop, err := d.runRealAgent(ctx, proxy.addr, 2, "--ready=self", "--", "sh", "-c", `touch "$0/$PORTD_SERVER"; exec sleep 600`, startedDir)
 	portdtest.NoError(t, err)
 	defer func() { portdtest.NoError(t, stop()) }()
 	// The agent would take a server that is Ready before its start for one whose process is missing.

@@ -40,8 +40,12 @@ var (
 		figures: []figure{{"creating the servers, s", creationSeconds}, {"replacing them, s", elapsedSeconds}, {"CPU time to replace them, s", cpuSeconds}},
 	}
 	supervisors = &scenario{
-		name: "supervisors", title: "supervisors", size: 20, run: measureSupervisors,
+		name: "supervisors", title: "supervisors", size: 20, run: measureSupervisors("--ready=self", loggingGame),
 		figures: []figure{{"own memory of each, MB", ownMegabytes}},
+	}
+	supervisorsWithSDK = &scenario{
+		name: "sdk", title: "supervisors with the SDK", size: 20, run: measureSupervisors("--agones-sdk", callsToSDK+loggingGame),
+		figures: supervisors.figures,
 	}
 	idleAgents = &scenario{
 		name: "agents", title: "idle servers with agents", size: 100_000, run: watchIdleAgents, inWindows: true,
@@ -58,7 +62,7 @@ var (
 		{name: "services-nodes", title: "services, then nodes", size: 3000, run: servicesAndNodes(nodesLast)},
 		{name: "nodes-ranges", title: "nodes, then ranges", size: 3000, run: rangesAndNodes(nodesFirst)},
 		{name: "ranges-nodes", title: "ranges, then nodes", size: 3000, run: rangesAndNodes(nodesLast)},
-		claimsBesideScaleDown, rollout, supervisors, idleAgents,
+		claimsBesideScaleDown, rollout, supervisors, supervisorsWithSDK, idleAgents,
 	}
 )
 

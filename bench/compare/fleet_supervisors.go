@@ -16,8 +16,23 @@ import (
 // its supervisor's process id in the directory $0. Nothing else would end it if this program were killed.
 const loggingGame = `seq 200000; echo $PPID >"$0/$PORTD_SERVER"; exec sleep 600`
 
-// measureSupervisors has a real agent start n servers, and returns the mean of their supervisors' own memory.
-func measureSupervisors(ctx context.Context, d *driver, n int) (result outcome, err error) {
+// callsToSDK holds a watch open over gRPC, and makes 700 calls over REST.
+const callsToSDK = `set -e; sdk=127.0.0.1:{sdk-http}
+printf '\0\0\0\0\0' | curl -s --http2-prior-knowledge -H content-type:application/grpc --data-binary @- \
+	127.0.0.1:{sdk-grpc}/agones.dev.sdk.SDK/WatchGameServer &
+curl -sf --fail-early -d {} $sdk/ready "$sdk/health?[1-499]"
+curl -sf --fail-early -X PUT -d '{"key":"phase","value":"lobby"}' "$sdk/metadata/label?[1-100]"
+curl -sf --fail-early "$sdk/gameserver?[1-100]"
+`
+
+// measureSupervisors has a real agent, with a flag, start servers that run a script. It returns the mean of their supervisors' own memory.
+func measureSupervisors(flag, script string) func(context.Context, *driver, int) (outcome, error) {
+	return func(ctx context.Context, d *driver, n int) (outcome, error) {
+		return supervisorMemory(ctx, d, n, flag, script)
+	}
+}
+
+func supervisorMemory(ctx context.Context, d *driver, n int, flag, script string) (result outcome, err error) {
 	if _, err := processOwnMemory(os.Getpid()); err != nil { // a system that cannot tell should say so at once
 		return result, err
 	}
@@ -25,7 +40,7 @@ func measureSupervisors(ctx context.Context, d *driver, n int) (result outcome, 
 	if err != nil {
 		return result, err
 	}
-	stop, err := d.runRealAgent(ctx, d.member.addr(), n, "sh", "-c", loggingGame, pidDir)
+	stop, err := d.runRealAgent(ctx, d.member.addr(), n, flag, "--", "sh", "-c", script, pidDir)
 	if err != nil {
 		return result, err
 	}
@@ -70,18 +85,18 @@ func meanOwnMemory(pidDir string, n int) (mean float64, _ error) {
 	return mean, nil
 }
 
-// runRealAgent starts portd agent for a new set of n servers, which stay Starting until they are reported.
+// runRealAgent starts portd agent, with further arguments, for a new set of n servers.
 // Servers outlive their agent, so stop deletes the set first.
-func (d *driver) runRealAgent(ctx context.Context, addr string, n int, command ...string) (stop func() error, _ error) {
+func (d *driver) runRealAgent(ctx context.Context, addr string, n int, args ...string) (stop func() error, _ error) {
 	stateDir, err := d.lab.dataDir()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := d.PutSet(ctx, api.Set{Name: largeSet, Replicas: &n, Template: &api.Template{Ports: gamePorts}}); err != nil {
+	if _, err := d.PutSet(ctx, api.Set{Name: largeSet, Replicas: &n, Template: &api.Template{Ports: gamePorts, Health: &api.Health{Disabled: true}}}); err != nil {
 		return nil, err
 	}
-	flags := []string{"agent", "--addr", addr, "--node", numbered("node", 0), "--set", largeSet, "--ready=self", "--state-dir", stateDir, "--"}
-	agent, err := d.lab.launch("agent", d.lab.portd, append(flags, command...)...)
+	flags := []string{"agent", "--addr", addr, "--node", numbered("node", 0), "--set", largeSet, "--state-dir", stateDir}
+	agent, err := d.lab.launch("agent", d.lab.portd, append(flags, args...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,8 @@ var allBenchmarks = []*benchmark{
 	{"allocations", "HTTPAllocate/C=256", "100000x"},
 	{"placements", "Placement", "10000x"},
 	{"claims", "Claims", "3x"},
+	{"allocator", "Allocator", "1x"},
+	{"watch", "SDKWatch", "100x"},
 }
 
 var coresSuffix = "-" + strconv.Itoa(runtime.GOMAXPROCS(0))

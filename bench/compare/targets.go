@@ -126,4 +126,14 @@ var targets = append([]target{
 		figures: read("Claims/Distributed", "claims/allocate"),
 		bound:   atLeast, floor: 0.5, goal: 0.8,
 	},
+	{
+		title:   "claims through the allocator's gRPC, to `/v1/claim`",
+		figures: read("Allocator", "allocations/claim"),
+		bound:   atLeast, floor: 0.35, goal: 0.7,
+	},
+	{
+		title:   "from sending a claim until the game's SDK watch fires, to a lone allocate",
+		figures: read("SDKWatch", "claim/allocate"),
+		bound:   atMost, floor: 20, goal: 5,
+	},
 }, fleetTargets()...)

@@ -15,14 +15,14 @@ func TestExamples(t *testing.T) {
 	f := newFleet(t, "--webhook-allow", hook)
 	programs, manifests := must(buildExamples())(t), must(filepath.Abs("../../examples"))(t)
 	f.portd("apply", "-f", filepath.Join(manifests, "lobby.yaml"))
-	f.agentOf([]string{filepath.Join(programs, "gameserver")})
+	f.agentOf([]string{filepath.Join(programs, "gameserver")}, "--agones-sdk")
 	f.await(lobby, 3, api.ServerReady)
 
 	match := f.claim()
 	for _, player := range []string{"a", "b", "c", "d"} {
 		say(t, match, "JOIN "+player)
 	}
-	portdtest.Equal(t, "the answer to a fifth player", say(t, match, "JOIN e"), "the match is full")
+	portdtest.Contains(t, say(t, match, "JOIN e"), "refused: ", "room for 0")
 	portdtest.Equal(t, "the answer to one who leaves", say(t, match, "LEAVE b"), "playing: a, c, d")
 	portdtest.Contains(t, f.portd("get", "server", match.Name), "3/4", "a,c,d")
 	f.await(lobby, 3, api.ServerReady)

@@ -51,9 +51,10 @@ func TestServerWithoutPortsIsReadyOnceItRuns(t *testing.T) {
 }
 
 func TestReadyCanBeLeftToTheProcess(t *testing.T) {
+	portdtest.Program(t, "curl")
 	f := newFleet(t)
 	f.put(gameSet(lobby, 1))
-	f.agent(`[ -e report ] && flag=-report-ready; `+play+" $flag", "--ready=self")
+	f.agent(`[ -e report ] && curl -s "$PORTD_ADDR/v1/sets/$PORTD_SET/servers/$PORTD_SERVER" -d '{"state":"Ready"}' > /dev/null; `+play, "--ready=self")
 	silent := f.await(lobby, 1, api.ServerStarting)[0]
 	f.file("portd-agent/n1/lobby/logs/" + silent.Name) // it is bound
 
