@@ -32,6 +32,9 @@ func TestCallsWaitForTheAgentAndArriveOnce(t *testing.T) {
 	g.awaitServer("a further call", func(s api.Server) bool { return s.Sequence > first.Sequence })
 	agent.Kill()
 	g.agent(idle)
+	for delivered := uint64(100); delivered < 1000; delivered += 100 { // each step has its own deadline
+		g.awaitServer("progress", func(s api.Server) bool { return s.Sequence >= delivered })
+	}
 	portdtest.Equal(t, "the count", g.awaitState(api.ServerAllocated).Counters["rooms"].Count, 1000)
 	g.ok("PUT /metadata/label", `{"key":"k","value":"v"}`)
 }

@@ -113,7 +113,11 @@ func (a *agent) reportDead(ctx context.Context) error {
 		if stored.State == api.ServerShutdown || missing && (!stored.State.Serving() || dir.Running()) {
 			continue
 		}
-		_, err = a.Client.ChangeServer(ctx, a.Set, name, describe(stored, exit{e, missing}))
+		end := describe(stored, exit{e, missing})
+		if askedToEnd(dir) {
+			end = api.ServerChange{State: api.ServerShutdown}
+		}
+		_, err = a.Client.ChangeServer(ctx, a.Set, name, end)
 		if err != nil && !isRefusal(err) {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/node/sdk"
+	"github.com/portd/portd/internal/node/supervisor"
 	"github.com/portd/portd/internal/retry"
 )
 
@@ -40,6 +41,13 @@ func (s *server) deliverLastCalls(ctx context.Context, stored record) {
 		s.log.Warn("its last calls of the SDK are lost", "error", err)
 	}
 	s.newRelay(stored, nil).DeliverLast(ctx, calls)
+}
+
+// askedToEnd reports whether a game that has ended left a Shutdown call undelivered. That came
+// before its exit, and so is the first reason.
+func askedToEnd(dir supervisor.Dir) bool {
+	calls, _ := sdk.LastCalls(dir) // deliverLastCalls logs a failure
+	return slices.ContainsFunc(calls, func(call sdk.Call) bool { return call.Change.State == api.ServerShutdown })
 }
 
 func (s *server) newRelay(stored record, pings chan<- struct{}) *sdk.Relay {
