@@ -162,6 +162,16 @@ func TestEveryCopyOfAWaitingClaimEndsWithTheFirst(t *testing.T) {
 	portdtest.Equal(t, "the lines", len(r.lines), 0)
 }
 
+func TestTheOldestWaiterGoesFirstThoughItRejoinsLast(t *testing.T) {
+	r := newRig(t, `"replicas":1`)
+	r.addAll("Ready")
+	r.rejoining = true
+	young := r.lineUp("young", ``)
+	r.joinLine(&waiter{waitingClaim{claimRequest{Set: "lobby", Waiter: "old", Claim: young.Claim}, epoch}, make(chan struct{}), context.Background()})
+	r.startOffers()
+	portdtest.Equal(t, "the offers", r.set.offered, map[string]string{"old": "s00"})
+}
+
 func TestAWaiterIsOfferedRoomInAMatch(t *testing.T) {
 	r := newRig(t, `"replicas":1`)
 	r.add("a", api.ServerAllocated, withCounter("c", 1, 1))

@@ -146,6 +146,8 @@ type controller struct {
 	removed   map[string]*removedServers
 	frontends frontends
 	lines     map[string]*line
+	// rejoining says that the lines may still lack waiters of the last controller.
+	rejoining bool
 	// ballots are by the names of their records.
 	ballots    map[string]ballot
 	recoveries map[serverRef]*recovery
@@ -181,6 +183,7 @@ func (s *shardController) start(ctx context.Context) (object.Pass, error) {
 	c.fence.Version = results[0].Version
 	c.state = c.replica.Local
 	c.load(c.state())
+	c.awaitRejoins()
 	c.rung = s.loop.Follow(ctx, raftfsm.RecordsTopic(raftfsm.RungKind, ""))
 	return c.runBatch, nil
 }

@@ -14,6 +14,25 @@ import (
 
 // This is the controllers' part in claims that wait. The members' part is in waiters.go.
 
+// rejoinTime is how long a new controller makes no offers. Its predecessor's waiters return in any
+// order, and the first to do so may not be the oldest.
+const rejoinTime = 500 * time.Millisecond
+
+// awaitRejoins holds back offers for rejoinTime.
+func (c *controller) awaitRejoins() {
+	c.rejoining = true
+	time.AfterFunc(rejoinTime, func() { c.later((*controller).startOffers) })
+}
+
+func (c *controller) startOffers() {
+	c.rejoining = false
+	for name := range c.lines {
+		if set := c.sets[name]; set != nil {
+			c.offerAll(set)
+		}
+	}
+}
+
 // waiter is a waiting claim at a controller.
 type waiter struct {
 	waitingClaim
@@ -179,6 +198,9 @@ func (c *controller) offerServer(set *setState, s *server) {
 }
 
 func (c *controller) makeOffer(set *setState, s *server, w *waiter) {
+	if c.rejoining {
+		return
+	}
 	c.serve(w)
 	if set.offers[s.Name] != nil {
 		return // it has had this offer since before it joined again
