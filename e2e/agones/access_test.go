@@ -38,11 +38,7 @@ func TestGrpcurlClaimsWithATokenInCleartext(t *testing.T) {
 	claim := []string{"-plaintext", "-H", "authorization: Bearer " + app, "-d", `{"metadata":{"labels":{"match":"42"}}}`, addr, allocateMethod}
 	portdtest.Contains(t, grpcurl(t, dir, claim...), `"gameServerName": "arena-`, `"match": "42"`, `"address": "10.0.0.1"`)
 	portdtest.Contains(t, grpcurl(t, dir, claim...), "Code: ResourceExhausted")
-	// An empty request, and an answer whose field 1 is SERVING.
-	health := openGRPC(t, newCleartextClient(t), "http://"+addr+"/grpc.health.v1.Health/Check", make([]byte, 5)) //nolint:bodyclose // openGRPC does
-	got := make([]byte, 7)
-	must(health.Body.Read(got))(t)
-	portdtest.Equal(t, "the health", got, []byte{0, 0, 0, 0, 2, 8, 1})
+	portdtest.Contains(t, grpcurl(t, dir, "-plaintext", addr, "grpc.health.v1.Health/Check"), `"status": "SERVING"`)
 }
 
 func TestGrpcurlClaimsWithAClientCertificate(t *testing.T) {

@@ -78,7 +78,7 @@ func New(config Config) *Server {
 	routes.Handle("POST /gameserverallocation", s.authorized(http.HandlerFunc(s.allocateOverREST)))
 	// These need no token, like the API's /readyz and its OpenAPI document.
 	routes.Handle(grpchealth.NewHandler(s, agones.GRPCOptions()))
-	reflector := grpcreflect.NewStaticReflector(serviceName)
+	reflector := grpcreflect.NewStaticReflector(serviceName, grpchealth.HealthV1ServiceName)
 	routes.Handle(grpcreflect.NewHandlerV1(reflector, agones.GRPCOptions()))
 	routes.Handle(grpcreflect.NewHandlerV1Alpha(reflector, agones.GRPCOptions()))
 
