@@ -13,13 +13,15 @@ import (
 )
 
 // FoldEnums returns the JSON of a message with each enum's name in the letter case of its .proto
-// file. It refuses an unknown name, which [Unmarshal] would take for the enum's default. It leaves
-// other mistakes to Unmarshal.
+// file. It refuses an unknown name, which [Unmarshal] would take for the enum's default. Of JSON that
+// is well formed, it leaves other mistakes to Unmarshal.
 func FoldEnums(body []byte, message protoreflect.MessageDescriptor) ([]byte, error) {
-	f := enumFolder{in: jsontext.NewDecoder(bytes.NewBuffer(body)), body: body}
+	f := enumFolder{in: jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowDuplicateNames(true)), body: body}
 	err := f.value(message, nil)
 	if _, isUnknown := errors.AsType[*connect.Error](err); isUnknown {
 		return nil, err
+	} else if err != nil {
+		return nil, notItsJSON(err)
 	}
 	return body, nil
 }

@@ -56,9 +56,13 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 // Unmarshal reads JSON, and ignores unknown fields. It ignores unknown names of enums too: see [FoldEnums].
 func Unmarshal(body []byte, into proto.Message) error {
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(body, into); err != nil {
-		return Errorf(connect.CodeInvalidArgument, "the body is not the JSON of this call: %.300v", err)
+		return notItsJSON(err)
 	}
 	return nil
+}
+
+func notItsJSON(err error) error {
+	return Errorf(connect.CodeInvalidArgument, "the body is not the JSON of this call: %.300v", err)
 }
 
 // Marshal returns the JSON of a message on one line, with its zero values, and names as the .proto files spell them.
