@@ -34,6 +34,9 @@ func TestDevRunsOneMatch(t *testing.T) {
 	portdtest.Equal(t, "the status", exit.Code, 7)
 	portdtest.Contains(t, exit.Stdout, "portd: state: Starting\n", "build 1 on 7000\n", `portd: call: UpdateCounter {`, "was refused: ",
 		"portd: call: Ready\n", "127.0.0.1:7000\n", "portd: state: Allocated\n", "portd: call: Shutdown\n", "portd: state: Shutdown\n")
+	if before, _, _ := strings.Cut(exit.Stdout, "call: Ready"); strings.Contains(before, "state: Ready") {
+		t.Errorf("a state is printed before the call that led to it:\n%s", exit.Stdout)
+	}
 	portdtest.Equal(t, "what is left of the member's data", len(must(os.ReadDir(scratch))(t)), 0)
 }
 

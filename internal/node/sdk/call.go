@@ -24,6 +24,11 @@ func (c Call) offersServer() bool {
 	return c.Change.State == api.ServerReady || c.Change.State == api.ServerReserved
 }
 
+// withdrawsServer reports whether the call leaves the server in a state other than Ready.
+func (c Call) withdrawsServer() bool {
+	return c.Change.State != "" && c.Change.State != api.ServerReady
+}
+
 // changeFor returns what the call means for a server, or false for nothing. A change that
 // depends on the server's present state has its version as a condition.
 func (c Call) changeFor(server api.Server) (api.ServerChange, bool) {

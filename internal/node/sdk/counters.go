@@ -134,12 +134,22 @@ func (l *Listener) updateList(ctx context.Context, request *agones.UpdateListReq
 		if !slices.Contains(mask, "values") {
 			return listCall(list.Name, change), nil
 		}
-		change.AddValues = wanted.Values
-		if change.Capacity != nil && 0 <= wanted.Capacity && wanted.Capacity < min(list.Capacity, int64(len(wanted.Values))) {
-			change.AddValues = wanted.Values[:wanted.Capacity]
+		change.AddValues = withoutRepeats(wanted.Values)
+		if change.Capacity != nil && 0 <= wanted.Capacity && wanted.Capacity < min(list.Capacity, int64(len(change.AddValues))) {
+			change.AddValues = slices.Clone(change.AddValues[:wanted.Capacity])
 		}
 		call := listCall(list.Name, change)
 		call.Replaces = list.Name
 		return call, nil
 	})
+}
+
+func withoutRepeats(values []string) (distinct []string) {
+	seen := map[string]bool{}
+	for _, value := range values {
+		if !seen[value] {
+			seen[value], distinct = true, append(distinct, value)
+		}
+	}
+	return distinct
 }

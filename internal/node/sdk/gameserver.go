@@ -40,8 +40,11 @@ func (l *Listener) reserve(ctx context.Context, request *agones.Duration) (*agon
 	return &agones.Empty{}, nil
 }
 
-func (l *Listener) shutdown(ctx context.Context, _ *agones.Empty) (*agones.Empty, error) {
-	l.setState(ctx, api.ServerChange{State: api.ServerShutdown})
+// shutdown does not wait for portd, whose answer races with the SIGTERM that ends the game and its listener.
+func (l *Listener) shutdown(context.Context, *agones.Empty) (*agones.Empty, error) {
+	if queued := l.enqueueState(api.ServerChange{State: api.ServerShutdown}); queued != nil {
+		go func() { _, _ = l.awaitOutcome(context.Background(), queued) }() // it tells the watches if portd is away
+	}
 	return &agones.Empty{}, nil
 }
 
@@ -99,7 +102,7 @@ func (l *Listener) gameServer() *agones.GameServer {
 	}
 	health := l.config.Health.OrDefault()
 	return &agones.GameServer{ObjectMeta: meta, Status: status, Spec: &agones.Spec{Health: &agones.Health{
-		Disabled: health.Disabled, PeriodSeconds: int32(health.PeriodSeconds),
+		Disabled: !health.NeedsPings(), PeriodSeconds: int32(health.PeriodSeconds),
 		FailureThreshold: int32(health.FailureThreshold), InitialDelaySeconds: int32(*health.InitialDelaySeconds),
 	}}}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -80,13 +81,19 @@ func (l *Listener) sendCalls(ctx context.Context, send func(toRelay)) {
 	}
 }
 
+// head returns the next call to deliver, if any.
 func (l *Listener) head() *Call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.queue) == 0 {
 		return nil
 	}
-	return &l.queue[0].Call
+	call := l.queue[0].Call
+	// A server that the game has since taken back must not be claimed on its way through the queue.
+	if call.offersServer() && slices.ContainsFunc(l.queue[1:], (*queuedCall).withdrawsServer) {
+		call.Change.State, call.Change.ReserveFor = api.ServerReserved, 0
+	}
+	return &call
 }
 
 func (l *Listener) sendPings(ctx context.Context, send func(toRelay)) {

@@ -24,6 +24,8 @@ type model struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	server api.Server
+	// states has the state after each change.
+	states []api.ServerState
 	// listed lags behind the server.
 	listed latest.Value[api.Server]
 }
@@ -31,7 +33,7 @@ type model struct {
 func (m *model) store(server api.Server) {
 	version, _ := strconv.Atoi(server.Version)
 	server.Version = strconv.Itoa(version + 1)
-	m.server = server
+	m.server, m.states = server, append(m.states, server.State)
 }
 
 func (m *model) read(context.Context) (api.Server, error) {
@@ -171,4 +173,24 @@ func TestTheGameFollowsARestoredCluster(t *testing.T) {
 			t.Errorf("the game still sees %+v", shown)
 		}
 	})
+}
+
+func TestLateCallsDoNotOfferAServerThatTheGameHasTakenBack(t *testing.T) {
+	for _, last := range []api.ServerState{api.ServerAllocated, api.ServerShutdown, api.ServerReserved, api.ServerReady} {
+		synctest.Test(t, func(t *testing.T) {
+			m := &model{random: rand.New(rand.NewPCG(0, 0)), server: api.Server{Name: "s", State: api.ServerAllocated, Version: "1"}}
+			l := NewListener(Config{Server: m.server})
+			l.setState(t.Context(), api.ServerChange{State: api.ServerReady})
+			l.setState(t.Context(), api.ServerChange{State: last})
+			defer m.connect(l)()
+			synctest.Wait()
+			want := []api.ServerState{api.ServerReserved, last}
+			if last == api.ServerReady {
+				want[0] = api.ServerReady
+			}
+			if !slices.Equal(m.states, want) {
+				t.Errorf("the server was %v, want %v", m.states, want)
+			}
+		})
+	}
 }

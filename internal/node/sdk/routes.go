@@ -78,8 +78,11 @@ type reader[P proto.Message] func(request P, body []byte, name string) error
 // unary serves a call over gRPC, and returns its handler for REST.
 func unary[Q, A any, PQ message[Q], PA message[A]](r *routes, procedure string, do func(context.Context, PQ) (PA, error), read reader[PQ]) http.Handler {
 	traced := func(ctx context.Context, request *Q) (*A, error) {
+		r.traceCall(path.Base(procedure), PQ(request))
 		answer, err := do(ctx, request)
-		r.traceCall(path.Base(procedure), PQ(request), err)
+		if err != nil {
+			r.trace(path.Base(procedure) + " was refused: " + err.Error())
+		}
 		return answer, err
 	}
 	r.grpc.Handle(procedure, r.inTurn(connect.NewUnaryHandlerSimple(procedure, traced, agones.GRPCOptions())))
@@ -162,15 +165,12 @@ func (l *Listener) trace(line string) {
 	}
 }
 
-func (l *Listener) traceCall(name string, request proto.Message, err error) {
+func (l *Listener) traceCall(name string, request proto.Message) {
 	if l.config.Trace == nil {
 		return
 	}
 	if arguments, _ := agones.Marshal(request); len(arguments) > len("{}") {
 		name += fmt.Sprintf(" %.300s", arguments)
-	}
-	if err != nil {
-		name += " was refused: " + err.Error()
 	}
 	l.trace(name)
 }
