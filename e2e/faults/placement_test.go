@@ -65,10 +65,14 @@ func (v *visitor) holdPlacement(ctx context.Context, h habit) {
 		Scheduling: []api.Scheduling{api.Packed, api.Distributed}[v.random.IntN(2)],
 		Overflow:   v.random.IntN(4) > 0,
 	})
-	if v.create(ctx, put) {
+	began := time.Now()
+	created := v.create(ctx, put)
+	rest := restAfter(time.Since(began))
+	defer time.Sleep(rest)
+	if created {
 		v.history.noteIf("placement_kept", h.mostVisits == keptVisits)
 		for range v.random.IntN(h.mostVisits) {
-			time.Sleep(h.pause)
+			time.Sleep(h.pause + rest/8)
 			if v.once([]errand{get, put}[v.random.IntN(2)]).finding == absent || ctx.Err() != nil {
 				break
 			}
