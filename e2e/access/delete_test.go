@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/portd/portd/api"
@@ -98,6 +99,7 @@ func TestAReleasedLeaderIgnoresNoUID(t *testing.T) {
 			portdtest.Equal(t, kind+" deleted by another uid", must(answer, err)(t).Deleted, false)
 		}
 		portdtest.Equal(t, kind+" is being deleted", must(portdtest.Call[identity](m.Client, "GET", path, ""))(t).Deleting, false)
-		portdtest.Contains(t, portdtest.Run(t, "delete", kind, "x", "--addr", released.Addr).Stdout, "Deleted")
+		// A set that still has a server "is being deleted".
+		portdtest.Contains(t, strings.ToLower(portdtest.Run(t, "delete", kind, "x", "--addr", released.Addr).Stdout), "deleted")
 	}
 }

@@ -47,11 +47,13 @@ const patientReaders = 3
 // failurePause keeps the clients of a dead member from spinning.
 const failurePause = 20 * time.Millisecond
 
+var underRaceDetector = portdtest.RaceEnabled()
+
 // restAfter returns how long one of the many busy clients rests after an answer. Under the race
 // detector they would otherwise keep the queues so long that a request of several commits, such as a
 // service's, never finishes in time.
 func restAfter(took time.Duration) time.Duration {
-	if !portdtest.RaceEnabled() {
+	if !underRaceDetector {
 		return 0
 	}
 	return 4 * min(took, 250*time.Millisecond)

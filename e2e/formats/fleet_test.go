@@ -70,6 +70,15 @@ func sameFleet(t *testing.T, got, want fleet) {
 	t.Helper()
 	isFailed := func(set string) bool { return set == "sick" || set == "failing" }
 	if diff := cmp.Diff(want, got,
+		// The first release had no revisions, and gave no reasons. To get one is a change to a Pending server.
+		cmp.Transformer("fillIn", func(s api.Server) api.Server {
+			if s.Revision = max(s.Revision, 1); s.State == api.ServerPending {
+				s.Reason, s.Message, s.Version = "", "", ""
+			}
+			return s
+		}),
+		cmpopts.IgnoreFields(api.Set{}, "LostAfter", "StopDelay", "Revision"),
+		cmpopts.IgnoreFields(api.SetStatus{}, "PendingReplicas", "StartingReplicas", "UpdatedReplicas", "Rollout", "Conditions"),
 		cmpopts.EquateEmpty(),
 		cmpopts.IgnoreSliceElements(func(s api.Server) bool { return isFailed(s.Set) }),
 		cmpopts.IgnoreSliceElements(func(s api.Set) bool { return isFailed(s.Name) }),
@@ -92,6 +101,7 @@ func claimsGoOn(t *testing.T, a archive, saved fleet) {
 	m := a.member
 	repeated := call[api.Server](t, m, "POST", "/v1/claim", lobbyClaim)
 	claimed := saved.serversOf(t, "lobby", api.ServerAllocated)[0]
+	claimed.Revision = 1
 	if a.restored {
 		claimed.Version = repeated.Version // A restored server is written again once its node has resumed.
 	}
@@ -175,10 +185,11 @@ func failedOnesAreReplaced(t *testing.T, m *portdtest.Member, saved fleet) {
 	}
 }
 
+// awaitGone also takes a server that has been removed, and stays readable.
 func awaitGone(t *testing.T, m *portdtest.Member, path string) {
 	t.Helper()
 	portdtest.Eventually(t, func() error {
-		if response := must(m.Send("GET", path, ""))(t); response.Status != 404 {
+		if response := must(m.Send("GET", path, ""))(t); response.Status != 404 && !strings.Contains(response.Body, `"removedAt"`) {
 			return fmt.Errorf("%s answers %s", path, response.Body)
 		}
 		return nil

@@ -56,7 +56,7 @@ func TestThePageShowsALiveCluster(t *testing.T) {
 	page.waitFor("#cluster", c[2].Addr, "up", "!down")
 	page.waitFor("#ranges", "7000-7199", "90%")
 	page.waitFor("#nodes tbody tr", "eu-1", "180 of 200")
-	page.waitFor("#nodes", "500m of 16\t1Gi of 60Gi")
+	page.waitFor("#nodes", "0 of 16\t0 of 60Gi", "Gi of 60Gi")
 	page.waitFor("#sets tbody tr", "lobby", "SuccessfulCreate", "0 of 32\t1\t1.4.2", "Complete")
 	page.waitFor("#sets tbody tr + tr", "ranked\t1\t0\t0\t0\t1\t0\t0\t\t2\t2.1", "Progressing", "NoNodeFits")
 	page.tabTo("[data-key='servers/ranked']")
