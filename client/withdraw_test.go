@@ -85,7 +85,9 @@ func TestABatchIsWithdrawnOverTLS(t *testing.T) {
 				}
 			}}
 			request := portdtest.Must(http.NewRequestWithContext(httptrace.WithClientTrace(t.Context(), trace), http.MethodGet, server.URL, nil))(t)
-			portdtest.NoError(t, portdtest.Must(server.Client().Do(request))(t).Body.Close())
+			response, err := server.Client().Do(request)
+			portdtest.NoError(t, err)
+			portdtest.NoError(t, response.Body.Close())
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -57,7 +58,10 @@ func TestANodeIsReadyForTheSetsThatItHearsFrom(t *testing.T) {
 }
 
 func TestASteadyHeartbeatAllocatesOnlyItsAnswerAndChangesNoVersion(t *testing.T) {
-	const perEntry = 5 // the commands, their reader, the results, the interface that holds them, and the answer
+	perEntry := 5 // the commands, their reader, the results, the interface that holds them, and the answer
+	if portdtest.RaceEnabled() {
+		perEntry++ // its instrumentation costs one
+	}
 	s := newScene(t)
 	s.run(nodeWithTTL(t, 10*time.Second))
 	after(&s.FSM, 10*time.Second, beat("a", "b"))

@@ -20,7 +20,8 @@ type stalled struct {
 	*replica
 	resume    func()
 	proposers sync.WaitGroup
-	// entrySizes is safe to read once the proposers are done.
+	// entrySizes has those of the first two entries, after which the clock may tick. It is safe to
+	// read once the proposers are done.
 	entrySizes []int
 }
 
@@ -34,7 +35,10 @@ func stallOn(t *testing.T, first raftfsm.Command) *stalled {
 	held, resumed := make(chan struct{}), make(chan struct{})
 	s := &stalled{resume: sync.OnceFunc(func() { close(resumed) })}
 	s.replica = lead(t, shard.Config{OnCommit: func(commands int, _ time.Duration) {
-		if s.entrySizes = append(s.entrySizes, commands); len(s.entrySizes) == 1 {
+		if len(s.entrySizes) < 2 {
+			s.entrySizes = append(s.entrySizes, commands)
+		}
+		if len(s.entrySizes) == 1 {
 			close(held)
 			<-resumed
 		}

@@ -71,7 +71,8 @@ func TestMatchmakersClaimOnceWhileLeadersAreKilled(t *testing.T) {
 	p, sets := poolOf(t, addr, client.Config{Addrs: []string{members[0].Addr}}), strings.Fields("a b c d e f")
 	for _, set := range sets {
 		p.add(set, 20, nil)
-		for s := range p.Servers(t.Context(), set, api.ServerFilter{}) {
+		for s, err := range p.Servers(t.Context(), set, api.ServerFilter{}) {
+			portdtest.NoError(t, err)
 			room := api.ListChange{Capacity: new(int64(1000)), DeleteValues: []string{"ann"}}
 			must(p.ChangeServer(t.Context(), set, s.Name, api.ServerChange{Lists: map[string]api.ListChange{"players": room}}))(t)
 		}

@@ -91,7 +91,7 @@ func TestCountersListsAndPlayersOverREST(t *testing.T) {
 func (g game) watch() func(texts ...string) string {
 	g.t.Helper()
 	request := must(http.NewRequestWithContext(g.t.Context(), "GET", g.url("/watch/gameserver"), strings.NewReader("{}")))(g.t)
-	response, err := (&http.Client{Timeout: 3 * portdtest.Patience}).Do(request) //nolint:bodyclose // the cleanup does
+	response, err := (&http.Client{Timeout: 3 * portdtest.Patience}).Do(request)
 	portdtest.NoError(g.t, err)
 	g.t.Cleanup(func() { response.Body.Close() })
 	lines := bufio.NewReader(response.Body)

@@ -15,7 +15,7 @@ func TestASetLeavesAFailingNodeOnlyIfAnotherHasRoom(t *testing.T) {
 	for _, s := range servers[:3] {
 		f.report(s, `{"state":"Error","reason":"StartFailed","message":"no such file"}`)
 	}
-	f.awaitConditions("lobby", api.ConditionNodeFailing)
+	f.awaitConditions(api.ConditionNodeFailing)
 	portdtest.Contains(t, f.set("lobby").Status.Conditions[0].Message, servers[2].Name+" (StartFailed: no such file)")
 	f.scale("lobby", 6)
 	equal(t, "the nodes while there is no other", tallyOf(f.await("lobby", tally{"Starting": 3, "Error": 3}), byNode), tally{"bad": 6})
@@ -62,13 +62,13 @@ func TestServersOutlastTheSilenceOfMostNodes(t *testing.T) {
 	f.patchNode("b", `{"cordoned":true}`)
 	f.patchNode("a", `{"heartbeatTTL":"3s","cordoned":true}`)
 	f.patchNode("b", `{"heartbeatTTL":"3500ms"}`)
-	f.awaitConditions("lobby", api.ConditionNodesSilent)
+	f.awaitConditions(api.ConditionNodesSilent)
 	f.await("lobby", tally{"Ready": 3, "Starting": 2})
 	equal(t, "the node of a claim", f.claim(`{"sets":["lobby"]}`).Node, "c")
 	f.findsNone(`{"sets":["lobby"]}`)
 
 	f.patchNode("a", `{"heartbeatTTL":null}`)
-	f.awaitConditions("lobby")
+	f.awaitConditions()
 	f.awaitState(f.servers("lobby", "node=b")[0], api.ServerShutdown)
 	equal(t, "the node of the next claim", f.claim(`{"sets":["lobby"]}`).Node, "a")
 }

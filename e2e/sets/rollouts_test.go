@@ -24,10 +24,10 @@ func (f fleet) awaitRollout(set string, want api.RolloutState) {
 	eventually(f.t, "the rollout of "+set, want, func() api.RolloutState { return f.set(set).Status.Rollout.State })
 }
 
-func (f fleet) awaitConditions(set string, want ...api.ConditionReason) {
+func (f fleet) awaitConditions(want ...api.ConditionReason) {
 	f.t.Helper()
-	eventually(f.t, "the conditions of "+set, want, func() (reasons []api.ConditionReason) {
-		for _, condition := range f.set(set).Status.Conditions {
+	eventually(f.t, "the conditions of lobby", want, func() (reasons []api.ConditionReason) {
+		for _, condition := range f.set("lobby").Status.Conditions {
 			reasons = append(reasons, condition.Reason)
 		}
 		return reasons
@@ -80,13 +80,13 @@ func TestAPendingServerSaysWhy(t *testing.T) {
 	f.patchNode("off", `{"cordoned":true}`)
 	f.put("lobby", 3, `"template":{"ports":[{}],"resources":{"limits":{"cpu":"500m"}}}`)
 	f.await("lobby", tally{"Starting": 2, "Pending": 1})
-	f.awaitConditions("lobby", api.ConditionNoNodeFits)
+	f.awaitConditions(api.ConditionNoNodeFits)
 	pending := f.servers("lobby", "state=Pending")[0]
 	equal(t, "the reason", pending.Reason, api.ReasonNoNodeFits)
 	portdtest.Contains(t, pending.Message, "1 cordoned")
 	equal(t, "what is requested", must[api.Node](f, "GET", "/v1/nodes/small", "").Status.Requested.CPU, "1")
 
 	f.patchNode("off", `{"cordoned":false}`)
-	f.awaitConditions("lobby")
+	f.awaitConditions()
 	equal(t, "its reason once it has a node", f.reread(pending).Reason, "")
 }

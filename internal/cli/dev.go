@@ -76,6 +76,8 @@ The exit status is the game's, or 125 if dev itself failed.`,
 func (f *devFlags) run(command *cobra.Command, args []string) (status int, err error) {
 	ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGHUP, os.Interrupt)
 	defer stop()
+	// A closed pipe, as to head, must not end this process before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	game := dev.Game{Command: args, Log: log.New(command.OutOrStdout(), "portd: ", 0)}
 	if game.Sockets, err = f.sdk.Listen(); err != nil {
 		return 0, fmt.Errorf("cannot serve the SDK; end what has its port, or give --sdk-grpc-port and --sdk-http-port: %w", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/portd/portd/api"
@@ -50,7 +51,7 @@ func (a *gameServerAllocation) convert() (claim api.ClaimRequest, paths []renami
 	}
 	selectors := spec.Selectors
 	if len(selectors) == 0 {
-		selectors = append(spec.Preferred, spec.Required)
+		selectors = append(slices.Clip(spec.Preferred), spec.Required)
 		paths = []renaming{{fmt.Sprintf("selectors[%d]", len(spec.Preferred)), "spec.required"}, {"selectors", "spec.preferred"}}
 	}
 	paths = append(paths, renaming{"labels", "spec.metadata.labels"}, renaming{"annotations", "spec.metadata.annotations"}, renaming{"", "spec."})
