@@ -75,15 +75,22 @@ func (set *setState) rememberFirstID(s *server) {
 
 func (set *setState) remember(id string, c claim) {
 	set.forget(id)
+	set.claims[id] = c
+	if c.inServer {
+		set.firstIDs[c.Server] = id
+		return
+	}
 	if set.claimIDs[c.Server] == nil {
 		set.claimIDs[c.Server] = nameSet{}
 	}
-	set.claims[id] = c
 	set.claimIDs[c.Server].put(id, true)
 }
 
 func (set *setState) forget(id string) {
 	if earlier, known := set.claims[id]; known {
+		if earlier.inServer {
+			delete(set.firstIDs, earlier.Server)
+		}
 		delete(set.claimIDs[earlier.Server], id)
 		delete(set.claims, id)
 	}
@@ -121,10 +128,9 @@ func (c *controller) forgetClaim(name string) {
 
 // lapseClaims forgets the claims of a server. Their records go as batches have room.
 func (c *controller) lapseClaims(set *setState, server string) {
+	set.forget(set.firstIDs[server])
 	for id := range set.claimIDs[server] {
-		if !set.claims[id].inServer {
-			c.lapsedClaims = append(c.lapsedClaims, within(set.Name, id))
-		}
+		c.lapsedClaims = append(c.lapsedClaims, within(set.Name, id))
 		delete(set.claims, id)
 	}
 	delete(set.claimIDs, server)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
@@ -62,8 +63,12 @@ func tookNone(err error) bool { return errors.Is(err, api.ErrUnavailable) }
 
 // claimNow returns nil if no set has a server for the claim. It fills in the request's set.
 func (s *Sets) claimNow(ctx context.Context, request claimRequest) (*api.Server, error) {
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
-	defer cancel()
+	// Most requests come with a deadline that is near enough, and are spared a timer of their own.
+	if deadline, has := ctx.Deadline(); !has || time.Until(deadline) > claimTimeout {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, claimTimeout)
+		defer cancel()
+	}
 	if request.Claim.ID == "" || len(request.Claim.Sets) == 1 {
 		claimed, err := s.tryEach(ctx, request)
 		if !isContested(err) {

@@ -15,8 +15,9 @@ import (
 type setState struct {
 	setRecord
 	servers map[string]*server
-	// claims are those that hold, by id, and claimIDs their ids by server.
+	// claims are those that hold, by id. By server, firstIDs has the id that is stored in it, and claimIDs the others.
 	claims   map[string]claim
+	firstIDs map[string]string
 	claimIDs map[string]nameSet
 	autoIDs  autoIDs
 	// revisions are the kept templates other than the present one.
@@ -82,8 +83,8 @@ func (names nameSet) has(name string) bool {
 func newSetState(record setRecord) *setState {
 	record.fillDefaults()
 	set := &setState{
-		setRecord: record, claims: map[string]claim{}, claimIDs: map[string]nameSet{}, revisions: map[int]api.Revision{},
-		nodes: map[string]nodeRecord{}, lapsedNodes: nameSet{}, timers: map[timerKey]struct{}{},
+		setRecord: record, claims: map[string]claim{}, firstIDs: map[string]string{}, claimIDs: map[string]nameSet{},
+		revisions: map[int]api.Revision{}, nodes: map[string]nodeRecord{}, lapsedNodes: nameSet{}, timers: map[timerKey]struct{}{},
 		staleServers: nameSet{}, staleNodes: nameSet{}, toEvict: nameSet{}, offers: map[string]*offer{}, offered: map[string]string{},
 	}
 	set.reindex()

@@ -72,6 +72,7 @@ func FuzzAnswers(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, number uint32, filled uint64) {
 		writesAlike(t, sample[api.Lease](text, number, filled), leasejson.AppendLease)
+		writesAlike(t, sample[api.Server](text, number, filled), leasejson.AppendServer)
 		writesAlike(t, sample[api.FreeResponse](text, number, filled), leasejson.AppendFreed)
 		writesAlike(t, sample[api.RenewResponse](text, number, filled), leasejson.AppendRenewal)
 		writesAlike(t, sample[api.BatchResponse](text, number, filled), leasejson.AppendResults)
@@ -105,7 +106,12 @@ func sample[A any](text string, number uint32, filled uint64) (answer A) {
 			fill(v.Index(0))
 			fill(v.Index(1))
 		case v.Kind() == reflect.Map:
-			v.Set(reflect.ValueOf(api.Labels{"z": text, strings.ToValidUTF8(text, ""): "", "B": "c"}))
+			v.Set(reflect.MakeMap(v.Type()))
+			for _, key := range []string{"z", strings.ToValidUTF8(text, ""), "B"} {
+				value := reflect.New(v.Type().Elem()).Elem()
+				fill(value)
+				v.SetMapIndex(reflect.ValueOf(key), value)
+			}
 		case v.Kind() == reflect.String:
 			v.SetString(text)
 		case v.Kind() == reflect.Bool:

@@ -68,7 +68,7 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/sets/{name}/servers/{server}/recover", op: "recover_server", needs: auth.Agent, handle: withoutSettings(answering(h.recoverServer))},
 		{method: get, path: "/v1/sets/{name}/revisions", op: "list_revisions", needs: auth.Read, params: listParams(), handle: h.listRevisions},
 		{method: post, path: "/v1/sets/{name}/rollback", op: "rollback", needs: auth.Admin, handle: answering(h.rollback)},
-		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: answering(h.claim)},
+		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: h.serveClaim},
 		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 

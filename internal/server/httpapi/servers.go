@@ -7,6 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/server/httpapi/leasejson"
 )
 
 func (h handlers) listServers(ctx context.Context, c *fasthttp.RequestCtx) error {
@@ -108,11 +109,11 @@ func (h handlers) serverToChange(ctx context.Context, c *fasthttp.RequestCtx) (s
 	return set, name, bearer.MayChange(server.Node)
 }
 
-func (h handlers) claim(ctx context.Context, c *fasthttp.RequestCtx) (server api.Server, err error) {
-	request := new(api.ClaimRequest)
-	if err := decode(c.PostBody(), request); err != nil {
-		return server, err
-	}
+func (h handlers) serveClaim(ctx context.Context, c *fasthttp.RequestCtx) error {
+	return answerFast(ctx, c, nil, h.claim, leasejson.AppendServer)
+}
+
+func (h handlers) claim(ctx context.Context, c *fasthttp.RequestCtx, request *api.ClaimRequest) (server api.Server, err error) {
 	if request.Wait > 0 {
 		var leave func()
 		if ctx, leave, err = h.waiters.enter(ctx, c, time.Duration(min(request.Wait, api.MaxWait))+workTimeout); err != nil {

@@ -18,20 +18,10 @@ func AppendLease(dst []byte, lease api.Lease) []byte {
 	dst = appendQuoted(field(dst, "id"), lease.ID)
 	dst = strconv.AppendUint(field(dst, "serial"), lease.Serial, 10)
 	if !lease.CreatedAt.IsZero() {
-		dst = append(lease.CreatedAt.AppendFormat(append(field(dst, "createdAt"), '"'), time.RFC3339Nano), '"')
+		dst = appendTime(field(dst, "createdAt"), lease.CreatedAt)
 	}
-	dst = append(field(dst, "ports"), '[')
-	for i := range lease.Ports {
-		dst = appendPort(separate(dst), &lease.Ports[i])
-	}
-	dst = append(dst, ']')
-	if len(lease.Labels) > 0 {
-		dst = append(field(dst, "labels"), '{')
-		for _, key := range slices.Sorted(maps.Keys(lease.Labels)) {
-			dst = appendQuoted(append(appendQuoted(separate(dst), key), ':'), lease.Labels[key])
-		}
-		dst = append(dst, '}')
-	}
+	dst = appendPorts(field(dst, "ports"), lease.Ports)
+	dst = optionalMap(dst, "labels", lease.Labels, appendQuoted)
 	dst = optionalDuration(dst, "ttl", lease.TTL)
 	dst = optionalDuration(dst, "expiresIn", lease.ExpiresIn)
 	if lease.Stopping {
@@ -42,6 +32,14 @@ func AppendLease(dst []byte, lease api.Lease) []byte {
 		dst = append(optionalText(dst, "memory", string(lease.Requests.Memory)), '}')
 	}
 	return append(dst, '}')
+}
+
+func appendPorts(dst []byte, ports []api.Port) []byte {
+	dst = append(dst, '[')
+	for i := range ports {
+		dst = appendPort(separate(dst), &ports[i])
+	}
+	return append(dst, ']')
 }
 
 func appendPort(dst []byte, p *api.Port) []byte {
@@ -65,11 +63,8 @@ func AppendFreed(dst []byte, answer api.FreeResponse) []byte {
 // AppendRenewal appends the answer to a renewal.
 func AppendRenewal(dst []byte, answer api.RenewResponse) []byte {
 	dst = strconv.AppendInt(append(dst, `{"renewed":`...), int64(answer.Renewed), 10)
-	dst = append(field(dst, "missing"), '[')
-	for _, id := range answer.Missing {
-		dst = appendQuoted(separate(dst), id)
-	}
-	if dst = append(dst, ']'); answer.NeedsSync {
+	dst = appendTexts(field(dst, "missing"), answer.Missing)
+	if answer.NeedsSync {
 		dst = append(field(dst, "needsSync"), "true"...)
 	}
 	if answer.Draining {
@@ -113,6 +108,29 @@ func field(dst []byte, name string) []byte {
 func appendQuoted(dst []byte, text string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, text) // it replaces what is not UTF-8
 	return dst
+}
+
+func appendTexts(dst []byte, texts []string) []byte {
+	dst = append(dst, '[')
+	for _, text := range texts {
+		dst = appendQuoted(separate(dst), text)
+	}
+	return append(dst, ']')
+}
+
+func appendTime(dst []byte, t time.Time) []byte {
+	return append(t.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+}
+
+func optionalMap[V any](dst []byte, name string, entries map[string]V, appendValue func([]byte, V) []byte) []byte {
+	if len(entries) == 0 {
+		return dst
+	}
+	dst = append(field(dst, name), '{')
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		dst = appendValue(append(appendQuoted(separate(dst), key), ':'), entries[key])
+	}
+	return append(dst, '}')
 }
 
 func optionalText(dst []byte, name, text string) []byte {

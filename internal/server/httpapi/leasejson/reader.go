@@ -1,6 +1,6 @@
 // Package leasejson reads and writes the JSON of allocate, free, renew and batch without
-// reflection, which would take a third of the time of a batch. It runs in every member, under package
-// httpapi.
+// reflection, which would take a third of the time of a batch. It writes the answer to a claim too.
+// It runs in every member, under package httpapi.
 //
 // It writes exactly what the general encoder would. It reads only plain requests, and reports
 // no errors: a body with an escape, a null, an unknown or repeated field, or anything else
