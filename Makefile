@@ -25,15 +25,20 @@ RACE_FLAG = $(if $(RACE),-race)
 # JOBS packages run at once. That is more than the cores, as many tests wait for timers and elections.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 # Packages start in this order. The slow ones come first, so that none of them runs alone at the end.
-SLOW := faults week networks fleetagent agones . clustering balancers sets agents commands formats
-PACKAGES ?= $(addprefix ./e2e/,$(SLOW)) ./e2e/... ./...
+SLOW := week networks fleetagent agones . clustering commands install balancers sets agents formats
+# The fault test has the machine to itself. It goes on until it has seen each kind of event, which beside others takes many times as long.
+ifndef PACKAGES
+ALONE := ./e2e/faults
+PACKAGES = $(addprefix ./e2e/,$(SLOW)) $(filter-out %/e2e/faults,$(shell $(IN_WORKSPACE) $(GO) list ./e2e/... ./...))
+endif
+TEST = PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(IN_WORKSPACE) $(GO) test $(RACE_FLAG) -p $(JOBS) -count=1 -vet=off -timeout 20m -exec 'env GOWORK=off'
 
 # The tests start the binary, which Go's test cache cannot see, hence -count=1.
 # Some build other checkouts, which are outside the workspace. make lint runs the whole of go vet.
 test:
 	$(GO) build $(RACE_FLAG) -ldflags=-w -o bin/test/portd ./cmd/portd
-	PORTDTEST_BINARY="$(CURDIR)/bin/test/portd" $(IN_WORKSPACE) \
-		$(GO) test $(RACE_FLAG) -p $(JOBS) -count=1 -vet=off -timeout 20m -exec 'env GOWORK=off' $(PACKAGES)
+	$(if $(ALONE),$(TEST) $(ALONE))
+	$(TEST) $(PACKAGES)
 
 # Runs the fault test for 15 minutes, and prints its totals of faults and requests.
 soak: build

@@ -65,14 +65,10 @@ func (v *visitor) holdPlacement(ctx context.Context, h habit) {
 		Scheduling: []api.Scheduling{api.Packed, api.Distributed}[v.random.IntN(2)],
 		Overflow:   v.random.IntN(4) > 0,
 	})
-	began := time.Now()
-	created := v.create(ctx, put)
-	rest := restAfter(time.Since(began))
-	defer time.Sleep(rest)
-	if created {
+	if v.create(ctx, put) {
 		v.history.noteIf("placement_kept", h.mostVisits == keptVisits)
 		for range v.random.IntN(h.mostVisits) {
-			time.Sleep(h.pause + rest/8)
+			time.Sleep(h.pause)
 			if v.once([]errand{get, put}[v.random.IntN(2)]).finding == absent || ctx.Err() != nil {
 				break
 			}

@@ -47,18 +47,6 @@ const patientReaders = 3
 // failurePause keeps the clients of a dead member from spinning.
 const failurePause = 20 * time.Millisecond
 
-var underRaceDetector = portdtest.RaceEnabled()
-
-// restAfter returns how long one of the many busy clients rests after an answer. Under the race
-// detector they would otherwise keep the queues so long that a request of several commits, such as a
-// service's, never finishes in time.
-func restAfter(took time.Duration) time.Duration {
-	if !underRaceDetector {
-		return 0
-	}
-	return 4 * min(took, 250*time.Millisecond)
-}
-
 type client struct {
 	role
 	id, member int
@@ -121,7 +109,7 @@ func (w *workload) run(ctx context.Context, c *client) {
 		if c.repeats {
 			c.member = c.random.IntN(len(w.cluster))
 		}
-		target, began := c.lane.next(), time.Now()
+		target := c.lane.next()
 		o := w.perform(c, target, c.choose(w, c.random, target))
 		if c.repeats && errors.Is(o.err, context.DeadlineExceeded) {
 			o = w.repeatElsewhere(c, target, o.request)
@@ -129,7 +117,7 @@ func (w *workload) run(ctx context.Context, c *client) {
 		switch {
 		case o.err == nil:
 			c.answered.Add(1)
-			time.Sleep(c.pause + restAfter(time.Since(began)))
+			time.Sleep(c.pause)
 		case notApplied(o.err), inDoubt(o.err):
 			time.Sleep(failurePause)
 		default:
