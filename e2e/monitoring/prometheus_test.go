@@ -32,13 +32,15 @@ func TestAlertRules(t *testing.T) {
 	promtool(t, "", "test", "rules", deployed+"alerts_test.yml")
 }
 
-func startPrometheus(t *testing.T, c portdtest.Cluster) *portdtest.Client {
+// startPrometheus runs the alert rules, and the scrape_configs that it is given.
+func startPrometheus(t *testing.T, jobs string) *portdtest.Client {
 	program, dir, addr := portdtest.Program(t, "prometheus"), t.TempDir(), portdtest.Loopback(portdtest.ReservePort(t))
 	config := fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%q]
-scrape_configs: [{job_name: portd, static_configs: [{targets: [%q, %q, %q]}]}]
-`, must(filepath.Abs(deployed+"alerts.yml"))(t), c[0].Addr, c[1].Addr, c[2].Addr)
+scrape_configs:
+%s
+`, must(filepath.Abs(deployed+"alerts.yml"))(t), jobs)
 	portdtest.NoError(t, os.WriteFile(filepath.Join(dir, "config.yml"), []byte(config), 0o600))
 	portdtest.Command{Program: program, Dir: dir, Args: []string{"--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=" + addr}}.Start(t)
 	return portdtest.NewClient(t, addr)
@@ -62,7 +64,7 @@ func hasData(prometheus *portdtest.Client, query string) error {
 func TestPrometheusScrapesThreeMembers(t *testing.T) {
 	t.Parallel()
 	c := portdtest.ServeCluster(t, 3)
-	prometheus := startPrometheus(t, c)
+	prometheus := startPrometheus(t, fmt.Sprintf("- {job_name: portd, static_configs: [{targets: [%q, %q, %q]}]}", c[0].Addr, c[1].Addr, c[2].Addr))
 	for path, body := range map[string]string{
 		"sets/lobby":        `{"replicas":2,"template":{"ports":[{}]}}`,
 		"autoscalers/lobby": `{"policy":{"type":"Buffer","buffer":{"bufferSize":2,"maxReplicas":2}}}`,

@@ -36,7 +36,7 @@ func newChecker(t *testing.T) *checker {
 	return &checker{t, m, document, map[string]bool{}}
 }
 
-// call fills the path's parameters with names, and returns the answer.
+// call fills the path's parameters with names, and returns the answer. A further one that starts with ? is the query.
 func (c *checker) call(id, body string, names ...string) string {
 	c.t.Helper()
 	for path, item := range c.document.Paths.Map() {
@@ -44,8 +44,11 @@ func (c *checker) call(id, body string, names ...string) string {
 			if op.OperationID != id {
 				continue
 			}
-			for i, placeholder := range pathParameter.FindAllString(path, -1) {
-				path = strings.Replace(path, placeholder, names[i], 1)
+			for _, placeholder := range pathParameter.FindAllString(path, -1) {
+				path, names = strings.Replace(path, placeholder, names[0], 1), names[1:]
+			}
+			if len(names) > 0 && strings.HasPrefix(names[0], "?") {
+				path += names[0]
 			}
 			if body != "" {
 				c.check(id+"'s request", op.RequestBody.Value.Content.Get("application/json"), body)
@@ -118,6 +121,7 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 	lease := c.call("allocate", `{"node":"x","id":"a","ports":[{"hostPort":80,"protocol":"TCPUDP","hostIP":"::1"},{"count":2}],"ttl":"1h","labels":{"a":"b"}}`)
 	portdtest.Contains(t, c.call("allocate", `{"node":"x","id":"b","ports":[{"hostPort":80}]}`), "port_conflict")
 	c.call("get_port", "", "x", "80")
+	portdtest.Contains(t, c.call("discover", "", "?port=game"), "10.0.0.1:")
 	c.call("renew", `{"node":"x","ids":["a","b"]}`)
 	c.call("fit", `{"ports":[{"hostPort":80}]}`)
 	c.call("sync", `{"node":"x","leases":[`+lease+`,{"id":"c","ports":[{"hostPort":81}]},{"id":"d","ports":[{"hostPort":80}]}]}`)

@@ -71,8 +71,11 @@ func (s *schemas) operation(route httpapi.Route, op operation) *openapi3.Operati
 		built.AddParameter(openapi3.NewPathParameter(match[1]).WithSchema(openapi3.NewStringSchema()))
 	}
 	for _, name := range route.Params {
-		known := queryParameters[name]
-		built.AddParameter(openapi3.NewQueryParameter(name).WithDescription(known.meaning).WithSchema(s.of(known.of, inRequests).Value))
+		known, required := op.required[name]
+		if !required {
+			known = queryParameters[name]
+		}
+		built.AddParameter(openapi3.NewQueryParameter(name).WithRequired(required).WithDescription(known.meaning).WithSchema(s.of(known.of, inRequests).Value))
 	}
 	if op.request != nil {
 		built.RequestBody = &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithRequired(!op.bodyIsOptional).WithJSONSchemaRef(s.of(op.request, inRequests))}

@@ -14,6 +14,8 @@ type operation struct {
 	contentType     string
 	// bodyIsOptional lets the request be sent without its body.
 	bodyIsOptional bool
+	// required has the query parameters that must be given, with what they mean to this route.
+	required map[string]parameter
 }
 
 func taking[Request, Answer any](summary string) operation {
@@ -26,6 +28,11 @@ func giving[Answer any](summary string) operation {
 
 func (op operation) orNoBody() operation {
 	op.bodyIsOptional = true
+	return op
+}
+
+func (op operation) requiring(name string, meaning parameter) operation {
+	op.required = map[string]parameter{name: meaning}
 	return op
 }
 
@@ -79,6 +86,8 @@ func operations() map[string]operation {
 		"page":           {summary: "Show the web page", contentType: "text/html"},
 		"page_file":      {summary: "Fetch a file of the web page", contentType: "*/*"},
 	}
+	all["discover"] = giving[[]api.TargetGroup]("List a named port of the leases, for Prometheus's http_sd").
+		requiring("port", parameter{text, "The name of the port. It also finds NAME-tcp."})
 	addKind[api.Range](all, "range", "a range")
 	addKind[api.Node](all, "node", "a node")
 	addKind[api.Placement](all, "placement", "a placement")
@@ -107,6 +116,7 @@ var queryParameters = map[string]parameter{
 	"id":       {text, "Only those with this id."},
 	"port":     {whole, "Only those that hold this port."},
 	"label":    {reflect.TypeFor[[]string](), "Only those with every KEY=VALUE."},
+	"set":      {text, "Only those of this set."},
 	"state":    {reflect.TypeFor[api.ServerState](), "Only those in this state."},
 	"contains": {text, "Only the nodes whose names contain this."},
 }

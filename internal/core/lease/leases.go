@@ -19,6 +19,7 @@ type Leases struct {
 	cluster   *cluster.Cluster
 	list      cluster.Query[listQuestion, cluster.Part[api.Lease]]
 	port      cluster.Query[portQuestion, api.PortStatus]
+	endpoints cluster.Query[endpointsQuestion, cluster.Part[Endpoint]]
 	fit       cluster.Task[fitQuestion, []api.Fit]
 	wait      cluster.Task[waitQuestion, api.Lease]
 	waitLists waitLists
@@ -30,6 +31,7 @@ func NewLeases(c *cluster.Cluster) *Leases {
 		cluster:   c,
 		list:      cluster.NewQuery(c, "lease.list", answerList),
 		port:      cluster.NewQuery(c, "lease.port", answerPort),
+		endpoints: cluster.NewQuery(c, "lease.endpoints", answerEndpoints),
 		fit:       cluster.NewTask(c, "lease.fit", answerFit).Bulk(),
 		waitLists: waitLists{byNode: map[waitListKey]*waitList{}},
 	}
