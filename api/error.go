@@ -26,6 +26,7 @@ const (
 	ErrNoNodeFits       Code = "no_node_fits"
 	ErrNoServerReady    Code = "no_server_ready"
 	ErrConflict         Code = "conflict"
+	ErrExpired          Code = "expired"
 	ErrTooLarge         Code = "too_large"
 	ErrOverloaded       Code = "overloaded"
 	ErrInternal         Code = "internal"
@@ -50,6 +51,8 @@ func (c Code) Status() int {
 		return http.StatusMethodNotAllowed
 	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrNoNodeFits, ErrNoServerReady, ErrConflict:
 		return http.StatusConflict
+	case ErrExpired:
+		return http.StatusGone
 	case ErrTooLarge:
 		return http.StatusRequestEntityTooLarge
 	case ErrOverloaded:

@@ -23,6 +23,8 @@ type Lease struct {
 	Stopping bool `json:"stopping,omitzero"`
 	// Requests are what the lease's server needs of its node. They count until the lease ends.
 	Requests *Resources `json:"requests,omitzero"`
+	// Team is the one whose lease it is, if any.
+	Team string `json:"team,omitzero"`
 }
 
 // AllocateRequest is the body of POST /v1/allocate. Repeating it with the same

@@ -63,7 +63,7 @@ func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 		nodeName := n.name
 		return Result{refusal: func() *api.Error { return why(nodeName) }}
 	}
-	return Result{Changed: true, lease: f.grant(f.ownPresent(n), header, f.ports)}
+	return Result{Changed: true, lease: f.grant(f.ownForLease(n), header, f.ports)}
 }
 
 // repeats reports whether a request, whose entries are given too, is the granted

@@ -10,8 +10,8 @@ import (
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
-// An entry is its [Rules] (1 byte), the leader's wall time (a varint of Unix
-// seconds), the time elapsed (of nanoseconds), its commands, and a CRC-32C of
+// An entry is its [Rules] (1 byte), the leader's wall time (a varint of Unix milliseconds,
+// or under [Rules1] seconds), the time elapsed (of nanoseconds), its commands, and a CRC-32C of
 // all that. A command is its kind (1 byte) and its body as a wire string.
 
 // Rules say what the commands of an entry do. The leader stamps them into the
@@ -23,11 +23,20 @@ const (
 	// Rules1 are those of the first release.
 	Rules1 Rules = iota + 1
 	// Rules2 let a repeated [Allocate] set its lease's TTL, and [SetRanges] shorten the cooldowns that run.
+	// The first entry that has them begins the history.
 	Rules2
 
 	// LatestRules are the newest that this version has.
 	LatestRules = Rules2
 )
+
+// wallUnit returns the milliseconds that an entry counts its wall time in.
+func (r Rules) wallUnit() int64 {
+	if r == Rules1 {
+		return 1000
+	}
+	return 1
+}
 
 // maxElapsed is the most that one entry moves the clock.
 const maxElapsed = 24 * time.Hour
@@ -68,6 +77,7 @@ const (
 	kindGuardedStop
 	kindPlaceWithRequests
 	kindTakeBack
+	kindActing
 	kindEnd
 )
 
@@ -81,7 +91,8 @@ func (k commandKind) check() error {
 // IsUrgent reports whether a command keeps something alive, so that to delay it
 // behind others could end a lease.
 func IsUrgent(c Command) bool {
-	return c.kind() == kindRenew || c.kind() == kindRenewSerials || c.kind() == kindHeartbeat || c.kind() == kindTick
+	kind := wrappedKind(c)
+	return kind == kindRenew || kind == kindRenewSerials || kind == kindHeartbeat || kind == kindTick
 }
 
 // AppendCommand appends the encoding of c to dst.
@@ -91,13 +102,13 @@ func AppendCommand(dst []byte, c Command) []byte {
 }
 
 // NewEntry returns a log entry that holds a copy of commands, which
-// [AppendCommand] built. wall becomes the createdAt of the leases granted; no
+// [AppendCommand] built. wall becomes the time of its grants and events; no
 // decision depends on it. elapsed moves the shard's clock, before the commands
 // run; the timers that are due fire after them.
 func NewEntry(rules Rules, wall time.Time, elapsed time.Duration, commands []byte) []byte {
 	data := make([]byte, 0, 1+2*binary.MaxVarintLen64+len(commands)+crc32.Size)
 	data = append(data, byte(rules))
-	data = wire.AppendUint(data, uint64(max(wall.Unix(), 0)))
+	data = wire.AppendUint(data, uint64(max(wall.UnixMilli(), 0)/rules.wallUnit()))
 	data = wire.AppendDuration(data, min(max(elapsed, 0), maxElapsed))
 	data = append(data, commands...)
 	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
@@ -127,7 +138,7 @@ func parseEntry(data []byte) (entry, error) {
 		return entry{}, fmt.Errorf("format %d: %w", data[0], ErrNewerFormat)
 	}
 	r := wire.NewReader(string(data[1:end]))
-	e := entry{rules: rules, wall: int64(r.Uint()), elapsed: min(r.Duration(), maxElapsed), commands: r.Rest()}
+	e := entry{rules: rules, wall: int64(r.Uint()) * rules.wallUnit(), elapsed: min(r.Duration(), maxElapsed), commands: r.Rest()}
 	for ; r.More(); e.count++ {
 		if err := commandKind(r.Byte()).check(); err != nil {
 			return entry{}, err

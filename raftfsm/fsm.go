@@ -54,9 +54,13 @@ type FSM struct {
 	roomLogs map[string][]*RoomLog
 	// marked has ports that the entry being applied has marked already. It is nil between entries.
 	marked map[markScope]*bitmap.Set
-	// rules and wall, in Unix seconds, are those of the entry being applied.
+	// rules and wall, in Unix milliseconds, are those of the entry being applied, and actor is that of the command.
 	rules Rules
 	wall  int64
+	actor Actor
+	// events are those of the entry so far, if the observer wants them.
+	events   []byte
+	observer Observer
 	// Scratch space, so that a grant allocates nothing but its lease.
 	ports  []api.Port
 	packer []byte
@@ -114,15 +118,19 @@ func (f *FSM) Apply(log *raft.Log) any {
 	f.frozen, f.rules, f.wall = nil, e.rules, e.wall
 	f.live.clock += e.elapsed
 	before, wasPending := f.nextDeadline()
+	eventsBefore := f.beginEvents()
 
 	commands, body := wire.NewReader(e.commands), new(wire.Reader)
 	for i := range results {
-		apply := appliers[commands.Byte()]
+		kind := commandKind(commands.Byte())
 		*body = wire.NewReader(commands.Text())
-		results[i] = apply(f, body)
+		results[i] = f.applyCommand(kind, body)
 	}
 	f.fireTimers()
 	f.marked = nil
+	if f.live.events.Count != eventsBefore.Count {
+		f.endEvents(eventsBefore)
+	}
 
 	if after, pending := f.nextDeadline(); pending && (!wasPending || after < before) {
 		f.watchers.wake(DeadlineTopic())

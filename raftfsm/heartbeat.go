@@ -68,6 +68,9 @@ func (f *FSM) hear(n *node, sets []string) {
 		f.settle(n)
 		f.madeRoom(n)
 	}
+	if revived && n.isReady() {
+		f.announceNode(n, api.ActionChanged)
+	}
 }
 
 func (f *FSM) expectHeartbeat(n *node, spec *nodeSpec) {
@@ -82,7 +85,7 @@ func (f *FSM) expectHeartbeat(n *node, spec *nodeSpec) {
 // missHeartbeat acts on a deadline of the node's own, or of one of its agents.
 func (f *FSM) missHeartbeat(n *node, at time.Duration) {
 	agents := &n.writeDetails().agents
-	onlyBefore := agents.only
+	wasReady, onlyBefore := n.isReady(), agents.only
 	agents.expire(at)
 	if n.deadline == at {
 		n.deadline, n.lapsed = 0, true
@@ -95,6 +98,9 @@ func (f *FSM) missHeartbeat(n *node, at time.Duration) {
 		f.madeRoom(n) // its new listing lacks the room that it had gained for the other sets
 	default:
 		f.nodeTimers.update(n)
+	}
+	if wasReady && n.lapsed {
+		f.announceNode(n, api.ActionChanged)
 	}
 }
 

@@ -87,7 +87,7 @@ type listing struct {
 	ranking  *ranking // of its class
 	// rank is zero unless the node takes placements.
 	rank         rank
-	change, room event
+	change, room moment
 }
 
 type listings map[*listing]struct{}

@@ -19,7 +19,7 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 		f.reserves.touch(ports.SpanOf(&entries[i]))
 	}
 	f.live.lastSerial++
-	header.Serial, header.Created = f.live.lastSerial, f.wall
+	header.Serial, header.Created, header.Millis, header.By = f.live.lastSerial, f.wall/1000, int(f.wall%1000), f.actor.Name
 	f.packer = packed.AppendLease(f.packer[:0], header, entries)
 	lease := packed.Lease(f.packer)
 
@@ -33,11 +33,12 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 	f.logGrant(n, id)
 	f.live.leaseCount++
 	f.changedLeases(n)
+	f.announceLease(n, lease, "")
 	return lease
 }
 
-// endLease ends a lease, for whatever cause, and leaves its entries in f.ports.
-func (f *FSM) endLease(n *node, lease packed.Lease) {
+// endLease ends a lease, and leaves its entries in f.ports.
+func (f *FSM) endLease(n *node, lease packed.Lease, reason api.LeaseReason) {
 	var header packed.Header
 	header, f.ports = lease.HeaderAndPorts(f.ports)
 	for i := range f.ports {
@@ -54,6 +55,7 @@ func (f *FSM) endLease(n *node, lease packed.Lease) {
 	}
 	f.live.leaseCount--
 	f.changedLeases(n)
+	f.announceLease(n, lease, reason)
 }
 
 // deadlineAfter returns when a TTL that starts now runs out, or 0 for no TTL.
@@ -109,7 +111,7 @@ func (f *FSM) free(body *wire.Reader) Result {
 	}
 
 	n = f.own(n)
-	f.endLease(n, lease)
+	f.endLease(n, lease, api.LeaseFreed)
 	for i := range f.ports {
 		if p := &f.ports[i]; busy && p.PortPolicy != api.None {
 			f.markOnce(n, ports.Busy, ports.SpanOf(p))

@@ -120,6 +120,15 @@ func (f *FSM) ownPresent(n *node) *node {
 	return n
 }
 
+// ownForLease is ownPresent for a lease that names its node, and so creates one that is not known.
+func (f *FSM) ownForLease(n *node) *node {
+	isNew := n.gone
+	if n = f.ownPresent(n); isNew {
+		f.announceNode(n, api.ActionCreated)
+	}
+	return n
+}
+
 // settle finishes a change to a node that f owns.
 func (f *FSM) settle(n *node) {
 	f.live.nodeChanges++

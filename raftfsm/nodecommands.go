@@ -50,6 +50,10 @@ func (f *FSM) putNode(body *wire.Reader) Result {
 		}
 	}
 
+	action := api.ActionChanged
+	if n.gone {
+		action = api.ActionCreated
+	}
 	n = f.ownPresent(n)
 	if n.spec == nil || n.spec.HeartbeatTTL != spec.HeartbeatTTL {
 		n.lapsed = n.lapsed && spec.HeartbeatTTL != 0
@@ -62,6 +66,7 @@ func (f *FSM) putNode(body *wire.Reader) Result {
 	f.settle(n)
 	n.specVersion = n.version
 	f.madeRoom(n)
+	f.announceNode(n, action)
 	return Result{Changed: true}
 }
 
@@ -111,7 +116,7 @@ func (f *FSM) deleteNode(body *wire.Reader) Result {
 	}
 	n = f.own(n)
 	for _, held := range slices.Collect(n.leases.All()) {
-		f.endLease(n, held.Lease)
+		f.endLease(n, held.Lease, api.LeaseForced)
 	}
 	f.madeRoom(n)
 	f.forget(n)
@@ -120,6 +125,7 @@ func (f *FSM) deleteNode(body *wire.Reader) Result {
 
 // forget removes a node that f owns and that has no leases.
 func (f *FSM) forget(n *node) {
+	f.announceNode(n, api.ActionRemoved)
 	f.setReserved(n, nil)
 	n.spec, n.specVersion, n.lapsed, n.gone, n.cursors = nil, 0, false, true, nil
 	if n.details != nil {

@@ -144,12 +144,18 @@ type Ended struct {
 	Node   string `json:"node"`
 	ID     string `json:"id"`
 	Serial uint64 `json:"serial"`
+	// By is the name of the token that ended it.
+	By string `json:"by,omitzero"`
 	// Notice is the record that its owner deletes once it has acted.
 	Notice Record `json:"notice"`
 }
 
 func (f *FSM) noteEnded(n *node, header packed.Header) {
-	f.write(Write{Record: Record{Kind: EndedKind, Name: header.ID + " " + strconv.FormatUint(header.Serial, 10), Value: n.name}})
+	value := n.name
+	if f.actor.Name != "" {
+		value += " " + f.actor.Name
+	}
+	f.write(Write{Record: Record{Kind: EndedKind, Name: header.ID + " " + strconv.FormatUint(header.Serial, 10), Value: value}})
 }
 
 // Ended yields the notices for the leases whose ids have a prefix.
@@ -158,7 +164,8 @@ func (v *View) Ended(prefix string) iter.Seq[Ended] {
 		for notice := range v.Records(EndedKind, prefix) {
 			space := strings.LastIndexByte(notice.Name, ' ')
 			serial, _ := strconv.ParseUint(notice.Name[space+1:], 10, 64)
-			if !strings.HasPrefix(notice.Name, prefix) || !yield(Ended{notice.Value, notice.Name[:max(space, 0)], serial, notice}) {
+			node, by, _ := strings.Cut(notice.Value, " ")
+			if !strings.HasPrefix(notice.Name, prefix) || !yield(Ended{node, notice.Name[:max(space, 0)], serial, by, notice}) {
 				return
 			}
 		}

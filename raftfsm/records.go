@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/portd/portd/raftfsm/event"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
@@ -36,7 +37,15 @@ type Write struct {
 	// Alarm, if given, sets the record's alarm to ring after that long on the
 	// shard's clock, or with 0 clears it. See [View.Rung].
 	Alarm *time.Duration
+	// Announce has the events of the write. Only replicas that have [Rules2] know them.
+	Announce event.Announcement
 }
+
+// The flags that say which of its optional fields follow an encoded [Write].
+const (
+	hasAlarm = 1 << iota
+	hasAnnouncement
+)
 
 // Txn makes all of its writes if all of their conditions hold, and otherwise
 // none. Its result is Changed if it made them.
@@ -47,11 +56,18 @@ func (Txn) kind() commandKind { return kindTxn }
 func (t Txn) appendBody(dst []byte) []byte {
 	for _, w := range t {
 		dst = w.appendTo(dst)
-		for _, flag := range []bool{w.Delete, w.OnlyCheck, w.Blind, w.Alarm != nil} {
+		for _, flag := range []bool{w.Delete, w.OnlyCheck, w.Blind} {
 			dst = wire.AppendBool(dst, flag)
 		}
+		flags := len(dst)
+		dst = append(dst, 0)
 		if w.Alarm != nil {
+			dst[flags] |= hasAlarm
 			dst = wire.AppendDuration(dst, *w.Alarm)
+		}
+		if w.Announce != "" {
+			dst[flags] |= hasAnnouncement
+			dst = wire.AppendString(dst, w.Announce)
 		}
 	}
 	return dst
@@ -61,8 +77,12 @@ func (f *FSM) transact(body *wire.Reader) Result {
 	var txn Txn
 	for body.More() {
 		w := Write{Record: readRecord(body), Delete: body.Bool(), OnlyCheck: body.Bool(), Blind: body.Bool()}
-		if body.Bool() {
+		flags := body.Int(hasAlarm | hasAnnouncement)
+		if flags&hasAlarm != 0 {
 			w.Alarm = new(body.Duration())
+		}
+		if flags&hasAnnouncement != 0 {
+			w.Announce = event.Announcement(body.Text())
 		}
 		txn = append(txn, w)
 	}
@@ -79,6 +99,7 @@ func (f *FSM) transact(body *wire.Reader) Result {
 	for _, w := range txn {
 		switch {
 		case w.OnlyCheck:
+			f.announceWrite(&w, 0)
 			continue
 		case w.Delete:
 			f.setAlarm(w.Record, 0)
@@ -86,6 +107,7 @@ func (f *FSM) transact(body *wire.Reader) Result {
 			f.setAlarm(w.Record, *w.Alarm)
 		}
 		result.Version = f.write(w)
+		f.announceWrite(&w, result.Version)
 	}
 	return result
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/event"
 	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/ports"
@@ -132,6 +133,8 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 	case sectionSynced:
 		b.view.synced.Load(body, struct{}{})
 		return nil
+	case sectionEvents:
+		b.view.events = event.Position{Count: r.Uint(), Time: int64(r.Uint())}
 	case sectionNeedsSync:
 		b.view.needsSync = true
 	case sectionRanges:

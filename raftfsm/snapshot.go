@@ -36,6 +36,7 @@ const (
 	sectionSynced
 	sectionAlarm
 	sectionReservation
+	sectionEvents // only once the history has begun
 )
 
 // Snapshot returns the present state. It takes constant time; the work is done
@@ -66,6 +67,9 @@ func (v *View) Save(w io.Writer) error {
 	}
 	out.end(section)
 	out.end(v.ranges.appendTo(out.begin(sectionRanges)))
+	if v.events.Time != 0 {
+		out.end(wire.AppendUint(wire.AppendUint(out.begin(sectionEvents), v.events.Count), uint64(v.events.Time)))
+	}
 	if v.needsSync {
 		out.end(out.begin(sectionNeedsSync))
 	}

@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"time"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 	"github.com/portd/portd/raftfsm/internal/wire"
@@ -35,7 +36,7 @@ func (f *FSM) stop(body *wire.Reader) Result {
 	}
 
 	if n = f.own(n); grace == 0 {
-		f.endLease(n, lease.Lease)
+		f.endLease(n, lease.Lease, api.LeaseReleased)
 		f.madeRoom(n)
 	} else {
 		header := lease.Header()

@@ -64,7 +64,7 @@ func (f *FSM) sync(body *wire.Reader) Result {
 			outcome.unreported = append(outcome.unreported, header.ID)
 		default:
 			n = f.own(n)
-			f.endLease(n, lease.Lease)
+			f.endLease(n, lease.Lease, api.LeaseSynced)
 			outcome.freed = append(outcome.freed, header.ID)
 		}
 	}
@@ -113,7 +113,7 @@ func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) 
 			return n, f.portConflict(n, p, i, (*node).holderByIndex)(n.name)
 		}
 	}
-	n, header.Owned, header.Stopping = f.ownPresent(n), false, false
+	n, header.Owned, header.Stopping = f.ownForLease(n), false, false
 	outcome.adopted = append(outcome.adopted, string(f.addLease(n, header, entries)))
 	return n, nil
 }

@@ -45,7 +45,7 @@ func (f *FSM) takeBack(body *wire.Reader) Result {
 
 	n = f.own(n)
 	if replaced, held := n.leases.Get(header.ID); held {
-		f.endLease(n, replaced.Lease)
+		f.endLease(n, replaced.Lease, api.LeaseReleased)
 		f.madeRoom(n)
 	}
 	header.Request, header.Owned, header.Requests = packed.RequestOf(entries), true, requests

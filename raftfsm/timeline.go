@@ -4,17 +4,17 @@ import "iter"
 
 // A timeline keeps nodes in the order in which something last happened to them.
 // Its links are part of the listings, so that apply allocates nothing to move one.
-type timeline struct{ newest *event }
+type timeline struct{ newest *moment }
 
-// event is a node's place on a timeline.
-type event struct {
+// moment is a node's place on a timeline.
+type moment struct {
 	listing      *listing
 	version      uint64
-	older, newer *event
+	older, newer *moment
 }
 
-// record makes e the newest event.
-func (t *timeline) record(e *event, version uint64) {
+// record makes e the newest moment.
+func (t *timeline) record(e *moment, version uint64) {
 	t.remove(e)
 	e.version, e.older = version, t.newest
 	if t.newest != nil {
@@ -24,7 +24,7 @@ func (t *timeline) record(e *event, version uint64) {
 }
 
 // remove does nothing if e is not on the timeline.
-func (t *timeline) remove(e *event) {
+func (t *timeline) remove(e *moment) {
 	if t.newest == e {
 		t.newest = e.older
 	}
@@ -37,7 +37,7 @@ func (t *timeline) remove(e *event) {
 	e.older, e.newer = nil, nil
 }
 
-// since yields the nodes whose event came after a version, newest first.
+// since yields the nodes whose moment came after a version, newest first.
 func (t *timeline) since(version uint64) iter.Seq[*listing] {
 	return func(yield func(*listing) bool) {
 		for e := t.newest; e != nil && e.version > version; e = e.older {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -105,7 +106,11 @@ func (f *FSM) fireTimers() {
 func (f *FSM) expire(n *node, at time.Duration) {
 	switch {
 	case n.leases.Soonest() == at:
-		f.endLease(n, n.leases.FirstToEnd().Lease)
+		lease, reason := n.leases.FirstToEnd().Lease, api.LeaseExpired
+		if lease.Header().Stopping {
+			reason = api.LeaseReleased
+		}
+		f.endLease(n, lease, reason)
 		f.madeRoom(n)
 		f.settle(n)
 	case n.spec != nil:

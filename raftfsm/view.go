@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
+	"github.com/portd/portd/raftfsm/event"
 	"github.com/portd/portd/raftfsm/internal/leases"
 	"github.com/portd/portd/raftfsm/internal/packed"
 )
@@ -35,6 +36,7 @@ type View struct {
 	clock      time.Duration
 	lastSerial uint64
 	leaseCount int
+	events     event.Position
 	// These count changes, for versions. allNodesVersion is nodeChanges at the
 	// last change that showed on every node.
 	leaseChanges, nodeChanges, roomChanges, standingChanges, allNodesVersion uint64

@@ -48,7 +48,9 @@ func (v *View) RealNodeNames() iter.Seq[string] {
 	}
 }
 
-func (v *View) showNode(n *node) api.Node {
+func (v *View) showNode(n *node) api.Node { return v.showNodeWith(n, v.rangeStatus(n)) }
+
+func (v *View) showNodeWith(n *node, ranges map[string]api.RangeStatus) api.Node {
 	shown := api.Node{Ready: new(false)}
 	if n.spec != nil {
 		shown = n.spec.Node
@@ -56,7 +58,7 @@ func (v *View) showNode(n *node) api.Node {
 	shown.Name, shown.Version = n.name, strconv.FormatUint(v.nodeVersion(n.name), 10)
 	shown.Status = api.NodeStatus{
 		Ready: n.isReady(), Virtual: n.isVirtual(), NeedsSync: v.NodeNeedsSync(n.name) && !n.isVirtual(),
-		Leases: n.leases.Len(), Ranges: v.rangeStatus(n), Requested: n.showRequested(),
+		Leases: n.leases.Len(), Ranges: ranges, Requested: n.showRequested(),
 	}
 	return shown
 }

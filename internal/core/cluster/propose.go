@@ -24,8 +24,9 @@ const (
 	statusUnknown // with the cause
 )
 
-// Propose commits commands, in order and in one entry, to a group.
+// Propose commits commands, in order and in one entry, to a group, on behalf of the actor of ctx.
 func (c *Cluster) Propose(ctx context.Context, group Group, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
+	commands = onBehalfOf(c.Acting(ctx), commands)
 	return atLeader(ctx, c, group, func(member string) ([]raftfsm.Result, error) {
 		if member == c.config.Port.ID() {
 			return c.proposeHere(ctx, group, commands)

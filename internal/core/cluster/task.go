@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
 
@@ -19,8 +20,9 @@ type Task[Q, A any] struct {
 }
 
 type taskRequest[Q any] struct {
-	Group    Group `json:"group"`
-	Question Q     `json:"question"`
+	Group    Group         `json:"group"`
+	Question Q             `json:"question"`
+	Actor    raftfsm.Actor `json:"actor,omitzero"`
 }
 
 type taskReply[A any] struct {
@@ -38,7 +40,7 @@ func NewTask[Q, A any](c *Cluster, name string, run func(context.Context, *shard
 	method := peer.NewMethod(c.config.Port, name, func(ctx context.Context, request taskRequest[Q]) (reply taskReply[A], err error) {
 		err = shard.ErrNotLeader
 		if replica := c.Replica(request.Group); replica != nil {
-			reply.Answer, err = run(ctx, replica, request.Question)
+			reply.Answer, err = run(WithActor(ctx, request.Actor), replica, request.Question)
 		}
 		unknown := errors.Is(err, shard.ErrOutcomeUnknown)
 		switch {
@@ -63,7 +65,7 @@ func (t Task[Q, A]) Bulk() Task[Q, A] {
 // certainly had no effect. It calls question for each try.
 func (t Task[Q, A]) RunOnce(ctx context.Context, group Group, question func() Q) (A, error) {
 	return atLeader(ctx, t.cluster, group, func(member string) (A, error) {
-		reply, err := t.call(ctx, member, taskRequest[Q]{group, question()})
+		reply, err := t.call(ctx, member, taskRequest[Q]{group, question(), ActorOf(ctx)})
 		if reply.Unknown {
 			err = shard.ErrOutcomeUnknown
 		} else if reply.NotLeader {
@@ -79,7 +81,7 @@ func (t Task[Q, A]) Run(ctx context.Context, group Group, question Q) (A, error)
 }
 
 func (t Task[Q, A]) runAt(ctx context.Context, member string, group Group, question Q) (A, error) {
-	reply, err := t.call(ctx, member, taskRequest[Q]{group, question})
+	reply, err := t.call(ctx, member, taskRequest[Q]{group, question, ActorOf(ctx)})
 	if reply.NotLeader || errors.Is(err, peer.ErrNoAnswer) {
 		err = redirect{leader: reply.Leader}
 	}

@@ -26,6 +26,8 @@ func showRange(stored object.Stored[rangeSpec]) api.Range {
 	return api.Range{Name: stored.Name, Ports: stored.Value.Ports, Cooldown: stored.Value.Cooldown, Version: strconv.FormatUint(stored.Version, 10)}
 }
 
+var announceRange = object.AnnounceAs(func(stored object.Stored[rangeSpec]) api.Object { return new(showRange(stored)) })
+
 // Ranges keeps the ranges in the meta group, and a copy in each shard's log,
 // so that apply never looks outside its own group. Names passed to its methods
 // must be normalized.
@@ -49,7 +51,7 @@ func NewRanges(c *cluster.Cluster) *Ranges {
 		copies:  copies,
 		cache:   cache,
 		cluster: c,
-		store:   object.NewStore(c, rangeKind),
+		store:   object.NewStore(c, rangeKind).Announcing(announceRange),
 		table:   cluster.NewQuery(c, "range.table", func(meta *raftfsm.View, _ struct{}) raftfsm.SetRanges { return cache.of(meta) }),
 		copied:  cluster.NewQuery(c, "range.copied", func(view *raftfsm.View, _ struct{}) uint64 { return view.RangesVersion() }),
 	}

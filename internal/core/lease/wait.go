@@ -35,6 +35,7 @@ func (l *Leases) allocateWaiting(ctx context.Context, request api.AllocateReques
 // waiter is one allocate in a wait list.
 type waiter struct {
 	request *raftfsm.Allocate
+	actor   raftfsm.Actor
 	since   time.Time
 	// arrival orders the waiters that have the same since.
 	arrival uint64
@@ -96,12 +97,12 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 	}
 	timeout := time.After(time.Duration(q.Request.Wait))
 	// Round drops the monotonic reading, which forwarded waiters lack: all must be ordered by one clock.
-	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), since: q.Since.Round(0), cancelled: make(chan struct{}, 1), settled: make(chan struct{})}
+	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), actor: l.cluster.Acting(ctx), since: q.Since.Round(0), cancelled: make(chan struct{}, 1), settled: make(chan struct{})}
 	freed, topic := make(chan struct{}, 1), raftfsm.MissTopic(q.Request.Node, q.Request.ID)
 	defer replica.Advisor().Notify(topic, freed)()
 	defer replica.Advisor().Notify(topic, w.cancelled)()
 
-	w.outcome = tryFirst(ctx, replica, w.request)
+	w.outcome = tryFirst(ctx, replica, w)
 	if !w.outcome.isWorthWaiting() {
 		return w.outcome.lease, w.outcome.err
 	}
@@ -125,12 +126,12 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 	return last.lease, last.err
 }
 
-func tryFirst(ctx context.Context, replica *shard.Shard, request *raftfsm.Allocate) outcome {
+func tryFirst(ctx context.Context, replica *shard.Shard, w *waiter) outcome {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
-	results, err := replica.Propose(ctx, request)
+	results, err := replica.Propose(ctx, raftfsm.As(w.actor, w.request))
 	if err != nil {
 		return outcome{err: err}
 	}
-	return outcomeOf(request.Node, &results[0])
+	return outcomeOf(w.request.Node, &results[0])
 }

@@ -144,7 +144,7 @@ func (q *waitList) serve(count int) (next int) {
 	}
 	retries := make([]raftfsm.Command, len(chosen))
 	for i, w := range chosen {
-		retries[i] = raftfsm.Retry{Allocate: w.request, Misses: misses}
+		retries[i] = raftfsm.As(w.actor, raftfsm.Retry{Allocate: w.request, Misses: misses})
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), tryTimeout)
 	defer cancel()

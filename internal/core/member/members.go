@@ -43,7 +43,7 @@ type Members struct {
 
 // New registers the calls between members. Nothing is reconciled until [Members.Run].
 func New(config Config) *Members {
-	m := &Members{Config: config, layouts: object.NewStore(config.Cluster, layoutKind)}
+	m := &Members{Config: config, layouts: object.NewStore(config.Cluster, layoutKind).Announcing(announceMembers)}
 	m.status = peer.NewMethod(m.Port, "member.status", m.answerStatus)
 	m.digest = peer.NewMethod(m.Port, "member.digest", m.answerDigest)
 	m.checkpoint = cluster.NewTask(m.Cluster, "member.checkpoint", takeCheckpoint)

@@ -16,6 +16,8 @@ type Store[T any] struct {
 	groupsOf func(name string) []cluster.Group
 	get      cluster.Query[[]string, []Stored[T]]
 	list     cluster.Query[cluster.Window, cluster.Part[Stored[T]]]
+	// announcer is nil if its changes are no events.
+	announcer Announcer[T]
 }
 
 // NewStore returns the store of a kind that is kept in the meta group.
@@ -94,6 +96,8 @@ func (s *Store[T]) Update(ctx context.Context, name string, change func(Stored[T
 		if present.Exists() && write == before {
 			return present, nil
 		}
+		// change may have altered what present shares with it.
+		write.Announce = s.Announce(ctx, s.kind.decode(before.Record), &next)
 		results, err := s.cluster.Propose(ctx, s.GroupOf(name), raftfsm.Txn{write})
 		if err != nil {
 			return Stored[T]{}, err
@@ -112,7 +116,9 @@ func (s *Store[T]) Delete(ctx context.Context, name string, meant func(T) bool) 
 		if err != nil || !present.Exists() || !meant(present.Value) {
 			return false, err
 		}
-		results, err := s.cluster.Propose(ctx, s.GroupOf(name), raftfsm.Txn{s.kind.Remove(present)})
+		removal := s.kind.Remove(present)
+		removal.Announce = s.Announce(ctx, present, nil)
+		results, err := s.cluster.Propose(ctx, s.GroupOf(name), raftfsm.Txn{removal})
 		if err != nil || results[0].Changed {
 			return err == nil, err
 		}

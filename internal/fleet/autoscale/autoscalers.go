@@ -36,7 +36,7 @@ type Autoscalers struct {
 // New returns the autoscalers of a cluster. They run at members that call [Autoscalers.Run].
 func New(config Config) *Autoscalers {
 	c := config.Cluster
-	a := &Autoscalers{cluster: c, store: object.NewShardedStore(c, kind), metrics: newMetrics()}
+	a := &Autoscalers{cluster: c, store: object.NewShardedStore(c, kind).Announcing(announce), metrics: newMetrics()}
 	deps := &dependencies{
 		sets: config.Sets, read: a.store.Get, write: a.write, metrics: a.metrics, log: config.Log,
 		ask: webhooks{allowed: config.WebhookAllow, timeout: webhookTimeout}.ask,

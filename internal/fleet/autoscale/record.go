@@ -49,6 +49,8 @@ func show(stored object.Stored[record]) api.Autoscaler {
 	return shown
 }
 
+var announce = object.AnnounceAs(func(stored object.Stored[record]) api.Object { return new(show(stored)) })
+
 // replaced returns the record, which may be a zero one, after a PUT of a normalized request.
 func (r record) replaced(wanted api.Autoscaler) record {
 	wanted.UID = r.Autoscaler.UID

@@ -59,6 +59,7 @@ type outcome struct {
 // request is a createRequest that waits for its lease.
 type request struct {
 	createRequest
+	actor   raftfsm.Actor
 	token   uint64
 	outcome outcome
 	err     error
@@ -67,7 +68,7 @@ type request struct {
 
 func (r *request) want() scheduler.Want {
 	want := wantOf(r.Placement)
-	want.Token = r.token
+	want.Token, want.Actor = r.token, r.actor
 	return want
 }
 
@@ -81,7 +82,7 @@ func (b *binder) create(ctx context.Context, replica *shard.Shard, asked createR
 		return outcome{}, err
 	}
 	s := &b.shards[b.placements.store.GroupOf(asked.Placement.Name)]
-	mine := &request{createRequest: asked, token: rand.Uint64(), done: make(chan struct{})}
+	mine := &request{createRequest: asked, actor: cluster.ActorOf(ctx), token: rand.Uint64(), done: make(chan struct{})}
 	first, err := s.add(replica, mine)
 	if first == nil {
 		return outcome{Overtaken: true}, err
@@ -201,7 +202,8 @@ func (b *binder) read(ctx context.Context, session *scheduler.Session, events []
 		}
 		name := event.Lease.ID[len(api.PlacementPrefix):]
 		if byName[name] == nil {
-			byName[name] = &update{found: found{Stored: kind.Get(view, name)}}
+			stored := kind.Get(view, name)
+			byName[name] = &update{found: found{Stored: stored}, before: stored.Value}
 			updates = append(updates, byName[name])
 		}
 		byName[name].events = append(byName[name].events, event)

@@ -7,17 +7,21 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/raftfsm/event"
 )
 
 // update is what the scheduler's events make of one placement. Its methods do no I/O.
 type update struct {
 	// found starts as the placement is stored, and ends as it is to be.
 	found
+	before record
 	events []scheduler.Event
 	// request waits to create the placement, if it is not nil.
 	request *request
 
 	changed bool
+	// endedBy is the name of the token that ended its lease.
+	endedBy string
 	// spare are the leases to free once the record is written.
 	spare []scheduler.LeaseRef
 	// answered says that the request is over, with a refusal or not.
@@ -46,7 +50,7 @@ func (u *update) decide() {
 		case e.Refused != nil && answers:
 			u.answered, u.refusal = true, explain(e)
 		case e.Refused == nil && e.Lease == u.Value.Lease:
-			u.Value, u.lease, u.changed = record{}, nil, true
+			u.Value, u.lease, u.changed, u.endedBy = record{}, nil, true, e.By
 		}
 	}
 }
@@ -93,7 +97,7 @@ func (u *update) bind(granted *raftfsm.Owned, to record) {
 	if u.lease != nil && u.lease.Virtual {
 		u.spare = append(u.spare, u.Value.Lease)
 	}
-	to.Lease = scheduler.RefOf(granted.Lease)
+	to.Lease, to.Granted, to.Pending = scheduler.RefOf(granted.Lease), granted.Lease.Ports, granted.Virtual
 	u.Value, u.lease, u.changed = to, granted, true
 }
 
@@ -107,10 +111,30 @@ func recoverRecord(name string, owned *raftfsm.Owned) record {
 }
 
 func (u *update) write() raftfsm.Write {
+	write := kind.Remove(u.Stored)
 	if u.exists() {
-		return kind.Put(u.Stored)
+		write = kind.Put(u.Stored)
 	}
-	return kind.Remove(u.Stored)
+	write.Announce = u.announce()
+	return write
+}
+
+// announce returns the events of the write. A new placement may replace the record of one whose lease has ended.
+func (u *update) announce() (all event.Announcement) {
+	existed := u.before.Lease != scheduler.LeaseRef{}
+	isSame := existed && u.exists() && u.Value.Created.Equal(u.before.Created)
+	if existed && !isSame {
+		all = u.before.announceRemoval(u.endedBy)
+	}
+	switch {
+	case isSame:
+		all += event.Announce(api.ActionChanged, "", new(show(u.Stored, *u.lease)))
+	case u.exists() && u.created:
+		all += event.Announce(api.ActionCreated, u.request.actor.Name, new(show(u.Stored, *u.lease)))
+	case u.exists():
+		all += event.Announce(api.ActionCreated, "", new(show(u.Stored, *u.lease)))
+	}
+	return all
 }
 
 // written takes the result of write, which fails only if the placement was deleted meanwhile.

@@ -20,6 +20,7 @@ import (
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/raftfsm/event"
 )
 
 const kind object.Kind[record] = "placement"
@@ -29,6 +30,9 @@ type record struct {
 	// Request is normalized.
 	Request api.Placement      `json:"request"`
 	Lease   scheduler.LeaseRef `json:"lease"`
+	// Granted has the lease's ports, and Pending says that its node is virtual. They are for the event of its removal.
+	Granted []api.Port `json:"granted,omitempty"`
+	Pending bool       `json:"pending,omitzero"`
 	// Created orders the pending, and tells a placement from a later one of its name.
 	Created time.Time `json:"created"`
 	// Recovered says that Request was pieced together from a restored lease, which
@@ -66,6 +70,15 @@ func show(stored object.Stored[record], owned raftfsm.Owned) api.Placement {
 		p.State, p.Node, p.Address = api.Bound, owned.Lease.Node, owned.Address
 	}
 	return p
+}
+
+// announceRemoval shows the placement as it was, although its lease has ended.
+func (r record) announceRemoval(by string) event.Announcement {
+	last := raftfsm.Owned{Lease: api.Lease{Node: r.Lease.Node, Serial: r.Lease.Serial, Ports: r.Granted}, Virtual: r.Pending}
+	if r.Granted == nil {
+		last.Lease.Ports = r.Request.Ports
+	}
+	return event.Announce(api.ActionRemoved, by, new(show(object.Stored[record]{Value: r}, last)))
 }
 
 // Placements reads and changes placements. Names passed to its methods must be normalized.
@@ -167,11 +180,15 @@ func (p *Placements) Delete(ctx context.Context, name string, options api.Delete
 
 func (p *Placements) end(ctx context.Context, stored object.Stored[record]) (freed, removed bool, _ error) {
 	lease := stored.Value.Lease
-	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), &raftfsm.Free{Node: lease.Node, ID: lease.ID, Serial: &lease.Serial})
+	results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), lease.Stop(0))
 	if err != nil {
 		return false, false, err
 	}
 	freed = results[0].Changed
-	results, err = p.cluster.Propose(ctx, p.store.GroupOf(stored.Name), raftfsm.Txn{kind.Remove(stored)})
+	removal := kind.Remove(stored)
+	if p.cluster.Supports(cluster.Level2) {
+		removal.Announce = stored.Value.announceRemoval(cluster.ActorOf(ctx).Name)
+	}
+	results, err = p.cluster.Propose(ctx, p.store.GroupOf(stored.Name), raftfsm.Txn{removal})
 	return freed, err == nil && results[0].Changed, err
 }

@@ -36,7 +36,7 @@ func (w *worker) grant(grants []grant) error {
 	// The stops come first, as one may be for an earlier lease with the id of a grant.
 	commands := w.takeStops()
 	for _, g := range grants {
-		commands = append(commands, g.command(w.Record))
+		commands = append(commands, raftfsm.As(g.Actor, g.command(w.Record)))
 	}
 	results, err := w.Commit(w.ctx, commands...)
 	if err != nil {

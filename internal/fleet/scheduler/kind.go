@@ -35,6 +35,8 @@ type Want struct {
 	Since time.Time `json:"since,omitzero"`
 	// Token comes back in the events that answer the want.
 	Token uint64 `json:"token,omitzero"`
+	// Actor is who the leases are granted to.
+	Actor raftfsm.Actor `json:"actor,omitzero"`
 
 	// Ports, Selector, Set and Requests are as in [raftfsm.Place].
 	Ports      []api.Port     `json:"ports,omitempty"`
@@ -98,6 +100,8 @@ type Event struct {
 	Why string `json:"why,omitzero"`
 	// Refused says why a lease of that id cannot be granted. Its want waits for room.
 	Refused *api.Error `json:"refused,omitzero"`
+	// By is the name of the token that ended Lease, if that is known.
+	By string `json:"by,omitzero"`
 	// Node has changed, and may have leases of the kind.
 	Node *Node `json:"node,omitzero"`
 

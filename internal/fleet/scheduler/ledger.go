@@ -82,7 +82,7 @@ func (l *ledger) compare(ofNodes, ofRecords cluster.Group) {
 	held, owned := nodes.held[ofRecords], l.shards[ofRecords].owned[ofNodes]
 	for lease := range owned {
 		if _, isHeld := held[lease]; !isHeld {
-			l.ended(lease)
+			l.ended(lease, "")
 		}
 	}
 	for lease, details := range held {
@@ -123,13 +123,13 @@ func (l *ledger) granted(event Event) bool {
 
 // ended takes the notice of a lease that has ended. The notice can be removed at once,
 // so that it holds up no other: if the record's shard is down, its next listing shows the loss.
-func (l *ledger) ended(lease LeaseRef) {
+func (l *ledger) ended(lease LeaseRef, by string) {
 	ofNode, ofRecord := l.shardOf(lease.Node), l.shardOfRecord(lease.ID)
 	delete(l.shards[ofNode].held[ofRecord], lease)
 	if records := l.shards[ofRecord]; records != nil {
 		if _, isOwned := records.owned[ofNode][lease]; isOwned {
 			delete(records.owned[ofNode], lease)
-			l.tell(Event{Lease: lease})
+			l.tell(Event{Lease: lease, By: by})
 		}
 	}
 }

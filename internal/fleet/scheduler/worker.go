@@ -194,7 +194,7 @@ func (w *worker) readChanges(feed *nodeFeed) ([]raftfsm.Command, error) {
 			p.queue.room = append(p.queue.room, raftfsm.RoomChanges{}) // for the wants that await a node's sync: it may have gone
 		}
 		for _, ended := range read.Ended {
-			p.ledger.ended(LeaseRef{ended.Node, ended.ID, ended.Serial})
+			p.ledger.ended(LeaseRef{ended.Node, ended.ID, ended.Serial}, ended.By)
 			removal = append(removal, raftfsm.Write{Record: ended.Notice, Delete: true, Blind: true})
 		}
 		for _, node := range read.Nodes {

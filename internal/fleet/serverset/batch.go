@@ -18,6 +18,8 @@ type batch struct {
 	// changed are the sets whose records it will write, and removing the removed servers.
 	changed  map[*setState]struct{}
 	removing map[*removedServers]struct{}
+	// revised are the sets that the present job or pass has changed the settings of.
+	revised []*setState
 
 	// The rest is done once it has committed. The scheduler is told the wants of these sets, further wants, and these stops.
 	wanting map[*setState]struct{}
@@ -36,9 +38,14 @@ func (c *controller) beginBatch() {
 }
 
 func (c *controller) endBatch() batch {
+	c.announceRevised()
 	for set := range c.changed {
 		c.timeAutoIDs(set)
-		c.write(setKind.Put(object.Stored[setRecord]{Name: set.Name, Value: set.record()}))
+		record := set.record()
+		c.write(setKind.Put(object.Stored[setRecord]{Name: set.Name, Value: record}))
+		if differBeyondSums(&set.announced, &record.Status) {
+			c.announceSet(set, record)
+		}
 	}
 	for removed := range c.removing {
 		c.writeRemoved(removed)
@@ -55,7 +62,7 @@ func (b *batch) full() bool { return b.bytes >= b.budget }
 func (b *batch) write(w raftfsm.Write) {
 	w.Blind = true
 	b.txn = append(b.txn, w)
-	b.bytes += len(w.Name) + len(w.Value)
+	b.bytes += len(w.Name) + len(w.Value) + len(w.Announce)
 }
 
 func (b *batch) erase(kind, name string) {

@@ -53,6 +53,8 @@ type job struct {
 	object.Ticket
 	// run may return false if the batch fills, and is then called again in the next.
 	run func(*controller) (finished bool)
+	// actor is who asked for it.
+	actor raftfsm.Actor
 	// background says that no user waits for it.
 	background bool
 	started    bool
@@ -99,6 +101,7 @@ func newControllers(c *cluster.Cluster, leases *scheduler.Scheduler, log *slog.L
 
 // submit has the controller of a replica run a job, and waits for its batch to commit.
 func (all *controllers) submit(ctx context.Context, replica *shard.Shard, j *job) error {
+	j.actor = cluster.ActorOf(ctx)
 	for _, s := range all.shards {
 		if all.cluster.Replica(s.group) == replica {
 			return s.inbox.Submit(ctx, replica, j)
@@ -154,6 +157,8 @@ type controller struct {
 
 	// jobs have been taken from the inbox, and are not finished.
 	jobs []*job
+	// actor is that of the job that is running.
+	actor raftfsm.Actor
 	// needPass are the sets that have changed since their last pass, in the order of their turns.
 	needPass []*setState
 	// lapsedClaims are the names of claim records that no longer hold.
@@ -274,8 +279,10 @@ func (c *controller) runJobs(background bool) (finished []*job) {
 		if j.background != background || c.full() {
 			return false
 		}
-		j.started = true
+		j.started, c.actor = true, j.actor
 		done := j.run(c)
+		c.announceRevised()
+		c.actor = raftfsm.Actor{}
 		if done {
 			finished = append(finished, j)
 		}

@@ -51,6 +51,8 @@ func (c *controller) removeSet(set *setState) {
 	for revision := range set.revisions {
 		c.dropRevision(set, revision)
 	}
+	c.announceRevised()
+	c.emit(api.ActionRemoved, new(set.answer()))
 	delete(c.sets, set.Name)
 	delete(c.changed, set)
 	c.erase(string(setKind), set.Name)

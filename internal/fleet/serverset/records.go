@@ -112,6 +112,8 @@ type server struct {
 
 	// unsynced says that it is from a backup, and its node has not synced since.
 	unsynced bool
+	// requested says that a claim or a report has changed it, and that it has not been saved since.
+	requested bool
 	// outdated says that it has another revision than its set.
 	outdated bool
 	role     role

@@ -67,10 +67,11 @@ func (c *controller) saveWithAlarm(set *setState, next server, alarm *time.Durat
 	set.syncOverflow(&next)
 
 	write := serverKind.Put(object.Stored[*server]{Name: within(set.Name, next.Name), Value: &next})
-	write.Alarm, next.size = alarm, len(write.Value)
+	write.Alarm, write.Announce = alarm, c.announceServer(before, &next)
+	next.size, next.requested = len(write.Value), false
 	c.write(write)
 	c.replace(set, before, &next)
-	c.announce(set, before, &next)
+	c.publish(set, before, &next)
 	if before != nil && before.State != next.State {
 		c.noteTransition(set, before, &next)
 	}
@@ -91,8 +92,8 @@ func (c *controller) settleAllocation(set *setState, s *server) {
 	}
 }
 
-// announce tells the scheduler and the node's watches of a change, once it has been committed.
-func (c *controller) announce(set *setState, before, after *server) {
+// publish tells the scheduler and the node's watches of a change, once it has been committed.
+func (c *controller) publish(set *setState, before, after *server) {
 	c.tellScheduler(set, before, after)
 	if node := cmp.Or(after, before).Node; node != "" {
 		c.changedHosts[hostRef{set.Name, node}] = struct{}{}
@@ -140,8 +141,9 @@ func (c *controller) remove(set *setState, last server) *server {
 	last.State, last.Version, last.RemovedAt = api.ServerShutdown, c.touch(set), timestamp()
 	c.lapseClaims(set, last.Name)
 	c.erase(string(serverKind), within(set.Name, last.Name))
+	c.emit(api.ActionRemoved, &last.Server)
 	c.replace(set, before, nil)
-	c.announce(set, before, nil)
+	c.publish(set, before, nil)
 	c.noteTransition(set, before, &last)
 	c.keepRemoved(&last)
 	return &last

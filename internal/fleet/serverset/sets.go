@@ -153,7 +153,7 @@ func (c *controller) create(wanted api.Set) (api.Set, error) {
 	}
 	wanted.Replicas, wanted.UID, wanted.Events = cmp.Or(wanted.Replicas, new(0)), object.NewUID(), []api.Event{}
 	set := newSetState(setRecord{Set: wanted, Changes: uint64(time.Now().UnixMicro())})
-	c.sets[set.Name] = set
+	c.sets[set.Name], set.unannounced = set, true
 	c.revise(set)
 	return set.answer(), nil
 }
@@ -162,6 +162,9 @@ func (c *controller) create(wanted api.Set) (api.Set, error) {
 func (c *controller) revise(p *setState) {
 	c.touch(p)
 	p.Generation, p.hasLoads = p.Changes, false
+	if !slices.Contains(c.revised, p) {
+		c.revised = append(c.revised, p)
+	}
 }
 
 // alike reports whether two values are equal, empty maps and nil alike.

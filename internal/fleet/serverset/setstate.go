@@ -43,6 +43,10 @@ type setState struct {
 	toEvict     nameSet
 	seekingRoom bool
 
+	// announced is the status that its last event showed. unannounced says that it is new, and has had none.
+	announced   api.SetStatus
+	unannounced bool
+
 	needsPass bool
 	// The loads of the hosts are fetched once for each scale-down or rollout.
 	hasLoads, fetchingLoads bool
@@ -83,7 +87,7 @@ func (names nameSet) has(name string) bool {
 func newSetState(record setRecord) *setState {
 	record.fillDefaults()
 	set := &setState{
-		setRecord: record, claims: map[string]claim{}, firstIDs: map[string]string{}, claimIDs: map[string]nameSet{},
+		setRecord: record, announced: record.Status, claims: map[string]claim{}, firstIDs: map[string]string{}, claimIDs: map[string]nameSet{},
 		revisions: map[int]api.Revision{}, nodes: map[string]nodeRecord{}, lapsedNodes: nameSet{}, timers: map[timerKey]struct{}{},
 		staleServers: nameSet{}, staleNodes: nameSet{}, toEvict: nameSet{}, offers: map[string]*offer{}, offered: map[string]string{},
 	}
@@ -154,6 +158,7 @@ func addTo[K comparable](counts map[K]int, key K, change int) {
 // edited returns a server with all of a change but its state.
 func (set *setState) edited(s *server, change *api.ServerChange) (next server, err error) {
 	next = *s
+	next.requested = true
 	next.Server, err = s.Edit(change)
 	return next, cmp.Or(err, checkNewKeys("counters", set.totals.counters, change.Counters), checkNewKeys("lists", set.totals.lists, change.Lists))
 }

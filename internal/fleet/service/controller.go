@@ -48,6 +48,7 @@ type outcome struct {
 type queuedChange struct {
 	object.Ticket
 	change
+	actor   raftfsm.Actor
 	outcome outcome
 }
 
@@ -80,7 +81,7 @@ func (c *controller) accept(ctx context.Context, meta *shard.Shard, o change) (o
 	if err := c.cluster.RequireLevel(ctx, cluster.Level2, writing); err != nil {
 		return outcome{}, err
 	}
-	t := &queuedChange{change: o}
+	t := &queuedChange{change: o, actor: cluster.ActorOf(ctx)}
 	if err := c.inbox.Submit(ctx, meta, t); err != nil {
 		return outcome{}, err
 	}
@@ -116,7 +117,7 @@ func (c *controller) start(ctx context.Context) (object.Pass, error) {
 func (s *session) pass(ctx context.Context) (again bool, err error) {
 	taken, more := s.inbox.Take(1)
 	for _, t := range taken {
-		ctx, cancel := context.WithTimeout(ctx, scheduler.CallTimeout)
+		ctx, cancel := context.WithTimeout(cluster.WithActor(ctx, t.actor), scheduler.CallTimeout)
 		s.unsure, s.needsRepair = false, false
 		t.outcome, err = s.serve(ctx, t.change)
 		cancel()
@@ -195,10 +196,14 @@ func (s *session) rewrite(ctx context.Context, present object.Stored[record], ed
 			return present, err
 		}
 		write, kept := kind.Put(next), &next.Value.Spec
-		if next.Value.isOver() {
+		switch {
+		case next.Value.isOver():
 			write, kept = kind.Remove(next), new(api.Service)
-		} else if write == kind.Put(present) {
+			write.Announce = s.store.Announce(ctx, next, nil)
+		case write == kind.Put(present):
 			return present, nil
+		default:
+			write.Announce = s.store.Announce(ctx, present, &next)
 		}
 
 		s.unsure = true

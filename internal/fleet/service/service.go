@@ -10,6 +10,7 @@ package service
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strconv"
 
 	"github.com/portd/portd/api"
@@ -18,6 +19,7 @@ import (
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/fleet/serverset"
+	"github.com/portd/portd/raftfsm/event"
 )
 
 const kind object.Kind[record] = "service"
@@ -50,6 +52,17 @@ func show(stored object.Stored[record]) api.Service {
 	return s
 }
 
+// announce makes an event of each change but one that only adds to the service's own list of events.
+func announce(before, after *object.Stored[record], by string) event.Announcement {
+	if before != nil && after != nil {
+		was, is := &before.Value, &after.Value
+		if was.Generation == is.Generation && was.Deleting == is.Deleting && slices.Equal(was.Finalizers, is.Finalizers) && slices.Equal(was.Ingress, is.Ingress) {
+			return ""
+		}
+	}
+	return object.AnnounceAs(func(stored object.Stored[record]) api.Object { return new(show(stored)) })(before, after, by)
+}
+
 func noSuchService(name string) error {
 	return api.Errorf(api.ErrNotFound, "there is no service %q; create it with PUT /v1/services/%s", name, name)
 }
@@ -66,7 +79,7 @@ type Services struct {
 
 // New returns the services of a cluster. They change only while some member calls [Services.Run].
 func New(c *cluster.Cluster, fencing *scheduler.Scheduler, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
-	s := &Services{cluster: c, store: object.NewShardedStore(c, kind), nodes: nodes, sets: sets}
+	s := &Services{cluster: c, store: object.NewShardedStore(c, kind).Announcing(announce), nodes: nodes, sets: sets}
 	s.controller = newController(c, fencing, sets, s.store, log)
 	s.register = cluster.NewTask(c, "service.register", s.controller.accept)
 	return s

@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
 )
 
 // Role is what a token may do, or what a route needs.
@@ -29,6 +30,8 @@ type Bearer struct {
 	Role Role
 	// Nodes is the glob of the nodes that an Agent may change, or "" for all.
 	Nodes string
+	// Actor has its name and its team, if it has them.
+	Actor raftfsm.Actor
 }
 
 // May returns why the bearer may not use a route that needs a role, or nil.

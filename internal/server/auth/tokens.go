@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/raftfsm"
 )
 
 // Tokens are the lines of a token file. They are keyed by hash, so that the time of a lookup
@@ -35,7 +36,7 @@ func (t Tokens) Identify(header []byte) (*Bearer, error) {
 // shortToken is the length below which a token gets a warning.
 const shortToken = 16
 
-// ParseTokens reads lines of TOKEN ROLE [NODE-GLOB], and also returns the numbers
+// ParseTokens reads lines of TOKEN ROLE [NODE-GLOB] [name=NAME] [team=TEAM], and also returns the numbers
 // of those with a short token. A word that starts with # begins a comment.
 // Its errors quote nothing, as any word might be a token.
 func ParseTokens(text string) (tokens Tokens, short []int, _ error) {
@@ -83,16 +84,36 @@ func hasQuotes(words []string) bool {
 	return false
 }
 
+// cutActor takes name=NAME and team=TEAM off the end of a line.
+func cutActor(words []string) (rest []string, actor raftfsm.Actor, _ error) {
+	for ; len(words) > 2 && strings.Contains(words[len(words)-1], "="); words = words[:len(words)-1] {
+		key, value, _ := strings.Cut(words[len(words)-1], "=")
+		field := map[string]*string{"name": &actor.Name, "team": &actor.Team}[strings.ToLower(key)]
+		if field == nil || *field != "" {
+			return nil, actor, errors.New("a line may end with name=NAME and team=TEAM, each once, and without spaces around the =")
+		}
+		var err error
+		if *field, err = api.NormalizeName(key, value); err != nil {
+			return nil, actor, errors.New("a name or team has 1-253 of a-z 0-9 . _ -, and starts and ends with a letter or digit")
+		}
+	}
+	return words, actor, nil
+}
+
 func parseLine(words []string) (*Bearer, error) {
-	switch {
-	case hasQuotes(words):
+	if hasQuotes(words) {
 		return nil, errors.New("quotes would be part of the word that they enclose; write the line without quotes")
+	}
+	words, actor, err := cutActor(words)
+	switch {
+	case err != nil:
+		return nil, err
 	case strings.ContainsFunc(words[0], func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }):
 		return nil, errors.New("the token has a character that is not printable ASCII; is the file saved as UTF-8?")
 	case len(words) < 2 || len(words) > 3:
-		return nil, errors.New("write TOKEN ROLE, or TOKEN agent NODE-GLOB")
+		return nil, errors.New("write TOKEN ROLE, or TOKEN agent NODE-GLOB, and after that name=NAME or team=TEAM if it has them")
 	}
-	bearer := &Bearer{Role: Role(strings.ToLower(words[1]))}
+	bearer := &Bearer{Role: Role(strings.ToLower(words[1])), Actor: actor}
 	if len(words) == 3 {
 		bearer.Nodes = strings.ToLower(words[2])
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/server/auth"
+	"github.com/portd/portd/raftfsm"
 )
 
 // accessControl decides whether a request may reach its route.
@@ -24,9 +25,10 @@ type accessControl struct {
 // bearerKey holds the request's bearer, if that is limited to some nodes, or may not run servers.
 type bearerKey struct{}
 
-func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
+// admit returns on whose behalf the request is served.
+func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) (nobody raftfsm.Actor, _ error) {
 	if !c.IsGet() && !c.IsHead() && isCrossOrigin(&c.Request.Header) {
-		return api.Errorf(api.ErrForbidden, "a page of another origin may not change anything; send the request from a program, not a browser")
+		return nobody, api.Errorf(api.ErrForbidden, "a page of another origin may not change anything; send the request from a program, not a browser")
 	}
 	bearer, err := g.identify(&c.Request.Header)
 	if bearer != nil {
@@ -34,15 +36,15 @@ func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) error {
 	}
 	switch {
 	case bearer == nil && err == nil:
-		return g.checkHost(c.Request.Header.Host())
+		return nobody, g.checkHost(c.Request.Header.Host())
 	case needed == auth.Anybody:
-		return nil
+		return nobody, nil
 	case err != nil:
-		return err
+		return nobody, err
 	case bearer.Nodes != "" || bearer.Role == auth.Read || bearer.Role == auth.App:
 		c.SetUserValue(bearerKey{}, bearer)
 	}
-	return bearer.May(needed)
+	return bearer.Actor, bearer.May(needed)
 }
 
 // identify returns neither a bearer nor an error if the member has no tokens.

@@ -9,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
 )
 
 // conn is a client's connection as fasthttp sees it, above any TLS. Only the
@@ -22,8 +23,9 @@ type conn struct {
 	// answer is set while a large one is being sent.
 	answer *answer
 
-	// withCaller caches the context shared, with this connection set as its caller.
+	// withCaller caches the context shared, with this connection set as its caller, and actor.
 	shared, withCaller context.Context
+	actor              raftfsm.Actor
 }
 
 func connOf(c *fasthttp.RequestCtx) *conn { return c.Conn().(*conn) }
@@ -104,11 +106,11 @@ func (c *conn) releaseAnswer() {
 	}
 }
 
-// asCaller returns shared with this connection as its caller. It keeps the
+// asCaller returns shared with this connection as its caller, and an actor. It keeps the
 // result, so that a busy connection does not allocate one for each request.
-func (c *conn) asCaller(shared context.Context) context.Context {
-	if c.shared != shared {
-		c.shared, c.withCaller = shared, cluster.WithCaller(shared, c)
+func (c *conn) asCaller(shared context.Context, actor raftfsm.Actor) context.Context {
+	if c.shared != shared || c.actor != actor {
+		c.shared, c.actor, c.withCaller = shared, actor, cluster.WithActor(cluster.WithCaller(shared, c), actor)
 	}
 	return c.withCaller
 }

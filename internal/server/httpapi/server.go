@@ -185,7 +185,8 @@ func (s *Server) handle(start time.Time, r *route, c *fasthttp.RequestCtx) (err 
 			err = api.Errorf(api.ErrInternal, "portd has a bug; its log has the details")
 		}
 	}()
-	if err := s.access.admit(c, cmp.Or(r.needs, auth.Admin)); err != nil {
+	actor, err := s.access.admit(c, cmp.Or(r.needs, auth.Admin))
+	if err != nil {
 		return err
 	}
 	if err := r.checkParams(c.QueryArgs()); err != nil {
@@ -198,7 +199,7 @@ func (s *Server) handle(start time.Time, r *route, c *fasthttp.RequestCtx) (err 
 			c.SetConnectionClose()
 			return cluster.Abandoned()
 		}
-		ctx = client.asCaller(ctx)
+		ctx = client.asCaller(ctx, actor)
 	}
 	if r.method != get && !r.urgent {
 		if err := s.load.enter(c); err != nil {

@@ -18,7 +18,10 @@ type Lease string
 const (
 	flagStopping = 1 << iota
 	flagRequests
-	allFlags = flagStopping | flagRequests
+	flagMillis
+	flagBy
+	flagTeam
+	allFlags = flagStopping | flagRequests | flagMillis | flagBy | flagTeam
 )
 
 // Header is all of a lease but its picked numbers.
@@ -35,7 +38,14 @@ type Header struct {
 	Stopping bool
 	// Requests count against the node's resources.
 	Requests api.Amounts
+	// Millis is the part of a second that Created lacks. It tells the history which of two leases held a port at an instant.
+	Millis int
+	// By is the name of the token that was granted it, and Team the team whose lease it is.
+	By, Team string
 }
+
+// CreatedMillis returns the time of the grant in Unix milliseconds.
+func (h *Header) CreatedMillis() int64 { return 1000*h.Created + int64(h.Millis) }
 
 // maxAmount is above any quantity that the API accepts.
 const maxAmount = 1 << 60
@@ -64,14 +74,26 @@ func AppendLease(dst []byte, h Header, ports []api.Port) []byte {
 	dst = wire.AppendString(dst, h.Labels)
 	dst = wire.AppendDuration(dst, h.TTL)
 	dst = wire.AppendBool(dst, h.Owned)
-	var flags byte
+	flags := len(dst)
+	dst = append(dst, 0)
 	if h.Stopping {
-		flags |= flagStopping
+		dst[flags] |= flagStopping
 	}
-	if h.Requests == (api.Amounts{}) {
-		dst = append(dst, flags)
-	} else {
-		dst = AppendAmounts(append(dst, flags|flagRequests), h.Requests)
+	if h.Requests != (api.Amounts{}) {
+		dst[flags] |= flagRequests
+		dst = AppendAmounts(dst, h.Requests)
+	}
+	if h.Millis != 0 {
+		dst[flags] |= flagMillis
+		dst = wire.AppendInt(dst, h.Millis)
+	}
+	if h.By != "" {
+		dst[flags] |= flagBy
+		dst = wire.AppendString(dst, h.By)
+	}
+	if h.Team != "" {
+		dst[flags] |= flagTeam
+		dst = wire.AppendString(dst, h.Team)
 	}
 	for i := range ports {
 		if ports[i].PortPolicy.Picks() {
@@ -93,6 +115,15 @@ func (h *Header) read(r *wire.Reader) {
 	h.Stopping = flags&flagStopping != 0
 	if flags&flagRequests != 0 {
 		h.Requests = ReadAmounts(r)
+	}
+	if flags&flagMillis != 0 {
+		h.Millis = r.Int(999)
+	}
+	if flags&flagBy != 0 {
+		h.By = r.Text()
+	}
+	if flags&flagTeam != 0 {
+		h.Team = r.Text()
 	}
 }
 
@@ -180,5 +211,6 @@ func (l Lease) UnpackOver(scratch []api.Port, node string) api.Lease {
 		ExpiresIn: api.Duration(h.TTL),
 		Stopping:  h.Stopping,
 		Requests:  requests,
+		Team:      h.Team,
 	}
 }

@@ -4,6 +4,7 @@
 package packed
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -109,12 +110,18 @@ func (l Labels) Unpack() api.Labels {
 	if l == "" {
 		return nil
 	}
-	labels := api.Labels{}
-	for r := wire.NewReader(l); r.More(); {
-		key := r.Text()
-		labels[key] = r.Text()
+	return maps.Collect(l.All())
+}
+
+// All yields the labels in key order.
+func (l Labels) All() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for r := wire.NewReader(l); r.More(); {
+			if !yield(r.Text(), r.Text()) {
+				return
+			}
+		}
 	}
-	return labels
 }
 
 // Match reports whether every pair of selector is among the labels.
