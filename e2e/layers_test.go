@@ -27,7 +27,7 @@ var allowed = map[string][]string{
 	"internal/agones":    {"api"},
 	"internal/portdtest": {"api"},
 	"examples":           {"client", "api"},
-	"shard":              {"raftfsm"},
+	"shard":              {"raftfsm", "api"},
 	"raftfsm":            {"bitmap", "api"},
 	"client":             {"api"},
 	"bitmap":             {},

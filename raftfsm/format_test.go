@@ -18,6 +18,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/raftfsm/event"
 )
 
 var writeGolden = flag.Bool("write-golden", false, "create the golden files that are missing")
@@ -78,6 +79,8 @@ func goldenCommandsOfRules2(t testing.TB) []raftfsm.Command {
 		raftfsm.Heartbeat{Node: "n6", Sets: []string{"lobby", "arena"}},
 		&raftfsm.Place{Lease: place("n6", "c", pick(0)).Lease, Requests: api.Amounts{MilliCPU: 500, MemoryBytes: 1 << 30}},
 		&raftfsm.TakeBack{Lease: place("n6", "d", pick(7100)).Lease, Requests: api.Amounts{MilliCPU: 2000}},
+		raftfsm.As(raftfsm.Actor{Name: "relay-7"}, allocate(t, "named", dynamic)),
+		raftfsm.Txn{{OnlyCheck: true, Blind: true, Announce: event.Announce(api.ActionCreated, "ops", &api.Range{Name: "voice", Ports: "21-30"})}},
 	)
 }
 
@@ -99,12 +102,16 @@ func TestAnEntryIsAppliedByItsOwnRules(t *testing.T) {
 
 const goldenElapsed = 1500 * time.Millisecond
 
+func underRules1(fsm *raftfsm.FSM, elapsed time.Duration, commands ...raftfsm.Command) {
+	fsm.Apply(&raft.Log{Data: raftfsm.NewEntry(raftfsm.Rules1, wall, elapsed, encode(commands...))})
+}
+
 // goldenRebuilt adds what only a restored cluster stores, and a virtual node.
 func goldenRebuilt(t *testing.T, saved *raftfsm.View) *raftfsm.FSM {
 	t.Helper()
 	fsm, pending := rebuild(t, everyNode, 1000, saved), place("v1", "b", pick(0))
 	pending.Virtual = true
-	after(fsm, time.Minute, goldenCommands(t)[0], report(t, api.SyncRequest{Node: "n1", Complete: true}), pending,
+	underRules1(fsm, time.Minute, goldenCommands(t)[0], report(t, api.SyncRequest{Node: "n1", Complete: true}), pending,
 		raftfsm.Stop{Node: "v1", ID: "placement/b", Serial: 1001, Grace: time.Minute})
 	return fsm
 }
@@ -140,7 +147,7 @@ func golden(t testing.TB, name string) []byte {
 // format, and give the new one a number and golden files of its own.
 func TestStoredFormatsAreUnchanged(t *testing.T) {
 	var fsm, ofRules2 raftfsm.FSM
-	after(&fsm, goldenElapsed, goldenCommands(t)...)
+	underRules1(&fsm, goldenElapsed, goldenCommands(t)...)
 	after(&ofRules2, goldenElapsed, goldenCommandsOfRules2(t)...)
 	for name, data := range map[string][]byte{
 		"entry.v1":    raftfsm.NewEntry(raftfsm.Rules1, wall, goldenElapsed, encode(goldenCommands(t)...)),

@@ -100,6 +100,7 @@ func checkReads(t *testing.T, view *raftfsm.View, m *model) {
 func TestChangedTellsWhetherTheStateChanged(t *testing.T) {
 	forSeeds(t, 4, func(t *testing.T, w *workload) {
 		var fsm raftfsm.FSM
+		fsm.Execute(wall) // the first entry begins the history
 		for step, command := range w.commands(600) {
 			before := fsm.View()
 			result := fsm.Execute(wall, command)[0]

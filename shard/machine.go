@@ -27,7 +27,9 @@ var errReplaying = errors.New("the log is still being replayed")
 // machine then passes over those entries when Raft brings them again.
 type machine struct {
 	raftfsm.FSM
-	store       *store
+	store *store
+	// history may be nil.
+	history     History
 	growth      growth
 	checkpoints checkpoints
 
@@ -52,6 +54,7 @@ func (m *machine) load(upTo uint64) error {
 			return damaged(m.store.snapshots.path(snapshot), err)
 		}
 	}
+	m.restoreHistory()
 	m.applied.Store(snapshot.Index)
 
 	for index := snapshot.Index + 1; index <= upTo; index++ {
@@ -93,7 +96,11 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.heard < m.applied.Load() {
 		return nil, errReplaying
 	}
-	return m.FSM.Snapshot()
+	snapshot, err := m.FSM.Snapshot()
+	if m.history != nil {
+		snapshot = syncedSnapshot{snapshot, m.history}
+	}
+	return snapshot, err
 }
 
 // Restore takes a snapshot from the leader, which Raft has just stored.
@@ -109,6 +116,7 @@ func (m *machine) Restore(state io.ReadCloser) error {
 	if err := m.FSM.Restore(state); err != nil {
 		return err
 	}
+	m.restoreHistory()
 	m.applied.Store(snapshot.Index)
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/partition"
 	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
@@ -64,6 +65,10 @@ type Config struct {
 	Pacer *Pacer
 	// OnCommit is told of each entry that this replica proposed and applied.
 	OnCommit func(commands int, took time.Duration)
+	// History is given the events that the replica derives from its log.
+	History History
+	// OnLeaseEnded is told of each lease on a real node that this replica sees end. It must not block.
+	OnLeaseEnded func(api.LeaseReason)
 	// OnFailure is told when the replica can no longer serve: [ErrStuck], or a
 	// disk that is full, failing or hung. It must not block. The default logs.
 	OnFailure func(error)
@@ -138,7 +143,7 @@ func Open(config Config) (*Shard, error) {
 		config:         config,
 		id:             raft.ServerID(config.Transport.LocalAddr()),
 		store:          store,
-		machine:        &machine{store: store, growth: growth{due: make(chan struct{}, 1)}},
+		machine:        &machine{store: store, history: config.History, growth: growth{due: make(chan struct{}, 1)}},
 		queue:          newQueue(),
 		quorum:         quorumChecks{slots: map[raft.ServerID]chan struct{}{}},
 		terms:          terms{begun: make(chan struct{})},
@@ -146,6 +151,11 @@ func Open(config Config) (*Shard, error) {
 		started:        make(chan struct{}),
 		drained:        make(chan struct{}),
 	}
+	observer := raftfsm.Observer{LeaseEnded: config.OnLeaseEnded}
+	if config.History != nil {
+		observer.Events = config.History.Append
+	}
+	s.machine.Observe(observer)
 	s.closing, s.beginClosing = context.WithCancel(context.Background())
 	if err := s.startRaft(logger); err != nil {
 		s.beginClosing()

@@ -57,8 +57,8 @@ func (s *Shard) AwaitTerm(ctx context.Context) (context.Context, error) {
 	}
 }
 
-// Done is closed when the replica is being closed.
-func (s *Shard) Done() <-chan struct{} { return s.closing.Done() }
+// Lifetime returns a context that ends when the replica is being closed.
+func (s *Shard) Lifetime() context.Context { return s.closing }
 
 // Leading reports whether this replica takes itself for the leader, and has
 // applied all that earlier leaders committed.

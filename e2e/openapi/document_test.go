@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"net/http"
@@ -73,7 +74,7 @@ func (s *schemas) operation(route httpapi.Route, op operation) *openapi3.Operati
 	for _, name := range route.Params {
 		known, required := op.required[name]
 		if !required {
-			known = queryParameters[name]
+			known = cmp.Or(op.special[name], queryParameters[name])
 		}
 		built.AddParameter(openapi3.NewQueryParameter(name).WithRequired(required).WithDescription(known.meaning).WithSchema(s.of(known.of, inRequests).Value))
 	}

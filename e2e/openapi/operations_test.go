@@ -16,6 +16,8 @@ type operation struct {
 	bodyIsOptional bool
 	// required has the query parameters that must be given, with what they mean to this route.
 	required map[string]parameter
+	// special has the other query parameters whose meaning is this route's own.
+	special map[string]parameter
 }
 
 func taking[Request, Answer any](summary string) operation {
@@ -88,6 +90,13 @@ func operations() map[string]operation {
 	}
 	all["discover"] = giving[[]api.TargetGroup]("List a named port of the leases, for Prometheus's http_sd").
 		requiring("port", parameter{text, "The name of the port. It also finds NAME-tcp."})
+	events := giving[api.ChangeEvents]("Read or follow the changes")
+	events.special = map[string]parameter{
+		"after": {text, `The next of an earlier answer, or "now". Without it, the events start with the oldest that is kept.`},
+		"wait":  {reflect.TypeFor[api.Duration](), "How long to wait for an event, at most 5m. Without it, the answer comes at once."},
+	}
+	all["list_events"] = events
+	all["get_history"] = giving[api.History]("Say who held a port, or where an id was held")
 	addKind[api.Range](all, "range", "a range")
 	addKind[api.Node](all, "node", "a node")
 	addKind[api.Placement](all, "placement", "a placement")
@@ -118,5 +127,13 @@ var queryParameters = map[string]parameter{
 	"label":    {reflect.TypeFor[[]string](), "Only those with every KEY=VALUE."},
 	"set":      {text, "Only those of this set."},
 	"state":    {reflect.TypeFor[api.ServerState](), "Only those in this state."},
+	"kind":     {reflect.TypeFor[api.Kind](), "Only those of this kind."},
+	"action":   {reflect.TypeFor[api.Action](), "Only those with this action."},
+	"name":     {text, "Only those of the objects with this name."},
+	"last":     {whole, "Answers with so many of the newest, in place of after, wait and limit."},
+	"at":       {text, "Only those that were held at this time, in RFC 3339 with or without seconds."},
+	"since":    {text, "Only those from this time on, in RFC 3339 with or without seconds."},
+	"until":    {text, "Only those up to this time, in RFC 3339 with or without seconds."},
+	"claim":    {text, "Only the servers with a claim of this id."},
 	"contains": {text, "Only the nodes whose names contain this."},
 }

@@ -92,6 +92,12 @@ func (s *schemas) of(t reflect.Type, on side) *openapi3.SchemaRef {
 			quantity = openapi3.NewOneOfSchema(openapi3.NewFloat64Schema(), quantity)
 		}
 		return quantity.NewRef()
+	case reflect.TypeFor[api.Object]():
+		object := openapi3.NewSchema()
+		for _, kind := range api.Kinds() {
+			object.AnyOf = append(object.AnyOf, s.of(reflect.TypeOf(kind.New()), on))
+		}
+		return object.NewRef()
 	case reflect.TypeFor[api.TargetPort]():
 		return numberOr(openapi3.NewStringSchema())
 	}

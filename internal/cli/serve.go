@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -64,9 +65,12 @@ SIGHUP reads the token file and the certificates again.`,
 	flags.Var((*rangesFlag)(&config.Ranges), "range", "a range to create if it is missing, such as voice=20000-20999; repeatable")
 	flags.IntVar(&config.Shards, "shards", daemon.DefaultShards, "number of shards, fixed when the cluster is created")
 	flags.IntVar(&config.Replicas, "replicas", daemon.DefaultReplicas, "members that hold each shard, fixed when the cluster is created")
+	flags.DurationVar(&config.History, "history", 168*time.Hour, "`time` for which events are kept, or 0 for no history")
+	config.HistorySize = 2 << 30
+	flags.Var((*sizeFlag)(&config.HistorySize), "history-size", "the most disk that the history takes")
 	flags.StringSliceVar(&config.WebhookAllow, "webhook-allow", nil, "HOST:PORT `addresses` that autoscalers' webhooks may be at, comma-separated")
 	flags.Int64Var(&config.MaxListCapacity, "max-list-capacity", api.DefaultCapacity, "the most values, `N`, that a list of a server may hold")
-	flags.StringVar(&config.Secrets.Tokens, "token-file", "", "`file` with lines of TOKEN ROLE [NODE-GLOB]; the API then needs a token")
+	flags.StringVar(&config.Secrets.Tokens, "token-file", "", "`file` with lines of TOKEN ROLE [NODE-GLOB] [name=NAME] [team=TEAM]; the API then needs a token")
 	flags.StringVar(&config.Secrets.TLSCert, "tls-cert", "", "PEM `file` with the API's certificate, as from portd keygen --api; the API is then HTTPS")
 	flags.StringVar(&config.Secrets.TLSKey, "tls-key", "", "PEM `file` with that certificate's key")
 	flags.StringVar(&config.Secrets.ClusterCert, "cluster-cert", "", "`file` from portd keygen, the same on all members; peers then use mutual TLS")

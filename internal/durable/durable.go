@@ -47,7 +47,7 @@ func (r *Replacement) Commit() error {
 	if err := r.pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return SyncDir(r.dir)
+	return Sync(r.dir)
 }
 
 // Discard removes the temporary file. After a successful Commit it does nothing.
@@ -57,20 +57,20 @@ func (r *Replacement) Discard() {
 
 // RenameDir moves a directory, whose files have been synced, into place.
 func RenameDir(from, to string) error {
-	if err := SyncDir(from); err != nil {
+	if err := Sync(from); err != nil {
 		return err
 	}
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return SyncDir(filepath.Dir(to))
+	return Sync(filepath.Dir(to))
 }
 
-// SyncDir makes the names in a directory durable.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
+// Sync makes a file's data durable, or the names in a directory.
+func Sync(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(file.Sync(), file.Close())
 }

@@ -29,6 +29,15 @@ var (
 // Raw is one event, without its length.
 type Raw string
 
+// Time returns the event's, in Unix milliseconds.
+func (raw Raw) Time() int64 {
+	r := wire.NewReader(raw)
+	return int64(r.Uint())
+}
+
+// AppendTo appends the event to a [Run].
+func (raw Raw) AppendTo(run []byte) []byte { return wire.AppendString(run, raw) }
+
 // Run is events that follow each other.
 type Run string
 

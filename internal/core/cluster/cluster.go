@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/portd/portd/internal/core/datadir"
+	"github.com/portd/portd/internal/core/eventlog"
 	"github.com/portd/portd/internal/core/peer"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
@@ -24,6 +25,8 @@ type Config struct {
 	Dir  *datadir.Dir
 	Port *peer.Port
 	Log  *slog.Logger
+	// Events, if it is not nil, keeps the events of the replicas.
+	Events *eventlog.Store
 	// OnFailure is told when a replica cannot go on. It must not block.
 	OnFailure func(error)
 }
@@ -50,6 +53,8 @@ type Cluster struct {
 type slot struct {
 	// replica is nil if this member holds none.
 	replica atomic.Pointer[shard.Shard]
+	// events is the replica's log of events, or nil.
+	events atomic.Pointer[eventlog.Log]
 	// hint is the member last known to lead. It is used when there is no local replica, or that
 	// knows no leader.
 	hint atomic.Pointer[string]
@@ -110,6 +115,14 @@ func (c *Cluster) Replica(group Group) *shard.Shard {
 		return nil
 	}
 	return c.slot(group).replica.Load()
+}
+
+// EventLog returns the events of this member's replica of a group, or nil if it keeps none.
+func (c *Cluster) EventLog(group Group) *eventlog.Log {
+	if !c.has(group) {
+		return nil
+	}
+	return c.slot(group).events.Load()
 }
 
 // Replicas yields the replicas that this member runs.

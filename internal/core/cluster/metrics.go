@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/portd/portd/api"
 )
 
 var (
@@ -17,6 +20,7 @@ var (
 type metrics struct {
 	commitDuration, commitBatchSize prometheus.Histogram
 	controllerFailures              *prometheus.CounterVec
+	endedLeases                     *prometheus.CounterVec
 }
 
 func newMetrics() *metrics {
@@ -31,6 +35,10 @@ func newMetrics() *metrics {
 			Help:    "Operations in a log entry.",
 			Buckets: prometheus.ExponentialBuckets(1, 2, 14),
 		}),
+		endedLeases: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "portd_leases_ended_total",
+			Help: "Leases that have ended while this member led their shard.",
+		}, []string{"shard", "reason"}),
 		controllerFailures: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "portd_controller_failures_total",
 			Help: "Times that a controller of this member has failed and started over.",
@@ -41,6 +49,23 @@ func newMetrics() *metrics {
 func (m *metrics) observeCommit(commands int, took time.Duration) {
 	m.commitDuration.Observe(took.Seconds())
 	m.commitBatchSize.Observe(float64(commands))
+}
+
+// endedLeaseCounter returns what counts the ended leases of a group. Only the leader counts, so that a sum over members is right.
+func (c *Cluster) endedLeaseCounter(group Group) func(api.LeaseReason) {
+	if group == Meta {
+		return nil
+	}
+	reasons := api.LeaseReasons()
+	var counters []prometheus.Counter
+	for _, reason := range reasons {
+		counters = append(counters, c.metrics.endedLeases.WithLabelValues(group.Label(), string(reason)))
+	}
+	return func(reason api.LeaseReason) {
+		if replica := c.Replica(group); replica != nil && replica.Leading() {
+			counters[slices.Index(reasons, reason)].Inc()
+		}
+	}
 }
 
 // ControllerFailures returns the count of the named controller's failures.
@@ -59,6 +84,7 @@ func (c *Cluster) Collect(out chan<- prometheus.Metric) {
 	c.metrics.commitDuration.Collect(out)
 	c.metrics.commitBatchSize.Collect(out)
 	c.metrics.controllerFailures.Collect(out)
+	c.metrics.endedLeases.Collect(out)
 	out <- prometheus.MustNewConstMetric(metaLeaderDesc, prometheus.GaugeValue, c.leaderGauge(Meta))
 	for _, group := range c.Shards() {
 		out <- prometheus.MustNewConstMetric(shardLeaderDesc, prometheus.GaugeValue, c.leaderGauge(group), group.Label())

@@ -45,10 +45,7 @@ func (q Query[Q, A]) Ask(ctx context.Context, group Group, question Q) (A, error
 	if !AllowsStale(ctx) {
 		return q.fresh.Run(ctx, group, question)
 	}
-	if answer, err := q.stale.runAt(ctx, q.stale.cluster.config.Port.ID(), group, question); err == nil {
-		return answer, nil
-	}
-	return q.stale.Run(ctx, group, question)
+	return q.stale.RunNearby(ctx, group, question)
 }
 
 // Gather runs the query on several groups at once, and returns their answers in the same order.

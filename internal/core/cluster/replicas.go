@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,13 +37,15 @@ func (c *Cluster) dirOf(group Group) string { return group.Dir(c.config.Dir.Stat
 
 func (c *Cluster) open(group Group, id string) error {
 	replica, err := shard.Open(shard.Config{
-		Dir:       c.dirOf(group),
-		Transport: c.config.Port.RaftTransport(int(group), id),
-		Logger:    c.config.Log.With("group", group.String()),
-		WithNames: c.withNames,
-		Rules:     c.rules,
-		Pacer:     c.pacer,
-		OnCommit:  c.metrics.observeCommit,
+		History:      c.openEventLog(group),
+		OnLeaseEnded: c.endedLeaseCounter(group),
+		Dir:          c.dirOf(group),
+		Transport:    c.config.Port.RaftTransport(int(group), id),
+		Logger:       c.config.Log.With("group", group.String()),
+		WithNames:    c.withNames,
+		Rules:        c.rules,
+		Pacer:        c.pacer,
+		OnCommit:     c.metrics.observeCommit,
 		OnFailure: func(err error) {
 			if errors.Is(err, shard.ErrStuck) {
 				go c.reopen(group, id)
@@ -55,11 +58,28 @@ func (c *Cluster) open(group Group, id string) error {
 	return err
 }
 
+// openEventLog returns nil if no events are kept.
+func (c *Cluster) openEventLog(group Group) shard.History {
+	if c.config.Events == nil {
+		return nil
+	}
+	log := c.config.Events.Open(group.String(), filepath.Join(c.dirOf(group), "history"))
+	if log == nil {
+		return nil
+	}
+	c.slot(group).events.Store(log)
+	return log
+}
+
 func (c *Cluster) stop(group Group) error {
+	log := c.slot(group).events.Swap(nil)
 	if replica := c.slot(group).replica.Swap(nil); replica != nil {
 		if err := replica.Close(); err != nil {
-			return fmt.Errorf("stop %s: %w", group, err)
+			return fmt.Errorf("stop %s: %w", group, err) // its disk may hang, so the log of events is left as a crash would leave it
 		}
+	}
+	if log != nil {
+		log.Close()
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func newChangeQuery(c *Cluster) Query[changeQuestion, uint64] {
 			return awaitChange(ctx, replica, term.Done(), q)
 		}),
 		stale: NewTask(c, "change.stale", func(ctx context.Context, replica *shard.Shard, q changeQuestion) (uint64, error) {
-			return awaitChange(ctx, replica, replica.Done(), q)
+			return awaitChange(ctx, replica, replica.Lifetime().Done(), q)
 		}),
 	}
 }

@@ -136,5 +136,5 @@ func (d *Dir) Create(identity Identity, fill func(state string) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.identity = &identity
-	return errors.Join(d.dropCandidate(), durable.SyncDir(d.path), durable.SyncDir(filepath.Join(d.path, "..")))
+	return errors.Join(d.dropCandidate(), durable.Sync(d.path), durable.Sync(filepath.Join(d.path, "..")))
 }

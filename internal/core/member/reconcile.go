@@ -95,7 +95,7 @@ func (h *history) observe(group cluster.Group, answers statuses, stored uint64) 
 				since[r.ID] = time.Now()
 			}
 		}
-		seen[member] = observedReplica{id: r.ID, caughtUp: caughtUp, steady: caughtUp && time.Since(since[r.ID]) >= steadyAfter}
+		seen[member] = observedReplica{id: r.ID, copying: r.Copying, caughtUp: caughtUp, steady: caughtUp && time.Since(since[r.ID]) >= steadyAfter}
 	}
 	h.stored, h.caughtUpSince = stored, since
 	return seen

@@ -28,11 +28,13 @@ type status struct {
 }
 
 type replicaStatus struct {
-	ID        raft.ServerID   `json:"id"`
-	Leading   bool            `json:"leading,omitzero"`
-	Progress  shard.Progress  `json:"progress"`
-	Replicas  []shard.Replica `json:"replicas"`
-	NeedsSync bool            `json:"needsSync,omitzero"`
+	ID       raft.ServerID   `json:"id"`
+	Leading  bool            `json:"leading,omitzero"`
+	Progress shard.Progress  `json:"progress"`
+	Replicas []shard.Replica `json:"replicas"`
+	// Copying says that it is still copying older events from the other replicas.
+	Copying   bool `json:"copying,omitzero"`
+	NeedsSync bool `json:"needsSync,omitzero"`
 }
 
 func (m *Members) answerStatus(context.Context, struct{}) (status, error) {
@@ -40,7 +42,7 @@ func (m *Members) answerStatus(context.Context, struct{}) (status, error) {
 	for group, replica := range m.Cluster.Replicas() {
 		s.Groups[group] = replicaStatus{
 			ID: replica.ID(), Leading: replica.Leading(), Progress: replica.Progress(),
-			Replicas: replica.Replicas(), NeedsSync: replica.Local().NeedsSync(),
+			Replicas: replica.Replicas(), Copying: m.Cluster.EventLog(group).Mending(), NeedsSync: replica.Local().NeedsSync(),
 		}
 	}
 	return s, nil

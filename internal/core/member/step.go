@@ -36,6 +36,8 @@ type observedReplica struct {
 	// caughtUp says that the replica has the log that the leader had at the previous pass.
 	// steady says that it has kept up for steadyAfter, and so may be made leader.
 	caughtUp, steady bool
+	// copying says that it lacks a part of the history that another replica may have.
+	copying bool
 }
 
 type action int
@@ -55,7 +57,7 @@ type step struct {
 }
 
 // nextStep returns one change that brings a group nearer to what is wanted. A
-// new replica joins without a vote, catches up and is promoted before an old
+// new replica joins without a vote, catches up, is promoted and has the history before an old
 // one goes, and no step leaves the group without a live majority.
 func (g groupState) nextStep() step {
 	if successor := g.betterLinked(); successor != "" {
@@ -67,7 +69,7 @@ func (g groupState) nextStep() step {
 		}
 	}
 
-	// arriving: a wanted voter is alive, but has no vote yet. missing: one is dead, and has none.
+	// arriving: a wanted voter is alive, but has no vote or history yet. missing: one is dead, and has none.
 	var arriving, missing bool
 	for _, member := range slices.Concat(g.voters, g.followers) {
 		seen, alive := g.seen[member]
@@ -75,7 +77,9 @@ func (g groupState) nextStep() step {
 		switch {
 		case present < 0 && seen.id != "":
 			return step{add, seen.id}
-		case !slices.Contains(g.voters, member) || present >= 0 && g.replicas[present].Voter:
+		case !slices.Contains(g.voters, member):
+		case present >= 0 && g.replicas[present].Voter:
+			arriving = arriving || seen.copying
 		case seen.caughtUp:
 			return step{promote, seen.id}
 		case alive:

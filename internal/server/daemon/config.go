@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/bootstrap"
@@ -20,6 +21,8 @@ const (
 	DefaultShards   = 4
 	DefaultReplicas = 3
 )
+
+const leastHistorySize = 16 << 10
 
 // Config is the settings of a member. Errors name them by their flags.
 type Config struct {
@@ -41,6 +44,10 @@ type Config struct {
 	WebhookAllow []string
 	// MaxListCapacity is the most that a list of a server may hold. 0 is the default.
 	MaxListCapacity int64
+
+	// History is for how long events are kept, or 0 for not at all. HistorySize bounds their bytes on disk.
+	History     time.Duration
+	HistorySize int64
 
 	Join            []string
 	BootstrapExpect int
@@ -65,6 +72,10 @@ func (c *Config) Normalize() (err error) {
 	switch {
 	case c.DataDir == "":
 		return errors.New("--data-dir is empty")
+	case c.History < 0:
+		return errors.New("--history is negative; give a time such as 168h, or 0 to keep no history")
+	case c.History > 0 && c.HistorySize < leastHistorySize:
+		return errors.New("--history-size must be 16KiB or more; to keep no history, give --history 0")
 	case (c.Secrets.TLSCert == "") != (c.Secrets.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.PlainHTTP && c.Secrets.TLSCert != "":

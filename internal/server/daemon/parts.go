@@ -11,6 +11,8 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/backup"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/eventlog"
+	"github.com/portd/portd/internal/core/history"
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/core/peer"
@@ -48,7 +50,8 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 	if err := d.dir.Label(); err != nil {
 		return nil, err
 	}
-	c, err := cluster.Open(cluster.Config{Dir: d.dir, Port: port, Log: d.config.Log, OnFailure: fail})
+	events := eventlog.NewStore(eventlog.Config{Age: d.config.History, Size: d.config.HistorySize, Dir: d.dir.State(), Log: d.config.Log})
+	c, err := cluster.Open(cluster.Config{Dir: d.dir, Port: port, Events: events, Log: d.config.Log, OnFailure: fail})
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +65,7 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 		Ranges:     lease.NewRanges(c),
 		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, MaxListCapacity: d.config.MaxListCapacity, Log: d.config.Log}),
 		Backups:    backup.NewLive(c, port, d.config.Log),
+		History:    history.New(history.Config{Cluster: c, ClusterID: d.dir.Identity().Cluster, Port: port, Store: events, Log: d.config.Log}),
 		Ready:      p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
@@ -74,6 +78,7 @@ func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{
 		p.keepMembership, p.applyFlags, p.mendRanges, p.scheduler.Run, p.features.Sets.Run, p.features.Services.Run, p.features.Autoscalers.Run,
+		p.features.History.Run,
 	} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {

@@ -84,6 +84,9 @@ func (h handlers) routes() []route {
 		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
 		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(answering(h.heartbeat))},
 
+		{method: get, path: "/v1/events", op: "list_events", needs: auth.Read, params: eventParams, handle: h.listEvents},
+		{method: get, path: "/v1/history", op: "get_history", needs: auth.Read, params: historyParams, handle: h.scanning(answering(h.getHistory))},
+
 		{method: get, path: "/v1/cluster", op: "get_cluster", needs: auth.Read, params: readParams(), handle: plain(h.Members.Describe)},
 		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", needs: auth.Admin, slow: true, handle: withName(h.Members.Remove)},
 		{method: get, path: "/v1/cluster/verify", op: "verify", needs: auth.Read, slow: true, handle: untilHangUp(plain(h.Members.Verify))},

@@ -22,6 +22,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/backup"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/history"
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/fleet/autoscale"
@@ -51,6 +52,7 @@ type Features struct {
 	Ranges      *lease.Ranges
 	Members     *member.Members
 	Backups     *backup.Live
+	History     *history.History
 	// Ready returns why the member cannot serve everything, or nil.
 	Ready func(context.Context) error
 }

@@ -38,7 +38,7 @@ func Open(provider Provider, dir, class string) (*Recording, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("another balancer uses %s", dir)
 	}
-	if err := errors.Join(durable.SyncDir(dir), r.read(class)); err != nil {
+	if err := errors.Join(durable.Sync(dir), r.read(class)); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
@@ -113,5 +113,5 @@ func (r *Recording) Delete(ctx context.Context, service api.Service) error {
 	if err := os.Remove(r.pathOf(service.Name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return durable.SyncDir(r.dir)
+	return durable.Sync(r.dir)
 }

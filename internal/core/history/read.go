@@ -1,0 +1,165 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/eventlog"
+	"github.com/portd/portd/raftfsm/event"
+	"github.com/portd/portd/shard"
+)
+
+// This is one group's part in a read of events. It runs at the group's leader.
+
+type readMode int
+
+const (
+	readForward  readMode = iota // the oldest matches after From
+	readBackward                 // the newest matches
+	readNothing                  // only the present
+)
+
+type readQuestion struct {
+	Group  cluster.Group   `json:"group"`
+	Mode   readMode        `json:"mode,omitzero"`
+	Filter api.EventFilter `json:"filter"`
+	From   place           `json:"from,omitzero"`
+	// The answer ends with the event that brings it to Limit, or to Bytes.
+	Limit int `json:"limit"`
+	Bytes int `json:"bytes"`
+	// Follows says that the reader will soon ask again.
+	Follows bool `json:"follows,omitzero"`
+	Stale   bool `json:"stale,omitzero"`
+}
+
+// groupEvents has the matches after the event After and up to the event Reached.
+type groupEvents struct {
+	After   uint64 `json:"after"`
+	Reached uint64 `json:"reached"`
+	// Events is an [event.Run], and Numbers has the number of each.
+	Events  []byte   `json:"events,omitempty"`
+	Numbers []uint64 `json:"numbers,omitempty"`
+	// More says that Reached is not the group's last event.
+	More bool `json:"more,omitzero"`
+}
+
+func (g *groupEvents) add(number uint64, raw event.Raw) {
+	g.Numbers, g.Events = append(g.Numbers, number), raw.AppendTo(g.Events)
+}
+
+// confirm returns nil if a replica may answer a read. A leader's log then has the events of every answered write.
+func confirm(ctx context.Context, replica *shard.Shard, stale bool) error {
+	switch {
+	case !stale:
+		return replica.ConfirmLead(ctx)
+	case replica.Progress().Applied == 0:
+		return shard.ErrNotLeader // a new replica, which knows nothing yet
+	default:
+		return nil
+	}
+}
+
+func (h *History) answerRead(ctx context.Context, replica *shard.Shard, q readQuestion) (groupEvents, error) {
+	if err := confirm(ctx, replica, q.Stale); err != nil {
+		return groupEvents{}, err
+	}
+	log, err := h.logOf(ctx, q.Group)
+	if err != nil {
+		return groupEvents{}, err
+	}
+	if q.Mode == readNothing {
+		return groupEvents{Reached: log.Head().Count}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, searchTime)
+	defer cancel()
+	for {
+		after, err := q.firstOf(ctx, log)
+		if err != nil {
+			return groupEvents{}, err
+		}
+		read := readOldest
+		if q.Mode == readBackward {
+			read = readNewest
+		}
+		if answer, err := read(ctx, log, &q, after); !errors.Is(err, eventlog.ErrMissing) {
+			return answer, err
+		}
+	}
+}
+
+// firstOf returns the event after which the read begins.
+func (q *readQuestion) firstOf(ctx context.Context, log *eventlog.Log) (after uint64, _ error) {
+	start, err := startOf(ctx, log, q.Group, func(start event.Position) bool {
+		if q.From == oldest {
+			return q.Filter.Since.UnixMilli() > start.Time
+		}
+		return q.From.number() >= start.Count
+	})
+	switch {
+	case err != nil || q.From == oldest:
+		return start.Count, err
+	case q.From.number() < start.Count:
+		return 0, expired("events after it have been dropped")
+	case q.From.number() > log.Head().Count && !q.Stale:
+		return 0, expired("it is ahead of the cluster, which has been set back to older data")
+	default:
+		return q.From.number(), nil
+	}
+}
+
+func readOldest(ctx context.Context, log *eventlog.Log, q *readQuestion, after uint64) (answer groupEvents, err error) {
+	take := func(number uint64, raw event.Raw) bool {
+		answer.add(number, raw)
+		return len(answer.Numbers) < q.Limit && len(answer.Events) < q.Bytes
+	}
+	var head uint64
+	if q.Follows {
+		answer.Reached, head, err = log.Follow(ctx, q.Filter, after, take)
+	} else {
+		head = log.Head().Count
+		search := eventlog.Search{Filter: q.Filter, After: after, Through: head}
+		answer.Reached, err = log.Scan(ctx, search, func(number uint64, raw event.Raw, _ *event.Event) bool { return take(number, raw) })
+	}
+	answer.After, answer.More = after, answer.Reached < head
+	return answer, err
+}
+
+func readNewest(ctx context.Context, log *eventlog.Log, q *readQuestion, after uint64) (groupEvents, error) {
+	answer := groupEvents{Reached: log.Head().Count}
+	var newestFirst groupEvents
+	finished, err := log.ScanBack(ctx, eventlog.Search{Filter: q.Filter, After: after, Through: answer.Reached}, func(number uint64, raw event.Raw) bool {
+		newestFirst.add(number, raw)
+		return len(newestFirst.Numbers) < q.Limit && len(newestFirst.Events) < q.Bytes
+	})
+	if err == nil && !finished {
+		err = searchTooLong()
+	}
+	for i, raw := range slices.Backward(slices.Collect(event.Run(newestFirst.Events).All())) {
+		answer.add(newestFirst.Numbers[i], raw)
+	}
+	return answer, err
+}
+
+// answerAwait is the long poll of a follower. An answer only tells it to read again, so it needs no quorum.
+func (h *History) answerAwait(ctx context.Context, replica *shard.Shard, q readQuestion) (none struct{}, _ error) {
+	log, err := h.logOf(ctx, q.Group)
+	if err != nil {
+		return none, err
+	}
+	serving := replica.Lifetime()
+	if !q.Stale {
+		if serving, err = replica.Term(); err != nil {
+			return none, err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(serving, cancel)()
+	if !log.Await(ctx, q.Filter, q.From.number()) {
+		return none, shard.ErrNotLeader
+	}
+	return none, nil
+}
