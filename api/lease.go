@@ -2,6 +2,7 @@ package api
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
 )
 
@@ -205,6 +206,13 @@ type LeaseFilter struct {
 	// Port matches the leases that hold this number, in any protocol.
 	Port   uint16 `json:"port,omitzero"`
 	Labels Labels `json:"labels,omitempty"`
+	// Range matches the leases with an entry that names this range, as each pick does.
+	Range string `json:"range,omitzero"`
+}
+
+// MatchesRange reports whether a lease with these ports meets the filter's Range.
+func (f *LeaseFilter) MatchesRange(ports []Port) bool {
+	return f.Range == "" || slices.ContainsFunc(ports, func(p Port) bool { return p.Range == f.Range })
 }
 
 // PortState is what stands on a port number of a node.

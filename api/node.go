@@ -52,6 +52,8 @@ type NodeStatus struct {
 	Ready bool `json:"ready"`
 	// Virtual marks a machine that does not exist yet, and holds pending placements.
 	Virtual bool `json:"virtual"`
+	// Unregistered marks a node that only an allocate or a sync created.
+	Unregistered bool `json:"unregistered,omitzero"`
 	// NeedsSync is true from a restore until the node has had a complete sync.
 	NeedsSync bool                   `json:"needsSync,omitzero"`
 	Shard     int                    `json:"shard"`

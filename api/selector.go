@@ -22,6 +22,9 @@ type Selector struct {
 	Lists           map[string]ListSelector    `json:"lists,omitempty"`
 }
 
+// Set returns the only set in which the selector can match, or "".
+func (s *Selector) Set() string { return cmp.Or(s.MatchLabels[FleetLabel], s.MatchLabels[SetLabel]) }
+
 // CounterSelector has inclusive bounds. A maximum of 0 is none.
 type CounterSelector struct {
 	MinCount     int64 `json:"minCount,omitzero"`

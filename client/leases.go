@@ -96,6 +96,9 @@ func (c *Client) LeasePage(ctx context.Context, filter api.LeaseFilter, page api
 	if filter.Port != 0 {
 		r.query.Set("port", strconv.Itoa(int(filter.Port)))
 	}
+	if filter.Range != "" {
+		r.query.Set("range", filter.Range)
+	}
 	for key, value := range filter.Labels {
 		r.query.Add("label", key+"="+value)
 	}

@@ -136,7 +136,7 @@ func (m *model) portStatus(node string, held holdings, port int) api.PortStatus 
 
 func (m *model) shownNode(name string) api.Node {
 	node, held := m.specOf(name), m.holdings(name)
-	node.Status = api.NodeStatus{Ready: m.nodes[name].isReady(), Leases: len(m.leasesOn(name)), Ranges: map[string]api.RangeStatus{}}
+	node.Status = api.NodeStatus{Ready: m.nodes[name].isReady(), Unregistered: !m.nodes[name].registered, Leases: len(m.leasesOn(name)), Ranges: map[string]api.RangeStatus{}}
 	if requested := m.requested(name); requested != (api.Amounts{}) || node.Resources != (api.Resources{}) {
 		node.Status.Requested = requested.Resources()
 	}

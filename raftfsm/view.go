@@ -145,6 +145,9 @@ func matches(lease packed.Lease, filter *api.LeaseFilter) bool {
 		return false
 	}
 	var few [4]api.Port
+	if filter.Range != "" && !filter.MatchesRange(lease.Ports(few[:])) {
+		return false
+	}
 	return filter.Port == 0 || slices.ContainsFunc(lease.Ports(few[:]), func(p api.Port) bool { return holds(p, filter.Port) })
 }
 

@@ -57,7 +57,7 @@ func (v *View) showNodeWith(n *node, ranges map[string]api.RangeStatus) api.Node
 	}
 	shown.Name, shown.Version = n.name, strconv.FormatUint(v.nodeVersion(n.name), 10)
 	shown.Status = api.NodeStatus{
-		Ready: n.isReady(), Virtual: n.isVirtual(), NeedsSync: v.NodeNeedsSync(n.name) && !n.isVirtual(),
+		Ready: n.isReady(), Virtual: n.isVirtual(), Unregistered: n.spec == nil, NeedsSync: v.NodeNeedsSync(n.name) && !n.isVirtual(),
 		Leases: n.leases.Len(), Ranges: ranges, Requested: n.showRequested(),
 	}
 	return shown

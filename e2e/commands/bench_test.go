@@ -3,6 +3,7 @@ package commands
 import (
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/portd/portd/internal/portdtest"
@@ -62,7 +63,15 @@ func TestBenchCleansUpAfterARefusal(t *testing.T) {
 		exit := portdtest.Run(t, benchArgs(m, "--range", rangeName)...)
 		portdtest.Equal(t, "the status", exit.Code, 1)
 		portdtest.Contains(t, exit.Stderr, says)
+		portdtest.Equal(t, "it printed JSON", strings.Contains(exit.Stderr, `{"`), false)
 	}
+
+	bench := portdtest.Command{Args: benchArgs(m, "--duration", "1h", "--rate", "50")}.Start(t)
+	bench.WaitLog("ops/s")
+	must(clientOf(t, m).DeleteRange(t.Context(), "default"))(t)
+	exit := bench.Wait()
+	portdtest.Equal(t, "the status", exit.Code, 1)
+	portdtest.Contains(t, exit.Stdout+exit.Stderr, "P99", "figures so far", "a request failed: invalid: ")
 	wantClean()
 }
 

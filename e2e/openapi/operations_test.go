@@ -122,6 +122,7 @@ var queryParameters = map[string]parameter{
 	"force":    {flagged, "Also ends what would keep the object."},
 	"uid":      {text, "Deletes nothing unless the object has this uid. Nodes and ranges have none."},
 	"node":     {text, "Only those on this node."},
+	"range":    {text, "Only those with a port from this range."},
 	"id":       {text, "Only those with this id."},
 	"port":     {whole, "Only those that hold this port."},
 	"label":    {reflect.TypeFor[[]string](), "Only those with every KEY=VALUE."},

@@ -31,6 +31,8 @@ Agones's Fleet, GameServerSet, GameServer and FleetAutoscaler, and Kubernetes's 
 and List, are read as they are. One warning names the parts that portd has no use for.
 A GameServerAllocation is for portd claim -f.
 
+What portd get prints with --json or -o yaml can be applied as it is.
+
 A set that has an autoscaler keeps its replicas. No set, autoscaler or service is
 replaced by a document from another namespace.
 
@@ -46,6 +48,9 @@ With its aliases expanded, a file may have %d MiB, %d values and %d levels.`, ma
 		if warning := m.Warning(); warning != "" {
 			s.command.PrintErrln("Warning: " + printableLines(warning))
 		}
+		if count := m.SkippedNodes(); count > 0 {
+			printNote(s.output, fmt.Sprintf("Skipped %s, which portd makes by itself.", counted(count, "virtual or unregistered node")))
+		}
 		if dryRun {
 			return showPlan(ctx, s, &m)
 		}
@@ -55,6 +60,9 @@ With its aliases expanded, a file may have %d MiB, %d values and %d levels.`, ma
 		applied, err := m.Apply(ctx, s.Client)
 		if err != nil && s.json {
 			return err
+		}
+		if err == nil && len(applied) == 0 {
+			s.say("There is nothing to apply.")
 		}
 		return errors.Join(showApplied(s.output, applied), err)
 	})
@@ -84,7 +92,7 @@ func showPlan(ctx context.Context, s session, m *manifest.Manifest) error {
 	}
 	list := struct {
 		Items []manifest.Change `json:"items"`
-	}{changes}
+	}{append([]manifest.Change{}, changes...)}
 	err = show(s.output, list, func(w io.Writer) {
 		for _, change := range changes {
 			var fields string
@@ -102,7 +110,7 @@ type appliedList struct {
 }
 
 func showApplied(out output, applied []manifest.Applied) error {
-	var list appliedList
+	list := appliedList{Items: []json.RawMessage{}}
 	for _, object := range applied {
 		printNote(out, object.Note)
 		list.Items = append(list.Items, object.Answer)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/portd/portd/internal/cli/manifest"
 )
 
@@ -32,7 +34,7 @@ func (f manifestFiles) readInto(m *manifest.Manifest, stdin io.Reader) error {
 	}
 	err := errors.Join(problems...)
 	switch {
-	case err != nil || m.Len() > 0:
+	case err != nil || m.Len() > 0 || m.HasExport():
 		return err
 	case m.Warning() != "":
 		return errors.New("there are no documents to apply, as each was skipped; " + m.Warning())
@@ -67,4 +69,17 @@ func readManifestFile(m *manifest.Manifest, path string) error {
 	}
 	defer file.Close()
 	return m.Read(path, file)
+}
+
+// readInput gives read the file at path, or for "-" standard input.
+func readInput[T any](command *cobra.Command, path string, read func(name string, content io.Reader) (T, error)) (none T, _ error) {
+	if path == "-" {
+		return read("standard input", command.InOrStdin())
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return none, err
+	}
+	defer file.Close()
+	return read(path, file)
 }

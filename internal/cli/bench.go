@@ -85,11 +85,17 @@ func runBench(command *cobra.Command, b *bench.Bench, rate float64, out output) 
 		say("%5.0f s  %8.0f ops/s", soFar.Elapsed.Seconds(), lately.OpsPerSecond())
 		before = soFar
 	})
-	if err == nil && result.Ops > 0 {
-		if result.OpsPerSecond() < 0.9*rate {
-			say("The cluster did not keep up with --rate, so the latencies are mostly time in a backlog.")
-		}
-		err = showBench(out, result)
+	switch {
+	case result.Ops == 0 && err != nil:
+		say("It stopped before it had measured anything.")
+	case err != nil:
+		say("It stopped after %.1f s. These are its figures so far.", result.Elapsed.Seconds())
+	case result.Ops > 0 && result.OpsPerSecond() < 0.9*rate:
+		say("The cluster did not keep up with --rate, so the latencies are mostly time in a backlog.")
+	}
+	err = explainBenchFailure(err)
+	if result.Ops > 0 {
+		err = errors.Join(err, showBench(out, result))
 	}
 	if interrupted.Err() != nil {
 		err = cmp.Or(err, errors.New("interrupted"))
@@ -100,6 +106,22 @@ func runBench(command *cobra.Command, b *bench.Bench, rate float64, out output) 
 	}
 	say("Freed its leases, and deleted its nodes.")
 	return err
+}
+
+// explainBenchFailure leaves out which of the benchmark's requests was refused, and adds what to do.
+func explainBenchFailure(err error) error {
+	refusal, isRefusal := errors.AsType[*api.Error](err)
+	if !isRefusal {
+		return err
+	}
+	var remedy string
+	switch refusal.Code {
+	case api.ErrRangeExhausted:
+		remedy = "\nGive more --nodes, fewer --connections, or a --range that is larger or has no cooldown"
+	case api.ErrOverloaded:
+		remedy = "\nGive fewer --connections, a smaller --batch, or a --rate"
+	}
+	return fmt.Errorf("a request failed: %w%s", refusal, remedy)
 }
 
 func showBench(out output, r load.Result) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 
 // claimFromFile claims by a GameServerAllocation. request has the flags and arguments, and gains the rest.
 func claimFromFile(ctx context.Context, s session, path string, request *api.ClaimRequest, wait time.Duration) (api.Server, error) {
-	allocation, err := readAllocation(s, path)
+	allocation, err := readInput(s.command, path, manifest.ReadAllocation)
 	if err != nil {
 		return api.Server{}, err
 	}
@@ -44,18 +43,6 @@ func claimFromFile(ctx context.Context, s session, path string, request *api.Cla
 	}
 }
 
-func readAllocation(s session, path string) (manifest.Allocation, error) {
-	if path == "-" {
-		return manifest.ReadAllocation("standard input", s.command.InOrStdin())
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return manifest.Allocation{}, err
-	}
-	defer file.Close()
-	return manifest.ReadAllocation(path, file)
-}
-
 // addAllocation gives a request what a file says. Where the flags say it too, they win.
 func addAllocation(request *api.ClaimRequest, file api.ClaimRequest) {
 	request.Selectors = file.Selectors
@@ -77,7 +64,7 @@ func overlaid[M ~map[string]V, V any](under, over M) M {
 // setsToSelectFrom returns the sets that the selectors name, or all sets if one of them names none.
 func setsToSelectFrom(ctx context.Context, s session, selectors []api.Selector) (sets []string, _ error) {
 	for _, selector := range selectors {
-		name := cmp.Or(selector.MatchLabels[api.FleetLabel], selector.MatchLabels[api.SetLabel])
+		name := selector.Set()
 		if name == "" {
 			return allSets(ctx, s)
 		}

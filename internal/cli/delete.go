@@ -15,7 +15,7 @@ import (
 func deleteCommand() *cobra.Command {
 	command := group("delete", "Delete an object",
 		nodeKind.deleteCommand("Delete a node that has no leases", "end the node's leases too"),
-		rangeKind.deleteCommand("Delete a range; its held ports stay held", ""),
+		deleteRangeCommand(),
 		placementKind.deleteCommand("Delete a placement, and free its ports", ""),
 		deleteSetCommand(),
 		deleteServerCommand(),
@@ -37,6 +37,47 @@ func deleteNode(c *client.Client, ctx context.Context, name string, options api.
 
 func deleteRange(c *client.Client, ctx context.Context, name string, _ api.DeleteOptions) (bool, error) { //nolint:revive // a deleter is shaped like a method
 	return c.DeleteRange(ctx, name)
+}
+
+func deleteRangeCommand() *cobra.Command {
+	command := rangeKind.deleteCommand("Delete a range; its held ports stay held", "")
+	command.Long = "Delete a range. Its held ports stay held, but nothing more can be picked from it.\nAt a terminal, it asks first if the range has leases."
+	addYesFlag(command)
+	return command
+}
+
+// questionForRange returns "" if there is no such range, or it has no lease.
+func questionForRange(ctx context.Context, c *client.Client, name string) (string, error) {
+	r, err := c.Range(ctx, name)
+	if errors.Is(err, api.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	const mostCounted = api.DefaultLimit
+	count := 0
+	for _, err := range c.Leases(ctx, api.LeaseFilter{Range: r.Name}) {
+		if err != nil {
+			return "", fmt.Errorf("cannot tell whether the range has leases, so give --yes to delete it anyway: %w", err)
+		}
+		if count++; count == mostCounted {
+			break
+		}
+	}
+	return onlyIf(count > 0, fmt.Sprintf("The range %s has %s%s. Held ports stay held, but nothing more can be picked from it. Delete it?",
+		r.Name, counted(count, "lease"), onlyIf(count == mostCounted, " or more"))), nil
+}
+
+// confirmDelete asks the kind's question, if it has one for the object.
+func (k kind[T]) confirmDelete(ctx context.Context, s session, name string) error {
+	if k.question == nil || !s.asksFirst() {
+		return nil
+	}
+	question, err := k.question(ctx, s.Client, name)
+	if err != nil || question == "" {
+		return err
+	}
+	return s.confirm(question)
 }
 
 func deleteSetCommand() *cobra.Command {
@@ -79,6 +120,13 @@ func (k kind[T]) deleteCommand(short, forceUsage string) *cobra.Command {
 			return nil
 		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
+		if err := k.confirmDelete(ctx, s, args[0]); err != nil {
+			return err
+		}
+		// The time for an answer does not count.
+		wait, _ := s.command.Flags().GetDuration("wait")
+		ctx, cancel := s.afresh(wait)
+		defer cancel()
 		deleted, err := k.deletePresent(ctx, s.Client, args[0], options)
 		if err != nil {
 			return err

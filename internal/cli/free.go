@@ -32,7 +32,8 @@ func freeCommand() *cobra.Command {
 		Long: `Give a lease's ports back. It is no failure if the lease has ended already.
 
 --port ends the one lease that holds the number, with all its ports, and --label every
-lease that matches. Neither ends the lease of a placement or a server.`,
+lease of the node that matches. Neither ends the lease of a placement or a server.
+At a terminal, --label asks first.`,
 		Example: `  portd free --node n1 --id match-42
   portd free --port 7000
   portd free --label job=1234
@@ -52,6 +53,7 @@ lease that matches. Neither ends the lease of a placement or a server.`,
 	flags.VarP((*labelsFlag)(&f.filter.Labels), "label", "l", "a label that the leases have; repeatable")
 	flags.Uint64Var(&serial, "serial", 0, "free the lease only if it has this `serial`")
 	flags.BoolVar(&f.busy, "busy", false, "another process has the ports, so picks skip them for 5 minutes")
+	addYesFlag(command)
 	completeFlag(command, "id", completeLeaseID)
 	return command
 }
@@ -89,6 +91,14 @@ func (f *freeFlags) isByID() bool { return f.filter.Port == 0 && f.filter.Labels
 
 func (f *freeFlags) run(ctx context.Context, s session) error {
 	requests, err := f.requests(ctx, s)
+	if isByLabel := f.filter.ID == "" && f.filter.Port == 0; isByLabel && len(requests) > 0 && s.asksFirst() {
+		if err := s.confirm(describeFrees(requests)); err != nil {
+			return err
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = s.afresh(0)
+		defer cancel()
+	}
 	var freed []string
 	for i := 0; err == nil && i < len(requests); i++ {
 		var done bool
@@ -108,6 +118,14 @@ func (f *freeFlags) run(ctx context.Context, s session) error {
 			row(w, f.describeAbsence())
 		}
 	}))
+}
+
+func describeFrees(requests []api.FreeRequest) (question string) {
+	var ids []string
+	for _, request := range requests {
+		ids = append(ids, request.ID)
+	}
+	return fmt.Sprintf("Free %s on %s (%s)?", counted(len(ids), "lease"), requests[0].Node, firstFew(ids))
 }
 
 // requests returns a free for each selected lease. It looks up their serials, because a free is

@@ -23,8 +23,12 @@ func getCommand() *cobra.Command {
 		autoscalerKind.getCommand("Show autoscalers, or one with its events"),
 		serviceKind.getCommand("Show services, or one with its backends and events"),
 		getClusterCommand())
+	for _, subcommand := range command.Commands() {
+		addFormatFlag(subcommand)
+	}
 	command.Example = `  portd get leases --node n1
   portd get node n1 --json
+  portd get sets -o yaml > sets.yaml
   portd get servers lobby --state Allocated`
 	return command
 }
@@ -65,7 +69,7 @@ func getLeasesCommand() *cobra.Command {
 			if command.Flags().Changed("port") && filter.Port == 0 {
 				return errors.New("--port must be from 1 to 65535")
 			}
-			return nil
+			return normalizeNameFlag(command, "range", &filter.Range)
 		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
 		list, err := wholeList(func(page api.Page) (api.List[api.Lease], error) {
@@ -77,16 +81,31 @@ func getLeasesCommand() *cobra.Command {
 		if len(args) > 0 && len(list.Items) == 0 {
 			return api.Errorf(api.ErrNotFound, "there is no lease %s", filter.ID)
 		}
+		if filter.Range != "" && len(list.Items) == 0 {
+			if _, err := s.Range(ctx, filter.Range, stale.options()...); errors.Is(err, api.ErrNotFound) {
+				printNote(s.output, "There is no range "+filter.Range+"; see: portd get ranges")
+			}
+		}
 		return show(s.output, list, func(w io.Writer) { printLeases(w, list.Items) })
 	})
 	flags := command.Flags()
 	flags.StringVar(&filter.Node, "node", "", "only those on the node with this `name`")
 	flags.StringVar(&filter.ID, "id", "", "only those with this `id`")
 	flags.Uint16Var(&filter.Port, "port", 0, "only those that hold this `number`")
+	flags.StringVar(&filter.Range, "range", "", "only those with a port from the range with this `name`")
+	completeFlag(command, "range", rangeKind.complete)
 	addLabelFilter(command, &filter.Labels)
 	stale.addTo(command)
 	completeFlag(command, "node", nodeKind.complete)
 	return command
+}
+
+// normalizeNameFlag checks a name if its flag was given. An empty one comes from an unset variable, and is refused.
+func normalizeNameFlag(command *cobra.Command, flag string, name *string) (err error) {
+	if command.Flags().Changed(flag) {
+		*name, err = api.NormalizeName("--"+flag, *name)
+	}
+	return err
 }
 
 func addLabelFilter(command *cobra.Command, selector *api.Labels) {
@@ -115,7 +134,7 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(s.output, object, func(w io.Writer) {
+			return show(s.output, k.export(object), func(w io.Writer) {
 				k.print(w, []T{object})
 				if k.details != nil {
 					k.details(w, object)
@@ -132,7 +151,7 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 		if selector != nil {
 			list.Items = slices.DeleteFunc(list.Items, func(object T) bool { return !k.labels(object).Match(selector) })
 		}
-		return show(s.output, list, func(w io.Writer) { k.print(w, list.Items) })
+		return show(s.output, k.exportList(list), func(w io.Writer) { k.print(w, list.Items) })
 	})
 	if k.labels != nil {
 		addLabelFilter(command, &selector)

@@ -25,6 +25,8 @@ type kind[T any] struct {
 	delete deleter
 	// remains, unless it is nil, says what keeps a deleted object from going, or returns "".
 	remains func(T) string
+	// question, unless it is nil, returns what to ask at a terminal before a delete, or "".
+	question func(ctx context.Context, c *client.Client, name string) (string, error)
 }
 
 type deleter func(c *client.Client, ctx context.Context, name string, options api.DeleteOptions) (deleted bool, _ error)
@@ -48,6 +50,7 @@ var rangeKind = kind[api.Range]{
 	get:      (*client.Client).Range,
 	page:     (*client.Client).RangePage,
 	delete:   deleteRange,
+	question: questionForRange,
 }
 
 var placementKind = kind[api.Placement]{

@@ -24,8 +24,11 @@ func (o *output) addFlag(command *cobra.Command) {
 	command.Flags().BoolVar(&o.json, "json", false, "print JSON")
 }
 
-// show prints value as JSON, or else has text write it, with tabs between columns.
+// show prints value as JSON or YAML, or else has text write it, with tabs between columns.
 func show[T any](o output, value T, text func(io.Writer)) error {
+	if isYAML(o.command) {
+		return printYAML(o.command.OutOrStdout(), value)
+	}
 	if o.json {
 		return printJSON(o, value)
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -36,13 +35,15 @@ func Main() int {
 	}
 	root.SetVersionTemplate("portd {{.Version}}\n")
 	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false
-	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand())
+	addSection(root, "Ports:", runCommand(), allocateCommand(), renewCommand(), freeCommand(), syncCommand())
 	addSection(root, "Game servers:", agentCommand(), devCommand(), scaleCommand(), rolloutCommand(), claimCommand(), changeCommand(), logsCommand())
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
 	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())
 	root.AddCommand(versionCommand(), runSupervisorCommand())
+	root.InitDefaultCompletionCmd()
 	acceptEarlySwitches(root)
+	explainUnknownCommands(root)
 
 	command, err := root.ExecuteContextC(takeToken(context.Background()))
 	if err == nil {
@@ -102,20 +103,9 @@ func action(run func(*cobra.Command, []string) error) func(*cobra.Command, []str
 	return func(command *cobra.Command, args []string) error { return asFailure(run(command, args)) }
 }
 
-// group returns a command that only holds others. Cobra's own would answer a
-// misspelt one with help, and the status 0.
+// group returns a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	var names []string
-	for _, command := range commands {
-		names = append(names, command.Name())
-	}
-	parent := &cobra.Command{
-		Use:   name,
-		Short: short,
-		RunE: func(*cobra.Command, []string) error {
-			return fmt.Errorf("%s needs one of: %s", name, strings.Join(names, ", "))
-		},
-	}
+	parent := &cobra.Command{Use: name, Short: short}
 	parent.AddCommand(commands...)
 	return parent
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type serverQuery struct {
 	set      string
 	filter   api.ServerFilter
 	selector api.Labels
+	claim    string
 	stale    staleFlag
 }
 
@@ -30,10 +32,16 @@ func getServersCommand() *cobra.Command {
 		Short:   "Show the servers of all sets, those of one set, or one server, even if it has ended",
 		Example: `  portd get servers
   portd get servers lobby --state Allocated --node n1
+  portd get servers --claim match-42
   portd get server SERVER --json`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArgument(completeServer),
-		PreRunE:           func(*cobra.Command, []string) error { return q.filter.Normalize() },
+		PreRunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("claim") && q.claim == "" {
+				return errors.New("--claim is empty; leave it out to show all servers")
+			}
+			return q.filter.Normalize()
+		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
 		if len(args) > 0 {
 			if isSet, err := q.namesSet(ctx, s, args[0]); err != nil {
@@ -53,6 +61,7 @@ func getServersCommand() *cobra.Command {
 	flags.StringVar(&q.set, "set", "", "only those of the set with this `name`")
 	flags.StringVar((*string)(&q.filter.State), "state", "", "only those in this `state`")
 	flags.StringVar(&q.filter.Node, "node", "", "only those on the node with this `name`")
+	flags.StringVar(&q.claim, "claim", "", "only those that the claim with this `id` took")
 	addLabelFilter(command, &q.selector)
 	q.stale.addTo(command)
 	var states []string
@@ -81,8 +90,8 @@ func (q *serverQuery) showOne(ctx context.Context, s session, name string) error
 	if err != nil {
 		return err
 	}
-	if q.filter != (api.ServerFilter{}) || q.selector != nil {
-		return errors.New("--state, --node and --label filter a list; leave them out for one server")
+	if q.filter != (api.ServerFilter{}) || q.selector != nil || q.claim != "" {
+		return errors.New("--state, --node, --label and --claim filter a list; leave them out for one server")
 	}
 	return show(s.output, server, func(w io.Writer) { printServer(w, server) })
 }
@@ -142,8 +151,13 @@ func (q *serverQuery) list(ctx context.Context, s session) (api.List[api.Server]
 		}
 		all.Items = append(all.Items, list.Items...)
 	}
-	all.Items = slices.DeleteFunc(all.Items, func(server api.Server) bool { return !server.Labels.Match(q.selector) })
+	all.Items = slices.DeleteFunc(all.Items, func(server api.Server) bool { return !q.matches(server) })
 	return all, err
+}
+
+func (q *serverQuery) matches(server api.Server) bool {
+	return server.State == cmp.Or(q.filter.State, server.State) && server.Node == cmp.Or(q.filter.Node, server.Node) &&
+		server.Labels.Match(q.selector) && (q.claim == "" || server.Claim != nil && server.Claim.ID == q.claim)
 }
 
 func deleteServerCommand() *cobra.Command {

@@ -80,6 +80,8 @@ func nodeStateCell(n api.Node) string {
 	state := "not-ready"
 	if n.Status.Virtual {
 		state = "virtual"
+	} else if n.Status.Unregistered {
+		state = "unregistered"
 	} else if n.Status.Ready {
 		state = "ready"
 	}

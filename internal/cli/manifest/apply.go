@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -48,18 +47,6 @@ func (m *Manifest) Check(ctx context.Context, c *client.Client) error {
 }
 
 func (d document) wrap(err error) error { return fmt.Errorf("%v: %s: %w", d.origin, d.ref(), err) }
-
-// inOrder returns the documents kind by kind. Services that name none of their node ports go
-// last, so that portd does not pick a number that another document names.
-func (m *Manifest) inOrder() []document {
-	rank := func(d document) int {
-		if s, ok := d.object.(*serviceObject); ok && s.HoldsNodePorts() && len(s.NodePorts()) == 0 {
-			return len(kinds)
-		}
-		return d.kind
-	}
-	return slices.SortedStableFunc(slices.Values(m.documents), func(a, b document) int { return cmp.Compare(rank(a), rank(b)) })
-}
 
 // Apply stores the objects, unchanged ones too, as that renews a placement.
 // It stops at the first that portd refuses, and returns those before it. It leaves the manifest empty.

@@ -71,6 +71,14 @@ type placementObject struct{ api.Placement }
 func (p *placementObject) name() string       { return p.Name }
 func (p *placementObject) ranges() []rangeUse { return rangesOf("ports", p.Ports) }
 
+// Normalize drops the picked numbers of a placement that has any of the fields which only an answer has.
+func (p *placementObject) Normalize() error {
+	if p.Node != "" || p.Serial != 0 {
+		p.State = api.Bound
+	}
+	return p.Placement.Normalize()
+}
+
 func (p *placementObject) put(ctx context.Context, c *client.Client) (err error) {
 	p.Placement, err = c.PutPlacement(ctx, p.Placement)
 	return err

@@ -7,7 +7,6 @@
 package manifest
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"reflect"
@@ -16,7 +15,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/textfile"
 )
 
 // Manifest is the documents of one or more files. The zero value is empty.
@@ -29,6 +27,11 @@ type Manifest struct {
 	// places says which document has each KIND/NAME.
 	places  map[string]int
 	skipped []string
+	// hasExport says that a file had what portd get prints, and skippedNodes counts the virtual and unregistered nodes in it.
+	hasExport    bool
+	skippedNodes int
+	// servicesFirst has services applied before the placements and sets that pick ports. Planning sets it.
+	servicesFirst bool
 }
 
 type document struct {
@@ -54,6 +57,11 @@ func (o origin) String() string {
 	return fmt.Sprintf("%s: document %d%s (line %d)", o.file, o.number, o.item, o.line)
 }
 
+// ofItem returns the origin of one of the document's items.
+func (o origin) ofItem(index, line int) origin {
+	return origin{o.file, o.number, line, fmt.Sprintf("%s, items[%d]", o.item, index)}
+}
+
 func (o origin) wrap(err error) error {
 	return fmt.Errorf("%v: %s", o, shorten(api.AsError(err).Message))
 }
@@ -71,87 +79,10 @@ func (m *Manifest) Len() int { return len(m.documents) }
 
 // Read adds the documents of a file. Its error has a line for each of the first that are invalid.
 func (m *Manifest) Read(file string, content io.Reader) error {
-	return readObjects(file, content, m.addObject)
-}
-
-// visitor takes one object of a file: its header, and the rest of its fields.
-type visitor func(header, fields, origin) error
-
-// readObjects visits the objects of a file, those within lists too.
-func readObjects(file string, content io.Reader, visit visitor) error {
-	text, err := textfile.Read(file, content, MaxBytes)
-	if err != nil {
-		return err
-	}
-	if err := checkSize(text); err != nil {
-		return fmt.Errorf("%s %w", file, err)
-	}
-	trees, err := parse(normalizeJSON(text))
-	if err != nil {
-		return fmt.Errorf("%s: document %d: %s%s", file, len(trees)+1, shorten(err.Error()), excerpt(text, err))
-	}
-	var size expansion
-	var found problems
-	for i := 0; i < len(trees) && !found.full(); i++ {
-		at := origin{file: file, number: i + 1, line: trees[i].Line}
-		if err := size.add(trees[i], 0); err != nil {
-			found.add(at.wrap(err))
-			break
-		}
-		visit.walk(trees[i], at, header{}, &found)
-	}
-	return found.err()
-}
-
-// header says what a document is.
-type header struct{ apiVersion, kind string }
-
-// readHeader takes the header out of the fields of a document.
-func readHeader(tree *yaml.Node) (h header, rest fields, err error) {
-	if rest, err = fieldsOf(tree, "the document"); err != nil {
-		return h, nil, err
-	}
-	take := func(name string, into *string) error {
-		node, given := rest[name]
-		if !given {
-			return nil
-		}
-		delete(rest, name)
-		// The items of a list share its header, so a long one would be read again for each.
-		if len(node.Value) > maxKeyBytes {
-			return api.Invalidf(name, "has more than %d bytes", maxKeyBytes)
-		}
-		return new(decoder).decode(node, reflect.ValueOf(into).Elem(), name)
-	}
-	err = cmp.Or(take("apiVersion", &h.apiVersion), take("kind", &h.kind))
-	return h, rest, err
-}
-
-// walk visits an object, or the items of a list. implied is for an item without a header.
-func (visit visitor) walk(tree *yaml.Node, at origin, implied header, found *problems) {
-	h, rest, err := readHeader(tree)
-	if err != nil {
-		found.add(at.wrap(err))
-		return
-	}
-	if h.kind == "" && implied.kind != "" {
-		h = implied
-	}
-	itemKind, isList := strings.CutSuffix(strings.ToLower(h.kind), "list")
-	items := rest["items"]
-	switch {
-	case !isList || items == nil && itemKind != "":
-		found.add(visit(h, rest, at))
-	case items != nil && isNull(items):
-	case items == nil || items.Kind != yaml.SequenceNode:
-		found.add(at.wrap(api.Invalidf("items", "must be a list")))
-	default:
-		for i := 0; i < len(items.Content) && !found.full(); i++ {
-			item := items.Content[i]
-			itemAt := origin{at.file, at.number, item.Line, fmt.Sprintf("%s, items[%d]", at.item, i)}
-			visit.walk(item, itemAt, header{h.apiVersion, strings.TrimSuffix(h.kind, "List")}, found)
-		}
-	}
+	return readDocuments(file, content, func(tree *yaml.Node, at origin, found *problems) {
+		m.hasExport = m.hasExport || isExportedList(tree)
+		visitor(m.addObject).walk(tree, at, header{}, found)
+	})
 }
 
 func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
@@ -178,16 +109,22 @@ func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 		err = api.Invalidf("apiVersion", "%.64q is not one that portd reads; its own %s has none", h.apiVersion, kinds[own])
 	case h.apiVersion != "" && h.kind != "":
 		err = api.Invalidf("kind", "%.64q of %.64q is none of %v; take it out, or give --skip-unknown", h.kind, h.apiVersion, foreignKinds)
+	case h.kind == "" && rest["serial"] != nil && rest["id"] != nil:
+		err = api.Invalidf("kind", "is missing, and this is a lease; give leases to portd sync")
 	case own < 0:
 		err = api.Invalidf("kind", "must be one of %v, or with an apiVersion %v, and is %.64q", kinds, foreignKinds, h.kind)
 	case hasMetadata && own == kindNamed("Service"):
 		err = api.Invalidf("apiVersion", "must be v1 for a Service of Kubernetes; portd's own has no metadata")
+	case own == kindNamed("Node") && isImpliedNode(rest):
+		m.hasExport = true
+		m.skippedNodes++
+		return nil
 	case own == kindNamed("Node"):
 		d.kind = own
-		d.object, err = readNode(rest)
+		d.object, err = readNode(withoutReadOnly(rest))
 	default:
 		d.kind, d.object = own, kinds[own].blank()
-		err = new(decoder).decodeStruct(rest, reflect.ValueOf(d.object).Elem(), "")
+		err = new(decoder).decodeStruct(withoutReadOnly(rest), reflect.ValueOf(d.object).Elem(), "")
 	}
 	if err == nil {
 		err = d.asWritten(m.admit(d))

@@ -60,31 +60,33 @@ func (m *Manifest) Plan(ctx context.Context, c *client.Client) (changes []Change
 type planner struct {
 	*client.Client
 	manifest *Manifest
-	ranges   map[string]bool
+	// ranges has the port list of each.
+	ranges map[string]string
 	// These are read for the first service. holders has its name for each node port.
 	services map[string]api.Service
 	holders  map[uint16]string
 }
 
 func newPlanner(ctx context.Context, c *client.Client, m *Manifest) (*planner, error) {
-	p := &planner{Client: c, manifest: m, ranges: map[string]bool{}}
+	p := &planner{Client: c, manifest: m, ranges: map[string]string{}}
 	for r, err := range c.Ranges(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		p.ranges[r.Name] = true
+		p.ranges[r.Name] = r.Ports
 	}
 	for _, d := range m.documents {
 		if r, ok := d.object.(*rangeObject); ok {
-			p.ranges[r.Name] = true
+			p.ranges[r.Name] = r.Ports
 		}
 	}
+	m.servicesFirst = m.couldPickANodePort(p.ranges)
 	return p, nil
 }
 
 func (p *planner) checkRanges(d document) Change {
 	for _, use := range d.ranges() {
-		if !p.ranges[use.name] {
+		if p.ranges[use.name] == "" {
 			return refused(api.Invalidf(d.pathOf(use.field), "names the range %s, which does not exist; add a document for it", use.name))
 		}
 	}

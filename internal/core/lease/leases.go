@@ -124,6 +124,12 @@ func (l *Leases) Subject(node string) cluster.Subject {
 // List returns a page of the leases that match filter, whose node, if it has
 // one, must be normalized.
 func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page) (api.List[api.Lease], error) {
+	if filter.Range != "" {
+		// A member of an earlier version would answer with the leases of every range.
+		if err := l.cluster.RequireLevel(ctx, cluster.Level2, "the filter range"); err != nil {
+			return api.List[api.Lease]{}, err
+		}
+	}
 	shards := l.cluster.ShardsOf(filter.Node)
 	window, err := cluster.WindowOf(ctx, page, len(shards))
 	if err != nil {

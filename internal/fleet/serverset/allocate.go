@@ -42,8 +42,8 @@ func (s *Sets) Allocate(ctx context.Context, claim api.ClaimRequest) (api.Server
 func (s *Sets) allocateBySelectors(ctx context.Context, claim api.ClaimRequest) (claimed *api.Server, err error) {
 	for left := selectorsOf(&claim); len(left) > 0 && claimed == nil && err == nil; {
 		// Selectors in a row that name the same set share one commit.
-		set, count := setOf(left[0]), 1
-		for set != "" && count < len(left) && setOf(left[count]) == set {
+		set, count := left[0].Set(), 1
+		for set != "" && count < len(left) && left[count].Set() == set {
 			count++
 		}
 		claim.Selectors, left = left[:count], left[count:]
@@ -57,11 +57,6 @@ func (s *Sets) allocateBySelectors(ctx context.Context, claim api.ClaimRequest) 
 		err = api.Errorf(api.ErrNoServerReady, "there is no available GameServer to allocate: none matches the selectors")
 	}
 	return claimed, err
-}
-
-// setOf returns the only set in which a selector can match, or "".
-func setOf(selector api.Selector) string {
-	return cmp.Or(selector.MatchLabels[api.FleetLabel], selector.MatchLabels[api.SetLabel])
 }
 
 // allocateAnywhere asks one shard after another. It finds no match only if all have answered.

@@ -31,6 +31,8 @@ func leaseFilterOf(query *fasthttp.Args) (filter api.LeaseFilter, err error) {
 		switch string(key) {
 		case "node":
 			filter.Node, err = api.NormalizeName("node", value)
+		case "range":
+			filter.Range, err = api.NormalizeName("range", value)
 		case "port":
 			filter.Port, err = parsePort(value)
 		case "label":

@@ -81,6 +81,9 @@ func (c *httpClient) exchange(path string, body []byte) ([]byte, error) {
 		return nil, fmt.Errorf("read the answer's body: %w", err)
 	}
 	if status != 200 {
+		if refusal := refusalAt(c.answer); refusal != nil {
+			return nil, refusal
+		}
 		return nil, fmt.Errorf("status %d: %.300s", status, c.answer)
 	}
 	return c.answer, nil

@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/portd/portd/api"
 )
 
 const (
@@ -105,7 +105,7 @@ func (r Result) Report(b Reporter) {
 
 // Run connects, fills every connection's leases, churns them, and frees them.
 // Only the churn is timed. Unless Dial gives requests a deadline, ending ctx
-// is what interrupts a server that hangs.
+// is what interrupts a server that hangs. With an error, the result has what was measured before it.
 func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	if err := cfg.validate(); err != nil {
 		return Result{}, err
@@ -132,10 +132,10 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	}
 	result, err := workers.measure(ctx, cfg)
 	if err != nil {
-		return Result{}, err
+		return result, err
 	}
 	if err := workers.each(ctx, (*worker).drain); err != nil {
-		return Result{}, fmt.Errorf("clean up: %w", err)
+		return result, fmt.Errorf("clean up: %w", err)
 	}
 	return result, nil
 }
@@ -162,10 +162,14 @@ func (c workerGroup) measure(ctx context.Context, cfg Config) (Result, error) {
 	})
 
 	next := newSchedule(window, cfg, start)
-	if err := c.each(ctx, func(w *worker) error { return w.churn(next, &latencies) }); err != nil {
-		return Result{}, err
-	}
-	return soFar(), nil
+	err := c.each(ctx, func(w *worker) error {
+		err := w.churn(next, &latencies)
+		if err != nil {
+			endWindow()
+		}
+		return err
+	})
+	return soFar(), err
 }
 
 // renew goes round the nodes in order, so that as many requests as nodes renew every lease.
@@ -202,18 +206,30 @@ func (c Config) watch(window context.Context, soFar func() Result) {
 	}
 }
 
-// each runs phase on all workers at once. The first failure, or the end of ctx,
-// closes the connections, which interrupts the requests in flight.
+// each runs phase on all workers at once. The first failure, or the end of ctx, closes the
+// connections, which interrupts the requests in flight. A refusal does not: the server is
+// answering, and an interrupted allocate could be applied after the caller has cleaned up.
 func (c workerGroup) each(ctx context.Context, phase func(*worker) error) error {
-	group, failed := errgroup.WithContext(ctx)
+	failed, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	var group sync.WaitGroup
+	var first sync.Once
+	var err error
 	for _, w := range c {
-		group.Go(func() error {
+		group.Go(func() {
 			// hangUp remembers its error, and Run reports it.
 			defer context.AfterFunc(failed, func() { _ = w.hangUp() })()
-			return phase(w)
+			failure := phase(w)
+			if failure == nil {
+				return
+			}
+			first.Do(func() { err = failure })
+			if _, isRefusal := errors.AsType[*api.Error](failure); !isRefusal {
+				interrupt()
+			}
 		})
 	}
-	err := group.Wait()
+	group.Wait()
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -2,12 +2,16 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"math"
 	"net"
 	"time"
+
+	"github.com/portd/portd/api"
 )
 
 // DialPortd is the [Dialer] for portd's HTTP API. It returns a [BatchConn] that is also a [RenewConn].
@@ -175,7 +179,16 @@ func scanFreed(answer []byte) (rest []byte, freed bool) {
 	return bytes.CutPrefix(rest, []byte("true"))
 }
 
-// unexpected quotes a bad answer from its first failure, which may be deep in a batch.
+// refusalAt returns the API's error that a text starts with, or nil.
+func refusalAt(text []byte) error {
+	var answer api.ErrorResponse
+	if json.NewDecoder(bytes.NewReader(text)).Decode(&answer) != nil || answer.Error == nil {
+		return nil
+	}
+	return answer.Error
+}
+
+// unexpected describes a bad answer from its first failure, which may be deep in a batch.
 func unexpected(answer []byte) error {
 	for _, failure := range []string{`{"error"`, `{"freed":false`} {
 		if i := bytes.Index(answer, []byte(failure)); i >= 0 {
@@ -183,5 +196,5 @@ func unexpected(answer []byte) error {
 			break
 		}
 	}
-	return fmt.Errorf("unexpected answer: %.300s", answer)
+	return cmp.Or(refusalAt(answer), fmt.Errorf("unexpected answer: %.300s", answer))
 }

@@ -1,0 +1,81 @@
+package commands
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+var exportedKinds = []string{"services", "autoscalers", "sets", "placements", "nodes", "ranges"}
+
+func export(t *testing.T, m *portdtest.Member, format string) (path string) {
+	t.Helper()
+	var all string
+	for _, kind := range exportedKinds {
+		all += succeeds(t, portdtest.Binary(t), m, "get", kind, "-o", format)
+	}
+	path = filepath.Join(t.TempDir(), "all."+format)
+	portdtest.NoError(t, os.WriteFile(path, []byte(all), 0o600))
+	return path
+}
+
+// settingsOf returns the objects of an export in JSON, without what apply ignores.
+func settingsOf(t *testing.T, path string) (objects []map[string]json.RawMessage) {
+	t.Helper()
+	file := must(os.Open(path))(t)
+	defer file.Close()
+	for decoder := json.NewDecoder(file); decoder.More(); {
+		var list api.List[map[string]json.RawMessage]
+		portdtest.NoError(t, decoder.Decode(&list))
+		for _, object := range list.Items {
+			var status api.NodeStatus
+			if string(object["kind"]) == `"Node"` && json.Unmarshal(object["status"], &status) == nil && status.Virtual {
+				continue
+			}
+			if string(object["kind"]) == `"Placement"` {
+				var ports []api.Port
+				portdtest.NoError(t, json.Unmarshal(object["ports"], &ports))
+				object["ports"] = must(json.Marshal(api.Unresolve(ports)))(t)
+			}
+			for _, field := range []string{"uid", "version", "status", "events", "node", "address", "serial", "expiresIn"} {
+				if field != "address" || string(object["kind"]) == `"Placement"` {
+					delete(object, field)
+				}
+			}
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+func TestAnExportMakesTheSameObjectsInAnEmptyCluster(t *testing.T) {
+	t.Parallel()
+	portd, original := portdtest.Binary(t), portdtest.Serve(t)
+	succeeds(t, portd, original, "allocate", "--node", "only-allocated")
+	succeeds(t, portd, original, "apply", "-f", "testdata/everything.yaml")
+	exports := map[string]string{"json": export(t, original, "json"), "yaml": export(t, original, "yaml")}
+	want := settingsOf(t, exports["json"])
+	want = slices.DeleteFunc(want, func(object map[string]json.RawMessage) bool { return string(object["name"]) == `"only-allocated"` })
+	portdtest.Equal(t, "the number of objects", len(want), 16)
+
+	for format, path := range exports {
+		t.Run(format, func(t *testing.T) {
+			t.Parallel()
+			empty := portdtest.Serve(t)
+			portdtest.Contains(t, succeeds(t, portd, empty, "apply", "-f", path), "virtual or unregistered nodes")
+			portdtest.Equal(t, "the second export", settingsOf(t, export(t, empty, "json")), want)
+
+			var plan api.List[struct{ Ref, Action string }]
+			portdtest.NoError(t, json.Unmarshal([]byte(portdtest.Run(t, "apply", "-f", path, "--dry-run", "--json", "--addr", original.Addr).Stdout), &plan))
+			portdtest.Equal(t, "the number of documents", len(plan.Items), len(want))
+			for _, change := range plan.Items {
+				portdtest.Equal(t, "what becomes of "+change.Ref+" in its own cluster", change.Action, "leave")
+			}
+		})
+	}
+}
