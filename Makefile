@@ -2,7 +2,7 @@ GO ?= go
 LINTER := bin/tools/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: run cluster build test soak lint bench bench-scale bench-layers profile proto dist clean
+.PHONY: run cluster build test test-arm64 soak lint bench bench-scale bench-layers profile proto dist clean
 
 # Serves on 127.0.0.1:4770 with the data in ./portd-data. ARGS adds flags.
 run: build
@@ -39,6 +39,15 @@ test:
 	$(GO) build $(RACE_FLAG) -ldflags=-w -o bin/test/portd ./cmd/portd
 	$(if $(ALONE),$(TEST) $(ALONE))
 	$(TEST) $(PACKAGES)
+
+# Runs the arm64 binary of make dist under qemu-aarch64, from Debian's qemu-user: its grants, their durability, and a cluster.
+test-arm64:
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 $(GO) build -trimpath -ldflags=-s -o bin/arm64/portd-linux-arm64 ./cmd/portd
+	printf '#!/bin/sh\nexec qemu-aarch64 "$$0-linux-arm64" "$$@"\n' >bin/arm64/portd && chmod +x bin/arm64/portd
+	bin/arm64/portd version
+	PORTDTEST_BINARY="$(CURDIR)/bin/arm64/portd" $(GO) test -C e2e -count=1 -p 1 -v -run '^Test($(subst $() ,|,$(ON_ARM64)))$$' . ./clustering ./sets
+ON_ARM64 := RangeGivesEachPortOnce PickRule ConflictRule FreeIsFencedBySerial BatchOpsSucceedOrFailSingly KillsUnderLoadLoseNothing \
+	FoundersFormOneClusterAndAnyTakesAnyRequest RollingRestartFailsNoRequest BackupTakenUnderLoadRestoresWhole CopiesOfAClaimGetOneServer
 
 # Runs the fault test for 15 minutes, and prints its totals of faults and requests.
 soak: build

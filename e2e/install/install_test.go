@@ -42,21 +42,25 @@ func TestThePackageInstallsAndAllocates(t *testing.T) {
 	run(t, checkout, "make", "dist", "DIST="+dist, "TARGETS=linux/"+runtime.GOARCH)
 	run(t, dist, "sha256sum", "--check", "SHA256SUMS")
 	portdtest.NoError(t, os.MkdirAll(filepath.Join(root, "var/lib/dpkg"), 0o700))
+	plantAgents(t, root)
 	run(t, dist, "dpkg", "--root="+root, "--log="+filepath.Join(root, "log"), "--force-not-root,script-chrootless,depends,bad-path", "--install", "portd-linux-"+runtime.GOARCH+".deb")
 
 	for path, text := range map[string]string{
-		"usr/lib/systemd/system/portd.service":           "ExecStart=/usr/bin/portd serve",
-		"usr/lib/systemd/system/portd-agent@.service":    "ExecStart=/usr/bin/portd agent",
 		"usr/share/bash-completion/completions/portd":    "__start_portd",
 		"usr/share/zsh/vendor-completions/_portd":        "#compdef portd",
 		"usr/share/fish/vendor_completions.d/portd.fish": "complete -c portd",
 	} {
-		portdtest.Contains(t, string(portdtest.Must(os.ReadFile(filepath.Join(root, path)))(t)), text)
+		portdtest.Contains(t, read(t, root, path), text)
 	}
 	binary := portdtest.Must(elf.Open(filepath.Join(root, "usr/bin/portd")))(t)
 	defer binary.Close()
 	portdtest.Equal(t, "it needs a loader", slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
 	allocates(t, filepath.Join(root, "usr/bin/portd"))
+
+	checkOnlyTheSharedSetStays(t, root)
+	checkSettings(t, root)
+	runUnits(t, root)
+	verifyUnits(t, root)
 }
 
 // It installs what is committed, and so finds a file that was never added.

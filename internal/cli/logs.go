@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -15,8 +16,12 @@ import (
 	"github.com/portd/portd/internal/node/agent"
 )
 
-// packagedStateDir is the state directory of the agents that the systemd unit runs.
-const packagedStateDir = "/var/lib/portd-agent"
+const (
+	// sharedStateDir is the usual state directory of agents that share one.
+	sharedStateDir = "/var/lib/portd-agent"
+	// setStateDirs matches those that the systemd unit gives to each set.
+	setStateDirs = "/var/lib/portd-sets/*"
+)
 
 // logQuery is what portd logs was asked for.
 type logQuery struct {
@@ -44,7 +49,7 @@ prints the last 2 KiB that a failed server wrote, and names the machine.`,
 		RunE:              action(func(command *cobra.Command, _ []string) error { return q.print(command) }),
 	}
 	command.Flags().BoolVarP(&q.follow, "follow", "f", false, "keep printing until the server has ended")
-	command.Flags().StringVar(&q.stateDir, "state-dir", "", "the agent's state `directory` (default "+defaultStateDir+", or "+packagedStateDir+")")
+	command.Flags().StringVar(&q.stateDir, "state-dir", "", "the agent's state `directory` (default "+defaultStateDir+", "+sharedStateDir+" or "+setStateDirs+")")
 	addConnectionFlags(command, &q.timeout)
 	cobra.CheckErr(command.MarkFlagDirname("state-dir"))
 	return command
@@ -62,7 +67,8 @@ func (q *logQuery) parse(name string) (err error) {
 }
 
 func (q *logQuery) print(command *cobra.Command) error {
-	dirs := []string{defaultStateDir, packagedStateDir}
+	ofSets, _ := filepath.Glob(setStateDirs) // which fails only for a bad pattern
+	dirs := append([]string{defaultStateDir, sharedStateDir}, ofSets...)
 	if q.stateDir != "" {
 		dirs = []string{q.stateDir}
 	}
