@@ -17,6 +17,16 @@ var (
 		"1 if this member leads the meta group, else 0.", nil, nil)
 )
 
+// slowCommit is the threshold, in seconds, of the alert PortdSlowCommits. A histogram can count
+// the commits above it only if it is the bound of a bucket.
+const slowCommit = 0.1
+
+func commitBuckets() []float64 {
+	buckets := append(prometheus.ExponentialBuckets(125e-6, 2, 16), slowCommit)
+	slices.Sort(buckets)
+	return buckets
+}
+
 type metrics struct {
 	commitDuration, commitBatchSize prometheus.Histogram
 	controllerFailures              *prometheus.CounterVec
@@ -28,7 +38,7 @@ func newMetrics() *metrics {
 		commitDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    "portd_commit_duration_seconds",
 			Help:    "Time from proposing a log entry until it is on disk on a quorum and applied.",
-			Buckets: prometheus.ExponentialBuckets(125e-6, 2, 16),
+			Buckets: commitBuckets(),
 		}),
 		commitBatchSize: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    "portd_commit_batch_size",

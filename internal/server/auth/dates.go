@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -16,17 +17,34 @@ func checkDates(pair *tls.Certificate, now time.Time) error {
 		return err
 	}
 	var problem error
-	for _, encoded := range pair.Certificate {
-		issuer, err := x509.ParseCertificate(encoded)
-		if err != nil || !bytes.Equal(issuer.RawSubject, pair.Leaf.RawIssuer) {
-			continue
-		}
+	for _, issuer := range issuersIn(pair) {
 		problem = checkPeriod("the certificate of its issuer", issuer, now)
 		if problem == nil {
 			break
 		}
 	}
 	return problem
+}
+
+// expiryOf returns the time after which [checkDates] refuses a certificate for good.
+func expiryOf(pair *tls.Certificate) time.Time {
+	issuers := issuersIn(pair)
+	if len(issuers) == 0 {
+		return pair.Leaf.NotAfter
+	}
+	byEnd := func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
+	return slices.MinFunc([]*x509.Certificate{pair.Leaf, slices.MaxFunc(issuers, byEnd)}, byEnd).NotAfter
+}
+
+// issuersIn returns the certificates of a chain that have the name of its leaf's issuer.
+func issuersIn(pair *tls.Certificate) (issuers []*x509.Certificate) {
+	for _, encoded := range pair.Certificate {
+		issuer, err := x509.ParseCertificate(encoded)
+		if err == nil && bytes.Equal(issuer.RawSubject, pair.Leaf.RawIssuer) {
+			issuers = append(issuers, issuer)
+		}
+	}
+	return issuers
 }
 
 func checkPeriod(what string, certificate *x509.Certificate, now time.Time) error {

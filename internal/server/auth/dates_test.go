@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"testing"
 	"time"
 
@@ -28,4 +29,16 @@ func TestTheIssuersDatesCountToo(t *testing.T) {
 	portdtest.NoError(t, check(leaf))
 	portdtest.NoError(t, check(leaf, expired, current))
 	portdtest.NoError(t, check(leaf, current, issue("root", "older root", -time.Hour)))
+
+	left := func(chain ...[]byte) time.Duration {
+		return expiryOf(&tls.Certificate{Certificate: chain, Leaf: portdtest.Must(x509.ParseCertificate(leaf))(t)}).Sub(now).Round(time.Minute)
+	}
+	soon, late := issue("ca", "root", time.Minute), issue("ca", "root", 2*time.Hour)
+	portdtest.Equal(t, "the time left", []time.Duration{left(leaf), left(leaf, soon), left(leaf, soon, late)}, []time.Duration{time.Hour, time.Minute, time.Hour})
+
+	var file []byte
+	for _, encoded := range [][]byte{late, []byte("no certificate"), soon, current} {
+		file = append(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: encoded})...)
+	}
+	portdtest.Equal(t, "the time left of authorities", portdtest.Must(parseAuthorities(file))(t).firstExpiry.Sub(now).Round(time.Minute), time.Minute)
 }

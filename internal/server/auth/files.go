@@ -28,7 +28,8 @@ type Secrets struct {
 	api     atomic.Pointer[tls.Certificate]
 	cluster atomic.Pointer[tls.Config]
 	// allocatorClients are the authorities of the allocator's clients.
-	allocatorClients atomic.Pointer[x509.CertPool]
+	allocatorClients atomic.Pointer[authorities]
+	reloadFailed     atomic.Bool
 }
 
 // Load reads the files. It logs a warning for what is unsafe but works, such as a short token.
@@ -39,7 +40,7 @@ func Load(files Files, log *slog.Logger) (*Secrets, error) {
 
 // Reload reads the files again. For one that is bad it keeps what it had.
 func (s *Secrets) Reload() error {
-	return errors.Join(
+	err := errors.Join(
 		reload(&s.tokens, "--token-file", s.files.Tokens, s.parseTokens),
 		reload(&s.api, "--tls-cert", s.files.TLSCert, func(certificate []byte) (*tls.Certificate, error) {
 			key, err := textfile.ReadFile(s.files.TLSKey, maxFileBytes)
@@ -55,6 +56,8 @@ func (s *Secrets) Reload() error {
 		reload(&s.cluster, "--cluster-cert", s.files.ClusterCert, parseClusterCert),
 		reload(&s.allocatorClients, "--allocator-client-ca", s.files.AllocatorClientCA, parseAuthorities),
 	)
+	s.reloadFailed.Store(err != nil)
+	return err
 }
 
 func (s *Secrets) parseTokens(text []byte) (*Tokens, error) {
@@ -98,16 +101,13 @@ func (s *Secrets) APITLS() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.api.Load(), nil }}
 }
 
-func parseAuthorities(text []byte) (*x509.CertPool, error) {
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(text) {
-		return nil, errors.New("it has no PEM certificate")
-	}
-	return pool, nil
-}
-
 // AllocatorClients returns the authorities of the allocator's clients, or nil if those need no certificate.
-func (s *Secrets) AllocatorClients() *x509.CertPool { return s.allocatorClients.Load() }
+func (s *Secrets) AllocatorClients() *x509.CertPool {
+	if clients := s.allocatorClients.Load(); clients != nil {
+		return clients.pool
+	}
+	return nil
+}
 
 // ClusterTLS returns what either end of a new peer connection uses, or nil for plain TCP.
 func (s *Secrets) ClusterTLS() *tls.Config { return s.cluster.Load() }

@@ -150,7 +150,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	})
 
 	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), buildInfo(), d.secrets)
 	server := httpapi.New(httpapi.Config{
 		Registry: metrics, NotReady: bootstrapper.WaitReason, Secrets: d.secrets, Log: log,
 		Loopback: d.api.isLoopback(), Advertised: []string{d.api.advertise, d.peers.advertise, d.api.listen},

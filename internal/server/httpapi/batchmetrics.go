@@ -15,6 +15,7 @@ func newBatchMetrics(registry prometheus.Registerer) batchMetrics {
 		Help: `Ops of batches, by kind and by error code, which is "ok" for a success.`,
 	}, []string{"op", "code"})}
 	registry.MustRegister(m.ops)
+	m.ops.WithLabelValues("allocate", string(api.ErrRangeExhausted)) // at 0, so that its first rise shows as one
 	return m
 }
 

@@ -30,6 +30,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		}, []string{"op"}),
 	}
 	registry.MustRegister(m.requests, m.duration)
+	m.requests.WithLabelValues("allocate", string(api.ErrRangeExhausted)) // at 0, so that its first rise shows as one
 	return m
 }
 
