@@ -98,13 +98,18 @@ func (h *History) completeSince(start event.Position) time.Time {
 }
 
 func findHoldings(ctx context.Context, view *raftfsm.View, log *eventlog.Log, after uint64, q *holdingsQuestion) (cluster.Part[api.Holding], error) {
+	// A lease shows its createdAt in whole seconds, and must be found at that time.
+	grantedBy := q.Query.Until
+	if !grantedBy.IsZero() && grantedBy.Nanosecond() == 0 {
+		grantedBy = grantedBy.Add(time.Second - time.Millisecond)
+	}
 	found := firstHoldings{window: q.Window}
-	for held := range view.Holdings(api.LeaseFilter{Node: q.Query.Node, ID: q.Query.ID, Port: q.Query.Port}, q.Query.Until) {
+	for held := range view.Holdings(api.LeaseFilter{Node: q.Query.Node, ID: q.Query.ID, Port: q.Query.Port}, grantedBy) {
 		found.add(held.Node, held.Serial, func() api.Holding { return held })
 	}
 	search := eventlog.Search{
 		Filter:    api.EventFilter{Action: api.ActionEnded, Node: q.Query.Node, ID: q.Query.ID, Port: q.Query.Port, Since: q.Query.Since},
-		GrantedBy: q.Query.Until, After: after, Through: view.Events().Count,
+		GrantedBy: grantedBy, After: after, Through: view.Events().Count,
 	}
 	reached, err := log.Scan(ctx, search, func(_ uint64, raw event.Raw, e *event.Event) bool {
 		found.add(e.Node, e.Serial, func() api.Holding {

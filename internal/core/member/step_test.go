@@ -26,6 +26,8 @@ type scene struct {
 	apart string
 	// A member may run no replica yet, lag, have caught up just now, or have made its replica anew.
 	empty, behind, unsteady, reborn string
+	// copying members lack a part of the history.
+	copying string
 }
 
 func (s scene) state() groupState {
@@ -53,7 +55,7 @@ func (s scene) state() groupState {
 		case strings.Contains(s.behind, id) || !strings.Contains(s.voters+s.nonVoters, id):
 			g.seen[id] = observedReplica{id: raft.ServerID(id)}
 		default:
-			g.seen[id] = observedReplica{id: raft.ServerID(id), caughtUp: true, steady: !strings.Contains(s.unsteady, id)}
+			g.seen[id] = observedReplica{id: raft.ServerID(id), caughtUp: true, steady: !strings.Contains(s.unsteady, id), copying: strings.Contains(s.copying, id)}
 		}
 	}
 	return g
@@ -71,6 +73,7 @@ func TestNextStep(t *testing.T) {
 		"then it is added":                   {scene{voters: "abc", wanted: "abd"}, step{add, "d"}},
 		"then it catches up":                 {scene{voters: "abc", nonVoters: "d", wanted: "abd", behind: "d"}, step{wait, ""}},
 		"then it votes":                      {scene{voters: "abc", nonVoters: "d", wanted: "abd"}, step{promote, "d"}},
+		"then it copies the history":         {scene{voters: "abcd", wanted: "abd", copying: "d"}, step{wait, ""}},
 		"then the old one goes":              {scene{voters: "abcd", wanted: "abd"}, step{remove, "c"}},
 
 		"a follower gets no vote":            {scene{voters: "a", nonVoters: "b", wanted: "a", wantedFollowers: "b"}, step{stay, ""}},

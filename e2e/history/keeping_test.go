@@ -1,0 +1,173 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+// compacting is so many batches of churn that a single shard takes snapshots, and lets go of the start of its log.
+const compacting = 70
+
+func TestHistoryOutlastsTheReplacementOfEveryMember(t *testing.T) {
+	t.Parallel()
+	members := portdtest.ServeCluster(t, 3, "--shards", "1")
+	u := user{t: t, member: members[0]}
+	cursor := u.now()
+	must(members[1].Allocate("n1", "old", api.Port{HostPort: 9000}))(t)
+	during := time.Now()
+	must(members[2].Free("n1", "old"))(t)
+	churned := must(churn(members[0], "a", compacting))(t)
+
+	var target atomic.Pointer[portdtest.Member]
+	var granted []string
+	var load errgroup.Group
+	target.Store(members[2])
+	load.Go(func() error {
+		for m := target.Load(); m != nil; m = target.Load() {
+			// One that fails is repeated, which must make no second event.
+			if id := fmt.Sprint("load-", len(granted)); portdtest.ErrorOf(m.Allocate("loaded", id, []api.Port{}...)) == nil {
+				granted = append(granted, id)
+			}
+			time.Sleep(10 * time.Millisecond) // the machine has few cores
+		}
+		return nil
+	})
+	for i := range 3 {
+		next := portdtest.Serve(t, "--name", portdtest.NameOf(3+i), "--join", members[2].PeerAddr())
+		target.Store(next)
+		u.member = next
+		u.do("DELETE", "/v1/cluster/members/"+portdtest.NameOf(i), "")
+		members[0].Kill()
+		members = append(members[1:], next)
+	}
+	target.Store(nil)
+	portdtest.NoError(t, load.Wait())
+
+	// Each has all of it by itself.
+	for _, m := range members {
+		u.member = m
+		for _, stale := range []string{"stale=false", "stale=true"} {
+			history := u.history("node=n1&port=9000&at=" + param(during) + "&" + stale)
+			portdtest.Equal(t, "the old question", fmt.Sprint(len(history.Items), history.CompleteSince.Before(during)), "1 true")
+		}
+	}
+	var loaded []string
+	events := u.events(cursor, "kind=lease")
+	for _, e := range events {
+		if lease := e.Object.(*api.Lease); lease.Node == "loaded" {
+			loaded = append(loaded, lease.ID)
+		}
+	}
+	portdtest.Equal(t, "the events from before", len(events)-len(loaded), 2+churned)
+	portdtest.Equal(t, "the grants meanwhile", loaded[:min(len(loaded), len(granted))], granted)
+	portdtest.Equal(t, "the members' events", brief(u.events(cursor, "kind=member")), slices.Repeat([]string{"member created", "member changed", "member removed"}, 3))
+}
+
+func TestHistoryStaysWithinItsSizeAndOutlastsAKill(t *testing.T) {
+	t.Parallel()
+	m := portdtest.Serve(t, "--shards", "1", "--history-size", "1MiB")
+	u := user{t: t, member: m}
+	must(m.Allocate("n1", "held", api.Port{HostPort: 9000}))(t)
+	must(m.Allocate("n1", "ended", api.Port{HostPort: 9001}))(t)
+	must(m.Free("n1", "ended"))(t)
+	old, early := u.now(), time.Now()
+	for round := range compacting / 5 {
+		must(churn(m, fmt.Sprint(round, "-"), 5))(t)
+		// A walk of the files takes time, and may count both a new file and one that made room for it.
+		if size := historyBytes(m); size > 1<<20+1<<17 {
+			t.Fatalf("the history has %d bytes", size)
+		}
+	}
+	recent := u.now()
+	churned := must(churn(m, "last", 2))(t)
+
+	for range 2 {
+		portdtest.Fails(t, portdtest.ErrorOf(u.page("after="+old)), api.ErrExpired, "dropped")
+		portdtest.Equal(t, "the events after a recent cursor", len(u.events(recent, "")), churned)
+		portdtest.Equal(t, "a lease that is held since before", len(u.history("port=9000&at="+param(early)).Items), 1)
+		forgotten := u.history("port=9001")
+		portdtest.Equal(t, "one that ended before", len(forgotten.Items), 0)
+		oldest := must(u.page("limit=1"))(t).Items[0].Time
+		if since := forgotten.CompleteSince; !since.After(early) || since.After(oldest.Add(time.Millisecond)) {
+			t.Errorf("it is complete since %v, but dropped what happened at %v and keeps %v", since, early, oldest)
+		}
+		m.Kill()
+		m.Restart()
+	}
+}
+
+func TestACursorExpiresWithTheAgeOfWhatFollowsIt(t *testing.T) {
+	t.Parallel()
+	m := portdtest.Serve(t, "--history", "2s")
+	u := user{t: t, member: m}
+	before, began := u.now(), time.Now()
+	must(m.Allocate("n1", "a", api.Port{}))(t)
+	after := u.now()
+	portdtest.Eventually(t, func() error {
+		if _, err := u.page("after=" + before); !errors.Is(err, api.ErrExpired) {
+			return fmt.Errorf("the cursor has not expired: %w", err)
+		}
+		return nil
+	})
+	portdtest.Equal(t, "it was kept for its age", time.Since(began) >= 2*time.Second-time.Millisecond, true)
+	portdtest.Equal(t, "the oldest events", brief(u.events("", "")), nil)
+	must(m.Free("n1", "a"))(t)
+	portdtest.Equal(t, "the events after a cursor that has missed nothing", brief(u.events(after, "")), []string{"lease ended freed"})
+
+	other := user{t: t, member: portdtest.Serve(t)}
+	portdtest.Fails(t, portdtest.ErrorOf(other.page("after="+after)), api.ErrExpired, "another cluster")
+}
+
+func TestDamageIsMendedFromAnotherReplicaOrElseAdmitted(t *testing.T) {
+	t.Parallel()
+	members := portdtest.ServeCluster(t, 2, "--shards", "1")
+	u := user{t: t, member: members[0]}
+	cursor, began := u.now(), time.Now()
+	churned := must(churn(members[0], "a", compacting))(t)
+	members[0].Stop()
+	paths := must(filepath.Glob(filepath.Join(members[0].DataDir, "state/shard-0/history/*.events")))(t)
+	data := must(os.ReadFile(paths[0]))(t)
+	clear(data[1000:2000])
+	portdtest.NoError(t, os.WriteFile(paths[0], data, 0o600))
+	members[0].Restart()
+	portdtest.Eventually(t, func() error { return portdtest.ErrorOf(u.page("stale=true&after=" + cursor)) })
+	members[0].WaitLog("a part of the history is damaged")
+	portdtest.Equal(t, "the events", len(u.events(cursor, "kind=lease")), churned)
+
+	for _, m := range members {
+		m.Stop()
+		portdtest.NoError(t, os.RemoveAll(filepath.Join(m.DataDir, "state/shard-0/history")))
+	}
+	members.Start()
+	must(members[1].Allocate("n1", "a", api.Port{}))(t)
+	portdtest.Fails(t, portdtest.ErrorOf(u.page("after="+cursor)), api.ErrExpired)
+	portdtest.Equal(t, "completeSince follows what is lost", u.history("id=a0").CompleteSince.After(began), true)
+}
+
+func TestHistoryLeavesRoomOnASmallDisk(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if exit := (portdtest.Command{Program: portdtest.Program(t, "mount"), Args: []string{"-t", "tmpfs", "-o", "size=28m", "tmpfs", dir}}).Start(t).Wait(); exit.Code != 0 {
+		portdtest.Lacks(t, "the right to mount a tmpfs: %s", exit.Stderr)
+	}
+	t.Cleanup(func() {
+		portdtest.Command{Program: portdtest.Program(t, "umount"), Args: []string{"-l", dir}}.Start(t).Wait()
+	})
+	m := portdtest.NewMember(t, "--shards", "1")
+	m.DataDir = filepath.Join(dir, "data")
+	m.Restart()
+	must(churn(m, "a", 400))(t) // more history than the disk has room for
+	m.WaitLog("the disk is nearly full")
+	portdtest.Equal(t, "the newest events", brief(must(user{t: t, member: m}.page("last=1"))(t).Items), []string{"lease ended freed"})
+}
