@@ -88,7 +88,7 @@ func TestAClaimsEventsTellWhyItsMatchEnded(t *testing.T) {
 	name := reader.await("kind=server&node=n1").Object.(*api.Server).Name
 	path := "/v1/sets/arena/servers/" + name
 	relay.do("POST", path, `{"state":"Ready"}`)
-	matchmaker.do("POST", "/v1/claim", `{"set":"arena","id":"match-7"}`)
+	matchmaker.do("POST", "/v1/claim", `{"sets":["arena"],"id":"match-7"}`)
 
 	// Many of these share a commit.
 	cursor := reader.now()

@@ -40,7 +40,7 @@ func try[A any](u user, method, path, body string) (answer A, _ error) {
 	if err != nil {
 		return answer, err
 	}
-	return answer, json.Unmarshal(response.Body, &answer)
+	return answer, json.Unmarshal([]byte(response.Body), &answer)
 }
 
 func (u user) do(method, path, body string) {

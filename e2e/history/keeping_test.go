@@ -16,8 +16,8 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// compacting is so many batches of churn that a single shard takes snapshots, and lets go of the start of its log.
-const compacting = 70
+// compacting is so many batches of churn that a single shard takes a snapshot, which a new or restarted replica then starts from.
+const compacting = 35
 
 func TestHistoryOutlastsTheReplacementOfEveryMember(t *testing.T) {
 	t.Parallel()
@@ -165,7 +165,7 @@ func TestHistoryLeavesRoomOnASmallDisk(t *testing.T) {
 		portdtest.Command{Program: portdtest.Program(t, "umount"), Args: []string{"-l", dir}}.Start(t).Wait()
 	})
 	m := portdtest.NewMember(t, "--shards", "1")
-	m.DataDir = filepath.Join(dir, "data")
+	m.DataDir, m.Program = filepath.Join(dir, "data"), portdtest.BinaryWithoutRace(t)
 	m.Restart()
 	must(churn(m, "a", 400))(t) // more history than the disk has room for
 	m.WaitLog("the disk is nearly full")

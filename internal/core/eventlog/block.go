@@ -19,6 +19,8 @@ const blockFormat = 1
 // header is stored as it stands, in little-endian order, and is followed by its own CRC-32C.
 type header struct {
 	Format uint32
+	// Void says that the rest of the block was found damaged. It must not hide a sound copy of its events.
+	Void bool
 	// The block has the events after Before, up to After. It begins and ends with a log entry.
 	Before, After event.Position
 	// Earliest and Latest bound the times of its events, and EarliestGrant the grants of the leases that they end.
@@ -78,9 +80,13 @@ func encodeBlock(b *block) (header, []byte) {
 	encoded = compressor().EncodeAll([]byte(b.memory), encoded)
 	h.FilterBytes, h.FilterSum = uint32(filterEnd-headerBytes), crc32.Checksum(encoded[headerBytes:filterEnd], castagnoli)
 	h.EventBytes, h.EventSum = uint32(len(encoded)-filterEnd), crc32.Checksum(encoded[filterEnd:], castagnoli)
-	n, _ := binary.Encode(encoded, binary.LittleEndian, &h) // there is room
-	binary.LittleEndian.PutUint32(encoded[n:], crc32.Checksum(encoded[:n], castagnoli))
+	copy(encoded, h.encode())
 	return h, encoded
+}
+
+func (h *header) encode() []byte {
+	data, _ := binary.Append(nil, binary.LittleEndian, h) // it has a fixed size
+	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
 func decodeHeader(data []byte) (h header, _ error) {

@@ -100,9 +100,26 @@ func (f *files) loadSegment(path string) error {
 		if err != nil {
 			return err
 		}
-		f.log.index.add(s.extend(&h))
+		if b := s.extend(&h); !h.Void {
+			f.log.index.add(b)
+		}
 	}
 	return nil
+}
+
+// void marks a damaged block in its file, if that can be done. Otherwise the next start finds the damage again.
+func (b *block) void() {
+	file, err := os.OpenFile(b.segment.path, os.O_WRONLY, 0)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	h := b.header
+	h.Void = true
+	if info, err := file.Stat(); err == nil && info.Size() >= b.offset+b.size() {
+		_, _ = file.WriteAt(h.encode(), b.offset)
+		_ = file.Sync()
+	}
 }
 
 func (f *files) sort() {

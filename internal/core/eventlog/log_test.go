@@ -144,6 +144,9 @@ func TestDamageIsAGapAndNeverAWrongAnswer(t *testing.T) {
 			r.copyFrom(whole)
 			r.hasAllAfter(0)
 			r.Close()
+			r = s.open(t, r.store, "a", end)
+			r.hasAllAfter(0)
+			r.Close()
 		}
 	})
 }

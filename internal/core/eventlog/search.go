@@ -183,14 +183,23 @@ func (l *Log) explain(b *block, err error) error {
 	if !errors.Is(err, errChecksum) && !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EIO) {
 		return fmt.Errorf("read the history: %w", err)
 	}
+	l.discard(b, err)
+	return ErrMissing
+}
+
+// discard makes a gap of a block that cannot be read, unless it has been dropped.
+func (l *Log) discard(b *block, cause error) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.index.remove(b) {
-		l.store.noteDamage(b.segment.path, err)
+	wasKept := l.index.remove(b)
+	if wasKept {
 		l.findGaps()
 		l.seekGaps()
 	}
-	return ErrMissing
+	l.mu.Unlock()
+	if wasKept {
+		l.store.noteDamage(b.segment.path, cause)
+		b.void()
+	}
 }
 
 // checkUnsynced forgets the blocks after an event that a power cut has torn, so that the replay of Raft's log writes them again.
@@ -200,10 +209,7 @@ func (l *Log) checkUnsynced(count uint64) {
 	l.mu.Unlock()
 	for _, b := range blocks {
 		if _, err := readBlocks([]*block{b}); err != nil {
-			l.store.noteDamage(b.segment.path, err)
-			l.mu.Lock()
-			l.index.remove(b)
-			l.mu.Unlock()
+			l.discard(b, err)
 		}
 	}
 }

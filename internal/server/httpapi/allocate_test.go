@@ -76,6 +76,14 @@ func FuzzAnswers(f *testing.F) {
 		writesAlike(t, sample[api.FreeResponse](text, number, filled), leasejson.AppendFreed)
 		writesAlike(t, sample[api.RenewResponse](text, number, filled), leasejson.AppendRenewal)
 		writesAlike(t, sample[api.BatchResponse](text, number, filled), leasejson.AppendResults)
+		events := sample[api.ChangeEvents](text, number, filled)
+		for i := range events.Items {
+			events.Items[i].Object = new(sample[api.Lease](text, number, filled))
+		}
+		writesAlike(t, events, func(dst []byte, page api.ChangeEvents) []byte {
+			written, _ := leasejson.AppendEvents(dst, page)
+			return written
+		})
 	})
 }
 
@@ -114,6 +122,7 @@ func sample[A any](text string, number uint32, filled uint64) (answer A) {
 			}
 		case v.Kind() == reflect.String:
 			v.SetString(text)
+		case v.Kind() == reflect.Interface: // the caller chooses its type
 		case v.Kind() == reflect.Bool:
 			v.SetBool(true)
 		default:
