@@ -73,3 +73,11 @@ func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, complete))
 }
+
+func completeAmong[T ~string](values []T) cobra.CompletionFunc {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = string(value)
+	}
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}

@@ -67,7 +67,7 @@ func (d drain) await(ctx context.Context, wait time.Duration) ([]api.Server, err
 	end := time.Now().Add(wait)
 	for {
 		query := serverQuery{filter: api.ServerFilter{Node: d.node}}
-		left, err := query.list(ctx, d.session)
+		left, err := query.list(ctx, d.session, client.ReadOption{})
 		if err != nil || len(left.Items) == 0 || !time.Now().Before(end) {
 			return left.Items, err
 		}

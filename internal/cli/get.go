@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,11 +26,12 @@ func getCommand() *cobra.Command {
 		getClusterCommand())
 	for _, subcommand := range command.Commands() {
 		addFormatFlag(subcommand)
+		addWatchFlag(subcommand)
 	}
 	command.Example = `  portd get leases --node n1
   portd get node n1 --json
   portd get sets -o yaml > sets.yaml
-  portd get servers lobby --state Allocated`
+  portd get servers lobby --state Allocated --watch`
 	return command
 }
 
@@ -45,6 +47,14 @@ func (f *staleFlag) options() []client.ReadOption {
 		return []client.ReadOption{client.Stale()}
 	}
 	return nil
+}
+
+// optionsFor makes only the first page of a list wait for a change.
+func (f *staleFlag) optionsFor(page api.Page, watch client.ReadOption) []client.ReadOption {
+	if page.Cursor != "" {
+		return f.options()
+	}
+	return append(f.options(), watch)
 }
 
 func getLeasesCommand() *cobra.Command {
@@ -66,15 +76,14 @@ func getLeasesCommand() *cobra.Command {
 				}
 				filter.ID = args[0]
 			}
-			if command.Flags().Changed("port") && filter.Port == 0 {
-				return errors.New("--port must be from 1 to 65535")
-			}
-			return normalizeNameFlag(command, "range", &filter.Range)
+			return cmp.Or(checkPortFilter(command, filter.Port), normalizeNameFlag(command, "range", &filter.Range))
 		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
-		list, err := wholeList(func(page api.Page) (api.List[api.Lease], error) {
-			return s.LeasePage(ctx, filter, page, stale.options()...)
-		})
+		leases := leaseList(s, filter, stale)
+		if s.watches() {
+			return leases.watch(s, stale)
+		}
+		list, err := leases.read(ctx, client.ReadOption{})
 		if err != nil {
 			return err
 		}
@@ -100,16 +109,18 @@ func getLeasesCommand() *cobra.Command {
 	return command
 }
 
-// normalizeNameFlag checks a name if its flag was given. An empty one comes from an unset variable, and is refused.
-func normalizeNameFlag(command *cobra.Command, flag string, name *string) (err error) {
-	if command.Flags().Changed(flag) {
-		*name, err = api.NormalizeName("--"+flag, *name)
+func leaseList(s session, filter api.LeaseFilter, stale staleFlag) watchable[api.Lease] {
+	return watchable[api.Lease]{
+		kind: api.KindLease, print: printLeases,
+		key: func(l api.Lease) string { return l.Node + " " + l.ID },
+		read: func(ctx context.Context, watch client.ReadOption) (api.List[api.Lease], error) {
+			return wholeList(func(page api.Page) (api.List[api.Lease], error) {
+				return s.LeasePage(ctx, filter, page, stale.optionsFor(page, watch)...)
+			})
+		},
+		events:  &api.EventFilter{Node: filter.Node, ID: filter.ID, Port: filter.Port, Labels: filter.Labels},
+		matches: func(l api.Lease) bool { return filter.MatchesRange(l.Ports) },
 	}
-	return err
-}
-
-func addLabelFilter(command *cobra.Command, selector *api.Labels) {
-	command.Flags().VarP((*labelsFlag)(selector), "label", "l", "only those with this label; repeatable")
 }
 
 func (k kind[T]) getCommand(short string) *cobra.Command {
@@ -129,6 +140,15 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 			return nil
 		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
+		objects := k.list(s, selector, stale)
+		if s.watches() {
+			if len(args) > 0 {
+				objects = watchOne(objects, func(ctx context.Context, watch client.ReadOption) (T, error) {
+					return k.get(s.Client, ctx, args[0], append(stale.options(), watch)...)
+				})
+			}
+			return objects.watch(s, stale)
+		}
 		if len(args) > 0 {
 			object, err := k.get(s.Client, ctx, args[0], stale.options()...)
 			if err != nil {
@@ -144,12 +164,9 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 				}
 			})
 		}
-		list, err := wholeList(func(page api.Page) (api.List[T], error) { return k.page(s.Client, ctx, page, stale.options()...) })
+		list, err := objects.read(ctx, client.ReadOption{})
 		if err != nil {
 			return err
-		}
-		if selector != nil {
-			list.Items = slices.DeleteFunc(list.Items, func(object T) bool { return !k.labels(object).Match(selector) })
 		}
 		return show(s.output, k.exportList(list), func(w io.Writer) { k.print(w, list.Items) })
 	})
@@ -158,6 +175,24 @@ func (k kind[T]) getCommand(short string) *cobra.Command {
 	}
 	stale.addTo(command)
 	return command
+}
+
+// list returns the objects of the kind that have some labels.
+func (k kind[T]) list(s session, selector api.Labels, stale staleFlag) watchable[T] {
+	matches := func(object T) bool { return selector == nil || k.labels(object).Match(selector) }
+	list := watchable[T]{kind: api.Kind(k.singular), key: k.name, print: k.print, matches: matches}
+	list.read = func(ctx context.Context, watch client.ReadOption) (api.List[T], error) {
+		all, err := wholeList(func(page api.Page) (api.List[T], error) {
+			return k.page(s.Client, ctx, page, stale.optionsFor(page, watch)...)
+		})
+		all.Items = slices.DeleteFunc(all.Items, func(object T) bool { return !matches(object) })
+		return all, err
+	}
+	if k.followsEvents {
+		// The labels are no part of the filter, or it would miss an object that loses one.
+		list.events = &api.EventFilter{}
+	}
+	return list
 }
 
 // wholeList joins all pages. It keeps the first one's version, so that a watch from it misses nothing.

@@ -22,10 +22,17 @@ func getClusterCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArgument(completeMember),
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
-		cluster, err := s.Cluster(ctx)
-		if err == nil && len(args) > 0 {
-			err = narrowToMember(&cluster, strings.ToLower(args[0]))
+		read := func(ctx context.Context) (api.Cluster, error) {
+			cluster, err := s.Cluster(ctx)
+			if err == nil && len(args) > 0 {
+				err = narrowToMember(&cluster, strings.ToLower(args[0]))
+			}
+			return cluster, err
 		}
+		if s.watches() {
+			return watchCluster(s, read)
+		}
+		cluster, err := read(ctx)
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,8 @@ type kind[T any] struct {
 	details func(io.Writer, T)
 	get     func(*client.Client, context.Context, string, ...client.ReadOption) (T, error)
 	page    func(*client.Client, context.Context, api.Page, ...client.ReadOption) (api.List[T], error)
+	// followsEvents has get --watch follow the kind's events. That is no use for a kind that people watch for the sums in its status.
+	followsEvents bool
 	// uid is nil if the kind has none.
 	uid    func(T) string
 	delete deleter
@@ -41,6 +43,8 @@ var nodeKind = kind[api.Node]{
 	get:      (*client.Client).Node,
 	page:     (*client.Client).NodePage,
 	delete:   deleteNode,
+
+	followsEvents: true,
 }
 
 var rangeKind = kind[api.Range]{
@@ -62,6 +66,8 @@ var placementKind = kind[api.Placement]{
 	page:     (*client.Client).PlacementPage,
 	uid:      func(p api.Placement) string { return p.UID },
 	delete:   (*client.Client).DeletePlacementWith,
+
+	followsEvents: true,
 }
 
 var setKind = kind[api.Set]{
@@ -100,4 +106,6 @@ var serviceKind = kind[api.Service]{
 	page:     (*client.Client).ServicePage,
 	uid:      func(s api.Service) string { return s.UID },
 	delete:   (*client.Client).DeleteServiceWith,
+
+	followsEvents: true,
 }

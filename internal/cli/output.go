@@ -37,7 +37,13 @@ func show[T any](o output, value T, text func(io.Writer)) error {
 	return table.Flush()
 }
 
+// jsonLines is the annotation of a command whose JSON is one value a line.
+const jsonLines = "jsonLines"
+
 func printJSON[T any](o output, value T) error {
+	if o.watches() || o.command.Annotations[jsonLines] != "" {
+		return printJSONLines(o, value)
+	}
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")

@@ -39,6 +39,7 @@ func Main() int {
 	addSection(root, "Game servers:", agentCommand(), devCommand(), scaleCommand(), rolloutCommand(), claimCommand(), changeCommand(), logsCommand())
 	addSection(root, "Services:", balancerCommand())
 	addSection(root, "Objects:", getCommand(), applyCommand(), deleteCommand(), cordonCommand(), drainCommand(), uncordonCommand())
+	addSection(root, "History:", eventsCommand(), historyCommand())
 	addSection(root, "Cluster:", serveCommand(), keygenCommand(), clusterCommand(), snapshotCommand(), benchCommand())
 	root.AddCommand(versionCommand(), runSupervisorCommand())
 	root.InitDefaultCompletionCmd()

@@ -37,10 +37,7 @@ func getServersCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArgument(completeServer),
 		PreRunE: func(command *cobra.Command, _ []string) error {
-			if command.Flags().Changed("claim") && q.claim == "" {
-				return errors.New("--claim is empty; leave it out to show all servers")
-			}
-			return q.filter.Normalize()
+			return cmp.Or(refuseEmpty(command, "claim"), q.filter.Normalize())
 		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
 		if len(args) > 0 {
@@ -51,7 +48,10 @@ func getServersCommand() *cobra.Command {
 			}
 			q.set = args[0]
 		}
-		list, err := q.list(ctx, s)
+		if s.watches() {
+			return q.watchable(s).watch(s, q.stale)
+		}
+		list, err := q.list(ctx, s, client.ReadOption{})
 		if err != nil {
 			return err
 		}
@@ -64,12 +64,8 @@ func getServersCommand() *cobra.Command {
 	flags.StringVar(&q.claim, "claim", "", "only those that the claim with this `id` took")
 	addLabelFilter(command, &q.selector)
 	q.stale.addTo(command)
-	var states []string
-	for _, state := range api.ServerStates() {
-		states = append(states, string(state))
-	}
 	completeFlag(command, "set", setKind.complete)
-	completeFlag(command, "state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(command, "state", completeAmong(api.ServerStates()))
 	completeFlag(command, "node", nodeKind.complete)
 	return command
 }
@@ -92,6 +88,9 @@ func (q *serverQuery) showOne(ctx context.Context, s session, name string) error
 	}
 	if q.filter != (api.ServerFilter{}) || q.selector != nil || q.claim != "" {
 		return errors.New("--state, --node, --label and --claim filter a list; leave them out for one server")
+	}
+	if s.watches() {
+		return q.watchOne(s, server)
 	}
 	return show(s.output, server, func(w io.Writer) { printServer(w, server) })
 }
@@ -134,12 +133,12 @@ func (q *serverQuery) sets(ctx context.Context, s session) (names []string, _ er
 }
 
 // list has a version only if it is of one set.
-func (q *serverQuery) list(ctx context.Context, s session) (api.List[api.Server], error) {
+func (q *serverQuery) list(ctx context.Context, s session, watch client.ReadOption) (api.List[api.Server], error) {
 	all := api.List[api.Server]{Items: []api.Server{}}
 	sets, err := q.sets(ctx, s)
 	for _, set := range sets {
 		list, err := wholeList(func(page api.Page) (api.List[api.Server], error) {
-			return s.ServerPage(ctx, set, q.filter, page, q.stale.options()...)
+			return s.ServerPage(ctx, set, q.filter, page, q.stale.optionsFor(page, watch)...)
 		})
 		if q.set != "" {
 			all.Version = list.Version

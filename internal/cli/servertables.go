@@ -66,9 +66,16 @@ func printServer(w io.Writer, s api.Server) {
 	}
 	row(w)
 	row(w, "Its last output:")
-	for line := range strings.Lines(s.Output) {
-		row(w, "  "+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
+	for _, line := range outputLines(s.Output, "  ") {
+		row(w, line)
 	}
+}
+
+func outputLines(output, indent string) (lines []string) {
+	for line := range strings.Lines(output) {
+		lines = append(lines, indent+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
+	}
+	return lines
 }
 
 // printCounters prints a server's players, counters and lists, if it has any.

@@ -20,9 +20,12 @@ func printServices(w io.Writer, services []api.Service) {
 		if s.HealthCheckNodePort != 0 {
 			traffic += ":" + strconv.Itoa(s.HealthCheckNodePort)
 		}
-		ports := listCell(s.Ports, func(p api.ServicePort) string { return mappingCell(p.Name, p.Port, p.NodePort, p.Protocol) })
-		row(w, s.Name, serviceType, ports, traffic, cmp.Or(s.Set, absent), ingressCell(s), labelsCell(s.Labels))
+		row(w, s.Name, serviceType, servicePortsCell(s), traffic, cmp.Or(s.Set, absent), ingressCell(s), labelsCell(s.Labels))
 	}
+}
+
+func servicePortsCell(s api.Service) string {
+	return listCell(s.Ports, func(p api.ServicePort) string { return mappingCell(p.Name, p.Port, p.NodePort, p.Protocol) })
 }
 
 func ingressCell(s api.Service) string {

@@ -18,6 +18,7 @@ var habits = map[string][]string{
 	"get servers":     {"get gameservers", "get gameserver", "get gs", "get pods"},
 	"get autoscalers": {"get fleetautoscalers", "get fleetautoscaler"},
 	"get services":    {"get svc"},
+	"events":          {"watch", "audit"},
 	"free":            {"release", "delete lease", "delete leases"},
 	"apply":           {"create", "import"},
 	"cluster remove":  {"delete member", "delete members", "cluster delete", "cluster leave"},

@@ -18,10 +18,14 @@ import (
 const absent = "-"
 
 func printLeases(w io.Writer, leases []api.Lease) {
-	row(w, "NODE", "ID", "SERIAL", "PORTS", "EXPIRES", "LABELS")
-	for _, l := range leases {
-		row(w, l.Node, l.ID, strconv.FormatUint(l.Serial, 10), portsCell(l.Ports), expiryCell(l.TTL, l.ExpiresIn), labelsCell(l.Labels))
-	}
+	printTable(w, leases,
+		always("NODE", func(l api.Lease) string { return l.Node }),
+		always("ID", func(l api.Lease) string { return l.ID }),
+		always("SERIAL", func(l api.Lease) string { return strconv.FormatUint(l.Serial, 10) }),
+		always("PORTS", func(l api.Lease) string { return portsCell(l.Ports) }),
+		always("EXPIRES", func(l api.Lease) string { return expiryCell(l.TTL, l.ExpiresIn) }),
+		ifAny("TEAM", func(l api.Lease) string { return l.Team }),
+		always("LABELS", func(l api.Lease) string { return labelsCell(l.Labels) }))
 }
 
 func printRanges(w io.Writer, ranges []api.Range) {

@@ -23,7 +23,7 @@ type formatFlag struct {
 func addFormatFlag(command *cobra.Command) {
 	command.Flags().VarP(&formatFlag{command: command}, "output", "o", "print json or yaml")
 	command.MarkFlagsMutuallyExclusive("output", "json")
-	completeFlag(command, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(command, "output", completeAmong([]string{"json", "yaml"}))
 }
 
 func (f *formatFlag) Set(format string) error {
