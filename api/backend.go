@@ -22,7 +22,11 @@ type Standing struct {
 	// Lapsed says that its heartbeat has lapsed.
 	Lapsed bool `json:"lapsed,omitzero"`
 	// OnlySets, if not empty, names the only sets whose agents are heard from. They are in order, with commas between them.
+	// One that ends in "*" stands for all that start so.
 	OnlySets string `json:"onlySets,omitzero"`
+	// Team is the node's, if it has one. TeamNames are then that team's names, with commas between them.
+	Team      string `json:"team,omitzero"`
+	TeamNames string `json:"teamNames,omitzero"`
 }
 
 // ReadyFor reports whether the node is ready, and the agent of a set is heard from.
@@ -30,12 +34,18 @@ func (n Standing) ReadyFor(set string) bool { return n.Ready && !n.LapsedFor(set
 
 // LapsedFor reports whether the heartbeat of the node, or of a set's agent there, has lapsed.
 func (n Standing) LapsedFor(set string) bool {
-	return n.Lapsed || n.OnlySets != "" && !strings.Contains(","+n.OnlySets+",", ","+set+",")
+	return n.Lapsed || n.OnlySets != "" && !matchesAny(n.OnlySets, set)
 }
 
 // Eligible reports whether the node takes the traffic of services with a policy.
 func (n Standing) Eligible(policy TrafficPolicy) bool {
 	return n.Address != "" && !n.Draining && !n.ExcludeFromBalancers && (n.Ready || policy == TrafficLocal)
+}
+
+// mayUse reports whether a node could take the service's traffic, ready or not.
+// That of a team's node must be for one of its services, or one of its sets.
+func (s *Service) mayUse(n *Standing) bool {
+	return n.Eligible(TrafficLocal) && (n.Team == "" || matchesAny(n.TeamNames, s.Name) || s.Set != "" && matchesAny(n.TeamNames, s.Set))
 }
 
 // Backend is a node, or a server, that takes a service's traffic.
@@ -63,7 +73,7 @@ func (s *Service) BackendsAmong(nodes []Standing, servers []Server) []Backend {
 	silent := s.BackendsSilent(nodes, servers)
 	eligible := func(n *Standing) bool {
 		ready, lapsed := s.readinessOf(n)
-		return n.Eligible(TrafficLocal) && (ready || lapsed && silent || s.ExternalTrafficPolicy == TrafficLocal)
+		return s.mayUse(n) && (ready || lapsed && silent || s.ExternalTrafficPolicy == TrafficLocal)
 	}
 	return s.backendsWhere(nodes, servers, eligible)
 }
@@ -87,7 +97,7 @@ func (s *Service) BackendsSilent(nodes []Standing, servers []Server) bool {
 		n := &nodes[i]
 		ready, lapsed := s.readinessOf(n)
 		switch {
-		case !n.Eligible(TrafficLocal) || !s.HoldsNodePorts() && !hasServer[n.Node]:
+		case !s.mayUse(n) || !s.HoldsNodePorts() && !hasServer[n.Node]:
 		case ready:
 			heard++
 		case lapsed:

@@ -25,6 +25,7 @@ const (
 	ErrNeedsSync        Code = "needs_sync"
 	ErrNoNodeFits       Code = "no_node_fits"
 	ErrNoServerReady    Code = "no_server_ready"
+	ErrQuotaExceeded    Code = "quota_exceeded"
 	ErrConflict         Code = "conflict"
 	ErrExpired          Code = "expired"
 	ErrTooLarge         Code = "too_large"
@@ -49,7 +50,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case ErrMethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrNoNodeFits, ErrNoServerReady, ErrConflict:
+	case ErrPortConflict, ErrRangeExhausted, ErrIDConflict, ErrNeedsSync, ErrNoNodeFits, ErrNoServerReady, ErrQuotaExceeded, ErrConflict:
 		return http.StatusConflict
 	case ErrExpired:
 		return http.StatusGone

@@ -41,6 +41,9 @@ type Node struct {
 
 	// The rest is read-only.
 
+	// Team is that of the token that created the node, until a token without a team writes it.
+	// The node takes only that team's placements, servers and service traffic.
+	Team   string     `json:"team,omitzero"`
 	Status NodeStatus `json:"status,omitzero"`
 	// Version differs after every change to the node or its status.
 	Version string `json:"version,omitzero"`
@@ -76,7 +79,7 @@ type RangeStatus struct {
 
 // Normalize checks the node, fills in its defaults, and clears what is read-only.
 func (n *Node) Normalize() error {
-	n.Status, n.Version = NodeStatus{}, ""
+	n.Team, n.Status, n.Version = "", NodeStatus{}, ""
 	n.Ready = cmp.Or(n.Ready, new(true))
 	var nameErr, reservedErr, setsErr, rangesErr, capacityErr *Error
 	n.Name, nameErr = normalizeName("name", n.Name)

@@ -49,13 +49,19 @@ func wrappedKind(c Command) commandKind {
 	return c.kind()
 }
 
-// applyCommand applies one command, with f.actor set to its actor.
+// applyCommand applies one command, with f.actor and f.elsewhere set from those that wrap it.
 func (f *FSM) applyCommand(kind commandKind, body *wire.Reader) Result {
-	if kind != kindActing {
-		return appliers[kind](f, body)
+	if apply := appliers[kind]; apply != nil {
+		return apply(f, body)
 	}
-	defer func() { f.actor = Actor{} }()
-	if f.actor, kind = readActor(body); kind == kindActing || kind.check() != nil {
+	defer func() { f.actor, f.elsewhere = Actor{}, 0 }()
+	if kind == kindActing {
+		f.actor, kind = readActor(body)
+	}
+	if kind == kindBeside {
+		f.elsewhere, kind = body.Int(maxElsewhere), commandKind(body.Byte())
+	}
+	if kind.check() != nil || appliers[kind] == nil {
 		return refuseMalformed()
 	}
 	return appliers[kind](f, body)

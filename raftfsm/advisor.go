@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -12,10 +13,18 @@ import (
 //
 // To see whether a request fits it plans a grant, between entries. So its advice is
 // apply's own rule, not a second one. It holds up commits for one node at a time.
-type Advisor struct{ f *FSM }
+type Advisor struct {
+	f *FSM
+	// team and elsewhere are those of [Advisor.For].
+	team      string
+	elsewhere int
+}
 
 // Advisor returns the state machine's advisor.
-func (f *FSM) Advisor() Advisor { return Advisor{f} }
+func (f *FSM) Advisor() Advisor { return Advisor{f: f} }
+
+// For returns an advisor whose [Advisor.FitEach] is about the allocates of a team, which holds some ports on the other shards.
+func (a Advisor) For(team string, elsewhere int) Advisor { return Advisor{a.f, team, elsewhere} }
 
 // Notify sends on wake, without blocking, when the topic may have changed,
 // until stop is called. wake should have a capacity of 1.
@@ -53,7 +62,7 @@ func (a Advisor) FitEach(nodes []string, entries []api.Port) iter.Seq2[string, *
 	return func(yield func(string, *api.Error) bool) {
 		var unknown unknownFit
 		for _, node := range nodes {
-			if !yield(node, a.f.fit(node, entries, &unknown).errorOn(node)) {
+			if !yield(node, a.fit(node, entries, &unknown).errorOn(node)) {
 				return
 			}
 		}
@@ -67,23 +76,29 @@ type unknownFit struct {
 	why     explanation
 }
 
-func (f *FSM) fit(name string, entries []api.Port, unknown *unknownFit) explanation {
+func (a Advisor) fit(name string, entries []api.Port, unknown *unknownFit) explanation {
+	f := a.f
 	f.lock()
 	defer f.mu.Unlock()
 	n, known := f.byName[name]
 	switch {
 	case known:
-		return f.fitOn(n, entries)
-	case f.live.needsSync && !f.live.NodeNeedsSync(name): // unlike the others, it has synced
-		return f.fitOn(f.newNode(name), entries)
+		return a.fitOn(n, entries)
+	case a.team != "", f.live.needsSync && !f.live.NodeNeedsSync(name): // its refusal names it, or unlike the others it has synced
+		return a.fitOn(f.newNode(name), entries)
 	case !unknown.planned:
-		*unknown = unknownFit{planned: true, why: f.fitOn(f.newNode(name), entries)}
+		*unknown = unknownFit{planned: true, why: a.fitOn(f.newNode(name), entries)}
 	}
 	return unknown.why
 }
 
-func (f *FSM) fitOn(n *node, entries []api.Port) explanation {
-	if err := f.live.ranges.checkNames(entries); err != nil {
+func (a Advisor) fitOn(n *node, entries []api.Port) explanation {
+	f := a.f
+	t, err := f.live.findTeam(a.team)
+	if err = cmp.Or(err, f.live.ranges.checkNames(entries)); err == nil {
+		err = f.live.checkGrant(t, n, entries, a.elsewhere)
+	}
+	if err != nil {
 		return func(string) *api.Error { return err }
 	}
 	f.ports = append(f.ports[:0], entries...)

@@ -44,8 +44,15 @@ func (f *FSM) allocate(body *wire.Reader) Result {
 }
 
 func (f *FSM) allocateOn(n *node, header packed.Header) Result {
-	// A repeat is answered even if its range has gone since.
+	t, err := f.actingTeam()
+	if err != nil {
+		return refuse(err)
+	}
 	existing, idTaken := n.leases.Get(header.ID)
+	if idTaken && !t.mayChange(existing.Lease) {
+		return refuse(heldByAnother(n.name, header.ID))
+	}
+	// A repeat is answered even if its range has gone since.
 	if idTaken && repeats(existing.Header().Request, header.Request, f.ports) {
 		if f.rules >= Rules2 && header.TTL != 0 {
 			n, existing = f.setTTL(n, existing, header.TTL)
@@ -59,6 +66,10 @@ func (f *FSM) allocateOn(n *node, header packed.Header) Result {
 	if idTaken {
 		return refuse(idConflict(n.name, header.ID))
 	}
+	if err := f.live.checkGrant(t, n, f.ports, f.elsewhere); err != nil {
+		return refuse(err)
+	}
+	header.Team = t.name()
 	if why := f.planOrExplain(n, f.ports, (*node).holderByIndex); why != nil {
 		nodeName := n.name
 		return Result{refusal: func() *api.Error { return why(nodeName) }}

@@ -24,7 +24,7 @@ func (f *FSM) shortenCooldowns() {
 		n = f.own(n)
 		for _, m := range tooLong {
 			f.liftMark(n, ports.Cooling, m.span.First)
-			f.coolAtMost(n, m.span, m.until-f.live.clock)
+			f.coolAtMost(n, m.span, m.slot, m.until-f.live.clock)
 		}
 		f.madeRoom(n)
 		f.settle(n)
@@ -40,11 +40,11 @@ func (f *FSM) isWithinCooldown(n *node, m mark) bool {
 }
 
 // coolAtMost gives each port the longest cooldown among the ranges that cover it, up to a limit.
-func (f *FSM) coolAtMost(n *node, span bitmap.Span, limit time.Duration) {
+func (f *FSM) coolAtMost(n *node, span bitmap.Span, slot shareSlot, limit time.Duration) {
 	for _, r := range f.live.ranges.cooling {
 		for _, covered := range n.spansOf(r) {
 			if first, last := max(covered.First, span.First), min(covered.Last, span.Last); first <= last {
-				f.mark(n, ports.Cooling, bitmap.Span{First: first, Last: last}, min(r.cooldown, limit))
+				f.mark(n, ports.Cooling, bitmap.Span{First: first, Last: last}, slot, min(r.cooldown, limit))
 			}
 		}
 	}

@@ -16,7 +16,11 @@ type EligibleDigest struct {
 
 // Toggle adds a node to the digest, or takes out one that was added with the same standing.
 func (d *EligibleDigest) Toggle(node api.Standing) {
-	hash := xxhash.Sum64String(node.Node + " " + node.Address)
+	text := node.Node + " " + node.Address
+	if node.Team != "" {
+		text += " for " + node.TeamNames
+	}
+	hash := xxhash.Sum64String(text)
 	if node.Eligible(api.TrafficCluster) {
 		d.Cluster ^= hash
 	}
@@ -24,7 +28,7 @@ func (d *EligibleDigest) Toggle(node api.Standing) {
 		d.Local ^= hash
 		// Whether such a node is a backend for Cluster depends on how many of them there are.
 		if node.Lapsed && !node.MarkedNotReady {
-			d.Cluster ^= xxhash.Sum64String(node.Node + " " + node.Address + " lapsed")
+			d.Cluster ^= xxhash.Sum64String(text + " lapsed")
 		}
 	}
 }

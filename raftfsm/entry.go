@@ -78,6 +78,9 @@ const (
 	kindPlaceWithRequests
 	kindTakeBack
 	kindActing
+	kindBeside
+	kindSetTeams
+	kindReserveWithinQuota
 	kindEnd
 )
 

@@ -50,11 +50,11 @@ func (v *View) PanickingExceptAt(name string) *View {
 func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 	offer.Invalid, offer.Obstacles = f.live.ranges.checkNames(demand.Ports), map[Obstacle]int{}
 	for name, n := range f.live.nodes.Scan {
-		obstacle, room := f.live.obstacleOn(n, &demand), f.room(n, demand.Ports)
+		obstacle, room := f.live.obstacleOn(n, &demand), f.room(n, &demand)
 		byCPU, byMemory := n.roomInResources(demand.Requests)
 		room = min(room, byCPU, byMemory)
 		if obstacle == "" && room == 0 {
-			obstacle = PortsNotFree
+			obstacle = f.live.lackOn(n, &demand)
 		}
 		if obstacle != "" {
 			if !n.gone && !n.isVirtual() {
@@ -63,7 +63,7 @@ func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 			continue
 		}
 		candidate := Candidate{Node: name, Leases: n.leases.Len(), Room: room}
-		candidate.AnySet = f.live.obstacleOn(n, &Demand{Selector: demand.Selector, Set: "a set that no node names"}) == "" || demand.Set == ""
+		candidate.AnySet = f.live.obstacleOn(n, &Demand{Selector: demand.Selector, Team: demand.Team, Set: "a set that no node names"}) == "" || demand.Set == ""
 		switch {
 		case n.isVirtual():
 			offer.Virtual = append(offer.Virtual, candidate)
@@ -73,7 +73,7 @@ func (f *FSM) OfferOfEveryNode(demand Demand) (offer Offer) {
 			offer.Real = append(offer.Real, candidate)
 		}
 	}
-	offer.EmptyRoom = f.emptyRoom(demand.Ports)
+	offer.EmptyRoom = f.emptyRoom(&demand)
 	return offer
 }
 

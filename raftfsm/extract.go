@@ -33,7 +33,7 @@ func (e *extraction) keeps(kind sectionKind, body string) bool {
 	case sectionNode:
 		e.nodeKept = e.belongs(r.Text())
 		return e.nodeKept
-	case sectionLease:
+	case sectionLease, sectionTeamMark:
 		return e.nodeKept
 	case sectionRecord:
 		record := readRecord(&r)

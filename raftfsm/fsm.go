@@ -1,6 +1,6 @@
 // Package raftfsm is portd's allocator as a deterministic [raft.FSM].
 //
-// The state is a shard's nodes with their leases, its copy of the ranges, its
+// The state is a shard's nodes with their leases, its copy of the ranges and teams, its
 // clock, and opaque versioned records. It changes only by entries, each a step
 // of the clock and a run of commands. The same entries give the same state,
 // wherever snapshots and restores fall between them: apply reads no real
@@ -48,6 +48,8 @@ type FSM struct {
 	wasReserved *bitmap.Set
 	// roomEverywhere is the last version of RoomTopic("") at which any node may have gained room.
 	roomEverywhere uint64
+	// teamRoom has, for each team, the last such version at which it came to hold fewer ports.
+	teamRoom map[string]uint64
 
 	watchers watchers
 	// roomLogs has, by node, the logs that somebody follows.
@@ -58,6 +60,8 @@ type FSM struct {
 	rules Rules
 	wall  int64
 	actor Actor
+	// elsewhere is that of the command: see [Beside].
+	elsewhere int
 	// events are those of the entry so far, if the observer wants them.
 	events   []byte
 	observer Observer
@@ -80,25 +84,27 @@ func (f *FSM) lock() {
 }
 
 var appliers = [kindEnd]func(*FSM, *wire.Reader) Result{
-	kindAllocate:          (*FSM).allocate,
-	kindFree:              (*FSM).free,
-	kindSetRanges:         (*FSM).setRanges,
-	kindTxn:               (*FSM).transact,
-	kindResume:            (*FSM).resume,
-	kindTick:              (*FSM).tick,
-	kindRenew:             (*FSM).renewIDs,
-	kindRetry:             (*FSM).retry,
-	kindSync:              (*FSM).sync,
-	kindPutNode:           (*FSM).putNode,
-	kindHeartbeat:         (*FSM).heartbeat,
-	kindDeleteNode:        (*FSM).deleteNode,
-	kindPlace:             (*FSM).place,
-	kindStop:              (*FSM).stop,
-	kindReserve:           (*FSM).reserve,
-	kindRenewSerials:      (*FSM).renewSerials,
-	kindGuardedStop:       (*FSM).guardedStop,
-	kindPlaceWithRequests: (*FSM).placeWithRequests,
-	kindTakeBack:          (*FSM).takeBack,
+	kindAllocate:           (*FSM).allocate,
+	kindFree:               (*FSM).free,
+	kindSetRanges:          (*FSM).setRanges,
+	kindTxn:                (*FSM).transact,
+	kindResume:             (*FSM).resume,
+	kindTick:               (*FSM).tick,
+	kindRenew:              (*FSM).renewIDs,
+	kindRetry:              (*FSM).retry,
+	kindSync:               (*FSM).sync,
+	kindPutNode:            (*FSM).putNode,
+	kindHeartbeat:          (*FSM).heartbeat,
+	kindDeleteNode:         (*FSM).deleteNode,
+	kindPlace:              (*FSM).place,
+	kindStop:               (*FSM).stop,
+	kindReserve:            (*FSM).reserve,
+	kindRenewSerials:       (*FSM).renewSerials,
+	kindGuardedStop:        (*FSM).guardedStop,
+	kindPlaceWithRequests:  (*FSM).placeWithRequests,
+	kindTakeBack:           (*FSM).takeBack,
+	kindSetTeams:           (*FSM).setTeams,
+	kindReserveWithinQuota: (*FSM).reserveWithinQuota,
 }
 
 // Apply applies an entry made by [NewEntry], and returns a []Result with one
@@ -167,7 +173,7 @@ func (f *FSM) Audit() error {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
 	}
-	return f.auditReservations()
+	return errors.Join(f.auditReservations(), f.View().auditTeamUse())
 }
 
 func (f *FSM) auditNode(name string) error {
@@ -177,7 +183,7 @@ func (f *FSM) auditNode(name string) error {
 	case n != f.byName[name] || len(f.byName) != f.live.nodes.Len():
 		return errors.New("the index by name differs from the nodes")
 	case known:
-		return errors.Join(n.audit(), f.auditTimer(n))
+		return errors.Join(n.audit(), n.auditShares(), f.auditTimer(n))
 	}
 	return nil
 }

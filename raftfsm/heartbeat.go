@@ -9,7 +9,7 @@ import (
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
-// Heartbeat says that a node is alive.
+// Heartbeat says that a node is alive. That of a team counts for the team's own sets only.
 type Heartbeat struct {
 	Node string
 	// Sets, if there are any, are the only ones that it speaks for. Only replicas that have [Rules2] know them.
@@ -36,10 +36,18 @@ func (f *FSM) heartbeat(body *wire.Reader) Result {
 	if body.Close() != nil || slices.Contains(sets, everySet) {
 		return refuseMalformed()
 	}
-	if n.gone {
+	t, err := f.actingTeam()
+	counts := true
+	if t != nil {
+		sets, counts, err = t.speaksFor(n, sets)
+	}
+	switch {
+	case err != nil:
+		return refuse(err)
+	case n.gone:
 		return refuse(NoSuchNode(n.name))
 	}
-	if n.spec != nil && n.spec.HeartbeatTTL != 0 {
+	if counts && n.spec != nil && n.spec.HeartbeatTTL != 0 {
 		slices.Sort(sets)
 		sets = slices.Compact(sets)
 		if n.readDetails().agents.countWith(sets) > maxAgents {
@@ -141,7 +149,7 @@ func (a *agents) admit(set string) bool {
 		return true
 	}
 	_, found := a.find(set)
-	return found
+	return found || strings.Contains(a.only, "*") && !api.Standing{OnlySets: a.only}.LapsedFor(set)
 }
 
 // countWith returns how many sets would be heard from, with some more that all differ.

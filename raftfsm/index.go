@@ -31,26 +31,28 @@ func newIndex() *index {
 type class struct {
 	// namesSets is set for the real nodes that admit only the sets they name, or only those whose agents are heard from.
 	namesSets bool
+	// byPrefix is set for those among them that admit all sets whose names start alike. They have no traits of sets.
+	byPrefix bool
 	// virtual is, for the virtual nodes of one selector, their encoded spec.
 	virtual string
 }
 
-var realClasses = []class{{}, {namesSets: true}}
+var realClasses = []class{{}, {namesSets: true}, {namesSets: true, byPrefix: true}}
 
 func (l *listing) class() class {
 	if l.spec.virtual {
 		return class{virtual: l.spec.encoded}
 	}
-	return class{namesSets: l.spec.Sets != nil || l.onlySets != ""}
+	return class{namesSets: l.spec.Sets != nil || l.onlySets != "", byPrefix: l.spec.Sets == nil && strings.Contains(l.onlySets, "*")}
 }
 
-// admittedSets returns, in order, the sets that a node admits if its class names them.
+// admittedSets returns, in order, the sets that a node admits if its class names them. If that is byPrefix, some end in "*".
 func (l *listing) admittedSets() []string {
-	sets := slices.Sorted(maps.Keys(l.spec.Sets))
-	if l.onlySets != "" {
-		sets = strings.Split(l.onlySets, ",")
+	if l.spec.Sets == nil && l.onlySets != "" {
+		return strings.Split(l.onlySets, ",")
 	}
-	return slices.DeleteFunc(sets, func(set string) bool { return l.spec.Sets != nil && !l.spec.Sets[set] })
+	heard := api.Standing{OnlySets: l.onlySets}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.spec.Sets)), func(set string) bool { return !l.spec.Sets[set] || heard.LapsedFor(set) })
 }
 
 // A trait is one thing that real nodes of a class may have in common: a label,
@@ -71,7 +73,7 @@ func (c class) traits(labels api.Labels, sets ...string) (traits []trait) {
 		traits = append(traits, trait{class: c, label: label, value: value})
 	}
 	for _, set := range sets {
-		if c.namesSets && set != "" {
+		if c.namesSets && !c.byPrefix && set != "" {
 			traits = append(traits, trait{class: c, set: set})
 		}
 	}

@@ -30,6 +30,7 @@ func (f *FSM) addLease(n *node, header packed.Header, entries []api.Port) packed
 		n.ports.Holders.Add(id, lease.Ports(entries))
 	}
 	n.addRequests(header.Requests, 1)
+	f.countLease(n, header.Team, entries, 1)
 	f.logGrant(n, id)
 	f.live.leaseCount++
 	f.changedLeases(n)
@@ -44,12 +45,13 @@ func (f *FSM) endLease(n *node, lease packed.Lease, reason api.LeaseReason) {
 	for i := range f.ports {
 		n.ports.Release(&f.ports[i])
 		f.reserves.touch(ports.SpanOf(&f.ports[i]))
-		f.cool(n, &f.ports[i])
+		f.cool(n, &f.ports[i], header.Team)
 	}
 	n.ports.Holders.Remove(f.ports)
 	f.logReleases(n, f.ports)
 	n.leases.Delete(header.ID)
 	n.addRequests(header.Requests, -1)
+	f.countLease(n, header.Team, f.ports, -1)
 	if header.Owned {
 		f.noteEnded(n, header)
 	}
@@ -98,13 +100,20 @@ func (f *FSM) free(body *wire.Reader) Result {
 		held, _ := n.leases.Get(id)
 		lease = held.Lease
 	}
+	t, err := f.actingTeam()
+	switch {
+	case err != nil:
+		return refuse(err)
+	case lease != "" && !t.mayChange(lease):
+		return refuse(heldByAnother(nodeName, id))
+	}
 	// A free with a serial is about a past grant, and calls off no waiter.
 	if !fenced {
 		if known && lease == "" {
 			n = f.own(n)
 			n.misses++
 		}
-		f.watchers.wake(MissTopic(nodeName, id))
+		f.watchers.wake(TeamMissTopic(nodeName, id, t.name()))
 	}
 	if lease == "" || fenced && lease.Header().Serial != serial {
 		return Result{}
@@ -114,7 +123,7 @@ func (f *FSM) free(body *wire.Reader) Result {
 	f.endLease(n, lease, api.LeaseFreed)
 	for i := range f.ports {
 		if p := &f.ports[i]; busy && p.PortPolicy != api.None {
-			f.markOnce(n, ports.Busy, ports.SpanOf(p))
+			f.markOnce(n, ports.Busy, ports.SpanOf(p), n.slotOf(t.name()))
 		}
 	}
 	f.madeRoom(n)

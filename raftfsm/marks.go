@@ -17,7 +17,9 @@ const busyFor = 5 * time.Minute
 
 // mark keeps picks off a span of port numbers, whatever the protocol or address.
 type mark struct {
-	span  bitmap.Span
+	span bitmap.Span
+	// slot is that of the team which it counts against.
+	slot  shareSlot
 	until time.Duration
 }
 
@@ -54,16 +56,46 @@ func (n *node) setMark(bar ports.Bar, m mark) {
 		n.marks = new(marks)
 	}
 	n.marks[bar].Set(m.span.First, m)
+	if m.slot == 0 {
+		return
+	}
+	share := n.shareAt(m.slot)
+	if share.marked == nil {
+		share.marked = new([ports.Bars]bitmap.Set)
+	}
+	share.marked[bar].Add(m.span)
+	share.marks++
+}
+
+// deleteMark undoes setMark.
+func (n *node) deleteMark(bar ports.Bar, first uint16) mark {
+	m, _ := n.marks[bar].Delete(first)
+	if m.slot != 0 {
+		share := n.shareAt(m.slot)
+		share.marked[bar].Release(m.span)
+		share.marks--
+	}
+	return m
+}
+
+// copyMarks gives a node that has none the marks of another, as edit returns them.
+func (n *node) copyMarks(from *node, edit func(mark) mark) {
+	for bar := range ports.Bars {
+		for _, m := range from.marks.of(bar).Scan {
+			m.slot = n.slotOf(from.teamAt(m.slot))
+			n.setMark(bar, edit(m))
+		}
+	}
 }
 
 func (m mark) timer(n *node, bar ports.Bar) timer {
 	return timer{at: m.until, node: n.name, bar: bar, port: m.span.First}
 }
 
-// cool starts the cooldown of an entry that has been released.
-func (f *FSM) cool(n *node, p *api.Port) {
+// cool starts the cooldown of an entry that has been released by a lease of a team, or of none.
+func (f *FSM) cool(n *node, p *api.Port, team string) {
 	if len(f.live.ranges.cooling) > 0 && p.PortPolicy != api.None && !n.isVirtual() {
-		f.markOnce(n, ports.Cooling, ports.SpanOf(p))
+		f.markOnce(n, ports.Cooling, ports.SpanOf(p), n.slotOf(team))
 	}
 }
 
@@ -94,29 +126,29 @@ func (f *FSM) markedAlready(n *node, bar ports.Bar) *bitmap.Set {
 const shortBlock = 4
 
 // markOnce is markAll, but passes over the ports of a block that this log entry has marked.
-func (f *FSM) markOnce(n *node, bar ports.Bar, span bitmap.Span) {
+func (f *FSM) markOnce(n *node, bar ports.Bar, span bitmap.Span, slot shareSlot) {
 	if span.Len() <= shortBlock {
-		f.markAll(n, bar, span)
+		f.markAll(n, bar, span, slot)
 		return
 	}
 	done := f.markedAlready(n, bar)
 	for gap := range bitmap.Gaps(span, done) {
-		f.markAll(n, bar, gap)
+		f.markAll(n, bar, gap, slot)
 		done.Add(gap)
 	}
 }
 
 // markAll turns a span busy, or cools it.
-func (f *FSM) markAll(n *node, bar ports.Bar, span bitmap.Span) {
+func (f *FSM) markAll(n *node, bar ports.Bar, span bitmap.Span, slot shareSlot) {
 	if bar == ports.Busy {
-		f.mark(n, bar, span, busyFor)
+		f.mark(n, bar, span, slot, busyFor)
 	} else {
-		f.coolAtMost(n, span, math.MaxInt64)
+		f.coolAtMost(n, span, slot, math.MaxInt64)
 	}
 }
 
-// mark bars a span for a while. Ports that are barred for longer stay so.
-func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Duration) {
+// mark bars a span for a while. Ports that are barred for as long stay so, and stay with their team.
+func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, slot shareSlot, duration time.Duration) {
 	var overlapping []mark
 	n.marks.of(bar).Descend(span.Last, func(_ uint16, m mark) bool {
 		if m.span.Last >= span.First {
@@ -124,9 +156,9 @@ func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Durat
 		}
 		return m.span.First > span.First
 	})
-	put := func(first, last int, until time.Duration) {
+	put := func(first, last int, slot shareSlot, until time.Duration) {
 		if first <= last {
-			m := mark{bitmap.Span{First: uint16(first), Last: uint16(last)}, until}
+			m := mark{bitmap.Span{First: uint16(first), Last: uint16(last)}, slot, until}
 			n.setMark(bar, m)
 			f.timers.Set(m.timer(n, bar))
 		}
@@ -135,22 +167,22 @@ func (f *FSM) mark(n *node, bar ports.Bar, span bitmap.Span, duration time.Durat
 	until, unmarked := f.live.clock+duration, int(span.First)
 	for _, m := range slices.Backward(overlapping) {
 		if m.until >= until {
-			put(unmarked, int(m.span.First)-1, until)
+			put(unmarked, int(m.span.First)-1, slot, until)
 			unmarked = int(m.span.Last) + 1
 			continue
 		}
-		n.marks[bar].Delete(m.span.First)
+		n.deleteMark(bar, m.span.First)
 		f.timers.Delete(m.timer(n, bar))
-		put(int(m.span.First), int(span.First)-1, m.until)
-		put(int(span.Last)+1, int(m.span.Last), m.until)
+		put(int(m.span.First), int(span.First)-1, m.slot, m.until)
+		put(int(span.Last)+1, int(m.span.Last), m.slot, m.until)
 	}
-	put(unmarked, int(span.Last), until)
+	put(unmarked, int(span.Last), slot, until)
 	n.ports.Bar(bar, span)
 	f.reserves.touch(span)
 }
 
 func (f *FSM) liftMark(n *node, bar ports.Bar, first uint16) {
-	m, _ := n.marks[bar].Delete(first)
+	m := n.deleteMark(bar, first)
 	f.timers.Delete(m.timer(n, bar))
 	n.ports.Lift(bar, m.span)
 	f.reserves.touch(m.span)

@@ -58,6 +58,8 @@ type nodeDetails struct {
 	noted api.Standing
 	// requested sums the requests of its leases. It is derived.
 	requested api.Amounts
+	// shares is nil until a team has had something on the node. It is derived.
+	shares *[]teamShare
 }
 
 // noDetails stands for those of a node that has none.
@@ -89,6 +91,9 @@ func (f *FSM) own(n *node) *node {
 	if n.details != nil {
 		owned.details = new(*n.details)
 		owned.details.agents.heard = slices.Clone(n.details.agents.heard)
+		if n.details.shares != nil {
+			owned.details.shares = new(slices.Clone(n.shares()))
+		}
 	}
 	f.store(&owned)
 	f.nodeTimers.follow(&owned)
@@ -142,12 +147,14 @@ func (f *FSM) settle(n *node) {
 	case n.deadline == 0:
 		n.deadline = f.live.clock + forgetAfter
 	}
+	f.recountShares(n)
 	f.nodeTimers.update(n)
 	f.reindex(n)
 	f.noteStanding(n)
 	if n.gone && n.marks.isEmpty() {
 		f.live.nodes.Delete(n.name)
 		delete(f.byName, n.name)
+		f.lostNode()
 	}
 	f.watchers.wakeBoth(NodesTopic(n.name))
 }

@@ -12,6 +12,8 @@ import (
 // PutNode creates or replaces a node's spec. Its result is Changed unless the
 // condition failed. Only replicas that have [Rules2] know a node with Resources.
 //
+// A node that a team creates is that team's, until an actor without a team writes it.
+//
 // A node's first spec counts as a heartbeat for all sets. Another heartbeatTTL starts
 // the time again for those that are still heard from. No spec revives one that has lapsed.
 type PutNode struct {
@@ -33,14 +35,22 @@ func (f *FSM) putNode(body *wire.Reader) Result {
 	n := f.lookUp(body.Text())
 	ifVersion, conditional := body.Optional()
 	spec := readNodeSpec(body)
+	t, err := f.actingTeam()
 	switch {
-	case body.Close() != nil || spec.virtual:
+	case body.Close() != nil || spec.virtual || spec.Team != "":
 		return refuseMalformed()
+	case err != nil:
+		return refuse(err)
 	case conditional && n.specVersion != ifVersion:
 		return Result{}
 	case n.isVirtual():
 		return refuse(api.Errorf(api.ErrConflict, "%s is a virtual node, which portd keeps; register the real machine under a name of its own", n.name))
-	case n.spec != nil && n.spec.encoded == spec.encoded:
+	case t != nil:
+		if spec, err = t.specFor(n, spec); err != nil {
+			return refuse(err)
+		}
+	}
+	if n.spec != nil && n.spec.encoded == spec.encoded {
 		return Result{Changed: true}
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Ranges)) {

@@ -97,10 +97,23 @@ func readNodeSpec(outer *wire.Reader) *nodeSpec {
 		spec.Resources = api.Resources{CPU: api.Quantity(r.Text()), Memory: api.Quantity(r.Text())}
 		spec.amounts = packed.ReadAmounts(&r)
 	}
+	if r.More() {
+		spec.Team = r.Text()
+	}
 	if r.Close() != nil {
 		outer.Fail()
 	}
 	return spec
+}
+
+// keptFor returns a spec that has no team, for a team or for none. The node of a team has no resources.
+func (s *nodeSpec) keptFor(team string) *nodeSpec {
+	if team == "" {
+		return s
+	}
+	noResources := packed.AppendAmounts(wire.AppendString(wire.AppendString(nil, ""), ""), api.Amounts{})
+	r := wire.NewReader(string(wire.AppendString(nil, s.encoded+string(wire.AppendString(noResources, team)))))
+	return readNodeSpec(&r)
 }
 
 // virtualSpec returns the spec of a node that stands for a missing machine with the given labels.

@@ -17,6 +17,8 @@ type Demand struct {
 	Requests   api.Amounts    `json:"requests,omitzero"`
 	Scheduling api.Scheduling `json:"scheduling"`
 	Count      int            `json:"count"`
+	// Team is the one whose leases they would be, if any.
+	Team string `json:"team,omitzero"`
 	// Avoid has, in order, nodes that are offered apart from the others.
 	Avoid []string `json:"avoid,omitempty"`
 	// Explain asks for Obstacles, if no real node fits. That takes a look at every node.
@@ -78,7 +80,7 @@ func (a Advisor) Offer(demand Demand) Offer {
 		offer.Obstacles = f.obstacles(&demand)
 	}
 	if demand.Overflow {
-		offer.EmptyRoom = f.emptyRoom(demand.Ports)
+		offer.EmptyRoom = f.emptyRoom(&demand)
 		demand.Scheduling, demand.Avoid = api.Packed, nil
 		offer.Virtual = f.candidates(&demand, class{virtual: virtualSpec(demand.Selector).encoded})
 	}
@@ -129,7 +131,7 @@ func (f *FSM) candidate(n *node, demand *Demand) Candidate {
 	}
 	byCPU, byMemory := n.roomInResources(demand.Requests)
 	return Candidate{
-		Node: n.name, Leases: n.leases.Len(), Room: min(f.room(n, demand.Ports), byCPU, byMemory),
+		Node: n.name, Leases: n.leases.Len(), Room: min(f.room(n, demand), byCPU, byMemory),
 		AnySet: demand.Set == "" || !n.listing.class().namesSets,
 	}
 }
@@ -166,7 +168,11 @@ func (f *FSM) obstacles(demand *Demand) map[Obstacle]int {
 		case n.isReady() && !n.spec.Draining && !n.spec.Cordoned && !mayMatch(name):
 			otherLabels++
 		default:
-			counts[cmp.Or(view.obstacleOn(n, demand), PortsNotFree)]++
+			obstacle := view.obstacleOn(n, demand)
+			if obstacle == "" {
+				obstacle = view.lackOn(n, demand)
+			}
+			counts[obstacle]++
 		}
 	}
 	if otherLabels > 0 {
@@ -211,10 +217,10 @@ func (f *FSM) awaitsSync(demand *Demand) bool {
 	return false
 }
 
-func (f *FSM) emptyRoom(entries []api.Port) int {
+func (f *FSM) emptyRoom(demand *Demand) int {
 	f.lock()
 	defer f.mu.Unlock()
-	return f.room(f.newNode(""), entries)
+	return f.room(f.newNode(""), demand)
 }
 
 // slots returns how many more leases the node's capacity allows.
@@ -225,12 +231,14 @@ func (n *node) slots() int {
 	return *n.spec.Capacity - n.leases.Len()
 }
 
-// room returns how many times entries fit on a node, at most. It is exact for 0.
-func (f *FSM) room(n *node, entries []api.Port) int {
-	if f.live.ranges.checkNames(entries) != nil || !f.fits(n, entries) {
+// room returns how many times the ports of a demand fit on a node, at most. It is exact for 0.
+func (f *FSM) room(n *node, demand *Demand) int {
+	entries := demand.Ports
+	byQuota := f.live.roomInQuota(f.live.teams.byName[demand.Team], n, entries)
+	if byQuota == 0 || f.live.ranges.checkNames(entries) != nil || !f.fits(n, entries) {
 		return 0
 	}
-	room := min(n.slots(), maxRoom)
+	room := min(n.slots(), byQuota)
 	for i := range entries {
 		switch p := &entries[i]; {
 		case p.PortPolicy == api.None:

@@ -15,6 +15,8 @@ import (
 // Place grants an owned lease on a node that portd chose, if that node is still
 // fit to be chosen. The end of an owned lease leaves a notice: see [View.Ended].
 //
+// The lease is that of the team whose names match its owner's. The team's portsPerNode is checked here, and its maxPorts by the scheduler.
+//
 // If its guard fails it does nothing, and its result has neither an error nor a lease.
 type Place struct {
 	// Lease must have been normalized, but that its picks may have numbers,
@@ -72,8 +74,11 @@ func (f *FSM) placeWith(requests api.Amounts, body *wire.Reader) Result {
 		return refuse(idConflict(n.name, header.ID))
 	}
 
+	t := f.live.teams.ownerOfHolder(header.ID)
+	header.Team = t.name()
 	founding := virtual && n.gone
-	eligible := founding || n.isVirtual() == virtual && f.live.obstacleOn(n, &Demand{Selector: selector, Set: set, Requests: requests}) == ""
+	eligible := founding || n.isVirtual() == virtual && f.live.obstacleOn(n, &Demand{Selector: selector, Set: set, Requests: requests, Team: header.Team}) == ""
+	eligible = eligible && f.live.roomInQuota(t, n, f.ports) > 0
 	if _, fits := f.plan(n, f.ports); !eligible || !fits {
 		return refuse(api.Errorf(api.ErrNoNodeFits, "node %s has changed since it was chosen", n.name))
 	}
@@ -96,12 +101,14 @@ const (
 	Draining      Obstacle = "draining"
 	Cordoned      Obstacle = "cordoned"
 	OtherLabels   Obstacle = "not matching the nodeSelector"
+	OtherTeam     Obstacle = "kept for another team"
 	OtherSets     Obstacle = "kept for other sets"
 	AgentSilent   Obstacle = "not ready for the set"
 	AtCapacity    Obstacle = "at capacity"
 	CPUNotFree    Obstacle = "without the cpu free"
 	MemoryNotFree Obstacle = "without the memory free"
 	AwaitingSync  Obstacle = "needing a sync"
+	AtQuota       Obstacle = "at the team's portsPerNode"
 	PortsNotFree  Obstacle = "without the ports free"
 )
 
@@ -120,6 +127,8 @@ func (v *View) obstacleOn(n *node, demand *Demand) Obstacle {
 		return Cordoned
 	case !n.spec.Labels.Match(selector):
 		return OtherLabels
+	case n.spec.Team != "" && n.spec.Team != demand.Team:
+		return OtherTeam
 	case set != "" && n.spec.Sets != nil && !n.spec.Sets[set]:
 		return OtherSets
 	case set != "" && !n.readDetails().agents.admit(set):
@@ -134,6 +143,14 @@ func (v *View) obstacleOn(n *node, demand *Demand) Obstacle {
 		return AwaitingSync
 	}
 	return ""
+}
+
+// lackOn returns why a demand's ports do not fit on a node that has no other obstacle.
+func (v *View) lackOn(n *node, demand *Demand) Obstacle {
+	if v.roomInQuota(v.teams.byName[demand.Team], n, demand.Ports) == 0 {
+		return AtQuota
+	}
+	return PortsNotFree
 }
 
 // EndedKind is the kind of the records that tell owners of their ended leases.

@@ -6,12 +6,11 @@ import (
 	"time"
 
 	"github.com/portd/portd/raftfsm/internal/leases"
-	"github.com/portd/portd/raftfsm/internal/ports"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
 // Rebuild returns a shard of a restored cluster: the nodes of the saved shards,
-// and the records, whose names and keys belongs selects. It has no ranges yet.
+// and the records, whose names and keys belongs selects. It has no ranges or teams yet.
 // Every TTL and heartbeat starts afresh.
 //
 // Its serials start above lastSerial and above every saved one. A backup lacks
@@ -74,13 +73,12 @@ func (n *node) restarted(saved *View) (_ *node, err error) {
 		header := entries[i].Header()
 		entries[i].Deadline = header.TTL
 		copied.addRequests(header.Requests, 1)
-	}
-	copied.leases = leases.Of(entries)
-	for bar := range ports.Bars {
-		for _, m := range n.marks.of(bar).Scan {
-			copied.setMark(bar, mark{m.span, max(m.until-saved.clock, 1)})
+		if header.Team != "" {
+			copied.countLease(header.Team, entries[i].Ports(nil), 1)
 		}
 	}
+	copied.leases = leases.Of(entries)
+	copied.copyMarks(n, func(m mark) mark { return mark{m.span, m.slot, max(m.until-saved.clock, 1)} })
 	if n.deadline != 0 {
 		if copied.deadline = forgetAfter; n.spec != nil {
 			copied.deadline = time.Duration(n.spec.HeartbeatTTL)

@@ -46,14 +46,16 @@ func (f *FSM) explain(n *node, entries []api.Port, index int, findHolder holderS
 		return rangeExhausted(n, *wanted, index, f.spansLeftFor(n, entries, index))
 	}
 	if port, reserved := n.ports.FirstReserved(wanted); reserved && !n.ports.IsHeld(wanted) && !overlapsEarlierStatic(entries, index) {
-		return func(node string) *api.Error {
-			return &api.Error{
-				Code: api.ErrPortConflict, Field: portField(index, "hostPort"), Holder: api.HolderReserved,
-				Message: fmt.Sprintf("port %d is reserved on node %s; ask for another, or change the node's reserved list", port, node),
-			}
-		}
+		return func(node string) *api.Error { return reservedOn(node, index, port) }
 	}
 	return f.portConflict(n, wanted, index, findHolder)
+}
+
+func reservedOn(node string, index int, port uint16) *api.Error {
+	return &api.Error{
+		Code: api.ErrPortConflict, Field: portField(index, "hostPort"), Holder: api.HolderReserved,
+		Message: fmt.Sprintf("port %d is reserved on node %s; ask for another, or change the node's reserved list", port, node),
+	}
 }
 
 // holderSearch looks for the holding that conflicts with an entry. What it

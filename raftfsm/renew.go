@@ -48,6 +48,10 @@ func (f *FSM) renewAll(body *wire.Reader, bySerial bool) Result {
 		return refuseMalformed()
 	}
 
+	if _, err := f.actingTeam(); err != nil {
+		return refuse(err)
+	}
+
 	n = f.own(n)
 	n.leases.Expect(count)
 	var missing []string
@@ -59,7 +63,8 @@ func (f *FSM) renewAll(body *wire.Reader, bySerial bool) Result {
 		}
 		n.leases.SetDeadline(id, func(lease packed.Lease) time.Duration {
 			header := lease.Header()
-			if found = !bySerial || header.Serial == serial; !found {
+			found = (!bySerial || header.Serial == serial) && (f.actor.Team == "" || header.Team == f.actor.Team)
+			if !found {
 				return 0
 			}
 			return f.renewedDeadline(&header)

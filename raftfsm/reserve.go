@@ -21,11 +21,22 @@ type Reserve struct {
 	Ports  []uint16
 	// Guard is a record that must have its version.
 	Guard Record
+	// Kept, if it is not 0, is how many of Ports the holder is to have once its change is complete. If that is more
+	// than it has, the portsPerNode of its team must allow it. Only replicas that have [Rules2] know it.
+	Kept int
 }
 
-func (*Reserve) kind() commandKind { return kindReserve }
+func (c *Reserve) kind() commandKind {
+	if c.Kept != 0 {
+		return kindReserveWithinQuota
+	}
+	return kindReserve
+}
 
 func (c *Reserve) appendBody(dst []byte) []byte {
+	if c.Kept != 0 {
+		dst = wire.AppendInt(dst, c.Kept)
+	}
 	dst = wire.AppendString(c.Guard.appendTo(dst), c.Holder)
 	for _, port := range c.Ports {
 		dst = wire.AppendInt(dst, int(port))
@@ -35,7 +46,13 @@ func (c *Reserve) appendBody(dst []byte) []byte {
 
 func single(port uint16) bitmap.Span { return bitmap.Span{First: port, Last: port} }
 
-func (f *FSM) reserve(body *wire.Reader) Result {
+func (f *FSM) reserve(body *wire.Reader) Result { return f.reserveKeeping(0, body) }
+
+func (f *FSM) reserveWithinQuota(body *wire.Reader) Result {
+	return f.reserveKeeping(body.Int(api.MaxPort), body)
+}
+
+func (f *FSM) reserveKeeping(kept int, body *wire.Reader) Result {
 	guard, holder := readRecord(body), strings.Clone(body.Text())
 	var wanted []uint16
 	for body.More() {
@@ -51,7 +68,11 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 		return Result{refusal: refusalOf(err), detail: string(wire.AppendInt(nil, int(port)))}
 	}
 
-	byHolder := f.reserveIndex().byHolder
+	byHolder, owner := f.reserveIndex().byHolder, f.live.teams.ownerOfHolder(holder)
+	if err := f.live.checkNodePorts(owner, kept-len(byHolder[holder])); err != nil {
+		return refuse(err)
+	}
+	before := f.live.reservations.Len()
 	for _, port := range byHolder[holder] {
 		f.live.reservations.Delete(port)
 		f.everywhere.Release(single(port))
@@ -61,6 +82,9 @@ func (f *FSM) reserve(body *wire.Reader) Result {
 		f.live.reservations.Set(port, holder)
 		f.everywhere.Add(single(port))
 		byHolder[holder] = append(byHolder[holder], port)
+	}
+	if owner != nil {
+		f.live.addUse(owner.Name, teamUse{nodePorts: f.live.reservations.Len() - before})
 	}
 	f.live.everywhere = new(bitmap.Set)
 	f.live.everywhere.AddFrom(allPorts, f.everywhere)

@@ -62,12 +62,14 @@ func (f *FSM) adopt(view *View) {
 	for name, n := range view.nodes.Scan {
 		derived.byName[name] = n
 		n.ports.Everywhere = derived.everywhere
-		view.eligible.Toggle(n.standing())
+		view.eligible.Toggle(view.standingOf(n))
+		view.countShares(n)
 		view.leaseCount += n.leases.Len()
 		derived.armAll(n)
 		derived.reindex(n)
-		view.setStanding(n, n.standing(), n.standingVersion)
+		view.setStanding(n, view.standingOf(n), n.standingVersion)
 	}
+	view.countNodePorts()
 	for key, at := range view.alarms.Scan {
 		derived.timers.Set(timer{at: at, alarm: key})
 	}
@@ -75,7 +77,7 @@ func (f *FSM) adopt(view *View) {
 	defer f.mu.Unlock()
 	f.live, f.frozen, f.epoch, f.timers, f.index, f.everywhere = *view, nil, 0, derived.timers, derived.index, derived.everywhere
 	f.byName, f.nodeTimers = derived.byName, derived.nodeTimers
-	f.roomEverywhere = view.roomChanges
+	f.roomEverywhere, f.teamRoom = view.roomChanges, nil
 	f.noteReserved()
 	f.logRoomOnAllNodes()
 	f.reserves = nil
@@ -139,6 +141,10 @@ func (b *viewBuilder) add(kind sectionKind, body string) error {
 		b.view.needsSync = true
 	case sectionRanges:
 		b.view.ranges = readRangeTable(&r, 0)
+	case sectionTeams:
+		b.view.teams = readTeamTable(&r)
+	case sectionTeamMark:
+		readTeamMark(&r, b.node)
 	case sectionKindVersion:
 		b.view.kindVersions.Set(r.Text(), r.Uint())
 	case sectionRecord:
@@ -171,7 +177,7 @@ func readNode(r *wire.Reader) *node {
 	for bar := range ports.Bars {
 		var previous uint16
 		for range r.Int(api.MaxPort) {
-			m := mark{bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}, r.Duration()}
+			m := mark{span: bitmap.Span{First: uint16(r.Int(api.MaxPort)), Last: uint16(r.Int(api.MaxPort))}, until: r.Duration()}
 			if m.span.First <= previous || m.span.Last < m.span.First {
 				r.Fail()
 			}
@@ -188,6 +194,22 @@ func readNode(r *wire.Reader) *node {
 	return n
 }
 
+// readTeamMark gives a mark of a node, which may be nil, its team.
+func readTeamMark(r *wire.Reader, n *node) {
+	bar, first, team := ports.Bar(r.Int(int(ports.Bars)-1)), uint16(r.Int(api.MaxPort)), r.Text()
+	if n == nil {
+		r.Fail()
+		return
+	}
+	m, found := n.marks.of(bar).Get(first)
+	if !found || m.slot != 0 || team == "" {
+		r.Fail()
+		return
+	}
+	m.slot = n.slotOf(team)
+	n.setMark(bar, m)
+}
+
 // addLease also claims the lease's ports, since to parse it again for that would slow a restart by half.
 func (b *viewBuilder) addLease(lease packed.Lease, deadline time.Duration) error {
 	header, entries, err := lease.Parse(b.ports)
@@ -202,6 +224,7 @@ func (b *viewBuilder) addLease(lease packed.Lease, deadline time.Duration) error
 		return fmt.Errorf("node %s: %w", b.node.name, err)
 	}
 	b.node.addRequests(header.Requests, 1)
+	b.node.countLease(header.Team, entries, 1)
 	b.leases, b.ports = append(b.leases, leases.Entry{Lease: lease, Deadline: deadline}), entries
 	return nil
 }

@@ -14,6 +14,8 @@ type RoomChanges struct {
 	Everywhere bool `json:"everywhere,omitzero"`
 	// Nodes has each node once, and only real ones that take placements now, the latest to gain room first.
 	Nodes []NodeRoom `json:"nodes,omitempty"`
+	// Teams has those that have come to hold fewer ports.
+	Teams []string `json:"teams,omitempty"`
 }
 
 // NodeRoom is a node that has gained room, with what tells the demands it may serve.
@@ -21,7 +23,7 @@ type NodeRoom struct {
 	Node string `json:"node"`
 	// Labels must not be changed.
 	Labels api.Labels `json:"labels,omitempty"`
-	// Sets has, in order, the sets that the node admits, unless it admits any.
+	// Sets has, in order, the sets that the node admits, unless it admits any. Some may end in "*".
 	Sets   []string `json:"sets,omitempty"`
 	AnySet bool     `json:"anySet,omitzero"`
 }
@@ -38,6 +40,11 @@ func (a Advisor) RoomSince(version uint64) RoomChanges {
 	changes := RoomChanges{Version: f.live.roomChanges, Everywhere: version < f.roomEverywhere}
 	if changes.Everywhere {
 		return changes
+	}
+	for team, at := range f.teamRoom {
+		if at > version {
+			changes.Teams = append(changes.Teams, team)
+		}
 	}
 	for l := range f.index.room.since(version) {
 		f.index.looks++

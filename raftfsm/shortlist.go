@@ -30,11 +30,11 @@ type shortlist struct {
 
 // shape is all of a demand that decides whether it fits on a node of a class.
 type shape struct {
-	class    class
-	ports    string
-	selector packed.Labels
-	set      string
-	requests api.Amounts
+	class     class
+	ports     string
+	selector  packed.Labels
+	set, team string
+	requests  api.Amounts
 }
 
 func (d *Demand) shapeFor(c class) shape {
@@ -42,7 +42,7 @@ func (d *Demand) shapeFor(c class) shape {
 	for i := range entries {
 		entries[i].Name, entries[i].ContainerPort = "", 0
 	}
-	s := shape{class: c, ports: string(packed.AppendRequest(nil, entries)), selector: packed.LabelsOf(d.Selector), requests: d.Requests}
+	s := shape{class: c, ports: string(packed.AppendRequest(nil, entries)), selector: packed.LabelsOf(d.Selector), team: d.Team, requests: d.Requests}
 	if c.namesSets {
 		s.set = d.Set
 	}

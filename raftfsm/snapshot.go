@@ -37,6 +37,8 @@ const (
 	sectionAlarm
 	sectionReservation
 	sectionEvents // only once the history has begun
+	sectionTeams
+	sectionTeamMark // one of the node before it: its bar, its first port and its team
 )
 
 // Snapshot returns the present state. It takes constant time; the work is done
@@ -70,6 +72,9 @@ func (v *View) Save(w io.Writer) error {
 	if v.events.Time != 0 {
 		out.end(wire.AppendUint(wire.AppendUint(out.begin(sectionEvents), v.events.Count), uint64(v.events.Time)))
 	}
+	if v.teams.version != 0 {
+		out.end(append(out.begin(sectionTeams), v.teams.encoded...))
+	}
 	if v.needsSync {
 		out.end(out.begin(sectionNeedsSync))
 	}
@@ -90,6 +95,7 @@ func (v *View) Save(w io.Writer) error {
 	}
 	for _, n := range v.nodes.Scan {
 		out.end(n.appendTo(out.begin(sectionNode)))
+		out.teamMarks(n)
 		for held := range n.leases.All() {
 			out.lease(held)
 		}
@@ -146,6 +152,19 @@ func (s *sectionWriter) begin(kind sectionKind) []byte { return append(s.buf[:0]
 func (s *sectionWriter) end(section []byte) {
 	s.buf = wire.Enclose(section, 1)
 	s.write(s.buf)
+}
+
+func (s *sectionWriter) teamMarks(n *node) {
+	if n.shares() == nil {
+		return
+	}
+	for bar := range ports.Bars {
+		for first, m := range n.marks.of(bar).Scan {
+			if m.slot != 0 {
+				s.end(wire.AppendString(wire.AppendInt(append(s.begin(sectionTeamMark), byte(bar)), int(first)), n.teamAt(m.slot)))
+			}
+		}
+	}
 }
 
 // lease writes the section of a lease. These are nearly all of a snapshot, so they go straight

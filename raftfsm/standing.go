@@ -8,14 +8,18 @@ import (
 	"github.com/portd/portd/api"
 )
 
-func (n *node) standing() api.Standing {
+func (v *View) standingOf(n *node) api.Standing {
 	if n.spec == nil || n.spec.virtual {
 		return api.Standing{}
 	}
-	return api.Standing{
+	standing := api.Standing{
 		Node: n.name, Address: n.spec.Address, Ready: n.isReady(), Draining: n.spec.Draining, ExcludeFromBalancers: n.spec.ExcludeFromBalancers,
-		MarkedNotReady: !*n.spec.Ready, Lapsed: n.lapsed, OnlySets: n.readDetails().agents.only,
+		MarkedNotReady: !*n.spec.Ready, Lapsed: n.lapsed, OnlySets: n.readDetails().agents.only, Team: n.spec.Team,
 	}
+	if t := v.teams.byName[standing.Team]; t != nil {
+		standing.TeamNames = t.joinedNames
+	}
+	return standing
 }
 
 func (n *node) notedStanding() api.Standing { return n.readDetails().noted }
@@ -25,7 +29,7 @@ func (f *FSM) noteStanding(n *node) {
 	if n.spec == nil && n.details == nil {
 		return
 	}
-	before, now := n.notedStanding(), n.standing()
+	before, now := n.notedStanding(), f.live.standingOf(n)
 	if now == before {
 		return
 	}

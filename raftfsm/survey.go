@@ -51,6 +51,8 @@ func (s *surveyor) add(kind sectionKind, body string) error {
 		if !next.gone {
 			s.census.Nodes++
 		}
+	case sectionTeamMark:
+		readTeamMark(&r, s.node)
 	case sectionRecord:
 		s.census.Records[readRecord(&r).Kind]++
 	default:

@@ -13,7 +13,10 @@ import (
 )
 
 // Sync makes the leases of a node agree with its own report. The request must
-// have been normalized. Only replicas that have [Rules2] know a lease with Requests.
+// have been normalized. Only replicas that have [Rules2] know a lease with Requests or a Team.
+//
+// A team's sync leaves the leases of others alone, adopts only what the team could have
+// allocated, and turns nothing busy. Any other adopts a lease for the team that it reports.
 type Sync api.SyncRequest
 
 func (*Sync) kind() commandKind { return kindSync }
@@ -27,6 +30,7 @@ func (c *Sync) appendBody(dst []byte) []byte {
 	for _, lease := range c.Leases {
 		header := packed.Header{
 			ID: lease.ID, Request: packed.RequestOf(lease.Ports), Labels: packed.LabelsOf(lease.Labels), TTL: time.Duration(lease.TTL),
+			Team: lease.Team,
 		}
 		if lease.Requests != nil {
 			header.Requests = lease.Requests.Amounts()
@@ -56,10 +60,19 @@ func (f *FSM) sync(body *wire.Reader) Result {
 		return refuseMalformed()
 	}
 
+	t, err := f.actingTeam()
+	switch {
+	case err != nil:
+		return refuse(err)
+	case t != nil && complete:
+		return refuse(&api.Error{Code: api.ErrForbidden, Field: "complete",
+			Message: "a team's token cannot speak for all that runs on a node; sync without complete, and have an admin run: portd cluster resume --node " + n.name})
+	}
+
 	var outcome syncOutcome
 	for _, lease := range slices.Collect(n.leases.All()) {
 		switch header := lease.Header(); {
-		case reported[header.ID] || api.IsOwnID(header.ID) || !header.Labels.Match(selector):
+		case reported[header.ID] || api.IsOwnID(header.ID) || !header.Labels.Match(selector) || !t.mayChange(lease.Lease):
 		case header.Serial > upToSerial:
 			outcome.unreported = append(outcome.unreported, header.ID)
 		default:
@@ -70,10 +83,11 @@ func (f *FSM) sync(body *wire.Reader) Result {
 	}
 	var refused []packed.Lease
 	for _, lease := range report {
-		var err *api.Error
-		if n, err = f.keepOrAdopt(n, packed.Lease(lease), &outcome); err != nil {
+		if n, err = f.keepOrAdopt(t, n, packed.Lease(lease), &outcome); err != nil {
 			outcome.conflicts = append(outcome.conflicts, api.SyncConflict{ID: packed.Lease(lease).Header().ID, Error: err})
-			refused = append(refused, packed.Lease(lease))
+			if t == nil {
+				refused = append(refused, packed.Lease(lease))
+			}
 		}
 	}
 	// Last, so that a port which a later lease of the report holds is not marked.
@@ -96,10 +110,13 @@ func (f *FSM) sync(body *wire.Reader) Result {
 	return Result{Changed: changed, detail: string(outcome.appendTo(nil))}
 }
 
-// keepOrAdopt returns the node, which it may have had to copy.
-func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) (*node, *api.Error) {
+// keepOrAdopt returns the node, which it may have had to copy. t is the team of the sync, or nil.
+func (f *FSM) keepOrAdopt(t *team, n *node, reported packed.Lease, outcome *syncOutcome) (*node, *api.Error) {
 	header, entries := reported.Header(), reported.Ports(nil)
 	if existing, held := n.leases.Get(header.ID); held {
+		if !t.mayChange(existing.Lease) {
+			return n, heldByAnother(n.name, header.ID)
+		}
 		if !slices.Equal(holdingsOf(existing.Ports(nil)), holdingsOf(entries)) {
 			return n, idConflict(n.name, header.ID)
 		}
@@ -107,12 +124,21 @@ func (f *FSM) keepOrAdopt(n *node, reported packed.Lease, outcome *syncOutcome) 
 		return f.renew(n, existing.Lease), nil
 	}
 
-	// What runs is a fact: neither a range nor a reserved list stands in its way.
+	if t != nil {
+		if err := f.checkAdoption(t, n, header.ID, entries); err != nil {
+			return n, err
+		}
+		if !api.IsOwnID(header.ID) {
+			header.Requests = api.Amounts{} // an allocate cannot ask for any
+		}
+	}
+	// Without a team, what runs is a fact: neither a range nor a reserved list stands in its way.
 	for i := range entries {
 		if p := &entries[i]; n.ports.IsHeld(p) || slices.ContainsFunc(entries[:i], p.Conflicts) {
 			return n, f.portConflict(n, p, i, (*node).holderByIndex)(n.name)
 		}
 	}
+	header.Team = f.teamOfAdopted(&header)
 	n, header.Owned, header.Stopping = f.ownForLease(n), false, false
 	outcome.adopted = append(outcome.adopted, string(f.addLease(n, header, entries)))
 	return n, nil
@@ -134,7 +160,7 @@ func (f *FSM) markUnheld(n *node, lease packed.Lease) {
 	done := f.markedAlready(n, ports.Busy)
 	for _, p := range lease.Ports(nil) {
 		for span := range n.ports.Unheld(&p, done) {
-			f.markAll(n, ports.Busy, span)
+			f.markAll(n, ports.Busy, span, 0)
 			done.Add(span)
 		}
 	}

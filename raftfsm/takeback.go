@@ -10,7 +10,7 @@ import (
 )
 
 // TakeBack grants an owned lease for a process that already uses its ports, in place of any
-// lease of that id. Only another holder of the ports stands in its way, or that the node has gone.
+// lease of that id. Only another holder of the ports stands in its way, or its team's quotas, or that the node has gone.
 //
 // If its guard fails it does nothing, as [Place] does. It is not among the commands of [Rules1].
 type TakeBack struct {
@@ -43,8 +43,20 @@ func (f *FSM) takeBack(body *wire.Reader) Result {
 		return refuse(err)
 	}
 
+	replaced, held := n.leases.Get(header.ID)
+	if t := f.live.teams.ownerOfHolder(header.ID); t != nil {
+		var counted int
+		if held {
+			counted = PortCount(replaced.Ports(nil))
+		}
+		if err := f.live.checkQuotas(t, n, entries, f.elsewhere, counted); err != nil {
+			return refuse(err)
+		}
+		header.Team = t.Name
+	}
+
 	n = f.own(n)
-	if replaced, held := n.leases.Get(header.ID); held {
+	if held {
 		f.endLease(n, replaced.Lease, api.LeaseReleased)
 		f.madeRoom(n)
 	}

@@ -32,9 +32,17 @@ func RecordsTopic(kind, name string) Topic { return Topic{Of: ofRecords, Scope: 
 // With "" it is about every node that takes placements.
 func RoomTopic(node string) Topic { return Topic{Of: ofRoom, Name: node} }
 
-// MissTopic wakes at a free of that id without a serial. Its version counts
-// those of the node, whatever their id, that found no lease.
+// MissTopic wakes at a free of that id that has neither a serial nor a team. Its version counts
+// those of the node, whatever their id and team, that found no lease.
 func MissTopic(node, id string) Topic { return Topic{Of: ofMisses, Scope: node, Name: id} }
+
+// TeamMissTopic is [MissTopic], but wakes at the frees of one team, or with "" of none.
+func TeamMissTopic(node, id, team string) Topic {
+	if team == "" {
+		return MissTopic(node, id)
+	}
+	return MissTopic(node, id+"\n"+team) // no id has a line break
+}
 
 // StandingsTopic changes when a node is registered or removed, or its [api.Standing] changes.
 func StandingsTopic() Topic { return Topic{Of: ofStandings} }

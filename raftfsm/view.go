@@ -19,6 +19,7 @@ import (
 type View struct {
 	nodes        btree.Map[string, *node]
 	ranges       rangeTable
+	teams        teamTable
 	records      btree.Map[string, Record]
 	kindVersions btree.Map[string, uint64]
 	// alarms has, under the key of a record, when its alarm rings.
@@ -31,6 +32,8 @@ type View struct {
 	everywhere   *bitmap.Set
 	// eligible is derived from the standings of the nodes.
 	eligible EligibleDigest
+	// teamUse has each team that holds anything. It is derived.
+	teamUse btree.Map[string, teamUse]
 
 	// clock is the time for which the shard has been able to commit.
 	clock      time.Duration
@@ -58,6 +61,7 @@ func (v *View) share() *View {
 	shared.standingOrder = *v.standingOrder.Copy()
 	shared.reservations = *v.reservations.Copy()
 	shared.synced = *v.synced.Copy()
+	shared.teamUse = *v.teamUse.Copy()
 	return &shared
 }
 

@@ -19,7 +19,9 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-const tokenFile = "t-read read\nt-agent agent\nt-app app\nt-admin admin\nt-eu agent eu-*\n"
+const tokenFile = "t-read read\nt-agent agent\nt-app app\nt-admin admin\nt-eu agent eu-*\n" +
+	"t-read.red read team=red\nt-agent.red agent team=red\nt-app.red app team=red\nt-admin.red admin team=red\n" +
+	"t-agent.blue agent team=blue\nt-admin.blue admin team=blue\nt-agent.gone agent team=gone\n"
 
 func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must(answer, err) }
 

@@ -18,18 +18,30 @@ import (
 var whoMay = map[string]string{
 	"none read agent app admin": "livez readyz page page_file",
 	"read agent app admin": "metrics discover openapi fit verify get_cluster get_port get_usage list_leases list_standings list_ranges get_range list_nodes get_node " +
-		"list_placements get_placement list_sets get_set list_revisions list_servers get_server list_autoscalers get_autoscaler list_services get_service",
+		"list_placements get_placement list_sets get_set list_revisions list_servers get_server list_autoscalers get_autoscaler list_services get_service list_teams get_team",
 	"agent admin": "allocate free renew batch sync heartbeat put_node patch_node delete_node change_server recover_server",
 	"app admin":   "put_placement patch_placement delete_placement claim report",
 	"admin": "snapshot profile resume remove_member put_range patch_range delete_range put_set patch_set delete_set rollback " +
-		"put_autoscaler patch_autoscaler delete_autoscaler put_service patch_service delete_service",
+		"put_autoscaler patch_autoscaler delete_autoscaler put_service patch_service delete_service put_team patch_team delete_team",
 }
+
+// Within its role, a team's token may use no operation of noTeamMay, and those of onlyOwnNames only with one of its names.
+// It may read everything. Any other write is in teamsMay, or fails the test.
+const (
+	noTeamMay    = "delete_node put_range patch_range delete_range put_team patch_team delete_team remove_member resume snapshot profile"
+	onlyOwnNames = "put_placement patch_placement delete_placement put_set patch_set delete_set rollback change_server recover_server " +
+		"put_autoscaler patch_autoscaler delete_autoscaler put_service patch_service delete_service report"
+	teamsMay = "allocate free renew batch sync heartbeat put_node patch_node claim"
+)
 
 var pathParameter = regexp.MustCompile(`\{.*?\}`)
 
 func TestEveryRouteAgainstEveryRole(t *testing.T) {
 	t.Parallel()
 	m := portdtest.Serve(t, "--token-file", newFile(t, tokenFile))
+	portdtest.NoError(t, sendAs(t, m, "t-admin", "PUT", "/v1/teams/red", `{"names":["1"]}`).Err())
+	portdtest.NoError(t, sendAs(t, m, "t-admin", "PUT", "/v1/teams/blue", `{"names":["2"]}`).Err())
+	among := func(ops, op string) bool { return slices.Contains(strings.Fields(ops), op) }
 	allowed := map[string][]string{}
 	for roles, ops := range whoMay {
 		for op := range strings.FieldsSeq(ops) {
@@ -41,18 +53,24 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 		if delete(allowed, route.Op); !listed {
 			t.Errorf("say who may use %s %s (%s)", route.Method, route.Path, route.Op)
 		}
-		for _, role := range []string{"none", "read", "agent", "app", "admin"} {
+		if !slices.Contains(roles, "read") && !among(noTeamMay+" "+onlyOwnNames+" "+teamsMay, route.Op) {
+			t.Errorf("say what a team's token may do with %s %s (%s)", route.Method, route.Path, route.Op)
+		}
+		for token := range strings.FieldsSeq("none read agent app admin read.red agent.red app.red admin.red admin.blue") {
+			role, team, _ := strings.Cut(token, ".")
 			want := 0
 			switch {
+			case team != "" && among(noTeamMay, route.Op), team == "blue" && among(onlyOwnNames, route.Op):
+				want = http.StatusForbidden
 			case slices.Contains(roles, role):
 			case role == "none":
 				want = http.StatusUnauthorized
 			default:
 				want = http.StatusForbidden
 			}
-			got := sendAs(t, m, "t-"+role, route.Method, pathParameter.ReplaceAllString(route.Path, "1"), "").Status
+			got := sendAs(t, m, "t-"+token, route.Method, pathParameter.ReplaceAllString(route.Path, "1"), "").Status
 			if refused := got == http.StatusUnauthorized || got == http.StatusForbidden; refused && got != want || !refused && want != 0 {
-				t.Errorf("%s %s as %s: status %d, and the refusal wanted is %d", route.Method, route.Path, role, got, want)
+				t.Errorf("%s %s as %s: status %d, and the refusal wanted is %d", route.Method, route.Path, token, got, want)
 			}
 		}
 	}

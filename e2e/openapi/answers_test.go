@@ -87,6 +87,7 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 	c := newChecker(t)
 	kinds := [][2]string{
 		{"range", `{"ports":"20000-20099","cooldown":"1s"}`},
+		{"team", `{"ranges":["default"],"names":["ci-*"],"portsPerNode":50}`},
 		{"node", `{"address":"10.0.0.1","labels":{"a":"b"},"sets":{"x":true},"capacity":9,"reserved":"7001","ranges":{"x":"1-9"},"heartbeatTTL":"1h","resources":{"cpu":4,"memory":"8Gi"}}`},
 		{"placement", `{"ports":[{}],"ttl":"1h","overflow":true}`},
 		{"set", `{"replicas":1,"priorities":[{"type":"Counter","key":"c"}],"template":{"ports":[{"name":"game"}],"players":{},"counters":{"c":{}},"lists":{"l":{}},
@@ -155,6 +156,7 @@ func TestTheBarestAnswersHaveWhatIsRequired(t *testing.T) {
 	none := `[{"portPolicy":"None","containerPort":1}]`
 	for i, object := range [][2]string{
 		{"range", `{"ports":"1"}`},
+		{"team", `{}`},
 		{"placement", `{"ports":[],"overflow":true}`},
 		{"placement", `{"ports":` + none + `,"overflow":true}`},
 		{"set", `{"template":{"ports":[]}}`},

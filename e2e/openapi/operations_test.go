@@ -103,6 +103,7 @@ func operations() map[string]operation {
 	addKind[api.Set](all, "set", "a set")
 	addKind[api.Autoscaler](all, "autoscaler", "an autoscaler")
 	addKind[api.Service](all, "service", "a service")
+	addKind[api.Team](all, "team", "a team")
 	return all
 }
 
@@ -120,7 +121,7 @@ var queryParameters = map[string]parameter{
 	"limit":    {whole, "The most items to answer with."},
 	"cursor":   {text, "The next of the page before."},
 	"force":    {flagged, "Also ends what would keep the object."},
-	"uid":      {text, "Deletes nothing unless the object has this uid. Nodes and ranges have none."},
+	"uid":      {text, "Deletes nothing unless the object has this uid. Nodes, ranges and teams have none."},
 	"node":     {text, "Only those on this node."},
 	"range":    {text, "Only those with a port from this range."},
 	"id":       {text, "Only those with this id."},

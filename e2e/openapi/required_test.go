@@ -21,6 +21,7 @@ var alwaysAnswered = map[string][]string{
 	"Server":          {"revision"},
 	"SetStatus":       {"rollout"},
 	"Strategy":        {"type", "progressDeadline"},
+	"Team":            {"maxPorts", "version"},
 	"TemplateHealth":  {"initialDelaySeconds", "periodSeconds", "failureThreshold"},
 	"HTTPProbe":       {"path"},
 	"SetLimits":       {"maxCreate", "maxInFlight", "maxDelete"},

@@ -172,5 +172,6 @@ func showSummary(out output, s backup.Summary) error {
 		row(w, "servers", strconv.Itoa(s.Servers))
 		row(w, "autoscalers", strconv.Itoa(s.Autoscalers))
 		row(w, "services", strconv.Itoa(s.Services))
+		row(w, "teams", strconv.Itoa(s.Teams))
 	})
 }

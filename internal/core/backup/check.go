@@ -10,6 +10,7 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/member"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -116,6 +117,7 @@ func (c *contents) readMeta(snapshot io.Reader) error {
 	c.layout, _ = member.LayoutIn(c.meta.View())
 	c.summary.Cluster, c.summary.FeatureLevel = c.layout.ID, c.layout.FeatureLevel
 	c.summary.Ranges = len(lease.RangeTable(c.meta.View()).Ranges)
+	c.summary.Teams = len(team.Table(c.meta.View()).Teams)
 	return nil
 }
 

@@ -15,6 +15,7 @@ type Summary struct {
 	Servers      int    `json:"servers"`
 	Autoscalers  int    `json:"autoscalers"`
 	Services     int    `json:"services"`
+	Teams        int    `json:"teams"`
 }
 
 // add counts one more shard.

@@ -20,6 +20,7 @@ import (
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -89,11 +90,14 @@ func identityIn(layout member.Layout, self member.Member) datadir.Identity {
 	}
 }
 
-// initialize writes the layout into meta and the ranges into the shards, and then creates the
+// initialize writes the layout into meta and the ranges and teams into the shards, and then creates the
 // replicas that an initial member should hold, up to atOnce at a time.
 func initialize(dir *datadir.Dir, identity datadir.Identity, layout member.Layout, states States, atOnce int) error {
 	states.Meta.Execute(time.Time{}, layout.Overwrite(states.Meta.View()))
-	ranges := lease.RangeTable(states.Meta.View())
+	copies := []raftfsm.Command{lease.RangeTable(states.Meta.View())}
+	if teams := team.Table(states.Meta.View()); teams.Version != 0 {
+		copies = append(copies, teams)
+	}
 	found := func(group cluster.Group, dir string, voters []string) error {
 		if group == cluster.Meta {
 			return shard.Create(dir, states.Meta, replicaIDs(voters)...)
@@ -102,7 +106,7 @@ func initialize(dir *datadir.Dir, identity datadir.Identity, layout member.Layou
 		if err != nil {
 			return err
 		}
-		state.Execute(time.Time{}, ranges)
+		state.Execute(time.Time{}, copies...)
 		return shard.Create(dir, state, replicaIDs(voters)...)
 	}
 

@@ -13,7 +13,7 @@ import (
 // that of the first release.
 const (
 	// Level2 adds [raftfsm.Rules2], renewals with serials, heartbeats for sets, nodes' resources,
-	// and the scheduler with its calls and commands.
+	// teams, and the scheduler with its calls and commands.
 	Level2 = 2
 )
 

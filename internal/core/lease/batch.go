@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -54,16 +57,59 @@ func (l *Leases) Batch(ctx context.Context, request *api.BatchRequest, permit fu
 		s.commands, s.places = append(s.commands, command), append(s.places, place)
 	}
 
-	var commits sync.WaitGroup
-	for group, s := range shares {
-		commits.Go(func() { s.outcomes, s.err = l.cluster.Propose(ctx, group, s.commands...) })
+	if acting := cluster.ActorOf(ctx).Team; acting != "" && allocates > 0 {
+		l.proposeForTeam(ctx, acting, shares)
+	} else {
+		l.proposeTogether(ctx, shares, nil)
 	}
-	commits.Wait()
 	leases := make([]api.Lease, 0, allocates)
 	for _, s := range shares {
 		leases = s.fill(results, request.Ops, leases)
 	}
 	return api.BatchResponse{Results: results}, refusalOfAll(shares)
+}
+
+// proposeTogether takes what the batch's team holds, or nil.
+func (l *Leases) proposeTogether(ctx context.Context, shares map[cluster.Group]*shardBatch, holdings team.Holdings) {
+	var commits sync.WaitGroup
+	for group, s := range shares {
+		commits.Go(func() { l.propose(ctx, group, s, holdings.Outside(group)) })
+	}
+	commits.Wait()
+}
+
+// proposeForTeam has the shards commit one after another if the batch could pass the team's
+// maxPorts. Otherwise each would grant all that the team has left.
+func (l *Leases) proposeForTeam(ctx context.Context, acting string, shares map[cluster.Group]*shardBatch) {
+	holdings, asked := l.teams.Holdings(acting), 0
+	for _, s := range shares {
+		for _, command := range s.commands {
+			if allocate, isAllocate := command.(*raftfsm.Allocate); isAllocate {
+				asked += raftfsm.PortCount(allocate.Ports)
+			}
+		}
+	}
+	if known := l.teams.Local().Team(acting); len(shares) == 1 || known != nil && holdings.Ports()+asked <= *known.MaxPorts {
+		l.proposeTogether(ctx, shares, holdings)
+	} else {
+		for _, group := range slices.Sorted(maps.Keys(shares)) {
+			l.propose(ctx, group, shares[group], l.teams.Holdings(acting).Outside(group))
+		}
+	}
+	for _, s := range shares {
+		for i := range s.outcomes {
+			l.teams.CountRefusal(acting, s.outcomes[i].Err())
+		}
+	}
+}
+
+func (l *Leases) propose(ctx context.Context, group cluster.Group, s *shardBatch, elsewhere int) {
+	for i := 0; elsewhere != 0 && i < len(s.commands); i++ {
+		if _, isAllocate := s.commands[i].(*raftfsm.Allocate); isAllocate {
+			s.commands[i] = raftfsm.Beside(elsewhere, s.commands[i])
+		}
+	}
+	s.outcomes, s.err = l.cluster.Propose(ctx, group, s.commands...)
 }
 
 func commandOf(op api.BatchOp, place int) (node string, command raftfsm.Command, err error) {

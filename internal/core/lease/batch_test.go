@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -22,7 +23,7 @@ func batchOnEveryShard(t *testing.T, c *cluster.Cluster) (api.BatchResponse, err
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	return NewLeases(c).Batch(ctx, &request, func(string) error { return nil })
+	return NewLeases(c, team.New(c)).Batch(ctx, &request, func(string) error { return nil })
 }
 
 func TestBatchIsRefusedWholeWhenEveryShardRefuses(t *testing.T) {

@@ -21,15 +21,20 @@ func (l *Leases) Fit(ctx context.Context, request *api.FitRequest) (api.FitRespo
 		group := l.cluster.ShardOf(node)
 		shares[group] = append(shares[group], node)
 	}
+	var acting string
+	if l.cluster.Supports(cluster.Level2) {
+		acting = cluster.ActorOf(ctx).Team
+	}
+	holdings := l.teams.Holdings(acting)
 	parts, err := cluster.Gather(ctx, l.cluster.Shards(), func(ctx context.Context, group cluster.Group, q fitQuestion) ([]api.Fit, error) {
 		// Skip a shard that has none of the nodes. With no nodes at all, shard 0 still checks
 		// the ranges.
-		q.Nodes = shares[group]
+		q.Nodes, q.Elsewhere = shares[group], holdings.Outside(group)
 		if !q.All && len(q.Nodes) == 0 && (len(request.Nodes) > 0 || group > 0) {
 			return nil, nil
 		}
 		return l.fit.Run(ctx, group, q)
-	}, fitQuestion{Ports: request.Ports, All: request.Nodes == nil})
+	}, fitQuestion{Ports: request.Ports, All: request.Nodes == nil, Team: acting})
 
 	items := slices.Concat(parts...)
 	slices.SortFunc(items, func(a, b api.Fit) int { return cmp.Compare(a.Node, b.Node) })
@@ -40,6 +45,9 @@ type fitQuestion struct {
 	Ports []api.Port `json:"ports"`
 	Nodes []string   `json:"nodes,omitempty"`
 	All   bool       `json:"all,omitzero"`
+	// Team and Elsewhere are as in [raftfsm.Advisor.For].
+	Team      string `json:"team,omitzero"`
+	Elsewhere int    `json:"elsewhere,omitzero"`
 }
 
 func answerFit(ctx context.Context, replica *shard.Shard, q fitQuestion) ([]api.Fit, error) {
@@ -53,7 +61,7 @@ func answerFit(ctx context.Context, replica *shard.Shard, q fitQuestion) ([]api.
 	if q.All {
 		q.Nodes = slices.Collect(view.RealNodeNames())
 	}
-	return fitEach(ctx, replica.Advisor(), q)
+	return fitEach(ctx, replica.Advisor().For(q.Team, q.Elsewhere), q)
 }
 
 // fitEach stops as soon as nobody waits for the answer.

@@ -11,12 +11,14 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/raftfsm"
 )
 
 // Leases grants, frees and finds leases.
 type Leases struct {
 	cluster   *cluster.Cluster
+	teams     *team.Teams
 	list      cluster.Query[listQuestion, cluster.Part[api.Lease]]
 	port      cluster.Query[portQuestion, api.PortStatus]
 	endpoints cluster.Query[endpointsQuestion, cluster.Part[Endpoint]]
@@ -26,14 +28,15 @@ type Leases struct {
 }
 
 // NewLeases returns the leases of a cluster.
-func NewLeases(c *cluster.Cluster) *Leases {
+func NewLeases(c *cluster.Cluster, teams *team.Teams) *Leases {
 	l := &Leases{
 		cluster:   c,
+		teams:     teams,
 		list:      cluster.NewQuery(c, "lease.list", answerList),
 		port:      cluster.NewQuery(c, "lease.port", answerPort),
 		endpoints: cluster.NewQuery(c, "lease.endpoints", answerEndpoints),
 		fit:       cluster.NewTask(c, "lease.fit", answerFit).Bulk(),
-		waitLists: waitLists{byNode: map[waitListKey]*waitList{}},
+		waitLists: waitLists{teams: teams, byNode: map[waitListKey]*waitList{}},
 	}
 	l.wait = cluster.NewTask(c, "lease.wait", l.answerWait)
 	return l
@@ -45,11 +48,15 @@ func (l *Leases) Allocate(ctx context.Context, request *api.AllocateRequest) (ap
 	if err := request.Normalize(); err != nil {
 		return api.Lease{}, err
 	}
+	acting := cluster.ActorOf(ctx).Team
 	if request.Wait > 0 {
-		return l.allocateWaiting(ctx, *request)
+		lease, err := l.allocateWaiting(ctx, *request)
+		l.teams.CountRefusal(acting, err)
+		return lease, err
 	}
-	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Allocate)(request))
+	result, err := l.commitFor(ctx, acting, request.Node, (*raftfsm.Allocate)(request))
 	if err != nil {
+		l.teams.CountRefusal(acting, err)
 		return api.Lease{}, err
 	}
 	return result.LeaseOver(request), nil
@@ -92,11 +99,27 @@ func (l *Leases) Sync(ctx context.Context, request *api.SyncRequest) (api.SyncRe
 			return api.SyncResponse{}, err
 		}
 	}
-	result, err := commit(ctx, l.cluster, request.Node, (*raftfsm.Sync)(request))
+	for i := 0; i < len(request.Leases) && !l.cluster.Supports(cluster.Level2); i++ {
+		request.Leases[i].Team = "" // there can be none yet, and an earlier replica could not read it
+	}
+	acting := cluster.ActorOf(ctx).Team
+	result, err := l.commitFor(ctx, acting, request.Node, (*raftfsm.Sync)(request))
 	if err != nil {
 		return api.SyncResponse{}, err
 	}
-	return result.Sync(request.Node), nil
+	answer := result.Sync(request.Node)
+	for _, conflict := range answer.Conflicts {
+		l.teams.CountRefusal(acting, conflict.Error)
+	}
+	return answer, nil
+}
+
+// commitFor is commit for a command that may grant leases to a team, or with "" to none.
+func (l *Leases) commitFor(ctx context.Context, team, node string, command raftfsm.Command) (*raftfsm.Result, error) {
+	if team != "" {
+		command = raftfsm.Beside(l.teams.Holdings(team).Outside(l.cluster.ShardOf(node)), command)
+	}
+	return commit(ctx, l.cluster, node, command)
 }
 
 func commit(ctx context.Context, c *cluster.Cluster, node string, command raftfsm.Command) (*raftfsm.Result, error) {
@@ -146,7 +169,7 @@ func answerList(view *raftfsm.View, q listQuestion) cluster.Part[api.Lease] {
 
 // leaseBytes estimates the size of a lease as JSON.
 func leaseBytes(lease *api.Lease) int {
-	bytes := 80 + len(lease.Node) + len(lease.ID) + labelBytes(lease.Labels)
+	bytes := 80 + len(lease.Node) + len(lease.ID) + len(lease.Team) + labelBytes(lease.Labels)
 	for i := range lease.Ports {
 		bytes += 80 + len(lease.Ports[i].Name) + len(lease.Ports[i].Range)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 )
@@ -20,7 +21,7 @@ import (
 func TestReconcileFinishesAChangeThatReachedOnlyMeta(t *testing.T) {
 	t.Parallel()
 	c := openCluster(t)
-	ranges, leases := NewRanges(c), NewLeases(c)
+	ranges, leases := NewRanges(c), NewLeases(c, team.New(c))
 	portdtest.Must(ranges.store.Update(t.Context(), "voice", func(object.Stored[rangeSpec]) (rangeSpec, error) {
 		return rangeSpec{Ports: "5000"}, nil
 	}))(t)
@@ -80,7 +81,7 @@ func TestTheCachedTableFollowsEveryChange(t *testing.T) {
 func TestEveryShardHasARangeOnceItsPutAnswers(t *testing.T) {
 	t.Parallel()
 	c := openCluster(t)
-	ranges, leases := NewRanges(c), NewLeases(c)
+	ranges, leases := NewRanges(c), NewLeases(c, team.New(c))
 	var writers errgroup.Group
 	for i := range 32 {
 		writers.Go(func() error {

@@ -34,6 +34,8 @@ func (n *Nodes) EligibleDigest(ctx context.Context, policy api.TrafficPolicy) (d
 }
 
 func listStandings(view *raftfsm.View, window cluster.Window) cluster.Part[api.Standing] {
-	size := func(s *api.Standing) int { return 80 + len(s.Node) + len(s.Address) + len(s.OnlySets) }
+	size := func(s *api.Standing) int {
+		return 80 + len(s.Node) + len(s.Address) + len(s.OnlySets) + len(s.TeamNames)
+	}
 	return cluster.NewPart(view.Standings(window.After, 0), size, window, view.Version(raftfsm.StandingsTopic()))
 }

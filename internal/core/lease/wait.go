@@ -98,15 +98,18 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 	timeout := time.After(time.Duration(q.Request.Wait))
 	// Round drops the monotonic reading, which forwarded waiters lack: all must be ordered by one clock.
 	w := &waiter{request: (*raftfsm.Allocate)(&q.Request), actor: l.cluster.Acting(ctx), since: q.Since.Round(0), cancelled: make(chan struct{}, 1), settled: make(chan struct{})}
-	freed, topic := make(chan struct{}, 1), raftfsm.MissTopic(q.Request.Node, q.Request.ID)
-	defer replica.Advisor().Notify(topic, freed)()
-	defer replica.Advisor().Notify(topic, w.cancelled)()
+	freed := make(chan struct{}, 1)
+	defer w.notifyOfFrees(replica.Advisor(), "", freed)()
+	if w.actor.Team != "" {
+		defer w.notifyOfFrees(replica.Advisor(), w.actor.Team, freed)()
+	}
 
-	w.outcome = tryFirst(ctx, replica, w)
+	group := l.cluster.ShardOf(q.Request.Node)
+	w.outcome = tryFirst(ctx, replica, w, l.teams.Holdings(w.actor.Team).Outside(group))
 	if !w.outcome.isWorthWaiting() {
 		return w.outcome.lease, w.outcome.err
 	}
-	defer l.waitLists.join(term, replica, w)()
+	defer l.waitLists.join(term, replica, group, w)()
 
 	var cause error
 	select {
@@ -126,10 +129,20 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 	return last.lease, last.err
 }
 
-func tryFirst(ctx context.Context, replica *shard.Shard, w *waiter) outcome {
+// notifyOfFrees cancels the waiter, and sends on freed, at a free of its id by a team, or with "" by a token without one.
+func (w *waiter) notifyOfFrees(advisor raftfsm.Advisor, team string, freed chan<- struct{}) (stop func()) {
+	topic := raftfsm.TeamMissTopic(w.request.Node, w.request.ID, team)
+	stopFreed, stopCancelled := advisor.Notify(topic, freed), advisor.Notify(topic, w.cancelled)
+	return func() {
+		stopCancelled()
+		stopFreed()
+	}
+}
+
+func tryFirst(ctx context.Context, replica *shard.Shard, w *waiter, elsewhere int) outcome {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
-	results, err := replica.Propose(ctx, raftfsm.As(w.actor, w.request))
+	results, err := replica.Propose(ctx, raftfsm.As(w.actor, raftfsm.Beside(elsewhere, w.request)))
 	if err != nil {
 		return outcome{err: err}
 	}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -22,6 +24,8 @@ const (
 // shard. They are not replicated: a waiter holds nothing, and asks the new leader again after
 // an election.
 type waitLists struct {
+	teams *team.Teams
+
 	mu     sync.Mutex
 	byNode map[waitListKey]*waitList
 	// joined counts the waiters that have ever joined, under mu.
@@ -39,6 +43,8 @@ type waitListKey struct {
 type waitList struct {
 	node    string
 	replica *shard.Shard
+	group   cluster.Group
+	teams   *team.Teams
 	room    chan struct{}
 	end     func()
 
@@ -52,12 +58,12 @@ type waitList struct {
 
 // join adds a waiter, which has just been refused, to its node's wait list. Call leave only
 // after [waiter.leave].
-func (l *waitLists) join(term context.Context, replica *shard.Shard, w *waiter) (leave func()) {
+func (l *waitLists) join(term context.Context, replica *shard.Shard, group cluster.Group, w *waiter) (leave func()) {
 	key := waitListKey{term, w.request.Node}
 	l.mu.Lock()
 	q := l.byNode[key]
 	if q == nil {
-		q = l.open(key, replica)
+		q = l.open(key, replica, group)
 	}
 	q.members++
 	l.joined++
@@ -81,10 +87,10 @@ func (l *waitLists) join(term context.Context, replica *shard.Shard, w *waiter) 
 	}
 }
 
-func (l *waitLists) open(key waitListKey, replica *shard.Shard) *waitList {
+func (l *waitLists) open(key waitListKey, replica *shard.Shard, group cluster.Group) *waitList {
 	advisor := replica.Advisor()
 	log := advisor.LogRoom(key.node)
-	q := &waitList{node: key.node, replica: replica, room: make(chan struct{}, 1), queue: newQueue(key.node, advisor, log.Take)}
+	q := &waitList{node: key.node, replica: replica, group: group, teams: l.teams, room: make(chan struct{}, 1), queue: newQueue(key.node, advisor, log.Take)}
 	ctx, cancel := context.WithCancel(context.Background())
 	stop := advisor.Notify(raftfsm.RoomTopic(key.node), q.room)
 	q.end = func() { stop(); log.Close(); cancel() }
@@ -143,8 +149,13 @@ func (q *waitList) serve(count int) (next int) {
 		return 0
 	}
 	retries := make([]raftfsm.Command, len(chosen))
+	elsewhere := map[string]int{}
 	for i, w := range chosen {
-		retries[i] = raftfsm.As(w.actor, raftfsm.Retry{Allocate: w.request, Misses: misses})
+		acting := w.actor.Team
+		if _, read := elsewhere[acting]; !read {
+			elsewhere[acting] = q.teams.Holdings(acting).Outside(q.group)
+		}
+		retries[i] = raftfsm.As(w.actor, raftfsm.Beside(elsewhere[acting], raftfsm.Retry{Allocate: w.request, Misses: misses}))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), tryTimeout)
 	defer cancel()

@@ -18,6 +18,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/raftfsm/event"
@@ -84,14 +85,15 @@ func (r record) announceRemoval(by string) event.Announcement {
 // Placements reads and changes placements. Names passed to its methods must be normalized.
 type Placements struct {
 	cluster *cluster.Cluster
+	teams   *team.Teams
 	store   *object.Store[record]
 	leases  cluster.Query[[]scheduler.LeaseRef, []*raftfsm.Owned]
 	create  cluster.Task[createRequest, outcome]
 }
 
 // New returns the placements of a cluster, and registers them with its scheduler.
-func New(c *cluster.Cluster, s *scheduler.Scheduler) *Placements {
-	p := &Placements{cluster: c, store: object.NewShardedStore(c, kind), leases: cluster.NewQuery(c, "placement.leases", findLeases)}
+func New(c *cluster.Cluster, teams *team.Teams, s *scheduler.Scheduler) *Placements {
+	p := &Placements{cluster: c, teams: teams, store: object.NewShardedStore(c, kind), leases: cluster.NewQuery(c, "placement.leases", findLeases)}
 	b := &binder{placements: p, shards: make([]shardBinder, len(c.Shards()))}
 	for i := range b.shards {
 		b.shards[i].waiting = map[string]*request{}
@@ -117,9 +119,7 @@ func (p *Placements) Put(ctx context.Context, request api.Placement) (api.Placem
 		var r outcome
 		switch {
 		case present.lease == nil:
-			if err = p.cluster.RequireLevel(ctx, cluster.Level2, creating); err == nil {
-				r, err = p.create.RunOnce(ctx, p.store.GroupOf(request.Name), func() createRequest { return createRequest{request, present.Version} })
-			}
+			r, err = p.createOver(ctx, request, present.Version)
 		case present.Value.answers(request):
 			r, err = p.renew(ctx, present)
 		default:
@@ -130,6 +130,17 @@ func (p *Placements) Put(ctx context.Context, request api.Placement) (api.Placem
 			return r.Placement, err
 		}
 	}
+}
+
+// createOver takes the version of a record whose lease has ended, or 0 if there is none.
+func (p *Placements) createOver(ctx context.Context, request api.Placement, replaces uint64) (outcome, error) {
+	if err := p.cluster.RequireLevel(ctx, cluster.Level2, creating); err != nil {
+		return outcome{}, err
+	}
+	if _, err := p.teams.MayTake(ctx, request.Name, request.Ports); err != nil {
+		return outcome{}, err
+	}
+	return p.create.RunOnce(ctx, p.store.GroupOf(request.Name), func() createRequest { return createRequest{request, replaces} })
 }
 
 func (p *Placements) renew(ctx context.Context, present found) (outcome, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/datadir"
 	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
@@ -167,7 +168,7 @@ func (c *testCluster) open(m *member) {
 	dir := portdtest.Must(datadir.Open(m.dir))(t)
 	port := peer.Serve(portdtest.Must(net.Listen("tcp", c.peers[m.id]))(t), peer.Plain, m.id, c.peers[m.id], discard)
 	opened := portdtest.Must(cluster.Open(cluster.Config{Dir: dir, Port: port, Log: discard, OnFailure: func(err error) { t.Error(err) }}))(t)
-	m.Scheduler = New(opened, discard)
+	m.Scheduler = New(opened, team.New(opened), discard)
 	m.stop = sync.OnceFunc(func() { portdtest.NoError(t, errors.Join(opened.Close(), port.Close(), dir.Close())) })
 	t.Cleanup(m.stop)
 }

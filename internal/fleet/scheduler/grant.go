@@ -19,7 +19,7 @@ func (g grant) command(guard raftfsm.Record) raftfsm.Command {
 		lease.Ports = g.Pinned
 	}
 	if g.Node != "" {
-		return &raftfsm.TakeBack{Lease: lease, Requests: g.Requests, Guard: guard}
+		return raftfsm.Beside(g.elsewhere, &raftfsm.TakeBack{Lease: lease, Requests: g.Requests, Guard: guard})
 	}
 	return &raftfsm.Place{Lease: lease, Selector: g.Selector, Set: g.Set, Requests: g.Requests, Virtual: g.virtual, Guard: guard}
 }

@@ -19,7 +19,7 @@ func (s *Scheduler) HasRoom(ctx context.Context, want Want) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	demand := want.demand()
-	demand.Count = 1
+	demand.Count, demand.Team = 1, teamOf(s.teams.Local(), want.Name)
 
 	groups := s.cluster.Shards()
 	found, errs := make([]bool, len(groups)), make([]error, len(groups))

@@ -66,7 +66,9 @@ func (p *planner) update(change func()) {
 func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 	var r *round
 	var workers []*worker
+	teams := p.teams.Local()
 	p.update(func() {
+		p.queue.followTeams(teams)
 		workers = slices.Clone(p.workers)
 		isFailing := func(w *worker) bool { return w != nil && w.ctx.Err() != nil }
 		if !slices.ContainsFunc(workers, isFailing) && (!slices.Contains(workers, nil) || time.Now().After(p.graceEnds)) {
@@ -94,6 +96,7 @@ func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 		r.addOffers(offered)
 	}
 	if answered {
+		r.keepWithin(p.readQuotas(r, teams), p.cluster.ShardOf)
 		r.decide(!slices.Contains(workers, nil))
 	}
 
@@ -108,6 +111,9 @@ func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 	p.update(func() {
 		for _, plan := range r.plans {
 			plan.again = plan.again || !answered || !granted
+			if plan.overQuota != nil {
+				p.ledger.tell(*plan.overQuota)
+			}
 			if plan.refusal != nil {
 				p.ledger.tell(Event{Lease: LeaseRef{ID: plan.IDs[0]}, Token: plan.Token, Refused: plan.refusal})
 			}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestRoundsStopWaitingForAShardThatKeepsFailing(t *testing.T) {
-	p := newPlanner(New(newTestCluster(t).near.cluster, slog.New(slog.DiscardHandler)), 1)
+	p := newPlanner(New(newTestCluster(t).near.cluster, nil, slog.New(slog.DiscardHandler)), 1)
 	waitsAfter := func(up time.Duration) bool {
 		w := new(worker)
 		p.addWorker(w, listing{})

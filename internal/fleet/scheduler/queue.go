@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -26,6 +27,9 @@ type queue struct {
 	bySet   map[string]*entry
 	// awaitingSync were refused because some node needs a sync. Any room may be that sync.
 	awaitingSync []*entry
+	// teams says whose each want is. overQuota has, by team, those that its maxPorts holds back.
+	teams     *raftfsm.View
+	overQuota map[string]map[*entry]struct{}
 }
 
 type label struct{ key, value string }
@@ -33,6 +37,8 @@ type label struct{ key, value string }
 type entry struct {
 	Want
 	class *class
+	// team is the one whose names match the want's, if any.
+	team string
 	// inFlight counts the round that plans it, and its grants that its kind has yet to handle.
 	inFlight int
 	isReady  bool
@@ -60,7 +66,10 @@ type class struct {
 }
 
 func newQueue() *queue {
-	return &queue{entries: map[string]*entry{}, classes: map[string]*class{}, byLabel: map[label]map[*class]struct{}{}, bySet: map[string]*entry{}}
+	return &queue{
+		entries: map[string]*entry{}, classes: map[string]*class{}, byLabel: map[label]map[*class]struct{}{}, bySet: map[string]*entry{},
+		teams: new(raftfsm.View), overQuota: map[string]map[*entry]struct{}{},
+	}
 }
 
 func (q *queue) hasWork() bool { return len(q.ready)+len(q.room) > 0 }
@@ -107,9 +116,10 @@ func (q *queue) settle(e *entry) {
 
 func (q *queue) joinClass(e *entry) {
 	var demand raftfsm.Demand
+	e.team = teamOf(q.teams, e.Name)
 	if e.Node == "" {
 		demand = e.demand()
-		demand.Overflow = e.Overflow
+		demand.Overflow, demand.Team = e.Overflow, e.team
 	}
 	for i := range demand.Ports {
 		demand.Ports[i].Name, demand.Ports[i].ContainerPort = "", 0
@@ -148,6 +158,7 @@ func (q *queue) leaveClass(e *entry) {
 		q.wakeMore(c) // it may have been woken to find out whether there is room for the others
 	}
 	e.class = nil
+	delete(q.overQuota[e.team], e)
 	if q.bySet[e.Set] == e {
 		delete(q.bySet, e.Set)
 	}
@@ -197,6 +208,9 @@ func (q *queue) wakeForRoom() {
 		if room.Everywhere {
 			q.wakeAll()
 		}
+		for _, team := range room.Teams {
+			q.wakeTeam(team)
+		}
 		for _, node := range room.Nodes {
 			q.findHelped(node, helped)
 		}
@@ -217,9 +231,20 @@ func (q *queue) wakeAll() {
 }
 
 func (q *queue) findHelped(node raftfsm.NodeRoom, helped map[*class]struct{}) {
-	for _, set := range node.Sets {
-		if e := q.bySet[set]; e != nil && node.Labels.Match(e.Selector) {
+	wakeIfMatched := func(e *entry) {
+		if e != nil && node.Labels.Match(e.Selector) {
 			q.wake(e)
+		}
+	}
+	for _, pattern := range node.Sets {
+		if !strings.HasSuffix(pattern, "*") {
+			wakeIfMatched(q.bySet[pattern])
+			continue
+		}
+		for set, e := range q.bySet {
+			if api.NameMatches(pattern, set) {
+				wakeIfMatched(e)
+			}
 		}
 	}
 	find := func(under label) {
@@ -260,7 +285,10 @@ func (q *queue) endRound(r *round) {
 		if p.refusal != nil && p.refusal.Code == api.ErrNeedsSync {
 			q.awaitingSync = append(q.awaitingSync, p.entry)
 		}
-		q.release(p.entry, p.again || p.needsExplaining)
+		if p.overQuota != nil {
+			q.awaitQuota(p.entry)
+		}
+		q.release(p.entry, p.again || p.needsExplaining || p.deferred)
 	}
 	for c, shared := range r.shared {
 		if len(shared.offer.Real)+len(shared.offer.Avoided) == 0 {

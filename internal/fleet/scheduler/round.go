@@ -42,6 +42,13 @@ type plan struct {
 	// again says that other wants took the nodes that were offered, and there may be more.
 	again           bool
 	needsExplaining bool
+
+	// team is the entry's when the round began, and elsewhere is as in [raftfsm.Beside].
+	team      string
+	elsewhere int
+	// overQuota tells the kind that the team has no ports left. deferred says that other wants of the round have the last.
+	overQuota *Event
+	deferred  bool
 }
 
 // demand is a question to the shards. A want has one of its own only if the
@@ -59,7 +66,7 @@ func (r *round) full() bool { return len(r.demands) >= maxDemands || r.leases >=
 
 // add takes a want into the round. One that cannot be granted now only finds out whether its class has room.
 func (r *round) add(e *entry, grantable bool) {
-	p := &plan{Want: e.Want, entry: e}
+	p := &plan{Want: e.Want, entry: e, team: e.team}
 	r.plans, r.leases = append(r.plans, p), r.leases+len(p.IDs)
 	if p.Node != "" {
 		if grantable {

@@ -9,7 +9,7 @@
 // comparing the leases that shards hold with those that records own.
 //
 // The decisions do no I/O: queue.go has which wants to try, round.go where their
-// leases go, and ledger.go which leases are stray or have ended. One planner
+// leases go, quota.go how many a team may have, and ledger.go which leases are stray or have ended. One planner
 // (planner.go) and a worker for each shard (worker.go) carry them out, so a
 // shard that is down delays only its own nodes and records.
 package scheduler
@@ -23,6 +23,7 @@ import (
 
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -41,6 +42,7 @@ const (
 // the member leads the meta group, and answers it for the shards that the member leads.
 type Scheduler struct {
 	cluster    *cluster.Cluster
+	teams      *team.Teams
 	log        *slog.Logger
 	controller *object.Controller
 	running    sync.WaitGroup
@@ -63,9 +65,9 @@ type Scheduler struct {
 }
 
 // New returns a member's scheduler.
-func New(c *cluster.Cluster, log *slog.Logger) *Scheduler {
+func New(c *cluster.Cluster, teams *team.Teams, log *slog.Logger) *Scheduler {
 	s := &Scheduler{
-		cluster: c, log: log, kinds: map[string]Kind{},
+		cluster: c, teams: teams, log: log, kinds: map[string]Kind{},
 		sessions:    make([]atomic.Pointer[map[string]*Session], len(c.Shards())),
 		listing:     make([]sync.Mutex, len(c.Shards())),
 		readFence:   cluster.NewQuery(c, "scheduler.fence", readFence),

@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	mathrand "math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
 )
 
 // allocateRequest is a claim by the rules of Agones's allocator, on one shard.
@@ -22,6 +24,7 @@ type allocateRequest struct {
 
 // Allocate is a claim by the rules of Agones's allocator. It has neither sets nor an id: the first
 // selector that matches in any set wins. What does not fit on the server is cut, not refused.
+// An actor with a team sees only that team's sets.
 // After any error but [api.ErrOutcomeUnknown] and [api.ErrInternal], no server was claimed.
 func (s *Sets) Allocate(ctx context.Context, claim api.ClaimRequest) (api.Server, error) {
 	claim.Sets, claim.ID = []string{"any"}, api.AutoClaimPrefix+rand.Text()
@@ -100,6 +103,14 @@ func (c *controller) allocate(request allocateRequest) (*api.Server, error) {
 	sets := c.sets
 	if request.Set != "" {
 		sets = map[string]*setState{request.Set: c.sets[request.Set]}
+	}
+	if acting := c.actor.Team; acting != "" {
+		team := c.state().Team(acting)
+		if team == nil {
+			return nil, raftfsm.NoSuchTeam(acting)
+		}
+		sets = maps.Clone(sets)
+		maps.DeleteFunc(sets, func(name string, _ *setState) bool { return !team.Owns(name) })
 	}
 	for _, set := range sets {
 		if held := set.heldBy(request.Claim.ID); held != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -94,7 +95,8 @@ func (c *controller) take(set *setState, s *server, request *api.ClaimRequest) (
 		return nil, err
 	}
 	// Even one that was Allocated gets a new version, so that a report sent before cannot undo this claim.
-	next.State, next.Claim = api.ServerAllocated, &api.ServerClaim{ID: request.ID, At: time.Now().UTC()}
+	next.State, next.Claim = api.ServerAllocated, &api.ServerClaim{At: time.Now().UTC()}
+	next.Claim.ID, next.ClaimTeam, _ = strings.Cut(request.ID, teamMark)
 	if within := cmp.Or(request.ConfirmWithin, set.Claims.ConfirmWithin); within != 0 && s.State != api.ServerAllocated {
 		c.startTimer(set, timerKey{confirmTimer, s.Name}, time.Duration(within))
 	}

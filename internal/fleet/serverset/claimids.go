@@ -19,6 +19,25 @@ const (
 	autoIDPeriod = time.Second
 )
 
+// teamMark stands between a claim's id and the name of its team. No id has it.
+const teamMark = "\n"
+
+// idWithin returns the id under which a claim of a team, or with "" of none, is remembered. So each team's ids are its own.
+func idWithin(team, id string) string {
+	if team == "" || id == "" {
+		return id
+	}
+	return id + teamMark + team
+}
+
+// claimID returns the id under which the server's last claim is remembered, or "".
+func (s *server) claimID() string {
+	if s.Claim == nil {
+		return ""
+	}
+	return idWithin(s.ClaimTeam, s.Claim.ID)
+}
+
 func isAutoID(id string) bool { return strings.HasPrefix(id, api.AutoClaimPrefix) }
 
 // autoIDs is what a set needs to start the timers of the made-up ids that are stored in its servers.

@@ -20,6 +20,7 @@ func (s *Sets) Claim(ctx context.Context, request *api.ClaimRequest) (api.Server
 	if err := s.checkListChanges(ctx, request.Lists); err != nil {
 		return api.Server{}, err
 	}
+	request.ID = idWithin(cluster.ActorOf(ctx).Team, request.ID)
 	return s.countClaim(s.claimOrWait(ctx, request))
 }
 
@@ -68,6 +69,9 @@ func (s *Sets) claimNow(ctx context.Context, request claimRequest) (*api.Server,
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, claimTimeout)
 		defer cancel()
+	}
+	if err := s.teams.MayWrite(ctx, "sets", request.Claim.Sets...); err != nil {
+		return nil, err
 	}
 	if request.Claim.ID == "" || len(request.Claim.Sets) == 1 {
 		claimed, err := s.tryEach(ctx, request)

@@ -94,6 +94,8 @@ type server struct {
 	// PlacedAt is when it got its node. StartedAt is when its process started, as far as that is known.
 	PlacedAt  time.Time `json:"placedAt,omitzero"`
 	StartedAt time.Time `json:"startedAt,omitzero"`
+	// ClaimTeam is the team whose id Claim has, if any.
+	ClaimTeam string `json:"claimTeam,omitzero"`
 	// Used says that it has been Allocated at some time.
 	Used bool `json:"used,omitzero"`
 	// Unlimited says why its agent does not enforce its limits.

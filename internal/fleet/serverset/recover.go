@@ -36,7 +36,7 @@ func (c *controller) lose(set *setState, s *server) {
 	next.State = api.ServerUnhealthy
 	next.Lost = &lost{SetUID: set.UID, State: s.State, Allocation: s.allocation, LeaseLabels: template.Labels, Requests: template.Resources.Requests.Amounts()}
 	if s.Claim != nil {
-		next.Lost.Ballot = c.ballots[within(set.Name, s.Claim.ID)].Number
+		next.Lost.Ballot = c.ballots[within(set.Name, s.claimID())].Number
 	}
 	if left, isSet := c.state().AlarmRemaining(string(serverKind), within(set.Name, s.Name)); isSet {
 		next.Lost.Until = time.Now().Add(left)
@@ -171,14 +171,15 @@ func (c *controller) restoreLost(set *setState, s *server, granted scheduler.Eve
 	saved := c.saveWithAlarm(set, next, alarm)
 	c.note(set, api.Normal, "ServerRecovered", "took back a lost server on "+s.Node)
 
-	if saved.Claim == nil || saved.Claim.ID == "" {
+	id := saved.claimID()
+	if id == "" {
 		return
 	}
 	// Its id may have been given another server since, in this set or in one that a ballot names.
-	usedHere := set.heldBy(saved.Claim.ID) != nil
-	ballot, hasBallot := c.ballots[within(set.Name, saved.Claim.ID)]
+	usedHere := set.heldBy(id) != nil
+	ballot, hasBallot := c.ballots[within(set.Name, id)]
 	usedElsewhere := hasBallot && ballot.Number != s.Lost.Ballot
 	if !usedHere && !usedElsewhere {
-		c.keepID(set, saved.Claim.ID, saved)
+		c.keepID(set, id, saved)
 	}
 }

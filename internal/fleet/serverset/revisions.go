@@ -109,6 +109,9 @@ func (c *controller) rollback(request rollbackRequest) (api.Set, error) {
 	case !isKept:
 		return api.Set{}, api.Errorf(api.ErrNotFound, "the set %s keeps no revision %d; GET /v1/sets/%[1]s/revisions lists those that it has", set.Name, to)
 	default:
+		if err := c.checkTeamPorts(kept.Template); err != nil {
+			return api.Set{}, err
+		}
 		c.adopt(set, kept)
 	}
 	set.RolledBackFrom = 0
@@ -120,13 +123,28 @@ func needsStrategy(set *setState, field string) error {
 		Message: "the template of the set " + set.Name + ` can change only under a strategy; add "strategy":{} for a rolling update`}
 }
 
-// checkRanges returns why the ports of a new template can never be granted, or nil.
+// checkRanges returns why the ports of a new template can never be granted, or not to the job's actor, or nil.
 func (c *controller) checkRanges(template *api.Template) error {
 	err, unknown := errors.AsType[*api.Error](c.state().CheckRanges(template.Ports))
 	if !unknown {
-		return nil
+		return c.checkTeamPorts(template)
 	}
 	err.Field, err.Message = "template."+err.Field, "template."+err.Message
+	return err
+}
+
+// checkTeamPorts returns why the job's actor may not have servers of a template started, or nil.
+func (c *controller) checkTeamPorts(template *api.Template) error {
+	if c.actor.Team == "" {
+		return nil
+	}
+	index, err := c.state().CheckTeamPorts(c.actor.Team, template.Ports)
+	if err == nil {
+		return nil
+	}
+	if index >= 0 {
+		err.Field = "template." + err.Field
+	}
 	return err
 }
 

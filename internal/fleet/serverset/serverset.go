@@ -17,6 +17,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/fleet/scheduler"
 )
 
@@ -24,6 +25,7 @@ import (
 // passed to its methods must be normalized.
 type Sets struct {
 	cluster     *cluster.Cluster
+	teams       *team.Teams
 	store       *object.Store[setRecord]
 	controllers *controllers
 	relay       *relay
@@ -67,11 +69,12 @@ type Sets struct {
 }
 
 // New returns the sets of a cluster. They change only while its members call [Sets.Run].
-func New(c *cluster.Cluster, leases *scheduler.Scheduler, maxListCapacity int64, log *slog.Logger) *Sets {
+func New(c *cluster.Cluster, teams *team.Teams, leases *scheduler.Scheduler, maxListCapacity int64, log *slog.Logger) *Sets {
 	all := newControllers(c, leases, log)
 	leases.Register(api.SetPrefix, all)
 	s := &Sets{
 		cluster:     c,
+		teams:       teams,
 		store:       object.NewShardedStore(c, setKind),
 		controllers: all,
 		relay:       newRelay(all),

@@ -95,6 +95,12 @@ func (c *controller) put(request putRequest) (api.Set, error) {
 	if err := c.checkReplacement(set, wanted.Strategy, template); err != nil {
 		return api.Set{}, err
 	}
+	// A team may keep, and shrink, a set whose ports are no longer in its ranges.
+	if template == nil && wanted.Replicas != nil && *wanted.Replicas > *set.Replicas {
+		if err := c.checkTeamPorts(set.Template); err != nil {
+			return api.Set{}, err
+		}
+	}
 	c.replaceSettings(set, wanted)
 	if template != nil {
 		c.adopt(set, set.revisionOf(template))

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/raftfsm"
@@ -54,6 +56,7 @@ type queuedChange struct {
 
 type controller struct {
 	cluster      *cluster.Cluster
+	teams        *team.Teams
 	scheduler    *scheduler.Scheduler
 	sets         *serverset.Sets
 	store        *object.Store[record]
@@ -64,9 +67,9 @@ type controller struct {
 	picker       picker
 }
 
-func newController(c *cluster.Cluster, s *scheduler.Scheduler, sets *serverset.Sets, store *object.Store[record], log *slog.Logger) *controller {
+func newController(c *cluster.Cluster, teams *team.Teams, s *scheduler.Scheduler, sets *serverset.Sets, store *object.Store[record], log *slog.Logger) *controller {
 	r := &controller{
-		cluster: c, scheduler: s, sets: sets, store: store,
+		cluster: c, teams: teams, scheduler: s, sets: sets, store: store,
 		availability: cluster.NewTask(c, "service.vacancy", readAvailability),
 		listing:      cluster.NewTask(c, "service.inventory", listShard).Bulk(),
 	}
@@ -135,6 +138,9 @@ func (s *session) pass(ctx context.Context) (again bool, err error) {
 
 func (s *session) serve(ctx context.Context, o change) (outcome, error) {
 	present, err := s.store.Get(ctx, o.Name)
+	if err == nil {
+		err = mayUseSets(ctx, s.teams, present.Value.Spec.Set, cmp.Or(o.Put, &present.Value.Spec).Set)
+	}
 	switch {
 	case err != nil:
 		return outcome{}, err
@@ -165,8 +171,12 @@ func (s *session) put(ctx context.Context, present object.Stored[record], reques
 	if err := request.CarryOver(&present.Value.Spec); err != nil {
 		return present, err
 	}
+	if err := s.mayTake(ctx, &request, present.Value.Spec.NodePorts()); err != nil {
+		return present, err
+	}
 	spec, err := s.acquire(ctx, request, &present.Value.Spec, false)
 	if err != nil {
+		s.countRefusal(present.Name, err)
 		return present, err
 	}
 	spec.AvoidNodePorts = nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
 )
 
@@ -20,6 +21,15 @@ var errEndsService = errors.New("the report ends its service")
 func (s *Services) Report(ctx context.Context, name string, report *api.ServiceReport) (api.Service, error) {
 	if err := report.Normalize(); err != nil {
 		return api.Service{}, err
+	}
+	if cluster.ActorOf(ctx).Team != "" {
+		stored, err := s.stored(ctx, name)
+		if err == nil {
+			err = mayUseSets(ctx, s.teams, stored.Value.Spec.Set)
+		}
+		if err != nil {
+			return api.Service{}, err
+		}
 	}
 	if report.Serving != nil {
 		stored, err := s.acknowledge(ctx, name, report)

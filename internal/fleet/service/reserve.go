@@ -52,8 +52,17 @@ func (s *session) acquire(ctx context.Context, request api.Service, present *api
 			return request, err
 		}
 
+		// After a restore, a service gets as many numbers as it had, whatever its team's quotas.
+		var kept int
+		if !despiteRestore {
+			kept = len(filled.NodePorts())
+		}
+		if err := s.checkMaxPorts(request.Name, kept-len(held)); err != nil {
+			return request, err
+		}
+
 		s.unsure = true
-		lost, err := s.reserve(ctx, request.Name, nodePortsOf(&filled, present))
+		lost, err := s.reserveKeeping(ctx, request.Name, nodePortsOf(&filled, present), kept)
 		if err != nil || lost == nil {
 			return filled, err
 		}
@@ -61,6 +70,9 @@ func (s *session) acquire(ctx context.Context, request api.Service, present *api
 			return request, err
 		}
 		s.unsure = false
+		if lost.refusal.Code == api.ErrQuotaExceeded {
+			return request, lost.refusal
+		}
 		if lost.refusal.Field = request.FieldOf(lost.port); lost.refusal.Field != "" {
 			return request, lost.refusal
 		}
@@ -78,7 +90,7 @@ func (s *session) release(ctx context.Context, name string, before, kept *api.Se
 	return err
 }
 
-// portConflict is a number that another holder has.
+// portConflict is a number that another holder has, or with the port 0 a quota that is in the way.
 type portConflict struct {
 	port    uint16
 	refusal *api.Error
@@ -87,8 +99,13 @@ type portConflict struct {
 // reserve has every shard hold exactly these numbers for a service. If one
 // refuses, the others may still have done so.
 func (s *session) reserve(ctx context.Context, name string, numbers []uint16) (*portConflict, error) {
+	return s.reserveKeeping(ctx, name, numbers, 0)
+}
+
+// reserveKeeping is reserve with a [raftfsm.Reserve.Kept].
+func (s *session) reserveKeeping(ctx context.Context, name string, numbers []uint16, kept int) (*portConflict, error) {
 	results, err := cluster.Gather(ctx, s.cluster.Shards(), func(ctx context.Context, group cluster.Group, holder string) ([]raftfsm.Result, error) {
-		return s.fences[group].Commit(ctx, &raftfsm.Reserve{Holder: holder, Ports: numbers, Guard: s.fences[group].Record})
+		return s.fences[group].Commit(ctx, &raftfsm.Reserve{Holder: holder, Ports: numbers, Guard: s.fences[group].Record, Kept: kept})
 	}, api.ServicePrefix+name)
 	if err != nil {
 		return nil, err

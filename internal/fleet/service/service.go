@@ -17,6 +17,7 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/fleet/scheduler"
 	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/raftfsm/event"
@@ -70,6 +71,7 @@ func noSuchService(name string) error {
 // Services reads and changes services. Names passed to its methods must be normalized.
 type Services struct {
 	cluster    *cluster.Cluster
+	teams      *team.Teams
 	store      *object.Store[record]
 	nodes      *lease.Nodes
 	sets       *serverset.Sets
@@ -78,9 +80,9 @@ type Services struct {
 }
 
 // New returns the services of a cluster. They change only while some member calls [Services.Run].
-func New(c *cluster.Cluster, fencing *scheduler.Scheduler, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
-	s := &Services{cluster: c, store: object.NewShardedStore(c, kind).Announcing(announce), nodes: nodes, sets: sets}
-	s.controller = newController(c, fencing, sets, s.store, log)
+func New(c *cluster.Cluster, teams *team.Teams, fencing *scheduler.Scheduler, nodes *lease.Nodes, sets *serverset.Sets, log *slog.Logger) *Services {
+	s := &Services{cluster: c, teams: teams, store: object.NewShardedStore(c, kind).Announcing(announce), nodes: nodes, sets: sets}
+	s.controller = newController(c, teams, fencing, sets, s.store, log)
 	s.register = cluster.NewTask(c, "service.register", s.controller.accept)
 	return s
 }

@@ -22,8 +22,10 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/agones"
+	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/fleet/serverset"
 	"github.com/portd/portd/internal/server/auth"
+	"github.com/portd/portd/raftfsm"
 )
 
 const (
@@ -132,29 +134,35 @@ func (s *Server) bounded(next http.Handler) http.Handler {
 
 func (s *Server) authorized(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := s.admit(r); err != nil {
+		actor, err := s.admit(r)
+		if err != nil {
 			w.Header().Set("Connection", "close") // so that it holds none of maxConnections
 			agones.Refuse(w, r, s.count(err))
 			return
+		}
+		if actor != (raftfsm.Actor{}) {
+			r = r.WithContext(cluster.WithActor(r.Context(), actor))
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-func (s *Server) admit(r *http.Request) error {
-	if r.Header.Get("Origin") != "" {
-		return api.Errorf(api.ErrForbidden, "a web page may not claim servers; send the request from a program, not a browser")
-	}
+// admit returns on whose behalf the request is served.
+func (s *Server) admit(r *http.Request) (nobody raftfsm.Actor, _ error) {
 	tokens := s.secrets.Tokens()
-	// With authorities, the handshake has checked a certificate, which has the role app.
-	if tokens == nil || s.secrets.AllocatorClients() != nil {
-		return nil
+	switch {
+	case r.Header.Get("Origin") != "":
+		return nobody, api.Errorf(api.ErrForbidden, "a web page may not claim servers; send the request from a program, not a browser")
+	case s.secrets.AllocatorClients() != nil: // the handshake has checked a certificate, which has the role app
+		return auth.ActorOfCertificate(r.TLS.PeerCertificates[0])
+	case tokens == nil:
+		return nobody, nil
 	}
 	bearer, err := tokens.Identify([]byte(r.Header.Get("Authorization")))
 	if err != nil {
-		return err
+		return nobody, err
 	}
-	return bearer.May(auth.App)
+	return bearer.Actor, bearer.May(auth.App)
 }
 
 // Check implements grpc.health.v1.Health: the allocator is serving while its member is ready.

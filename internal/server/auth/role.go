@@ -4,6 +4,7 @@
 package auth
 
 import (
+	"crypto/x509"
 	"path"
 
 	"github.com/portd/portd/api"
@@ -52,4 +53,18 @@ func (b *Bearer) MayChange(node string) error {
 		return nil
 	}
 	return api.Errorf(api.ErrForbidden, "this token is for the nodes %s, and not for %q; use that node's token", b.Nodes, node)
+}
+
+// ActorOfCertificate returns the actor of a client certificate. It has the team that its subject's OU names, if it has an OU.
+func ActorOfCertificate(certificate *x509.Certificate) (raftfsm.Actor, error) {
+	units := certificate.Subject.OrganizationalUnit
+	if len(units) == 0 {
+		return raftfsm.Actor{}, nil
+	}
+	team, err := api.NormalizeName("OU", units[0])
+	if err != nil || len(units) > 1 {
+		return raftfsm.Actor{}, api.Errorf(api.ErrForbidden,
+			"the OU of a client certificate names its team, and %.256q is not the name of one team; use a certificate with one such OU, or with none", units)
+	}
+	return raftfsm.Actor{Team: team}, nil
 }

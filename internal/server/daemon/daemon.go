@@ -199,7 +199,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		return nil
 	}
 	metrics.MustRegister(parts.features.History.Store)
-	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Sets, parts.features.Autoscalers, parts.features.Services)
+	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Teams, parts.features.Sets, parts.features.Autoscalers, parts.features.Services)
 	server.Attach(parts.features)
 	allocations.Attach(parts.features.Sets, parts.features.Ready)
 	bootstrapper.AcceptJoins(parts.features.Members)

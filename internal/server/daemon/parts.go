@@ -16,6 +16,7 @@ import (
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/core/peer"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/fleet/autoscale"
 	"github.com/portd/portd/internal/fleet/placement"
 	"github.com/portd/portd/internal/fleet/scheduler"
@@ -55,13 +56,15 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parts{config: &d.config, cluster: c, scheduler: scheduler.New(c, d.config.Log)}
+	teams := team.New(c)
+	p := &parts{config: &d.config, cluster: c, scheduler: scheduler.New(c, teams, d.config.Log)}
 	p.features = httpapi.Features{
 		Cluster:    c,
-		Leases:     lease.NewLeases(c),
+		Leases:     lease.NewLeases(c, teams),
+		Teams:      teams,
 		Nodes:      lease.NewNodes(c),
-		Placements: placement.New(c, p.scheduler),
-		Sets:       serverset.New(c, p.scheduler, d.config.MaxListCapacity, d.config.Log),
+		Placements: placement.New(c, teams, p.scheduler),
+		Sets:       serverset.New(c, teams, p.scheduler, d.config.MaxListCapacity, d.config.Log),
 		Ranges:     lease.NewRanges(c),
 		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, MaxListCapacity: d.config.MaxListCapacity, Log: d.config.Log}),
 		Backups:    backup.NewLive(c, port, d.config.Log),
@@ -69,7 +72,7 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 		Ready:      p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
-	p.features.Services = service.New(c, p.scheduler, p.features.Nodes, p.features.Sets, d.config.Log)
+	p.features.Services = service.New(c, teams, p.scheduler, p.features.Nodes, p.features.Sets, d.config.Log)
 	return p, nil
 }
 
@@ -78,7 +81,7 @@ func (p *parts) run(ctx context.Context, fail func(error)) {
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{
 		p.keepMembership, p.applyFlags, p.mendRanges, p.scheduler.Run, p.features.Sets.Run, p.features.Services.Run, p.features.Autoscalers.Run,
-		p.features.History.Run,
+		p.features.History.Run, p.mendTeams,
 	} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {
@@ -91,6 +94,10 @@ func (p *parts) run(ctx context.Context, fail func(error)) {
 
 func (p *parts) mendRanges(ctx context.Context) error {
 	return p.features.Ranges.Reconcile(ctx, p.config.Log)
+}
+
+func (p *parts) mendTeams(ctx context.Context) error {
+	return p.features.Teams.Reconcile(ctx, p.config.Log)
 }
 
 func (p *parts) keepMembership(ctx context.Context) error {

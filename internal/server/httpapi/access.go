@@ -22,7 +22,7 @@ type accessControl struct {
 	hosts []string
 }
 
-// bearerKey holds the request's bearer, if that is limited to some nodes, or may not run servers.
+// bearerKey holds the request's bearer, if that is limited to some nodes or to a team, or may not run servers.
 type bearerKey struct{}
 
 // admit returns on whose behalf the request is served.
@@ -41,7 +41,7 @@ func (g *accessControl) admit(c *fasthttp.RequestCtx, needed auth.Role) (nobody 
 		return nobody, nil
 	case err != nil:
 		return nobody, err
-	case bearer.Nodes != "" || bearer.Role == auth.Read || bearer.Role == auth.App:
+	case bearer.Nodes != "" || bearer.Actor.Team != "" || bearer.Role == auth.Read || bearer.Role == auth.App:
 		c.SetUserValue(bearerKey{}, bearer)
 	}
 	return bearer.Actor, bearer.May(needed)
@@ -97,7 +97,7 @@ func bearerOf(c *fasthttp.RequestCtx) (_ *auth.Bearer, limited bool) {
 // mayChange returns why the request may not change what is on a node, or nil.
 func mayChange(c *fasthttp.RequestCtx, node string) error {
 	bearer, limited := bearerOf(c)
-	if !limited {
+	if !limited || bearer.Nodes == "" {
 		return nil
 	}
 	node, err := api.NormalizeName("node", node)

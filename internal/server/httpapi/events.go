@@ -40,7 +40,7 @@ func (h handlers) listEvents(ctx context.Context, c *fasthttp.RequestCtx) error 
 		case *api.Server:
 			hideOutput(c, object)
 		case *api.Set:
-			hideEnv(c, &object.Template)
+			hideEnv(c, object.Name, &object.Template)
 		}
 	}
 	body, allLeases := leasejson.AppendEvents(c.Response.SwapBody(nil), events)

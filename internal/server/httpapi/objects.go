@@ -30,6 +30,9 @@ type collection[T any] struct {
 	version func(T) string
 	// hide takes out of an object what the request may not see.
 	hide func(*fasthttp.RequestCtx, *T)
+	// showsSecrets is that of its reads, and teamWrites is the rule of its writes. No team deletes a node.
+	showsSecrets bool
+	teamWrites   teamRule
 }
 
 func newCollection[T any](h handlers, kind string, feature objects[T], name func(*T) *string, version func(T) string) collection[T] {
@@ -44,16 +47,18 @@ func (o collection[T]) routes(writer auth.Role, deleteParams ...string) []route 
 
 func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams ...string) []route {
 	putOne, patchOne, deleteOne := o.answering(o.put), o.answering(o.patch), answering(o.delete)
+	teamDeletes := o.teamWrites
 	if writer == auth.Agent { // whose objects are nodes
+		teamDeletes = noTeams
 		putOne, patchOne, deleteOne = onNodeInPath(putOne), onNodeInPath(patchOne), onNodeInPath(deleteOne)
 	}
 	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
 	return []route{
-		{method: get, path: all, op: "list_" + o.kind + "s", needs: auth.Read, params: listParams(), handle: o.list},
-		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, params: watchParams(), handle: getOne},
-		{method: put, path: one, op: "put_" + o.kind, needs: writer, handle: putOne},
-		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, handle: patchOne},
-		{method: del, path: one, op: "delete_" + o.kind, needs: writer, params: append(deleteParams, "uid"), handle: deleteOne},
+		{method: get, path: all, op: "list_" + o.kind + "s", needs: auth.Read, showsSecrets: o.showsSecrets, params: listParams(), handle: o.list},
+		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, showsSecrets: o.showsSecrets, params: watchParams(), handle: getOne},
+		{method: put, path: one, op: "put_" + o.kind, needs: writer, teams: o.teamWrites, handle: putOne},
+		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, teams: o.teamWrites, handle: patchOne},
+		{method: del, path: one, op: "delete_" + o.kind, needs: writer, teams: teamDeletes, params: append(deleteParams, "uid"), handle: deleteOne},
 	}
 }
 

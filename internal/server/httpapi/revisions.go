@@ -16,7 +16,7 @@ func (h handlers) listRevisions(ctx context.Context, c *fasthttp.RequestCtx) err
 	return writeList(ctx, h, c, h.Sets.Subject(set), func(ctx context.Context, page api.Page) (api.List[api.Revision], error) {
 		list, err := h.Sets.Revisions(ctx, set, page)
 		for i := range list.Items {
-			hideEnv(c, &list.Items[i].Template)
+			hideEnv(c, set, &list.Items[i].Template)
 		}
 		return list, err
 	})

@@ -22,6 +22,10 @@ type route struct {
 	op string
 	// needs is the role that a token must have. A route without one is for admins alone.
 	needs auth.Role
+	// teams says what a team's token may do. Without it, a route that needs more than auth.Read refuses that token.
+	teams teamRule
+	// showsSecrets says that its answer may have some. Without it, a team's token sees none.
+	showsSecrets bool
 	// urgent exempts the route from admission control, because it keeps leases or nodes alive,
 	// or reports the load.
 	urgent bool
@@ -54,37 +58,43 @@ func (h handlers) routes() []route {
 		func(p *api.Placement) *string { return &p.Name }, func(p api.Placement) string { return p.Version })
 	sets := newCollection(h, "set", h.Sets,
 		func(s *api.Set) *string { return &s.Name }, func(s api.Set) string { return s.Version })
-	sets.hide = func(c *fasthttp.RequestCtx, s *api.Set) { hideEnv(c, &s.Template) }
+	sets.hide = func(c *fasthttp.RequestCtx, s *api.Set) { hideEnv(c, s.Name, &s.Template) }
+	sets.showsSecrets = true
 	autoscalers := newCollection(h, "autoscaler", h.Autoscalers,
 		func(a *api.Autoscaler) *string { return &a.Name }, func(a api.Autoscaler) string { return a.Version })
 	services := newCollection(h, "service", h.Services, func(s *api.Service) *string { return &s.Name }, serviceVersion)
+	teams := newCollection(h, "team", h.Teams,
+		func(t *api.Team) *string { return &t.Name }, func(t api.Team) string { return t.Version })
+	nodes.teamWrites = byFeature
+	placements.teamWrites, sets.teamWrites, autoscalers.teamWrites, services.teamWrites = ownNames, ownNames, ownNames, ownNames
 
 	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent, "force"), placements.routes(auth.App),
-		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"))
+		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"),
+		teams.routes(auth.Admin))
 	return slices.Concat(objects, []route{
-		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, params: listParams("state", "node"), handle: h.listServers},
-		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, params: watchParams(), handle: answering(h.getServer)},
-		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, handle: answering(h.changeServer)},
-		{method: post, path: "/v1/sets/{name}/servers/{server}/recover", op: "recover_server", needs: auth.Agent, handle: withoutSettings(answering(h.recoverServer))},
-		{method: get, path: "/v1/sets/{name}/revisions", op: "list_revisions", needs: auth.Read, params: listParams(), handle: h.listRevisions},
-		{method: post, path: "/v1/sets/{name}/rollback", op: "rollback", needs: auth.Admin, handle: answering(h.rollback)},
-		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, handle: h.serveClaim},
-		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, handle: answering(h.report)},
+		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, showsSecrets: true, params: listParams("state", "node"), handle: h.listServers},
+		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, showsSecrets: true, params: watchParams(), handle: answering(h.getServer)},
+		{method: post, path: "/v1/sets/{name}/servers/{server}", op: "change_server", needs: auth.Agent, teams: ownNames, handle: answering(h.changeServer)},
+		{method: post, path: "/v1/sets/{name}/servers/{server}/recover", op: "recover_server", needs: auth.Agent, teams: ownNames, handle: withoutSettings(answering(h.recoverServer))},
+		{method: get, path: "/v1/sets/{name}/revisions", op: "list_revisions", needs: auth.Read, showsSecrets: true, params: listParams(), handle: h.listRevisions},
+		{method: post, path: "/v1/sets/{name}/rollback", op: "rollback", needs: auth.Admin, teams: ownNames, handle: answering(h.rollback)},
+		{method: post, path: "/v1/claim", op: "claim", needs: auth.App, teams: byFeature, handle: h.serveClaim},
+		{method: post, path: "/v1/services/{name}/report", op: "report", needs: auth.App, teams: ownNames, handle: answering(h.report)},
 		{method: get, path: "/v1/standings", op: "list_standings", needs: auth.Read, params: listParams(), handle: h.listStandings},
 
-		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, handle: h.serveAllocate},
-		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, handle: h.free()},
-		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, urgent: true, handle: h.renew()},
-		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
-		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, handle: h.sync()},
+		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, teams: byFeature, handle: h.serveAllocate},
+		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, teams: byFeature, handle: h.free()},
+		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, teams: byFeature, urgent: true, handle: h.renew()},
+		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, teams: byFeature, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
+		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, teams: byFeature, handle: h.sync()},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
 		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
 		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label", "range"), handle: h.listLeases},
 		{method: get, path: "/v1/discovery/prometheus", op: "discover", needs: auth.Read, params: readParams("port", "node", "id", "label", "set"), handle: h.scanning(answering(h.discover))},
 		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},
-		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, urgent: true, handle: onNodeInPath(answering(h.heartbeat))},
+		{method: post, path: "/v1/nodes/{name}/heartbeat", op: "heartbeat", needs: auth.Agent, teams: byFeature, urgent: true, handle: onNodeInPath(answering(h.heartbeat))},
 
-		{method: get, path: "/v1/events", op: "list_events", needs: auth.Read, params: eventParams, handle: h.listEvents},
+		{method: get, path: "/v1/events", op: "list_events", needs: auth.Read, showsSecrets: true, params: eventParams, handle: h.listEvents},
 		{method: get, path: "/v1/history", op: "get_history", needs: auth.Read, params: historyParams, handle: h.scanning(answering(h.getHistory))},
 
 		{method: get, path: "/v1/cluster", op: "get_cluster", needs: auth.Read, params: readParams(), handle: plain(h.Members.Describe)},

@@ -25,6 +25,7 @@ import (
 	"github.com/portd/portd/internal/core/history"
 	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/internal/core/member"
+	"github.com/portd/portd/internal/core/team"
 	"github.com/portd/portd/internal/fleet/autoscale"
 	"github.com/portd/portd/internal/fleet/placement"
 	"github.com/portd/portd/internal/fleet/serverset"
@@ -50,6 +51,7 @@ type Features struct {
 	Services    *service.Services
 	Autoscalers *autoscale.Autoscalers
 	Ranges      *lease.Ranges
+	Teams       *team.Teams
 	Members     *member.Members
 	Backups     *backup.Live
 	History     *history.History
@@ -136,7 +138,11 @@ func (s *Server) Attach(features Features) {
 	s.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "portd_answer_bytes", Help: "Memory of large answers that wait for their clients to read them."},
 		s.answers.heldBytes))
-	s.route(h.routes(), features.Ready, notFound)
+	routes := h.routes()
+	for i, r := range routes {
+		routes[i] = h.guardingTeams(r)
+	}
+	s.route(routes, features.Ready, notFound)
 }
 
 func (s *Server) route(served []route, ready func(context.Context) error, otherwise handler) {
@@ -189,6 +195,9 @@ func (s *Server) handle(start time.Time, r *route, c *fasthttp.RequestCtx) (err 
 	}()
 	actor, err := s.access.admit(c, cmp.Or(r.needs, auth.Admin))
 	if err != nil {
+		return err
+	}
+	if err := r.admitTeam(actor.Team); err != nil {
 		return err
 	}
 	if err := r.checkParams(c.QueryArgs()); err != nil {

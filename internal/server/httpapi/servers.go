@@ -98,7 +98,7 @@ func (h handlers) recoverServer(ctx context.Context, c *fasthttp.RequestCtx) (ap
 func (h handlers) serverToChange(ctx context.Context, c *fasthttp.RequestCtx) (set, name string, err error) {
 	set, name, err = serverInPath(c)
 	bearer, limited := bearerOf(c)
-	if err != nil || !limited {
+	if err != nil || !limited || bearer.Nodes == "" {
 		return set, name, err
 	}
 	// A server never leaves its node, so this still holds at the change.

@@ -125,3 +125,11 @@ func (t *Table) Unheld(p *api.Port, skip *bitmap.Set) iter.Seq[bitmap.Span] {
 		}
 	}
 }
+
+// CountUnheld counts the numbers of a span that are in one of two sets, and that no lease holds.
+// Like Used, it needs no lock.
+func (t *Table) CountUnheld(span bitmap.Span, a, b *bitmap.Set) int {
+	var room [8]*bitmap.Set
+	held := t.appendOwn(room[:0])
+	return bitmap.Count(span, append(held, a, b)...) - bitmap.Count(span, held...)
+}

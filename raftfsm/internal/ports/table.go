@@ -2,7 +2,7 @@
 // and the pick rule.
 //
 // Only Hold, Claim and Release change what is held: to ask whether ports are free costs no memory.
-// One goroutine writes a Table. Only Used and Held may be called beside it, without a lock.
+// One goroutine writes a Table. Only Used, Held and CountUnheld may be called beside it, without a lock.
 package ports
 
 import (
@@ -173,11 +173,16 @@ func (t *Table) AddHeld(to *bitmap.Set, span bitmap.Span) {
 // any protocol on any address, or are barred. It leaves out Everywhere.
 func (t *Table) AddUnavailable(to *bitmap.Set) {
 	var room [10]*bitmap.Set
-	sets := t.everyAddress.appendTo(room[:0], 0, layerCount)
+	to.AddFrom(allPorts, t.barred.appendAll(t.appendOwn(room[:0]))...)
+}
+
+// appendOwn is appendHeld without Everywhere.
+func (t *Table) appendOwn(sets []*bitmap.Set) []*bitmap.Set {
+	sets = t.everyAddress.appendTo(sets, 0, layerCount)
 	if addressed := t.addressed.Load(); addressed != nil {
 		sets = addressed.someAddress.appendTo(sets, 0, layerCount)
 	}
-	to.AddFrom(allPorts, t.barred.appendAll(sets)...)
+	return sets
 }
 
 // Held returns the numbers that Used counts. Like that, it needs no lock.

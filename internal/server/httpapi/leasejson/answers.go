@@ -31,7 +31,7 @@ func AppendLease(dst []byte, lease api.Lease) []byte {
 		dst = optionalText(append(field(dst, "requests"), '{'), "cpu", string(lease.Requests.CPU))
 		dst = append(optionalText(dst, "memory", string(lease.Requests.Memory)), '}')
 	}
-	return append(dst, '}')
+	return append(optionalText(dst, "team", lease.Team), '}')
 }
 
 func appendPorts(dst []byte, ports []api.Port) []byte {

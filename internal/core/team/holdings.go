@@ -1,0 +1,129 @@
+package team
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/portd/portd/internal/core/cluster"
+	"github.com/portd/portd/raftfsm"
+	"github.com/portd/portd/shard"
+)
+
+// A team's maxPorts spans the shards, and there is no transaction across them. So a grant is
+// preceded by a reading of what the team holds on each, and takes the sum of the others with it:
+// see [raftfsm.Beside]. The reading has every grant that was answered before it, and only those
+// still in flight can pass the limit. Requests that come together share a reading.
+
+// readingTimeout bounds how long a shard that is down delays a team's grants on the others.
+const readingTimeout = 300 * time.Millisecond
+
+// Holdings is what a team holds, by shard. It must not be changed.
+type Holdings []raftfsm.TeamHolding
+
+// Ports returns what counts against the team's maxPorts.
+func (h Holdings) Ports() (sum int) {
+	for _, holding := range h {
+		sum += holding.Ports
+	}
+	return sum
+}
+
+// Outside returns the Ports of all shards but one. It is 0 for nil.
+func (h Holdings) Outside(group cluster.Group) int {
+	if h == nil {
+		return 0
+	}
+	return h.Ports() - h[group].Ports
+}
+
+// meters has a meter for each team that this member has been asked about.
+type meters struct {
+	mu     sync.Mutex
+	byTeam map[string]*meter
+}
+
+// meter takes one reading of a team at a time.
+type meter struct {
+	// next is the reading that begins once the present one has ended, if anybody waits for it.
+	next    *reading
+	running bool
+	// last is for the goroutine that is running.
+	last Holdings
+}
+
+type reading struct {
+	done     chan struct{}
+	holdings Holdings
+}
+
+// Holdings returns what a team holds, or nil for "". For a shard that does not answer, it has what was last known.
+func (t *Teams) Holdings(team string) Holdings {
+	if team == "" {
+		return nil
+	}
+	t.meters.mu.Lock()
+	m := t.meters.byTeam[team]
+	if m == nil {
+		m = &meter{last: make(Holdings, len(t.cluster.Shards()))}
+		t.meters.byTeam[team] = m
+	}
+	if m.next == nil {
+		m.next = &reading{done: make(chan struct{})}
+	}
+	mine := m.next
+	if !m.running {
+		m.running = true
+		go t.takeReadings(team, m)
+	}
+	t.meters.mu.Unlock()
+	<-mine.done
+	return mine.holdings
+}
+
+func (t *Teams) takeReadings(team string, m *meter) {
+	for {
+		t.meters.mu.Lock()
+		r := m.next
+		m.next, m.running = nil, r != nil
+		t.meters.mu.Unlock()
+		if r == nil {
+			return
+		}
+		m.last = t.read(team, m.last)
+		r.holdings = m.last
+		close(r.done)
+	}
+}
+
+func (t *Teams) read(team string, last Holdings) Holdings {
+	ctx, cancel := context.WithTimeout(context.Background(), readingTimeout)
+	defer cancel()
+	holdings := slices.Clone(last)
+	var calls sync.WaitGroup
+	for _, group := range t.cluster.Shards() {
+		replica := t.cluster.Replica(group)
+		if replica != nil && replica.Leading() {
+			holdings[group] = replica.Advisor().TeamHolding(team)
+			continue
+		}
+		calls.Go(func() {
+			if holding, err := t.holding.Run(ctx, group, team); err == nil {
+				holdings[group] = holding
+			} else if replica != nil {
+				holdings[group] = replica.Advisor().TeamHolding(team)
+			}
+		})
+	}
+	calls.Wait()
+	return holdings
+}
+
+// readHolding spares the round of heartbeats that would confirm the lead: a leader that has just been deposed is barely behind.
+func readHolding(_ context.Context, replica *shard.Shard, team string) (raftfsm.TeamHolding, error) {
+	if !replica.Leading() {
+		return raftfsm.TeamHolding{}, shard.ErrNotLeader
+	}
+	return replica.Advisor().TeamHolding(team), nil
+}
