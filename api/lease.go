@@ -231,6 +231,8 @@ const (
 type PortStatus struct {
 	State   PortState    `json:"state"`
 	Holders []PortHolder `json:"holders,omitempty"`
+	// FreeIn is how long picks still skip a port that is cooling or busy, rounded up to a second.
+	FreeIn Duration `json:"freeIn,omitzero"`
 }
 
 // PortHolder is one holding of a port number.

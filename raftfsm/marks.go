@@ -189,10 +189,13 @@ func (f *FSM) liftMark(n *node, bar ports.Bar, first uint16) {
 	f.logLift(n, m.span)
 }
 
-func (n *node) isMarked(bar ports.Bar, port uint16) (marked bool) {
+// markedUntil returns when the mark on a port runs out, or 0 if it has none.
+func (n *node) markedUntil(bar ports.Bar, port uint16) (until time.Duration) {
 	n.marks.of(bar).Descend(port, func(_ uint16, m mark) bool {
-		marked = m.span.Last >= port
+		if m.span.Last >= port {
+			until = m.until
+		}
 		return false
 	})
-	return marked
+	return until
 }

@@ -3,6 +3,7 @@ package raftfsm_test
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -120,15 +121,17 @@ func (m *model) isReserved(node string, port int) bool {
 }
 
 func (m *model) portStatus(node string, held holdings, port int) api.PortStatus {
+	left := max(m.busy[portOn{node, port}], m.cooling[portOn{node, port}]) - m.now
+	freeIn := api.Duration(math.Ceil(left.Seconds())) * api.Duration(time.Second)
 	switch {
 	case held[port] != nil:
 		return api.PortStatus{State: api.PortHeld, Holders: held[port]}
 	case m.isReserved(node, port):
 		return api.PortStatus{State: api.PortReserved}
 	case m.busy[portOn{node, port}] != 0:
-		return api.PortStatus{State: api.PortBusy}
+		return api.PortStatus{State: api.PortBusy, FreeIn: freeIn}
 	case m.cooling[portOn{node, port}] != 0:
-		return api.PortStatus{State: api.PortCooling}
+		return api.PortStatus{State: api.PortCooling, FreeIn: freeIn}
 	default:
 		return api.PortStatus{State: api.PortFree}
 	}

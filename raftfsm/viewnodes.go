@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/bitmap"
@@ -150,12 +151,18 @@ func (v *View) Port(node string, port uint16) api.PortStatus {
 	case !known:
 	case n.spec != nil && slices.ContainsFunc(n.spec.reserved, func(s bitmap.Span) bool { return s.First <= port && port <= s.Last }):
 		return api.PortStatus{State: api.PortReserved}
-	case n.isMarked(ports.Busy, port):
-		return api.PortStatus{State: api.PortBusy}
-	case n.isMarked(ports.Cooling, port):
-		return api.PortStatus{State: api.PortCooling}
+	case n.markedUntil(ports.Busy, port) != 0:
+		return api.PortStatus{State: api.PortBusy, FreeIn: v.freeIn(n, port)}
+	case n.markedUntil(ports.Cooling, port) != 0:
+		return api.PortStatus{State: api.PortCooling, FreeIn: v.freeIn(n, port)}
 	}
 	return api.PortStatus{State: api.PortFree}
+}
+
+// freeIn returns how long a port stays marked. That is a second or more until a commit lifts the mark.
+func (v *View) freeIn(n *node, port uint16) api.Duration {
+	left := max(n.markedUntil(ports.Busy, port), n.markedUntil(ports.Cooling, port)) - v.clock
+	return api.Duration(max(left+time.Second-1, time.Second).Truncate(time.Second))
 }
 
 // RangeUsage is how full a range is on the nodes of a shard.
