@@ -113,6 +113,13 @@ type RolloutStatus struct {
 	RolledBackFrom int `json:"rolledBackFrom,omitzero"`
 }
 
+// RevisionStatus counts a set's servers of one revision, but for those that are Shutdown.
+type RevisionStatus struct {
+	Revision int                 `json:"revision"`
+	Build    string              `json:"build,omitzero"`
+	States   map[ServerState]int `json:"states"`
+}
+
 // Revision is a template that a set has or had. Within a set's life, a number always means the same template.
 type Revision struct {
 	Revision  int       `json:"revision"`

@@ -130,6 +130,8 @@ type SetStatus struct {
 	StartingReplicas  int `json:"startingReplicas"`
 	// UpdatedReplicas counts the servers of the set's revision.
 	UpdatedReplicas int `json:"updatedReplicas"`
+	// OtherRevisions counts the rest, by revision, oldest first.
+	OtherRevisions []RevisionStatus `json:"otherRevisions,omitempty"`
 	// Allocations counts the claims so far.
 	Allocations int64         `json:"allocations"`
 	Rollout     RolloutStatus `json:"rollout,omitzero"`

@@ -1,7 +1,9 @@
 package serverset
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -32,6 +34,23 @@ func (set *setState) progressDeadline() time.Duration {
 // outdatedLeft counts the servers of other revisions that have not been stopped.
 func (set *setState) outdatedLeft() int {
 	return set.outdated[doomed] + set.outdated.old() + set.outdated[unreachable] + set.outdated[protected]
+}
+
+type revisionState struct {
+	revision int
+	build    string
+	state    api.ServerState
+}
+
+func (set *setState) otherRevisions() (others []api.RevisionStatus) {
+	for key, servers := range set.outdatedStates {
+		at, found := slices.BinarySearchFunc(others, key.revision, func(r api.RevisionStatus, revision int) int { return cmp.Compare(r.Revision, revision) })
+		if !found {
+			others = slices.Insert(others, at, api.RevisionStatus{Revision: key.revision, Build: key.build, States: map[api.ServerState]int{}})
+		}
+		others[at].States[key.state] = servers
+	}
+	return others
 }
 
 // followRollout moves a set's rollout to the state that its servers show.

@@ -63,6 +63,8 @@ type indexes struct {
 	// outdated counts the servers of other revisions than the set's, and updatedServing its own that serve.
 	outdated       roleCounts
 	updatedServing int
+	// outdatedStates counts the outdated servers that are not Shutdown.
+	outdatedStates map[revisionState]int
 	// surplus counts the servers that are marked so.
 	surplus int
 	// These name the servers that have the reason NoNodeFits, or the like-named field of [server] set.
@@ -102,6 +104,7 @@ func (set *setState) reindex() {
 	set.indexes = indexes{
 		totals: newTotals(), hosts: newHosts(set.Scheduling, set.AllocationOverflow != nil),
 		unsynced: map[string]int{}, byRevision: map[int]int{}, noRoom: nameSet{}, unlimited: nameSet{}, delayed: nameSet{},
+		outdatedStates: map[revisionState]int{},
 	}
 	for _, s := range servers {
 		set.replace(nil, new(*s))
@@ -133,6 +136,9 @@ func (set *setState) tally(s *server, sign int) {
 		set.outdated[s.role] += sign
 	} else if s.State.Serving() {
 		set.updatedServing += sign
+	}
+	if s.outdated && s.State != api.ServerShutdown {
+		addTo(set.outdatedStates, revisionState{s.Revision, s.Build, s.State}, sign)
 	}
 	if s.Surplus {
 		set.surplus += sign
@@ -169,6 +175,7 @@ func (set *setState) record() setRecord {
 	record.Status, record.States = set.totals.status(set.Template), maps.Clone(set.totals.states)
 	record.Status.Allocations, record.Status.Conditions = set.Status.Allocations, set.Status.Conditions
 	record.Status.UpdatedReplicas, record.Status.Rollout = record.Status.Replicas-set.outdatedLeft(), set.rolloutStatus()
+	record.Status.OtherRevisions = set.otherRevisions()
 	return record
 }
 
