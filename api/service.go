@@ -117,6 +117,8 @@ type ServiceStatus struct {
 	Ingress []Ingress `json:"ingress,omitempty"`
 	// Backends are derived, not stored. Only a GET of one service has them.
 	Backends []Backend `json:"backends,omitzero"`
+	// BackendsSilent says that nodes whose heartbeats have lapsed are among the Backends now.
+	BackendsSilent bool `json:"backendsSilent,omitzero"`
 	// FormerNodePorts were freed by a request that still named them, such as one
 	// that only changed the type to ClusterIP. Later requests may name them too.
 	FormerNodePorts []int `json:"formerNodePorts,omitempty"`

@@ -156,6 +156,7 @@ func TestNodesThatFallSilentTogetherStayBackends(t *testing.T) {
 		}))(t)
 		portdtest.Equal(t, "the backends", backendsOf(web), step.backends)
 		portdtest.Equal(t, "the number of events", len(web.Events), step.events)
+		portdtest.Equal(t, "backendsSilent", web.Status.BackendsSilent, step.events > 0)
 		for _, event := range web.Events {
 			portdtest.Equal(t, "the event", string(event.Type)+" "+event.Reason, "Warning BackendsSilent")
 		}

@@ -38,7 +38,7 @@ func (s *Services) Get(ctx context.Context, name string) (api.Service, error) {
 	}
 	service := show(stored)
 	d, err := s.derive(ctx, &service)
-	service.Status.Backends = d.backends
+	service.Status.Backends, service.Status.BackendsSilent = d.backends, d.silent
 	service.Version += "." + strconv.FormatUint(d.digest, 36)
 	if d.silent {
 		service.Events = withSilence(service.Events, time.Now())
