@@ -32,5 +32,6 @@ func (h handlers) getUsage(ctx context.Context, c *fasthttp.RequestCtx) (api.Usa
 	if err != nil {
 		return api.Usage{}, err
 	}
-	return h.Nodes.Usage(ctx, strings.ToLower(printablePrefix(c.QueryArgs().Peek("contains"))), cmp.Or(page.Limit, defaultUsageNodes))
+	folded := func(param string) string { return strings.ToLower(printablePrefix(c.QueryArgs().Peek(param))) }
+	return h.Nodes.Usage(ctx, folded("contains"), folded("nodeState"), cmp.Or(page.Limit, defaultUsageNodes))
 }

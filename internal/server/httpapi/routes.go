@@ -88,7 +88,7 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, teams: byFeature, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, teams: byFeature, handle: h.sync()},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
-		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "limit"), handle: h.scanning(answering(h.getUsage))},
+		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "nodeState", "limit"), handle: h.scanning(answering(h.getUsage))},
 		{method: get, path: "/v1/leases", op: "list_leases", needs: auth.Read, params: listParams("node", "id", "port", "label", "range"), handle: h.listLeases},
 		{method: get, path: "/v1/discovery/prometheus", op: "discover", needs: auth.Read, params: readParams("port", "node", "id", "label", "set"), handle: h.scanning(answering(h.discover))},
 		{method: get, path: "/v1/nodes/{name}/ports/{port}", op: "get_port", needs: auth.Read, params: readParams(), handle: answering(h.getPort)},

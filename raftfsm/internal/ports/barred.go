@@ -94,17 +94,25 @@ func (t *Table) FitsOnceLifted(p *api.Port, spans []bitmap.Span) bool {
 }
 
 // Status counts the numbers in spans by what stands on them.
-func (t *Table) Status(spans []bitmap.Span) api.RangeStatus {
+func (t *Table) Status(spans []bitmap.Span) api.RangeStatus { return t.StatusUnder(t, spans) }
+
+// StatusUnder is Status with the bars of another table. Like Used, it needs no lock on t.
+func (t *Table) StatusUnder(bars *Table, spans []bitmap.Span) api.RangeStatus {
 	var room [10]*bitmap.Set
 	held := t.appendHeld(room[:0])
-	status := api.RangeStatus{Size: Size(spans)}
-	status.Free = status.Size - count(spans, t.barred.appendAll(held))
-	if status.Free < status.Size {
-		status.Used = count(spans, held)
-		status.Reserved = count(spans, t.barred.appendReserved(held)) - status.Used
-		status.Cooling = status.Size - status.Used - status.Reserved - status.Free
+	status := api.RangeStatus{Size: Size(spans), Used: count(spans, held)}
+	if bars.barred != nil {
+		// Ports may be held or released between the counts.
+		status.Reserved = max(0, count(spans, bars.barred.appendReserved(held))-status.Used)
+		status.Cooling = max(0, count(spans, bars.barred.appendAll(held))-status.Used-status.Reserved)
 	}
+	status.Free = status.Size - status.Used - status.Reserved - status.Cooling
 	return status
+}
+
+// Barred returns the numbers in spans that are reserved, cooling or busy.
+func (t *Table) Barred(spans []bitmap.Span) []bitmap.Span {
+	return appendFilled(nil, spans, t.barred.appendAll(nil))
 }
 
 // Unheld yields the parts of an entry that no holding conflicts with, and that are not in skip.

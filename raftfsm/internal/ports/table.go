@@ -2,7 +2,7 @@
 // and the pick rule.
 //
 // Only Hold, Claim and Release change what is held: to ask whether ports are free costs no memory.
-// One goroutine writes a Table. Only Used, Held and CountUnheld may be called beside it, without a lock.
+// One goroutine writes a Table. Only Used, StatusUnder, Held and CountUnheld may be called beside it, without a lock.
 package ports
 
 import (
