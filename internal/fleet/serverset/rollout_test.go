@@ -95,6 +95,8 @@ func TestTheStatesOfARollout(t *testing.T) {
 	portdtest.Equal(t, "with only a match left", r.rolloutState(), api.RolloutDraining)
 	portdtest.Equal(t, "the conditions then", r.conditions(), nil)
 	portdtest.Equal(t, "the updated servers", r.set.answer().Status.UpdatedReplicas, 2)
+	portdtest.Equal(t, "the others", r.set.answer().Status.OtherRevisions,
+		[]api.RevisionStatus{{Revision: 1, Build: r.set.servers["s00"].Build, States: map[api.ServerState]int{api.ServerAllocated: 1}}})
 
 	r.report("s00", fmt.Sprintf(`{"state":"Ready","ifVersion":%q}`, r.set.servers["s00"].Version))
 	r.settle()

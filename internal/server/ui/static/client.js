@@ -1,9 +1,22 @@
+// Reads portd's API.
+import { queryOf } from "./address.js";
+
+const timeout = 15_000;
+
+// Refusal is an error that portd answered. Any other error means that no answer came.
 export class Refusal extends Error {
   constructor({ code, message }) {
     super(message);
     this.code = code;
   }
+
+  // passing tells a fault of the cluster from a fault of the question.
+  get passing() {
+    return ["unavailable", "outcome_unknown", "overloaded", "internal"].includes(this.code);
+  }
 }
+
+export class Unreachable extends Error {}
 
 export const token = {
   get: () => sessionStorage.getItem("token"),
@@ -11,24 +24,71 @@ export const token = {
   forget: () => sessionStorage.removeItem("token"),
 };
 
-// read lets any replica answer, so that the page works when it is needed most: without a quorum.
-export async function read(path, parameters = {}) {
-  const query = new URLSearchParams(Object.entries({ ...parameters, stale: true }).filter(([, value]) => value !== ""));
+export async function get(address) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const response = await fetch(`v1/${path}?${query}`, { headers, cache: "no-store", signal: AbortSignal.timeout(10_000) });
-  const answer = await response.json();
-  if (!response.ok) throw new Refusal(answer.error);
-  return answer;
+  let response, answer;
+  try {
+    response = await fetch(address, { headers, cache: "no-store", signal: AbortSignal.timeout(timeout) });
+    answer = await response.json();
+  } catch (cause) {
+    throw new Unreachable("portd does not answer", { cause });
+  }
+  if (response.ok) return answer;
+  throw answer?.error?.code ? new Refusal(answer.error) : new Unreachable(`a proxy answers ${response.status}`);
 }
 
-// readList reads a list's first limit items, or all of them. A page may end early, so that can take several.
-export async function readList(path, { limit, ...filters } = {}) {
-  const items = [];
-  let next = "";
-  do {
-    const page = await read(path, { ...filters, limit: limit ? limit - items.length : "", cursor: next });
-    items.push(...page.items);
-    next = page.next;
-  } while (next && items.length < (limit ?? Infinity));
-  return { items, next };
+// path is a template tag that escapes the names in a path.
+export const path = (parts, ...names) => String.raw(parts, ...names.map(encodeURIComponent));
+
+// Reader makes the reads of one answer, and remembers whether any of them may be stale.
+export class Reader {
+  stale = false;
+
+  // requests is shared by the readers of one refresh, so that each address is fetched once.
+  // With degraded, reads do not wait for a quorum that is known to be missing.
+  constructor(requests, degraded) {
+    this.requests = requests;
+    this.degraded = degraded;
+  }
+
+  // current makes a linearizable read.
+  current(route, params = {}) {
+    const address = `v1/${route}${queryOf(params)}`;
+    if (!this.requests.has(address)) this.requests.set(address, get(address));
+    return this.requests.get(address);
+  }
+
+  // read falls back on any replica, so that the page works without a quorum.
+  async read(route, params = {}) {
+    if (!this.degraded) {
+      try {
+        return await this.current(route, params);
+      } catch (error) {
+        if (!error.passing) throw error;
+      }
+    }
+    this.stale = true;
+    return this.current(route, { ...params, stale: true });
+  }
+
+  // find returns undefined for an object that does not exist.
+  async find(route) {
+    try {
+      return await this.read(route);
+    } catch (error) {
+      if (error.code !== "not_found") throw error;
+    }
+  }
+
+  // list reads a list's first limit items, or all of them. A page may end early, so that can take several.
+  async list(route, { limit, ...filters } = {}) {
+    const items = [];
+    let cursor;
+    do {
+      const page = await this.read(route, { ...filters, limit: limit && limit - items.length, cursor });
+      items.push(...page.items);
+      cursor = page.next;
+    } while (cursor && items.length < (limit ?? Infinity));
+    return { items, more: Boolean(cursor) };
+  }
 }
