@@ -29,3 +29,9 @@ func (c *Client) Resume(ctx context.Context) (bool, error) {
 	answer, err := call[api.ResumeResponse](ctx, c, request{method: http.MethodPost, path: "/v1/cluster/resume"})
 	return answer.Resumed, err
 }
+
+// ResumeNode is like [Client.Resume] for one node. It frees none of its leases.
+func (c *Client) ResumeNode(ctx context.Context, node string) (bool, error) {
+	answer, err := call[api.ResumeResponse](ctx, c, post("/v1/cluster/resume", api.ResumeRequest{Node: &node}))
+	return answer.Resumed, err
+}

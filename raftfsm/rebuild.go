@@ -104,6 +104,19 @@ func (v *View) NodeNeedsSync(node string) bool {
 	return !synced
 }
 
+// CountNeedingSync counts the known nodes, other than virtual ones, for which [View.NodeNeedsSync] holds.
+func (v *View) CountNeedingSync() (count int) {
+	if !v.needsSync {
+		return 0
+	}
+	for name := range v.RealNodeNames() {
+		if v.NodeNeedsSync(name) {
+			count++
+		}
+	}
+	return count
+}
+
 // Resume lets every node of a rebuilt shard grant again. Its result is Changed
 // unless the shard had been resumed, or was never rebuilt.
 type Resume struct{}

@@ -64,7 +64,12 @@ func (s *Shard) Promote(id raft.ServerID) error {
 	return s.change(func() raft.Future { return s.raft.AddVoter(id, raft.ServerAddress(id), 0, 0) })
 }
 
-// Remove takes a replica out of the group. Its id must never be used again.
+// Demote takes the vote from a replica other than the leader. It stays in the group as a follower.
+func (s *Shard) Demote(id raft.ServerID) error {
+	return s.change(func() raft.Future { return s.raft.DemoteVoter(id, 0, 0) })
+}
+
+// Remove takes a replica out of the group. Its id may come back only with its files.
 func (s *Shard) Remove(id raft.ServerID) error {
 	return s.change(func() raft.Future { return s.raft.RemoveServer(id, 0, 0) })
 }

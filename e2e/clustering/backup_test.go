@@ -79,16 +79,26 @@ func TestRestoredClusterGrantsNothingUntilResumed(t *testing.T) {
 	old := portdtest.Serve(t)
 	kept := must(allocate(t, old, "n1", "kept"))(t)
 	must(allocate(t, old, "n1", "ended"))(t)
+	alone := must(allocate(t, old, "n2", "alone"))(t)
 	file := save(t, old)
 	restoredAt := uint64(time.Now().UnixMicro())
 	m := restore(t, file)
 
 	portdtest.Equal(t, "a free", must(m.Free("n1", "ended"))(t), true)
+	m.WaitLog("nodes need a sync", "nodes-needing-sync=2")
+	awaitMetric(t, portdtest.Cluster{m}, "portd_nodes_needing_sync", 2)
+	exits(t, portdtest.Run(t, "cluster", "resume", "--node", "", "--addr", m.Addr), 1, "node")
+	portdtest.Contains(t, succeeds(t, "cluster", "resume", "--node", "N2", "--addr", m.Addr), "grants again")
+	portdtest.Contains(t, succeeds(t, "cluster", "resume", "--node", "n2", "--addr", m.Addr), "granting already")
+	portdtest.Equal(t, "the resumed node's leases", leasesAt(t, m, "node=n2"), map[string]api.Lease{"alone": alone})
+	awaitMetric(t, portdtest.Cluster{m}, "portd_nodes_needing_sync", 1)
+
 	for range 2 {
+		must(allocate(t, m, "n2", "granted"))(t)
 		for _, node := range []string{"n1", "unknown"} {
 			portdtest.Fails(t, portdtest.ErrorOf(allocate(t, m, node, "new")), api.ErrNeedsSync, "portd cluster resume")
 		}
-		portdtest.Contains(t, succeeds(t, "get", "cluster", "--addr", m.Addr), "restored from a backup")
+		portdtest.Contains(t, succeeds(t, "get", "cluster", "--addr", m.Addr), "restored from a backup", "still need a sync: 1")
 		m.Kill()
 		m.Restart()
 	}
@@ -99,6 +109,7 @@ func TestRestoredClusterGrantsNothingUntilResumed(t *testing.T) {
 		m.Kill()
 		m.Restart()
 	}
+	awaitMetric(t, portdtest.Cluster{m}, "portd_nodes_needing_sync", 0)
 	lease := must(allocate(t, m, "n1", "new"))(t)
 	if lease.Serial <= restoredAt || lease.Serial >= 1<<53 {
 		t.Errorf("the serial %d is not between %d and 2^53", lease.Serial, restoredAt)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,11 +17,13 @@ import (
 )
 
 // Every round ends with a verify. Here one replica starts from a state that has a lease which the others lack.
+// The cluster's own timer must find that too, and keep showing it until the replica is mended.
 func TestAPlantedDivergenceIsCaught(t *testing.T) {
 	t.Parallel()
-	c := portdtest.ServeCluster(t, 3, "--shards", "1")
-	portdtest.Eventually(t, c[0].Verify)
+	c := portdtest.ServeCluster(t, 3, "--shards", "1", "--verify-every", "1s")
+	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.OK })
 	c[2].Stop()
+	awaitLastVerify(t, c[:2], func(last api.LastVerification) bool { return !last.OK && !last.Differs })
 
 	phantom := api.AllocateRequest{Node: "n1", ID: "phantom", Ports: []api.Port{{HostPort: 80}}}
 	portdtest.NoError(t, phantom.Normalize())
@@ -31,9 +34,48 @@ func TestAPlantedDivergenceIsCaught(t *testing.T) {
 	portdtest.NoError(t, errors.Join(os.RemoveAll(dir), shard.Create(dir, &state, replicas...)))
 	c[2].Start()
 
+	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.Differs })
+	logs := c[0].Log() + c[1].Log() + c[2].Log()
+	portdtest.Contains(t, logs, `level=ERROR msg="verify found a difference" problem="shard-0 differs`)
 	portdtest.Eventually(t, func() error {
 		if err := c[0].Verify(); err == nil || !strings.Contains(err.Error(), "differ") {
 			return fmt.Errorf("verify does not find the replicas different: %w", err)
+		}
+		return nil
+	})
+
+	c[2].Kill()
+	awaitLastVerify(t, c[:2], func(last api.LastVerification) bool {
+		return last.Differs && strings.Contains(strings.Join(last.Problems, " "), "on c could not be checked")
+	})
+	portdtest.NoError(t, os.RemoveAll(c[2].DataDir))
+	c[2].Restart()
+	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.OK })
+}
+
+// awaitLastVerify waits until every member shows a wanted result, and one of them the metric that goes with it.
+func awaitLastVerify(t *testing.T, c portdtest.Cluster, wanted func(api.LastVerification) bool) {
+	t.Helper()
+	portdtest.Eventually(t, func() error {
+		var gauges []float64
+		want := []float64{1}
+		for _, m := range c {
+			described, err := m.Cluster()
+			if err != nil {
+				return err
+			}
+			if described.Verify == nil || !wanted(*described.Verify) {
+				return fmt.Errorf("the last verify is %+v", described.Verify)
+			}
+			if described.Verify.Differs {
+				want = []float64{0}
+			}
+			if gauge, shown := portdtest.Must(m.Metrics())(t)["portd_verify_ok"]; shown {
+				gauges = append(gauges, gauge)
+			}
+		}
+		if !slices.Equal(gauges, want) {
+			return fmt.Errorf("portd_verify_ok is %v, want %v", gauges, want)
 		}
 		return nil
 	})

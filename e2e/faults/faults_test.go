@@ -37,11 +37,15 @@ func inRounds(t *testing.T, percent time.Duration, run func(r *round, length tim
 
 func TestFaults(t *testing.T) {
 	inRounds(t, 60, func(r *round, length time.Duration) {
+		for _, member := range r.cluster {
+			member.Flags = append(member.Flags, "--heal-after", healAfter.String())
+		}
 		r.cluster.Start()
 		load := r.startLoad()
 		defer load.check()
 		n := newNemesis(r, load.awaitProgress)
 		n.inflictNext(len(faults) - 1)
+		n.killUntilHealed()
 		n.inflictUntil(length)
 		n.awaitCoverage(basicEvents, level2Events, rareEvents)
 		load.finish()

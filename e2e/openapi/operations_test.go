@@ -78,7 +78,7 @@ func operations() map[string]operation {
 		"get_cluster":    giving[api.Cluster]("Show the members and shards"),
 		"remove_member":  giving[api.DeleteResponse]("Move a member's replicas away, and remove it"),
 		"verify":         giving[api.Verification]("Check that all replicas agree"),
-		"resume":         giving[api.ResumeResponse]("Let a restored cluster grant again"),
+		"resume":         taking[api.ResumeRequest, api.ResumeResponse]("Let a restored cluster, or one node, grant again").orNoBody(),
 		"livez":          giving[Health]("Say that the process is up"),
 		"readyz":         giving[Health]("Say whether every shard can serve"),
 		"snapshot":       {summary: "Save a backup", contentType: "application/octet-stream"},

@@ -65,25 +65,35 @@ func verifyCommand() *cobra.Command {
 }
 
 func resumeCommand() *cobra.Command {
-	return remote(&cobra.Command{
+	var node string
+	command := remote(&cobra.Command{
 		Use:   "resume",
-		Short: "Let a restored cluster grant again",
-		Long: `Let a restored cluster grant again.
+		Short: "Let a restored cluster, or one of its nodes, grant again",
+		Long: `Let a restored cluster, or one of its nodes, grant again.
 
 A backup lacks the grants that followed it. Resume only once no process uses a
 port that the restored leases do not show, or portd may hand that port out again.`,
-		Args: cobra.NoArgs,
+		Example: "  portd cluster resume --node n1\n  portd cluster resume",
+		Args:    cobra.NoArgs,
 	}, shortWait, func(ctx context.Context, s session, _ []string) error {
-		resumed, err := s.Resume(ctx)
+		subject, resume := "The cluster", s.Resume
+		// An empty --node, as from an unset variable, is refused. It must not release every node.
+		if s.command.Flags().Changed("node") {
+			subject = "Node " + node
+			resume = func(ctx context.Context) (bool, error) { return s.ResumeNode(ctx, node) }
+		}
+		resumed, err := resume(ctx)
 		if err != nil {
 			return err
 		}
 		return show(s.output, api.ResumeResponse{Resumed: resumed}, func(w io.Writer) {
 			if resumed {
-				row(w, "The cluster grants again.")
+				row(w, subject+" grants again.")
 			} else {
-				row(w, "The cluster was granting already.")
+				row(w, subject+" was granting already.")
 			}
 		})
 	})
+	command.Flags().StringVar(&node, "node", "", "`name` of the one node to release (default: all nodes)")
+	return command
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -68,7 +69,34 @@ func printCluster(w io.Writer, cluster api.Cluster) {
 	}
 	row(w)
 	row(w, fmt.Sprintf("Cluster %s, at feature level %d.", cluster.ID, cluster.FeatureLevel))
-	if cluster.NeedsSync {
-		row(w, "It was restored from a backup, and grants nothing until: portd cluster resume")
+	if cluster.Verify != nil {
+		printLastVerify(w, *cluster.Verify)
 	}
+	if cluster.NeedsSync {
+		printHeldBack(w, cluster.NodesNeedingSync)
+	}
+}
+
+func printLastVerify(w io.Writer, last api.LastVerification) {
+	outcome := "ok."
+	switch {
+	case last.Differs:
+		outcome = "it found a difference."
+	case !last.OK:
+		outcome = "it found no difference, but could not check every replica."
+	}
+	row(w, "Last verify, at "+last.At.Format(time.RFC3339)+": "+outcome)
+	for _, problem := range last.Problems {
+		row(w, "  "+problem)
+	}
+}
+
+// printHeldBack says where a restored cluster does not grant yet.
+func printHeldBack(w io.Writer, nodes int) {
+	if nodes == 0 {
+		row(w, "It was restored from a backup. Every known node grants again.")
+	} else {
+		row(w, fmt.Sprintf("It was restored from a backup. Known nodes that still need a sync: %d. See: portd get nodes", nodes))
+	}
+	row(w, "A node that has not synced, also a new one, is held back until a complete sync, or: portd cluster resume [--node NAME]")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/backup"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/member"
 	"github.com/portd/portd/internal/server/daemon"
@@ -44,6 +45,7 @@ SIGHUP reads the token file and the certificates again.`,
 			return cmp.Or(
 				checkCount(command, "shards", &config.Shards, cluster.MaxShards),
 				checkCount(command, "replicas", &config.Replicas, member.MaxReplicas),
+				config.Backups.Check(),
 				config.Normalize(),
 			)
 		},
@@ -68,6 +70,11 @@ SIGHUP reads the token file and the certificates again.`,
 	flags.DurationVar(&config.History, "history", 168*time.Hour, "`time` for which events are kept, or 0 for no history")
 	config.HistorySize = 2 << 30
 	flags.Var((*sizeFlag)(&config.HistorySize), "history-size", "the most disk that the history takes")
+	flags.DurationVar(&config.HealAfter, "heal-after", member.DefaultHealAfter, "move the replicas of a member that has been down this long to others; 0 is never")
+	flags.DurationVar(&config.VerifyEvery, "verify-every", member.DefaultVerifyEvery, "how often to check that the replicas agree; 0 is never")
+	flags.StringVar(&config.Backups.Dir, "backup-dir", "", "`directory` in which this member saves backups of the cluster (default: no backups)")
+	flags.DurationVar(&config.Backups.Every, "backup-every", backup.DefaultEvery, "with --backup-dir, how often to save one")
+	flags.IntVar(&config.Backups.Keep, "backup-keep", backup.DefaultKeep, "with --backup-dir, keep this member's newest `N` backups")
 	flags.StringSliceVar(&config.WebhookAllow, "webhook-allow", nil, "HOST:PORT `addresses` that autoscalers' webhooks may be at, comma-separated")
 	flags.Int64Var(&config.MaxListCapacity, "max-list-capacity", api.DefaultCapacity, "the most values, `N`, that a list of a server may hold")
 	flags.StringVar(&config.Secrets.Tokens, "token-file", "", "`file` with lines of TOKEN ROLE [NODE-GLOB] [name=NAME] [team=TEAM]; the API then needs a token")

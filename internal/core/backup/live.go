@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -20,11 +19,12 @@ const quorumTimeout = 4500 * time.Millisecond
 
 // Live saves a running cluster, and resumes one that was restored.
 type Live struct {
-	cluster *cluster.Cluster
-	streams *peer.Streams
-	log     *slog.Logger
-	ping    cluster.Query[struct{}, bool]
-	offer   cluster.Task[struct{}, offeredSnapshot]
+	cluster  *cluster.Cluster
+	streams  *peer.Streams
+	log      *slog.Logger
+	ping     cluster.Query[struct{}, bool]
+	heldBack cluster.Query[struct{}, heldBack]
+	offer    cluster.Task[struct{}, offeredSnapshot]
 	// whole returns a snapshot in one piece. It is all that members below [cluster.Level2] know.
 	whole cluster.Task[struct{}, []byte]
 }
@@ -39,6 +39,7 @@ type offeredSnapshot struct {
 func NewLive(c *cluster.Cluster, port *peer.Port, log *slog.Logger) *Live {
 	l := &Live{cluster: c, streams: peer.NewStreams(port), log: log}
 	l.ping = cluster.NewQuery(c, "backup.ping", func(*raftfsm.View, struct{}) bool { return true })
+	l.heldBack = cluster.NewQuery(c, "backup.heldback", heldBackIn)
 	l.offer = cluster.NewTask(c, "backup.offer", l.answerOffer)
 	l.whole = cluster.NewTask(c, "backup.snapshot", answerWhole).Bulk()
 	return l
@@ -103,16 +104,4 @@ func (l *Live) openStream(ctx context.Context, group cluster.Group, _ struct{}) 
 func (l *Live) openWhole(ctx context.Context, group cluster.Group, _ struct{}) (source, error) {
 	whole, err := l.whole.Run(ctx, group, struct{}{})
 	return source{size: int64(len(whole)), stream: io.NopCloser(bytes.NewReader(whole))}, err
-}
-
-// Resume lets every shard of a restored cluster grant again.
-func (l *Live) Resume(ctx context.Context) (api.ResumeResponse, error) {
-	resumed, err := cluster.Gather(ctx, l.cluster.Shards(), func(ctx context.Context, group cluster.Group, resume raftfsm.Resume) (bool, error) {
-		results, err := l.cluster.Propose(ctx, group, resume)
-		return err == nil && results[0].Changed, err
-	}, raftfsm.Resume{})
-	if err != nil {
-		return api.ResumeResponse{}, api.Errorf(api.ErrOutcomeUnknown, "not every shard has resumed; repeat the request until it is answered (%v)", err)
-	}
-	return api.ResumeResponse{Resumed: slices.Contains(resumed, true)}, nil
 }

@@ -38,7 +38,8 @@ type Layout struct {
 	ID           string `json:"id"`
 	Replicas     int    `json:"replicas"`
 	FeatureLevel int    `json:"featureLevel"`
-	// Members are in the order in which they joined.
+	// Members are in the order in which they joined, except where healing has swapped two. The
+	// first of them vote in the meta group.
 	Members []Member `json:"members"`
 	// Holders has, for each shard, the ids of the members that should hold it.
 	// The first should lead.

@@ -68,15 +68,24 @@ func unreached(reach map[string]peer.Reach) (ids []string) {
 	return ids
 }
 
-// hasLost reports whether no member has reached the given one for lostProbes probes. A missed
-// status poll is not enough, as a pause of one second causes that.
-func (s statuses) hasLost(id string) (lost bool) {
+// missedProbes returns for how many probes in a row no member has reached the given one. It is 0
+// if that member has answered the poll.
+func (s statuses) missedProbes(id string) (missed int) {
+	if s.isAlive(id) {
+		return 0
+	}
 	for _, status := range s {
 		r, probed := status.Reach[id]
-		if probed && (r.Answered || r.Streak < lostProbes) {
-			return false
+		if r.Answered {
+			return 0
 		}
-		lost = lost || probed
+		if probed && (missed == 0 || r.Streak < missed) {
+			missed = r.Streak
+		}
 	}
-	return lost && !s.isAlive(id)
+	return missed
 }
+
+// hasLost reports whether no member has reached the given one for lostProbes probes. A missed
+// status poll is not enough, as a pause of one second causes that.
+func (s statuses) hasLost(id string) bool { return s.missedProbes(id) >= lostProbes }

@@ -67,8 +67,11 @@ func (m *Members) pass(ctx context.Context, reconciler *reconciler) (found urgen
 		return found, nil
 	}
 	answers, ofGroups := reconciler.reconcile(ctx, layout, led)
-	if ofGroups != busy && led[cluster.Meta] != nil && m.reconcileLayout(ctx, layout, answers) {
-		return busy, nil
+	if meta := led[cluster.Meta]; meta != nil {
+		lost := reconciler.watchMembers(layout, answers, meta.Progress().Term)
+		if ofGroups != busy && m.reconcileLayout(ctx, layout, answers, lost) {
+			return busy, nil
+		}
 	}
 	return max(found, ofGroups), nil
 }
@@ -152,8 +155,9 @@ func (m *Members) isOutOf(ctx context.Context, group cluster.Group, id string) b
 }
 
 // reconcileLayout runs at the meta group's leader. It deletes the members that have left every
-// group, gives replicas to members that are alive again, and raises the feature level.
-func (m *Members) reconcileLayout(ctx context.Context, layout Layout, answers statuses) (hasWork bool) {
+// group, gives replicas to members that are alive again, takes them from the lost ones, and
+// raises the feature level.
+func (m *Members) reconcileLayout(ctx context.Context, layout Layout, answers statuses, lost []string) (hasWork bool) {
 	var gone []string
 	for _, member := range layout.Members {
 		if member.Leaving {
@@ -167,16 +171,24 @@ func (m *Members) reconcileLayout(ctx context.Context, layout Layout, answers st
 	revised.Members = slices.DeleteFunc(revised.Members, func(member Member) bool { return slices.Contains(gone, member.ID) })
 	revised.FeatureLevel = max(revised.FeatureLevel, revised.commonLevel())
 	revised.plan(answers.isAlive)
+	healed := revised.heal(lost, answers.isAlive, answers.hasQuorum)
 	if reflect.DeepEqual(revised, layout) {
 		return hasWork
 	}
 
 	// If this fails, or the layout has changed meanwhile, the next pass sees it.
-	_, _ = m.update(ctx, func(present *Layout) error {
+	stored, err := m.update(ctx, func(present *Layout) error {
 		if reflect.DeepEqual(*present, layout) {
 			*present = revised
 		}
 		return nil
 	})
+	if err == nil && reflect.DeepEqual(stored, revised) {
+		names := layout.names()
+		for _, h := range healed {
+			m.Log.Warn("healing: a member has been down for --heal-after, so another takes its place",
+				"group", h.group.String(), "from", names[h.from], "to", names[h.to])
+		}
+	}
 	return true
 }

@@ -5,12 +5,19 @@ import (
 	"errors"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/datadir"
 	"github.com/portd/portd/internal/core/object"
 	"github.com/portd/portd/internal/core/peer"
 	"github.com/portd/portd/shard"
+)
+
+// The defaults of the settings in [Config].
+const (
+	DefaultHealAfter   = 10 * time.Minute
+	DefaultVerifyEvery = time.Hour
 )
 
 // Config has the dependencies of [Members].
@@ -23,27 +30,34 @@ type Config struct {
 	Log     *slog.Logger
 	// MaxListCapacity is the setting of this member, for [Members.Describe] to show.
 	MaxListCapacity int64
+	// HealAfter is how long a member may be down before others take its replicas, and VerifyEvery
+	// is how often verify runs. They count while this member leads the meta group. 0 is never.
+	HealAfter, VerifyEvery time.Duration
 }
 
 // Members manages the cluster's membership from one member. It is safe for concurrent use.
 type Members struct {
 	Config
-	layouts    *object.Store[Layout]
-	status     peer.Method[struct{}, status]
-	digest     peer.Method[digestRequest, digest]
-	checkpoint cluster.Task[struct{}, checkpoint]
-	replicas   cluster.Task[struct{}, []shard.Replica]
+	layouts       *object.Store[Layout]
+	verifyResults *object.Store[verifyResult]
+	status        peer.Method[statusRequest, status]
+	digest        peer.Method[digestRequest, digest]
+	checkpoint    cluster.Task[struct{}, checkpoint]
+	replicas      cluster.Task[struct{}, []shard.Replica]
 
 	// recorded is set once the layout shows this member as it runs now, and it
 	// runs the replicas that the layout gives it.
 	recorded atomic.Bool
 	wasReady atomic.Bool
 	stopping atomic.Bool
+	// health is written by the reconcile loop, and read by scrapes.
+	health atomic.Pointer[health]
 }
 
 // New registers the calls between members. Nothing is reconciled until [Members.Run].
 func New(config Config) *Members {
 	m := &Members{Config: config, layouts: object.NewStore(config.Cluster, layoutKind).Announcing(announceMembers)}
+	m.verifyResults = object.NewStore(m.Cluster, verifyKind)
 	m.status = peer.NewMethod(m.Port, "member.status", m.answerStatus)
 	m.digest = peer.NewMethod(m.Port, "member.digest", m.answerDigest)
 	m.checkpoint = cluster.NewTask(m.Cluster, "member.checkpoint", takeCheckpoint)

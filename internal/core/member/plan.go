@@ -8,7 +8,7 @@ import (
 // plan changes the holders as little as it takes to give each shard its
 // replicas, and to spread replicas and leaders evenly. Only live members are
 // given anything new, so a shard may be left short. A dead member keeps what it
-// has until it is removed: it may well come back.
+// has until it is removed or [Layout.heal] takes it: it may well come back.
 func (l *Layout) plan(alive func(id string) bool) {
 	for shard := range l.Holders {
 		l.Holders[shard] = slices.DeleteFunc(l.Holders[shard], func(id string) bool { return !l.isStaying(id) })

@@ -26,6 +26,9 @@ const successorTimeout = 500 * time.Millisecond
 type reconciler struct {
 	members *Members
 	groups  map[cluster.Group]*history
+	// outages is from the last poll as the meta group's leader, which was in metaTerm.
+	outages  outages
+	metaTerm uint64
 }
 
 // history is what a leader remembers about its group from the previous pass.
@@ -82,6 +85,17 @@ func (s *reconciler) reconcile(ctx context.Context, layout Layout, led map[clust
 	return answers, found
 }
 
+// watchMembers runs at the meta group's leader after each poll. It publishes the members' health,
+// and returns those that have been down long enough to be healed.
+func (s *reconciler) watchMembers(layout Layout, answers statuses, term uint64) (lost []string) {
+	s.members.health.Store(healthOf(layout, answers, term))
+	if term != s.metaTerm {
+		s.outages, s.metaTerm = nil, term // a member may have been back in between
+	}
+	s.outages = s.outages.update(layout.Members, answers, time.Now())
+	return s.outages.longerThan(s.members.HealAfter, time.Now())
+}
+
 // observe decides which replicas have caught up. It compares each with the leader's log as of
 // the previous pass, because under load no follower ever has the leader's latest entry.
 func (h *history) observe(group cluster.Group, answers statuses, stored uint64) map[string]observedReplica {
@@ -109,6 +123,8 @@ func (s *reconciler) take(next step, group cluster.Group, replica *shard.Shard, 
 		what, err = "adding a replica", replica.AddFollower(next.replica)
 	case promote:
 		what, err = "giving a replica its vote", replica.Promote(next.replica)
+	case demote:
+		what, err = "taking a replica's vote", replica.Demote(next.replica)
 	case remove:
 		what, err = "removing a replica", replica.Remove(next.replica)
 	case transferLeadership:

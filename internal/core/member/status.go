@@ -18,6 +18,12 @@ import (
 // statusTimeout is how long a member has to answer a status poll.
 const statusTimeout = time.Second
 
+// statusRequest is the question of a poll.
+type statusRequest struct {
+	// CountNodes asks for NodesNeedingSync, which costs a scan of a restored shard's nodes.
+	CountNodes bool `json:"countNodes,omitzero"`
+}
+
 // status is what a member reports about itself when it is polled.
 type status struct {
 	Stopping bool                            `json:"stopping,omitzero"`
@@ -33,17 +39,22 @@ type replicaStatus struct {
 	Progress shard.Progress  `json:"progress"`
 	Replicas []shard.Replica `json:"replicas"`
 	// Copying says that it is still copying older events from the other replicas.
-	Copying   bool `json:"copying,omitzero"`
-	NeedsSync bool `json:"needsSync,omitzero"`
+	Copying          bool `json:"copying,omitzero"`
+	NeedsSync        bool `json:"needsSync,omitzero"`
+	NodesNeedingSync int  `json:"nodesNeedingSync,omitzero"`
 }
 
-func (m *Members) answerStatus(context.Context, struct{}) (status, error) {
+func (m *Members) answerStatus(_ context.Context, request statusRequest) (status, error) {
 	s := status{Stopping: m.stopping.Load(), Groups: map[cluster.Group]replicaStatus{}, Reach: m.Port.Reach()}
 	for group, replica := range m.Cluster.Replicas() {
-		s.Groups[group] = replicaStatus{
+		r := replicaStatus{
 			ID: replica.ID(), Leading: replica.Leading(), Progress: replica.Progress(),
 			Replicas: replica.Replicas(), Copying: m.Cluster.EventLog(group).Mending(), NeedsSync: replica.Local().NeedsSync(),
 		}
+		if request.CountNodes {
+			r.NodesNeedingSync = replica.Local().CountNeedingSync()
+		}
+		s.Groups[group] = r
 	}
 	return s, nil
 }
@@ -58,6 +69,10 @@ func (s statuses) isAlive(id string) bool {
 
 // pollStatus asks all the given members for their status at once.
 func (m *Members) pollStatus(ctx context.Context, members []Member) statuses {
+	return m.poll(ctx, members, statusRequest{})
+}
+
+func (m *Members) poll(ctx context.Context, members []Member, request statusRequest) statuses {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	answers := statuses{}
@@ -65,7 +80,7 @@ func (m *Members) pollStatus(ctx context.Context, members []Member) statuses {
 	var asking sync.WaitGroup
 	for _, member := range members {
 		asking.Go(func() {
-			if status, err := m.status.Call(ctx, member.ID, struct{}{}); err == nil {
+			if status, err := m.status.Call(ctx, member.ID, request); err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				answers[member.ID] = status
@@ -94,17 +109,28 @@ func (s statuses) bestInformed(group cluster.Group) (best replicaStatus) {
 func (m *Members) Describe(ctx context.Context) (api.Cluster, error) {
 	fresh, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	layout, err := m.Layout(fresh)
+	layout, verified, err := m.readMeta(fresh)
 	if err != nil {
-		if layout, err = m.Layout(cluster.AllowStale(ctx)); err != nil {
+		if layout, verified, err = m.readMeta(cluster.AllowStale(ctx)); err != nil {
 			return api.Cluster{}, err
 		}
 	}
-	described := describe(layout, m.pollStatus(ctx, layout.Members))
+	described := describe(layout, m.poll(ctx, layout.Members, statusRequest{CountNodes: true}))
+	described.Verify = verified.shown()
 	if m.MaxListCapacity > api.DefaultCapacity {
 		described.MaxListCapacity = m.MaxListCapacity
 	}
 	return described, nil
+}
+
+// readMeta returns the layout and the result of the last verify.
+func (m *Members) readMeta(ctx context.Context) (Layout, verifyResult, error) {
+	layout, err := m.Layout(ctx)
+	if err != nil || layout.FeatureLevel < cluster.Level2 {
+		return layout, verifyResult{}, err
+	}
+	verified, err := m.verifyResults.Get(ctx, verifyName)
+	return layout, verified.Value.of(layout), err
 }
 
 func describe(layout Layout, answers statuses) api.Cluster {
@@ -129,6 +155,7 @@ func describe(layout Layout, answers statuses) api.Cluster {
 		}
 		slices.Sort(s.Replicas)
 		c.Shards, c.NeedsSync = append(c.Shards, s), c.NeedsSync || best.NeedsSync
+		c.NodesNeedingSync += best.NodesNeedingSync
 	}
 	return c
 }

@@ -47,6 +47,7 @@ const (
 	wait               // a replica is on its way
 	add
 	promote
+	demote
 	remove
 	transferLeadership
 )
@@ -141,23 +142,23 @@ func (g groupState) canBeElected(member string) bool {
 	return linked > voters/2
 }
 
-// retire chooses a voter to remove that the layout no longer wants: dead ones first, and the
+// retire chooses a voter that the layout no longer wants as one: dead ones first, and the
 // leader last. While a wanted voter is missing, a live one is kept unless its member is
 // leaving.
 func (g groupState) retire(missing bool) (step, bool) {
 	var live []raft.ServerID
 	for _, r := range g.replicas {
 		switch {
-		case g.isWanted(r.ID):
+		case !r.Voter || slices.Contains(g.voters, peer.MemberOf(r.ID)):
 		case !g.hasMajorityWithout(r.ID): // a replica that seems dead may only have missed one poll
 		case !g.isAlive(r.ID):
-			return step{remove, r.ID}, true
+			return g.takeVote(r.ID), true
 		case !missing || !g.staying(peer.MemberOf(r.ID)):
 			live = append(live, r.ID)
 		}
 	}
 	if i := slices.IndexFunc(live, func(id raft.ServerID) bool { return id != g.leader }); i >= 0 {
-		return step{remove, live[i]}, true
+		return g.takeVote(live[i]), true
 	}
 	if len(live) == 0 {
 		return step{}, false
@@ -168,6 +169,14 @@ func (g groupState) retire(missing bool) (step, bool) {
 		}
 	}
 	return step{action: wait}, true
+}
+
+// takeVote removes a voter, unless the layout wants it as a follower.
+func (g groupState) takeVote(id raft.ServerID) step {
+	if g.isWanted(id) {
+		return step{demote, id}
+	}
+	return step{remove, id}
 }
 
 func (g groupState) isWanted(id raft.ServerID) bool {

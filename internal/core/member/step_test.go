@@ -77,6 +77,9 @@ func TestNextStep(t *testing.T) {
 		"then the old one goes":              {scene{voters: "abcd", wanted: "abd"}, step{remove, "c"}},
 
 		"a follower gets no vote":            {scene{voters: "a", nonVoters: "b", wanted: "a", wantedFollowers: "b"}, step{stay, ""}},
+		"a healed voter stays as a follower": {scene{voters: "abcd", wanted: "abd", wantedFollowers: "c", dead: "c"}, step{demote, "c"}},
+		"but votes until its successor does": {scene{voters: "abc", nonVoters: "d", wanted: "abd", wantedFollowers: "c", behind: "d"}, step{wait, ""}},
+		"and first hands over, if it leads":  {scene{voters: "cabd", wanted: "abd", wantedFollowers: "c"}, step{transferLeadership, "a"}},
 		"an unwanted follower goes at once":  {scene{voters: "a", nonVoters: "b", wanted: "ac"}, step{remove, "b"}},
 		"a replica that was made anew goes":  {scene{voters: "abc", wanted: "abc", reborn: "c"}, step{remove, "c"}},
 		"the dead go before the living":      {scene{voters: "abcde", wanted: "abc", dead: "e"}, step{remove, "e"}},
@@ -120,6 +123,8 @@ func randomScene(random *rand.Rand) scene {
 		for _, id := range idsIn(pool) {
 			if !strings.Contains(s.wanted, id) && random.IntN(2) == 0 {
 				s.leaving += id
+			} else if !strings.Contains(s.wanted, id) && random.IntN(3) == 0 {
+				s.wantedFollowers += id
 			}
 			if !strings.Contains(s.voters+s.nonVoters, id) {
 				s.reborn = drop(s.reborn, id)
@@ -143,11 +148,14 @@ func (s *scene) take(next step) (fault string) {
 			return "it promotes a replica that is not ready"
 		}
 		s.voters, s.nonVoters = s.voters+id, drop(s.nonVoters, id)
-	case remove:
+	case remove, demote:
 		if id == s.voters[:1] {
 			return "it removes the leader"
 		}
 		s.voters, s.nonVoters, s.reborn = drop(s.voters, id), drop(s.nonVoters, id), drop(s.reborn, id)
+		if next.action == demote {
+			s.nonVoters += id
+		}
 	case transferLeadership:
 		if !fit || !strings.Contains(s.voters, id) {
 			return "it hands over to a replica that cannot win"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -67,22 +66,47 @@ func (m *Members) answerDigest(ctx context.Context, request digestRequest) (dige
 	return d, nil
 }
 
-// Verify compares the replicas of each group at one index of its log, and each
-// replica's bitsets with its leases. A replica that cannot be asked is a problem too.
-func (m *Members) Verify(ctx context.Context) (api.Verification, error) {
-	layout, _ := LayoutIn(m.Cluster.LocalMeta())
-	problems, err := cluster.Gather(ctx, m.Cluster.Groups(), m.verifyGroup, layout)
-	all := slices.Concat(problems...)
-	return api.Verification{OK: len(all) == 0, Problems: all}, err
+// findings are the problems of one group.
+type findings struct {
+	// Differences are between replicas, or between a replica's bitsets and its leases.
+	Differences []string `json:"differences,omitempty"`
+	// Unchecked names the replicas that could not be asked.
+	Unchecked []string `json:"unchecked,omitempty"`
 }
 
-func (m *Members) verifyGroup(ctx context.Context, group cluster.Group, layout Layout) (problems []string, err error) {
+func problemsOf(groups []findings) []string {
+	problems := []string{}
+	for _, found := range groups {
+		problems = append(append(problems, found.Differences...), found.Unchecked...)
+	}
+	return problems
+}
+
+// Verify compares the replicas of each group at one index of its log, and each
+// replica's bitsets with its leases. A replica that cannot be asked is a problem too.
+//
+// If the last scheduled verify found a difference, this result replaces that one, so that an
+// operator who has mended a replica need not wait for the alert to end.
+func (m *Members) Verify(ctx context.Context) (api.Verification, error) {
+	layout, _ := LayoutIn(m.Cluster.LocalMeta())
+	found, err := cluster.Gather(ctx, m.Cluster.Groups(), m.verifyGroup, layout)
+	if err != nil {
+		return api.Verification{}, err
+	}
+	if last := lastVerifyIn(m.Cluster.LocalMeta()).shown(); last != nil && last.Differs && ctx.Err() == nil {
+		m.recordVerify(ctx, layout, found)
+	}
+	problems := problemsOf(found)
+	return api.Verification{OK: len(problems) == 0, Problems: problems}, nil
+}
+
+func (m *Members) verifyGroup(ctx context.Context, group cluster.Group, layout Layout) (found findings, err error) {
 	for range verifyRounds {
 		leading, cancel := context.WithTimeout(ctx, passTimeout-statusTimeout)
 		at, err := m.checkpoint.Run(leading, group, struct{}{})
 		cancel()
 		if err != nil {
-			return nil, err
+			return found, err
 		}
 		reports := make([]report, len(at.Replicas))
 		var asking sync.WaitGroup
@@ -93,12 +117,12 @@ func (m *Members) verifyGroup(ctx context.Context, group cluster.Group, layout L
 			})
 		}
 		asking.Wait()
-		problems = compare(group, at.Index, reports)
-		if !slices.ContainsFunc(reports, func(r report) bool { return r.err != nil }) {
+		found = compare(group, at.Index, reports)
+		if len(found.Unchecked) == 0 || len(found.Differences) > 0 {
 			break
 		}
 	}
-	return problems, nil
+	return found, nil
 }
 
 type report struct {
@@ -107,21 +131,21 @@ type report struct {
 	err    error
 }
 
-func compare(group cluster.Group, index uint64, reports []report) (problems []string) {
+func compare(group cluster.Group, index uint64, reports []report) (found findings) {
 	var first *report
 	for _, r := range reports {
 		if r.digest.Audit != "" {
-			problems = append(problems, fmt.Sprintf("%s on %s: %s", group, r.member, r.digest.Audit))
+			found.Differences = append(found.Differences, fmt.Sprintf("%s on %s: %s", group, r.member, r.digest.Audit))
 		}
 		switch {
 		case r.err != nil:
-			problems = append(problems, fmt.Sprintf("%s on %s could not be checked: %s", group, r.member, api.AsError(r.err).Message))
+			found.Unchecked = append(found.Unchecked, fmt.Sprintf("%s on %s could not be checked: %s", group, r.member, api.AsError(r.err).Message))
 		case first == nil:
 			first = &r
 		case r.digest.Hash != first.digest.Hash:
-			problems = append(problems, fmt.Sprintf("%s differs at index %d: %s has %d leases and the hash %.12s, %s has %d and %.12s",
+			found.Differences = append(found.Differences, fmt.Sprintf("%s differs at index %d: %s has %d leases and the hash %.12s, %s has %d and %.12s",
 				group, index, first.member, first.digest.Leases, first.digest.Hash, r.member, r.digest.Leases, r.digest.Hash))
 		}
 	}
-	return problems
+	return found
 }

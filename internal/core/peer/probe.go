@@ -11,10 +11,12 @@ import (
 	"github.com/portd/portd/internal/tick"
 )
 
+// ProbePeriod is the time between two probes of a member.
+const ProbePeriod = 4 * tick.Period
+
 const (
 	probeMethod  = "probe"
-	probePeriod  = 4 * tick.Period
-	probeTimeout = probePeriod - tick.Period/2
+	probeTimeout = ProbePeriod - tick.Period/2
 	// probeSize is more than a jumbo frame, so a probe fails on a path that
 	// loses only full-size packets, where heartbeats still pass.
 	probeSize = 10 << 10
@@ -35,7 +37,7 @@ func (p *Port) Probe(ctx context.Context) {
 	padding := make([]byte, probeSize)
 	for {
 		p.probeAll(ctx, padding)
-		if !retry.Sleep(ctx, tick.Until(probePeriod)) {
+		if !retry.Sleep(ctx, tick.Until(ProbePeriod)) {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/backup"
 	"github.com/portd/portd/internal/core/bootstrap"
 	"github.com/portd/portd/internal/server/auth"
 )
@@ -49,6 +50,10 @@ type Config struct {
 	History     time.Duration
 	HistorySize int64
 
+	// HealAfter and VerifyEvery count while this member leads the meta group. 0 is never.
+	HealAfter, VerifyEvery time.Duration
+	Backups                backup.Policy
+
 	Join            []string
 	BootstrapExpect int
 
@@ -76,6 +81,10 @@ func (c *Config) Normalize() (err error) {
 		return errors.New("--history is negative; give a time such as 168h, or 0 to keep no history")
 	case c.History > 0 && c.HistorySize < leastHistorySize:
 		return errors.New("--history-size must be 16KiB or more; to keep no history, give --history 0")
+	case c.HealAfter < 0:
+		return errors.New("--heal-after is negative; 0 is never")
+	case c.VerifyEvery < 0:
+		return errors.New("--verify-every is negative; 0 is never")
 	case (c.Secrets.TLSCert == "") != (c.Secrets.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.PlainHTTP && c.Secrets.TLSCert != "":

@@ -200,6 +200,7 @@ func (d *Daemon) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	}
 	metrics.MustRegister(parts.features.History.Store)
 	metrics.MustRegister(parts.cluster, parts.features.Leases, parts.features.Teams, parts.features.Sets, parts.features.Autoscalers, parts.features.Services)
+	metrics.MustRegister(append(parts.backups.Metrics(), parts.features.Members.Metrics())...)
 	server.Attach(parts.features)
 	allocations.Attach(parts.features.Sets, parts.features.Ready)
 	bootstrapper.AcceptJoins(parts.features.Members)

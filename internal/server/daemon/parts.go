@@ -38,6 +38,7 @@ type parts struct {
 	config    *Config
 	cluster   *cluster.Cluster
 	scheduler *scheduler.Scheduler
+	backups   *backup.Schedule
 	features  httpapi.Features
 	// setUp is set once the ranges of the command line are in place.
 	setUp atomic.Bool
@@ -66,13 +67,17 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 		Placements: placement.New(c, teams, p.scheduler),
 		Sets:       serverset.New(c, teams, p.scheduler, d.config.MaxListCapacity, d.config.Log),
 		Ranges:     lease.NewRanges(c),
-		Members:    member.New(member.Config{Self: d.self, Cluster: c, Dir: d.dir, Port: port, MaxListCapacity: d.config.MaxListCapacity, Log: d.config.Log}),
-		Backups:    backup.NewLive(c, port, d.config.Log),
-		History:    history.New(history.Config{Cluster: c, ClusterID: d.dir.Identity().Cluster, Port: port, Store: events, Log: d.config.Log}),
-		Ready:      p.ready,
+		Members: member.New(member.Config{
+			Self: d.self, Cluster: c, Dir: d.dir, Port: port, Log: d.config.Log,
+			MaxListCapacity: d.config.MaxListCapacity, HealAfter: d.config.HealAfter, VerifyEvery: d.config.VerifyEvery,
+		}),
+		Backups: backup.NewLive(c, port, d.config.Log),
+		History: history.New(history.Config{Cluster: c, ClusterID: d.dir.Identity().Cluster, Port: port, Store: events, Log: d.config.Log}),
+		Ready:   p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
 	p.features.Services = service.New(c, teams, p.scheduler, p.features.Nodes, p.features.Sets, d.config.Log)
+	p.backups = backup.NewSchedule(p.features.Backups, d.config.Backups, d.dir, d.self.Name)
 	return p, nil
 }
 
@@ -82,6 +87,7 @@ func (p *parts) run(ctx context.Context, fail func(error)) {
 	for _, loop := range []func(context.Context) error{
 		p.keepMembership, p.applyFlags, p.mendRanges, p.scheduler.Run, p.features.Sets.Run, p.features.Services.Run, p.features.Autoscalers.Run,
 		p.features.History.Run, p.mendTeams,
+		p.features.Members.VerifyOnSchedule, p.features.Backups.RemindOfRestore, p.backups.Run,
 	} {
 		loops.Go(func() {
 			if err := loop(ctx); err != nil {

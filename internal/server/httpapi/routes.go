@@ -101,7 +101,7 @@ func (h handlers) routes() []route {
 		{method: del, path: "/v1/cluster/members/{name}", op: "remove_member", needs: auth.Admin, slow: true, handle: withName(h.Members.Remove)},
 		{method: get, path: "/v1/cluster/verify", op: "verify", needs: auth.Read, slow: true, handle: untilHangUp(plain(h.Members.Verify))},
 		{method: get, path: "/v1/cluster/snapshot", op: "snapshot", needs: auth.Admin, slow: true, handle: h.snapshot},
-		{method: post, path: "/v1/cluster/resume", op: "resume", needs: auth.Admin, handle: withoutSettings(plain(h.Backups.Resume))},
+		{method: post, path: "/v1/cluster/resume", op: "resume", needs: auth.Admin, handle: answering(h.resume)},
 	})
 }
 
