@@ -11,7 +11,7 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-var exportedKinds = []string{"services", "autoscalers", "sets", "placements", "nodes", "ranges"}
+var exportedKinds = []string{"services", "autoscalers", "sets", "placements", "nodes", "teams", "ranges"}
 
 func export(t *testing.T, m *portdtest.Member, format string) (path string) {
 	t.Helper()
@@ -61,7 +61,7 @@ func TestAnExportMakesTheSameObjectsInAnEmptyCluster(t *testing.T) {
 	exports := map[string]string{"json": export(t, original, "json"), "yaml": export(t, original, "yaml")}
 	want := settingsOf(t, exports["json"])
 	want = slices.DeleteFunc(want, func(object map[string]json.RawMessage) bool { return string(object["name"]) == `"only-allocated"` })
-	portdtest.Equal(t, "the number of objects", len(want), 16)
+	portdtest.Equal(t, "the number of objects", len(want), 17)
 
 	for format, path := range exports {
 		t.Run(format, func(t *testing.T) {

@@ -24,7 +24,7 @@ func applyCommand() *cobra.Command {
 
 A file is YAML or JSON, and may hold several documents. Nothing is applied if any
 is invalid. portd's own have a kind, a name, and the fields that the API takes.
-The kinds, in the order of applying: Range, Node, Placement, Set, Autoscaler, Service.
+The kinds, in the order of applying: Range, Team, Node, Placement, Set, Autoscaler, Service.
 A Node changes only the fields that it names; any other object is replaced.
 
 Agones's Fleet, GameServerSet, GameServer and FleetAutoscaler, and Kubernetes's Service

@@ -20,7 +20,8 @@ func deleteCommand() *cobra.Command {
 		deleteSetCommand(),
 		deleteServerCommand(),
 		autoscalerKind.deleteCommand("Delete an autoscaler; its set keeps its size", ""),
-		serviceKind.deleteCommand("Delete a service; it stays until its balancer is removed", "free its node ports now, and do not wait for its balancer"))
+		serviceKind.deleteCommand("Delete a service; it stays until its balancer is removed", "free its node ports now, and do not wait for its balancer"),
+		teamKind.deleteCommand("Delete a team that has no leases; its tokens can then write nothing", ""))
 	command.Long = "Delete an object. It is no failure if there is none.\nTo end a lease, use: portd free"
 	command.Example = `  portd delete placement match-42
   portd delete node n1 --force
@@ -37,6 +38,10 @@ func deleteNode(c *client.Client, ctx context.Context, name string, options api.
 
 func deleteRange(c *client.Client, ctx context.Context, name string, _ api.DeleteOptions) (bool, error) { //nolint:revive // a deleter is shaped like a method
 	return c.DeleteRange(ctx, name)
+}
+
+func deleteTeam(c *client.Client, ctx context.Context, name string, _ api.DeleteOptions) (bool, error) { //nolint:revive // a deleter is shaped like a method
+	return c.DeleteTeam(ctx, name)
 }
 
 func deleteRangeCommand() *cobra.Command {

@@ -72,7 +72,7 @@ func summarize(object api.Object) summary {
 	case *api.Placement:
 		return summary{o.Name, o.Node, portsCell(o.Ports), string(o.State)}
 	case *api.Set:
-		return summary{name: o.Name, detail: joinGiven("replicas "+desiredCell(*o), "revision "+strconv.Itoa(o.Revision),
+		return summary{name: o.Name, detail: joinGiven(onlyIf(!o.Deleting, "replicas ")+desiredCell(*o), "revision "+strconv.Itoa(o.Revision),
 			named("build", cmp.Or(o.Template, &api.Template{}).Build), named("rollout", rolloutCell(*o)), conditionsCell(*o))}
 	case *api.Autoscaler:
 		return summary{name: o.Name, detail: cmp.Or(o.Status.LastAppliedPolicy, string(o.Policy.Type))}
@@ -107,11 +107,4 @@ func named(name, value string) string { return onlyIf(value != "", name+" "+valu
 // joinGiven joins the parts that are not empty.
 func joinGiven(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
-}
-
-func quotaCell(quota *int) string {
-	if quota == nil {
-		return ""
-	}
-	return strconv.Itoa(*quota)
 }

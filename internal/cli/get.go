@@ -23,6 +23,7 @@ func getCommand() *cobra.Command {
 		getServersCommand(),
 		autoscalerKind.getCommand("Show autoscalers, or one with its events"),
 		serviceKind.getCommand("Show services, or one with its backends and events"),
+		teamKind.getCommand("Show teams, with their quotas and what they hold"),
 		getClusterCommand())
 	for _, subcommand := range command.Commands() {
 		addFormatFlag(subcommand)

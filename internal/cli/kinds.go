@@ -109,3 +109,12 @@ var serviceKind = kind[api.Service]{
 
 	followsEvents: true,
 }
+
+var teamKind = kind[api.Team]{
+	singular: "team",
+	name:     func(t api.Team) string { return t.Name },
+	print:    printTeams,
+	get:      (*client.Client).Team,
+	page:     (*client.Client).TeamPage,
+	delete:   deleteTeam,
+}

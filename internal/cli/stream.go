@@ -8,13 +8,12 @@ import (
 	"unicode/utf8"
 )
 
-// streamTable prints a table whose rows come in batches. Its columns only ever widen. If a batch
-// has a column that earlier ones lacked, it prints the headings again.
+// streamTable prints a table whose rows come in batches. Columns are only ever added or
+// widened, and it then prints the headings again.
 type streamTable struct {
 	out      io.Writer
 	headings []string
 	widths   map[string]int
-	hasRows  bool
 }
 
 // streamRow is one row, and any lines that go below it.
@@ -35,10 +34,13 @@ func cellsOf(text func(io.Writer)) (headings []string, rows []streamRow) {
 
 // print takes cells that are printable already.
 func (t *streamTable) print(headings []string, rows []streamRow) error {
-	needsHeadings := t.addColumns(headings) || !t.hasRows && len(rows) > 0
+	needsHeadings := t.addColumns(headings)
 	for _, r := range rows {
-		for i, cell := range r.cells {
-			t.widths[headings[i]] = max(t.widths[headings[i]], utf8.RuneCountInString(cell))
+		// The last column is not padded.
+		for i, cell := range r.cells[:len(r.cells)-1] {
+			if width := utf8.RuneCountInString(cell); width > t.widths[headings[i]] {
+				t.widths[headings[i]], needsHeadings = width, true
+			}
 		}
 	}
 	var text strings.Builder
@@ -46,7 +48,6 @@ func (t *streamTable) print(headings []string, rows []streamRow) error {
 		t.writeRow(&text, t.headings, t.headings)
 	}
 	for _, r := range rows {
-		t.hasRows = true
 		t.writeRow(&text, headings, r.cells)
 		for _, line := range r.below {
 			text.WriteString(printable(line) + "\n")

@@ -39,6 +39,23 @@ func printRanges(w io.Writer, ranges []api.Range) {
 	}
 }
 
+func printTeams(w io.Writer, teams []api.Team) {
+	printTable(w, teams,
+		always("NAME", func(t api.Team) string { return t.Name }),
+		always("LEASES", func(t api.Team) string { return strconv.Itoa(t.Status.Leases) }),
+		always("PORTS", func(t api.Team) string { return strconv.Itoa(t.Status.Ports) + "/" + quotaCell(t.MaxPorts) }),
+		always("PER-NODE", func(t api.Team) string { return quotaCell(t.PortsPerNode) }),
+		always("RANGES", func(t api.Team) string { return strings.Join(t.Ranges, ",") }),
+		always("NAMES", func(t api.Team) string { return strings.Join(t.Names, ",") }))
+}
+
+func quotaCell(quota *int) string {
+	if quota == nil {
+		return ""
+	}
+	return strconv.Itoa(*quota)
+}
+
 func printNodes(w io.Writer, nodes []api.Node) {
 	printTable(w, nodes,
 		always("NAME", func(n api.Node) string { return n.Name }),
@@ -50,6 +67,7 @@ func printNodes(w io.Writer, nodes []api.Node) {
 		}),
 		ifAny("CPU", func(n api.Node) string { return requestedCell(n.Status.Requested.CPU, n.Resources.CPU) }),
 		ifAny("MEMORY", func(n api.Node) string { return requestedCell(n.Status.Requested.Memory, n.Resources.Memory) }),
+		ifAny("TEAM", func(n api.Node) string { return n.Team }),
 		always("LABELS", func(n api.Node) string { return labelsCell(n.Labels) }))
 }
 

@@ -42,3 +42,4 @@
     chain:
       - {type: Schedule, schedule: {between: {start: 2040-01-02T15:00:00+01:00}, activePeriod: {startCron: "0 * * * *", duration: 1h}, policy: {type: Counter, counter: {key: rooms, bufferSize: 5, maxCapacity: 10}}}}
       - {type: Buffer, buffer: {bufferSize: 1, maxReplicas: 2}}
+- {kind: Team, name: ci, ranges: [voice], names: [ci-*, "later"], portsPerNode: 0}

@@ -44,6 +44,7 @@ func (k kind) String() string { return k.name }
 // kinds are in the order of applying: each may depend on those before it.
 var kinds = []kind{
 	{"Range", func() object { return new(rangeObject) }},
+	{"Team", func() object { return new(teamObject) }},
 	{"Node", func() object { return new(nodeObject) }},
 	{"Placement", func() object { return new(placementObject) }},
 	{"Set", func() object { return new(setObject) }},

@@ -64,7 +64,7 @@ func TestErrorsNameFileDocumentAndField(t *testing.T) {
 	const placement = "kind: Placement\nname: p\n"
 	const autoscaler = "kind: Autoscaler\nname: a\npolicy: "
 	for text, says := range map[string]string{
-		"name: x":                                 "kind must be one of [Range Node Placement Set Autoscaler Service]",
+		"name: x":                                 "kind must be one of [Range Team Node Placement Set Autoscaler Service]",
 		"kind: Flet":                              `"Flet"`,
 		"just text":                               "must be an object",
 		"kind: Node":                              "name is required",

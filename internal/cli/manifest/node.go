@@ -3,6 +3,8 @@ package manifest
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -21,6 +23,10 @@ type nodeObject struct {
 	api.Node
 	// named has the fields that the document names, each with the keys that it removes from that field.
 	named map[string][]string
+	// shownTeam is the read-only team of an exported node. A write by a token without a team would take the node from it.
+	shownTeam string
+	// staysAsItIs is set for a team's node that its export does not change. Then nothing is written.
+	staysAsItIs bool
 }
 
 // keyedNodeFields are the fields whose entries are merged one by one.
@@ -49,7 +55,10 @@ func readNode(given fields) (*nodeObject, error) {
 			return nil, api.Invalidf("resources."+key, "is not a field here; there are: cpu, memory")
 		}
 	}
-	return n, new(decoder).decodeStruct(given, reflect.ValueOf(n).Elem(), "")
+	err := new(decoder).decodeStruct(given, reflect.ValueOf(n).Elem(), "")
+	n.shownTeam = n.Team
+	delete(n.named, "team")
+	return n, err
 }
 
 // withoutNulls returns an object of the entries that have a value, and the keys of the others, which is not nil.
@@ -104,6 +113,9 @@ func (n *nodeObject) patch() (json.RawMessage, error) {
 }
 
 func (n *nodeObject) put(ctx context.Context, c *client.Client) error {
+	if n.staysAsItIs {
+		return nil
+	}
 	patch, err := n.patch()
 	if err == nil {
 		n.Node, err = c.PatchNode(ctx, n.Name, patch)
@@ -113,9 +125,24 @@ func (n *nodeObject) put(ctx context.Context, c *client.Client) error {
 
 func (n *nodeObject) plan(ctx context.Context, p *planner) (Change, error) {
 	present, err := p.Node(ctx, n.Name)
-	if err != nil {
+	change := Change{Action: Create}
+	if err == nil {
+		change, err = n.changeTo(present)
+	}
+	if err != nil && !errors.Is(err, api.ErrNotFound) {
 		return Change{}, err
 	}
+	switch {
+	case n.shownTeam == "":
+	case change.Action == Leave:
+		n.Node, n.staysAsItIs = present, true
+	default:
+		change.Note = fmt.Sprintf("node/%s is kept for the team %s only if a token of that team applies it.", n.Name, n.shownTeam)
+	}
+	return change, nil
+}
+
+func (n *nodeObject) changeTo(present api.Node) (Change, error) {
 	merged, err := n.mergedInto(present)
 	if err != nil {
 		return Change{}, err
