@@ -66,9 +66,9 @@ $(LINTER)-$(LINTER_VERSION):
 bench: build
 	cd bench/compare && $(GO) run . -portd ../../bin/portd $(ARGS)
 
-# Prints the other targets: those of large fleets, of memory, and at ten million leases. Then it churns for five minutes.
+# Prints the other targets: those of the history, of large fleets, of memory, and at ten million leases. Then it churns for five minutes.
 bench-scale: build
-	cd bench/compare && $(GO) run . -portd ../../bin/portd -parts fleet,memory,scale,churn $(ARGS)
+	cd bench/compare && $(GO) run . -portd ../../bin/portd -parts history,fleet,memory,scale,churn $(ARGS)
 
 # Measures each layer and feature by itself.
 IN_ROUNDS := Access|Balancer|Claims

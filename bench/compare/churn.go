@@ -8,6 +8,9 @@ import (
 
 const churnSamples = 10
 
+// churnHistorySize is reached within the first sample. The default would take longer than the part to fill.
+const churnHistorySize = "16MiB"
+
 // A churnSample is a member's footprint after so much churn.
 type churnSample struct {
 	elapsed time.Duration
@@ -16,13 +19,13 @@ type churnSample struct {
 }
 
 // measureChurn writes as fast as it can beside a steady number of leases, to show
-// that disk and memory follow the state and not its history.
+// that disk and memory follow the state and --history-size, and not the number of writes.
 func measureChurn(ctx context.Context, l *lab, opts options, rep *report) error {
 	s := &size{residents: residents{leases: opts.leases / 100, perNode: leasesPerNode}}
-	if err := s.start(ctx, l); err != nil {
+	if err := s.start(ctx, l, "--history-size", churnHistorySize); err != nil {
 		return err
 	}
-	rep.note("Churn: %s, for %v, beside %s.", batches.title, opts.churn, s.title())
+	rep.note("Churn: %s, for %v, beside %s, with `--history-size %s`.", batches.title, opts.churn, s.title(), churnHistorySize)
 	var sample churnSample
 	for range churnSamples {
 		result, err := s.churn(ctx, batches, opts.churn/churnSamples)
@@ -41,7 +44,8 @@ func measureChurn(ctx context.Context, l *lab, opts options, rep *report) error 
 
 func (r *report) churnRows() (rows []string) {
 	for _, s := range r.churn {
-		rows = append(rows, tableRow(s.elapsed.Round(time.Second).String(), wholeNumber(float64(s.ops)), inMegabytes(s.heap), inMegabytes(s.resident), inMegabytes(s.disk)))
+		rows = append(rows, tableRow(s.elapsed.Round(time.Second).String(), wholeNumber(float64(s.ops)),
+			inMegabytes(s.heap), inMegabytes(s.resident), inMegabytes(s.disk), inMegabytes(s.history)))
 	}
 	return rows
 }

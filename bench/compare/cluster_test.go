@@ -16,6 +16,7 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 		"failover": "| writes resume after a leader is killed, median | ",
 		"scale":    "| throughput at the larger size, to the smaller | ",
 		"memory":   "| live heap a node with one lease | ",
+		"history":  "| who held a port, the slowest kind of question | ",
 		"churn":    "## Churn",
 		"idle":     "| an idle cluster of three, share of one core | ",
 	} {
@@ -23,7 +24,7 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 			dir := diskDir(t)
 			opts, err := parseOptions([]string{
 				"-portd", binary, "-dir", dir, "-parts", name,
-				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms", "-leases=100000", "-churn=100ms",
+				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms", "-leases=100000", "-churn=100ms", "-events=10000",
 			})
 			if err != nil {
 				t.Fatal(err)

@@ -140,7 +140,7 @@ func TestOptions(t *testing.T) {
 	}
 	for _, bad := range []string{
 		"-loads=paced", "-loads=c2", "-systems=", "-rounds=0", "-seconds=0", "stray",
-		"-parts=two", "-trials=0", "-quiet=0", "-scenarios=none", "-limit=0", "-shrink=0", "-window=0", "-benchmarks=none",
+		"-parts=two", "-trials=0", "-quiet=0", "-scenarios=none", "-limit=0", "-shrink=0", "-window=0", "-benchmarks=none", "-events=0",
 	} {
 		if _, err := parseOptions([]string{bad}); err == nil {
 			t.Errorf("%s was accepted", bad)

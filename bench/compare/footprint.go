@@ -19,7 +19,13 @@ const megabyte = 1e6
 func inMegabytes(bytes float64) string { return strconv.FormatFloat(bytes/megabyte, 'f', 1, 64) }
 
 // A footprint is the bytes that a member uses.
-type footprint struct{ heap, resident, disk, snapshots float64 }
+type footprint struct {
+	heap, resident float64
+	diskUse
+}
+
+// diskUse is the bytes of a data directory, and of two parts of it.
+type diskUse struct{ disk, snapshots, history float64 }
 
 func (m *portdMember) footprint(ctx context.Context) (used footprint, err error) {
 	before, err := m.metrics(ctx)
@@ -34,22 +40,33 @@ func (m *portdMember) footprint(ctx context.Context) (used footprint, err error)
 		return used, err
 	}
 	used.resident, used.heap = before.sum("process_resident_memory_bytes"), collected.sum("go_memstats_heap_alloc_bytes")
+	used.diskUse, err = m.diskUse()
+	return used, err
+}
 
-	return used, filepath.WalkDir(m.dataDir, func(_ string, entry fs.DirEntry, err error) error {
+func (m *portdMember) diskUse() (used diskUse, err error) {
+	err = filepath.WalkDir(m.dataDir, func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()
 		}
-		if errors.Is(err, fs.ErrNotExist) { // a snapshot has just been replaced
+		if errors.Is(err, fs.ErrNotExist) { // a snapshot has just been replaced, or events dropped
 			return nil
 		}
-		if err == nil {
-			if used.disk += float64(info.Size()); entry.Name() == "state.bin" {
-				used.snapshots += float64(info.Size())
-			}
+		if err != nil {
+			return err
 		}
-		return err
+		size := float64(info.Size())
+		used.disk += size
+		switch {
+		case entry.Name() == "state.bin":
+			used.snapshots += size
+		case filepath.Ext(path) == ".events":
+			used.history += size
+		}
+		return nil
 	})
+	return used, err
 }
 
 // snapshots returns the names of the member's present snapshots.
@@ -69,9 +86,9 @@ func (m *portdMember) metrics(ctx context.Context) (metricFamilies, error) {
 	return parser.TextToMetricFamilies(bytes.NewReader(page))
 }
 
-func (f metricFamilies) sum(gauge string) (sum float64) {
-	for _, metric := range f[gauge].GetMetric() {
-		sum += metric.GetGauge().GetValue()
+func (f metricFamilies) sum(name string) (sum float64) {
+	for _, metric := range f[name].GetMetric() {
+		sum += metric.GetGauge().GetValue() + metric.GetCounter().GetValue()
 	}
 	return sum
 }

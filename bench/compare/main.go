@@ -1,7 +1,7 @@
 // Compare measures portd side by side with Redis, etcd and a bare HTTP server,
 // then what a cluster of three takes to fail over and to sit idle, and on request
-// what ten million leases cost and how the cost of sets, placements, services and
-// ranges grows. It prints the results as Markdown.
+// what the history and ten million leases cost, and how the cost of sets, placements,
+// services and ranges grows. It prints the results as Markdown.
 //
 // Machines are noisy, so the systems take turns under each load, and a ratio is
 // only ever taken between runs of the same round. Every system is a process of

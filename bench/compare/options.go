@@ -19,6 +19,7 @@ type options struct {
 	trials     int
 	quiet      time.Duration
 	leases     int
+	events     int
 	churn      time.Duration
 	limit      time.Duration
 	window     time.Duration
@@ -40,6 +41,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&opts.trials, "trials", 7, "how many leaders to kill in the failover part")
 	flags.DurationVar(&opts.quiet, "quiet", 8*time.Second, "how long to watch the cluster in each round of the idle part")
 	flags.IntVar(&opts.leases, "leases", 10_000_000, "how many leases to hold in the scale part; the memory part holds a tenth, and the churn part a hundredth")
+	flags.IntVar(&opts.events, "events", 10_000_000, "how many events to search in the history part")
 	flags.DurationVar(&opts.churn, "churn", 5*time.Minute, "the length of the churn part")
 	flags.DurationVar(&opts.limit, "limit", time.Minute, "how long one run of the fleet part may take")
 	flags.DurationVar(&opts.window, "window", 15*time.Second, "the length of a round of the scenario agents")
@@ -61,8 +63,8 @@ func parseOptions(args []string) (options, error) {
 	if opts.rounds < 1 || opts.runLength <= 0 || opts.trials < 1 || opts.quiet <= 0 || opts.leases < 1000*leasesPerNode || opts.churn < churnSamples {
 		return options{}, errors.New("-rounds, -seconds, -trials, -quiet and -churn must be positive, and -leases at least 100000")
 	}
-	if opts.limit <= 0 || opts.window <= 0 || opts.shrink < 1 {
-		return options{}, errors.New("-limit, -window and -shrink must be positive")
+	if opts.limit <= 0 || opts.window <= 0 || opts.shrink < 1 || opts.events < 1000 {
+		return options{}, errors.New("-limit, -window and -shrink must be positive, and -events at least 1000")
 	}
 
 	var err error

@@ -28,10 +28,11 @@ var (
 	memory       = &part{name: "memory", measure: measureMemory, systems: []*system{portd}}
 	scale        = &part{name: "scale", measure: measureScale, systems: []*system{portd}}
 	churn        = &part{name: "churn", measure: measureChurn, systems: []*system{portd}}
+	history      = &part{name: "history", measure: measureHistory, systems: []*system{portd}}
 	fleet        = &part{name: "fleet", measure: measureFleet, systems: []*system{portd}}
 
 	usualParts = []*part{oneMember, threeMembers, failover, idle, layers}
-	allParts   = append(slices.Clone(usualParts), fleet, memory, scale, churn)
+	allParts   = append(slices.Clone(usualParts), history, fleet, memory, scale, churn)
 )
 
 // run adds the part's figures to rep, and leaves nothing running.

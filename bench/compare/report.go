@@ -33,7 +33,8 @@ func (r *report) markdown() string {
 	return "## Setting\n\n- " + strings.Join(r.setting, "\n- ") + "\n" +
 		section("Throughput and latency", r.runRows(), "load", "system", "ops/s", "median, ms", "99th percentile, ms", "the load's best tuning") +
 		section("Scale", r.scaleRows(), "measure", r.small.title(), r.large.title()) +
-		section("Churn", r.churnRows(), "after", "ops", "live heap, MB", "resident memory, MB", "data directory, MB") +
+		section("Churn", r.churnRows(), "after", "ops", "live heap, MB", "resident memory, MB", "data directory, MB", "of that history, MB") +
+		section("History", r.historyRows(), "measure", "figure") +
 		section("Fleet", r.fleetRows(), "scenario", "size", "measure", "figure") +
 		section("Targets", r.targetRows(), "measure", "figure", "floor", "goal", "met")
 }

@@ -96,3 +96,28 @@ func TestChartScalesItsBarsToTheLargest(t *testing.T) {
 	wantAll(t, string(svg), `x="230" y="40" width="230.0"`, `x="230" y="40" width="115.0"`, ">20,000<", ">1 / 5<")
 	wantNone(t, string(svg), "Redis")
 }
+
+func TestReportGivesTheHistorysRowsWithItsSlowestQuestion(t *testing.T) {
+	rep := report{findings: findings{history: historyFindings{
+		notKept: series{100, 200, 400}, kept: series{80, 190, 400}, followed: series{40, 95, 400}, eventBytes: series{25},
+		searches: map[*question]series{questions[0]: {1, 2, 900}, questions[1]: {50, 60, 70}},
+	}}}
+	wantAll(t, rep.markdown(),
+		"to `--history 0` | 0.95 (0.80-1.00) | ≥ 0.9 | ≥ 0.97 | floor |",
+		"of the load | 25 B | ≤ 120 B | ≤ 30 B | goal |",
+		"question | 60.00 ms (50.00-70.00) | ≤ 1000 ms | ≤ 50 ms | floor |",
+		"to none | 0.50 (0.50-1.00) | ≥ 0.7 | ≥ 0.9 | **no** |")
+}
+
+func TestAFollowerWithOtherEventsFailsTheRun(t *testing.T) {
+	all := &followers{ctx: t.Context()}
+	all.answered[7].add(7000)
+	all.seen[7].addPorts([]byte(`{"items":[{"object":{"ports":[{"hostPort":7000}]}}],"next":"x"}`))
+	if _, err := all.awaitCaughtUp(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	all.seen[7].add(7000)
+	if _, err := all.awaitCaughtUp(t.Context()); err == nil {
+		t.Error("a repeated event went unnoticed")
+	}
+}

@@ -59,8 +59,8 @@ func measureScale(ctx context.Context, l *lab, opts options, rep *report) error 
 }
 
 // start launches the member and grants its leases.
-func (s *size) start(ctx context.Context, l *lab) (err error) {
-	if s.member, err = startPortd(ctx, l, "--name", "a"); err != nil {
+func (s *size) start(ctx context.Context, l *lab, flags ...string) (err error) {
+	if s.member, err = startPortd(ctx, l, append(flags, "--name", "a")...); err != nil {
 		return err
 	}
 	return s.grantOn(ctx, s.member)
@@ -119,7 +119,7 @@ func (s *size) restart(ctx context.Context, l *lab, opts options) error {
 	if err != nil {
 		return err
 	}
-	s.snapshotBytes, s.diskBytes = append(s.snapshotBytes, used.snapshots), append(s.diskBytes, used.disk)
+	s.snapshotBytes, s.diskBytes = append(s.snapshotBytes, used.snapshots), append(s.diskBytes, used.disk-used.history)
 	if err := l.kill(s.member.process); err != nil {
 		return err
 	}
@@ -186,7 +186,7 @@ func (r *report) scaleRows() (rows []string) {
 		{"live heap, MB", func(s *size) series { return s.heapBytes }, inMegabytes},
 		{"resident memory, MB", func(s *size) series { return s.residentBytes }, inMegabytes},
 		{"snapshots, MB", func(s *size) series { return s.snapshotBytes }, inMegabytes},
-		{"data directory, MB", func(s *size) series { return s.diskBytes }, inMegabytes},
+		{"data directory without the history, MB", func(s *size) series { return s.diskBytes }, inMegabytes},
 		{"restart after `kill -9`, s", func(s *size) series { return s.restarts }, twoDecimals},
 		{"a new member catches up, s", func(s *size) series { return s.catchUps }, twoDecimals},
 	} {

@@ -70,11 +70,12 @@ func (b bound) holds(figure, limit float64) bool {
 type unit string
 
 const (
-	seconds     unit = " s"
-	percent     unit = "%"
-	megabytes   unit = " MB"
-	inBytes     unit = " B"
-	allocations unit = " allocations"
+	seconds        unit = " s"
+	inMilliseconds unit = " ms"
+	percent        unit = "%"
+	megabytes      unit = " MB"
+	inBytes        unit = " B"
+	allocations    unit = " allocations"
 )
 
 // A target is a figure that portd must reach (floor) and that tuning aims for (goal).
@@ -95,6 +96,7 @@ type findings struct {
 	heap         map[*population]series // bytes a lease
 	small, large *size
 	churn        []churnSample
+	history      historyFindings
 	fleet        map[*scenario]scenarioRuns
 }
 

@@ -1,6 +1,8 @@
 package main
 
-var targets = append([]target{
+import "slices"
+
+var targets = slices.Concat([]target{
 	{
 		title:   "one member, C = 256, to the ceiling",
 		figures: ratio(throughput(portd, c256), throughput(ceiling, c256)),
@@ -136,4 +138,4 @@ var targets = append([]target{
 		figures: read("SDKWatch", "claim/allocate"),
 		bound:   atMost, floor: 20, goal: 5,
 	},
-}, fleetTargets()...)
+}, historyTargets, fleetTargets())
