@@ -15,7 +15,7 @@ var (
 	// basicEvents are wanted of every round.
 	basicEvents = []string{"granted", "freed", "placement_kept", "service_kept", "claim_with_id", "claim_without_id", "increment", "autoscaler_written"}
 	// level2Events are those of the clients that the released version cannot serve.
-	level2Events = []string{"server_replaced", "claim_waited", "claim_expired"}
+	level2Events = []string{"server_replaced", "claim_waited", "claim_expired", "followed_all", "followed_node", "followed_set", "followed_port", "page_cut_short"}
 	// rareEvents are wanted of a round that has had every fault.
 	rareEvents = []string{
 		"repeated", "not_freed", "listed", "looked_up", "unknown", "hung_up", "repeated_elsewhere",

@@ -13,6 +13,8 @@
 //   - A waiting claim must be answered in its turn, and refused only after its wait.
 //   - No rollout may stop a protected server. A claim with confirmWithin must
 //     expire unless it is confirmed, and only then, and not early.
+//   - Followers that move between members must get each answered change once and
+//     in order, and rebuild from the events the leases and servers of the cluster.
 //   - Once the cluster is calm, each lease must have its owner and each owner its
 //     lease, sets and autoscalers their numbers, and all replicas the same state.
 //     Each rollout must have ended.

@@ -6,6 +6,7 @@ type load struct {
 	workload *workload
 	// agents go on after the clients have stopped, as a cluster needs them to settle.
 	clients, agents *group
+	followers       *followers
 	// upgrading says that writes of placements and services may be refused.
 	upgrading bool
 }
@@ -16,13 +17,14 @@ func (r *round) startLoad() *load {
 	l := r.startFleet()
 	l.startClients()
 	l.startLevel2Clients()
+	l.followers.start()
 	return l
 }
 
 // startFleet returns a load that has its nodes, sets and agents, but no clients yet.
 func (r *round) startFleet() *load {
 	r.t.Helper()
-	l := &load{round: r, clients: r.newGroup(), agents: r.newGroup()}
+	l := &load{round: r, clients: r.newGroup(), agents: r.newGroup(), followers: r.newFollowers()}
 	r.registerMachines(gameHosts)
 	r.createSets(gameSets...)
 	r.createSets(evictedSet)
@@ -79,6 +81,7 @@ func (l *load) finish() census {
 		l.history.addOperation(o)
 	}
 	final := l.awaitSettled()
+	l.followers.finish(final)
 	l.awaitVerified()
 	return final
 }
@@ -89,6 +92,7 @@ func (l *load) check() {
 	l.workload.stop()
 	l.clients.stop()
 	l.agents.stop()
+	l.followers.stop()
 	slowest := l.history.slowestAnswer()
 	l.t.Logf("the slowest answer of a running member took %v beyond its wait: %v", slowest.tookBeyondWait(), slowest)
 	l.t.Logf("the slowest claim: %v", l.history.claims.slowest())

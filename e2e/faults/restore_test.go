@@ -56,12 +56,14 @@ func (r *round) runAndRestore(length time.Duration) (last, saved census) {
 	r.host.agents[keptSet].Kill()
 	r.host.agents[hostedSet].Freeze()
 	n.inflictOn(fault{name: "restore", inject: b.restore}, r.everyMember())
+	load.followers.wantExpired()
 	return last, load.readBackup(b)
 }
 
 func (r *round) recoverFrom(last, saved census, length time.Duration) {
-	clients, agents := r.newGroup(), r.newGroup()
+	clients, agents, followers := r.newGroup(), r.newGroup(), r.newFollowers()
 	defer r.checkHistory()
+	defer followers.stop()
 	defer agents.stop()
 	defer clients.stop()
 	for _, member := range r.cluster[1:] {
@@ -74,6 +76,7 @@ func (r *round) recoverFrom(last, saved census, length time.Duration) {
 	}
 	agents.startReporter()
 	r.awaitRefusals()
+	followers.startLate()
 	r.letHeartbeatLapse()
 
 	// Either agent may sync for the node, which must not put the other's matches on offer.
@@ -101,7 +104,7 @@ func (r *round) recoverFrom(last, saved census, length time.Duration) {
 	r.stopAbandonedOfBackup(saved)
 	r.freeOwnerlessLeases(last)
 	r.freeLeasesOfMissingSets(saved)
-	r.awaitSettled()
+	followers.finish(r.awaitSettled())
 	r.awaitVerified()
 }
 

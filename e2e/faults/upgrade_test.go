@@ -32,6 +32,7 @@ func TestUpgrade(t *testing.T) {
 		n := newNemesis(r, load.awaitProgress)
 
 		load.upgrading = true
+		var lastUpgrade time.Time
 		for stage, member := range r.random.Perm(len(r.cluster)) {
 			if stage > 0 {
 				n.inflictUntil(length * time.Duration(stage) / time.Duration(len(r.cluster)))
@@ -40,6 +41,7 @@ func TestUpgrade(t *testing.T) {
 				r.awaitVerified()
 			}
 			r.awaitLevel(func(level int) bool { return level == releasedLevel })
+			lastUpgrade = time.Now()
 			n.inflictOn(fault{name: "upgrade", inject: upgrade}, []int{member})
 			if stage == 0 {
 				r.awaitUpgradeRefusals(member)
@@ -48,6 +50,9 @@ func TestUpgrade(t *testing.T) {
 		}
 		r.awaitLevel(func(level int) bool { return level > releasedLevel })
 		load.upgrading = false
+		if oldest := load.followers.startLate(); oldest.Before(lastUpgrade) {
+			r.t.Errorf("the oldest event is of %v, before the last member was upgraded at %v", oldest, lastUpgrade)
+		}
 		r.stockSet(len(r.cluster) - 1)
 		load.startLevel2Clients()
 		n.inflictUntil(length)
@@ -76,13 +81,13 @@ func (r *round) awaitLevel(wanted func(level int) bool) {
 	})
 }
 
-// awaitUpgradeRefusals waits until an upgraded member refuses new placements and services, and says why.
+// awaitUpgradeRefusals waits until an upgraded member refuses new placements, new services and reads of events, and says why.
 func (r *round) awaitUpgradeRefusals(member int) {
 	r.t.Helper()
 	var refused []probe
-	for _, write := range []probe{probePlacement, probeService} {
+	for _, request := range []probe{probePlacement, probeService, probeEvents} {
 		refused = append(refused, func(ctx context.Context, via *portdtest.Client) error {
-			err := write(ctx, via)
+			err := request(ctx, via)
 			if !errors.Is(err, api.ErrUnavailable) || !strings.Contains(err.Error(), "upgrade") {
 				return fmt.Errorf("want a 503 that names the upgrade, got: %w", err)
 			}
