@@ -63,6 +63,8 @@ type Config struct {
 	Rules func() raftfsm.Rules
 	// Pacer is shared by the shards of one process.
 	Pacer *Pacer
+	// OnLead is passed the state that earlier leaders have left, before this replica serves as the leader.
+	OnLead func(*raftfsm.View)
 	// OnCommit is told of each entry that this replica proposed and applied.
 	OnCommit func(commands int, took time.Duration)
 	// History is given the events that the replica derives from its log.

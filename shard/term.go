@@ -103,6 +103,9 @@ func (s *Shard) settle(term uint64) bool {
 	for began := time.Now(); s.leadsIn(term) && s.closing.Err() == nil; s.pause(resendPause) {
 		err := s.await(s.raft.Barrier(0))
 		if err == nil && s.leadsIn(term) {
+			if s.config.OnLead != nil {
+				s.config.OnLead(s.machine.View())
+			}
 			s.settledTerm.Store(term)
 			s.config.Logger.Debug("leading", "term", term)
 			return true

@@ -49,6 +49,14 @@ func (c *Cluster) RequireLevel(ctx context.Context, level int, request string) e
 // SetLevel notes the feature level that the layout has reached.
 func (c *Cluster) SetLevel(level int) { c.level.Store(int64(level)) }
 
+// learnLevel is for a new leader that has yet to read of the upgrade in the layout. If an earlier
+// leader has begun the group's history, the level has risen, and no write may go without its events.
+func (c *Cluster) learnLevel(state *raftfsm.View) {
+	if state.Events().Time != 0 && !c.Supports(Level2) {
+		c.SetLevel(Level2)
+	}
+}
+
 func (c *Cluster) rules() raftfsm.Rules {
 	if c.Supports(Level2) {
 		return raftfsm.Rules2

@@ -45,6 +45,7 @@ func (c *Cluster) open(group Group, id string) error {
 		WithNames:    c.withNames,
 		Rules:        c.rules,
 		Pacer:        c.pacer,
+		OnLead:       c.learnLevel,
 		OnCommit:     c.metrics.observeCommit,
 		OnFailure: func(err error) {
 			if errors.Is(err, shard.ErrStuck) {

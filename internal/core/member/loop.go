@@ -97,7 +97,9 @@ func (m *Members) reconcileSelf(ctx context.Context, layout Layout) error {
 	if err != nil {
 		return fmt.Errorf("the disk is full or failing: %w", err)
 	}
-	m.Cluster.SetLevel(layout.FeatureLevel)
+	if !m.Cluster.Supports(layout.FeatureLevel) { // a new leader may know of a higher level already
+		m.Cluster.SetLevel(layout.FeatureLevel)
+	}
 	for _, group := range m.Cluster.Shards() {
 		if err := m.reconcileReplica(ctx, layout, group); err != nil {
 			return fmt.Errorf("%s: %w", group, err)
