@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -72,10 +73,15 @@ func (r *request) serve(ctx context.Context) (_ []api.ChangeEvent, err error) {
 		reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
 		items, err := r.next(reading)
 		cancel()
-		if err != nil || len(items) > 0 || waiting.Err() != nil {
+		switch {
+		case waiting.Err() != nil:
 			return items, err
+		case errors.Is(err, errSearchTooLong): // it goes on from where it has come
+		case err != nil || len(items) > 0:
+			return items, err
+		default:
+			r.awaitMatch(waiting)
 		}
-		r.awaitMatch(waiting)
 	}
 }
 
@@ -114,13 +120,13 @@ func (r *request) next(ctx context.Context) ([]api.ChangeEvent, error) {
 		return nil, err
 	}
 	taken, places, behind := merge(parts, api.Page{Limit: r.query.Limit}.Size())
-	if behind && len(taken) == 0 { // an empty page would say that the reader has caught up
-		return nil, searchTooLong()
-	}
 	for i, group := range r.groups {
 		*r.cursor.of(group) = places[i]
 	}
 	r.cursor.behind = behind
+	if behind && len(taken) == 0 { // an empty page would say that the reader has caught up
+		return nil, errSearchTooLong
+	}
 	return r.show(taken)
 }
 

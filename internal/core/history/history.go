@@ -89,6 +89,4 @@ func ask[Q, A any](ctx context.Context, h *History, group cluster.Group, task cl
 	return task.Run(ctx, group, question)
 }
 
-func searchTooLong() error {
-	return api.Errorf(api.ErrOverloaded, "the search did not end within %v; narrow it with since and until, or try again", searchTime)
-}
+var errSearchTooLong = api.Errorf(api.ErrOverloaded, "the search did not end within %v; narrow it with since and until, or try again", searchTime)

@@ -120,7 +120,7 @@ func findHoldings(ctx context.Context, view *raftfsm.View, log *eventlog.Log, af
 		return true
 	})
 	if err == nil && reached < search.Through {
-		err = searchTooLong()
+		err = errSearchTooLong
 	}
 	return found.part(), err
 }

@@ -135,7 +135,7 @@ func readNewest(ctx context.Context, log *eventlog.Log, q *readQuestion, after u
 		return len(newestFirst.Numbers) < q.Limit && len(newestFirst.Events) < q.Bytes
 	})
 	if err == nil && !finished {
-		err = searchTooLong()
+		err = errSearchTooLong
 	}
 	for i, raw := range slices.Backward(slices.Collect(event.Run(newestFirst.Events).All())) {
 		answer.add(newestFirst.Numbers[i], raw)
