@@ -170,7 +170,8 @@ type RangeUsage struct {
 	Range string
 	// Used is the held port numbers, summed over the nodes.
 	Used int
-	// Fullest is the share of the range that is held on the fullest real node.
+	// Fullest is the share of the range that is held, cooling or busy on the fullest real node.
+	// Ports that the node has reserved are no part of the range here.
 	Fullest float64
 }
 
@@ -178,14 +179,18 @@ type RangeUsage struct {
 // unlike the rest of a View it may include later commits, or part of one.
 func (v *View) Usage() []RangeUsage {
 	usage := make([]RangeUsage, len(v.ranges.ranges))
-	for i := range v.ranges.ranges {
-		r := &v.ranges.ranges[i]
-		usage[i].Range = r.name
-		for _, n := range v.nodes.Scan {
-			spans := n.spansOf(r)
-			used := n.ports.Used(spans)
-			if usage[i].Used += used; !n.isVirtual() {
-				usage[i].Fullest = max(usage[i].Fullest, float64(used)/float64(max(ports.Size(spans), 1)))
+	for i := range usage {
+		usage[i].Range = v.ranges.ranges[i].name
+	}
+	for _, n := range v.nodes.Scan {
+		var bars ports.Table
+		n.addBars(&bars)
+		for i := range usage {
+			status := n.ports.StatusUnder(&bars, n.spansOf(&v.ranges.ranges[i]))
+			usage[i].Used += status.Used
+			if !n.isVirtual() {
+				share := float64(status.Used+status.Cooling) / float64(max(status.Size-status.Reserved, 1))
+				usage[i].Fullest = max(usage[i].Fullest, share)
 			}
 		}
 	}

@@ -116,8 +116,8 @@ func TestPrometheusFollowsWhatRunStarts(t *testing.T) {
 	python, dir := portdtest.Program(t, "python3"), t.TempDir()
 	m := portdtest.Serve(t, "--range", "default="+strconv.Itoa(portdtest.ReservePort(t)))
 	put(t, m, "nodes/n1", `{"address":"127.0.0.1"}`)
-	job := yamlBlock.FindSubmatch(must(os.ReadFile("../../docs/discovery.md"))(t))[1]
-	prometheus := startPrometheus(t, strings.NewReplacer("localhost:4770", m.Addr, "15s", "1s").Replace(string(job)))
+	job := yamlBlock.FindStringSubmatch(text(t, "../../docs/discovery.md"))[1]
+	prometheus := startPrometheus(t, strings.NewReplacer("localhost:4770", m.Addr, "15s", "1s").Replace(job))
 
 	portdtest.NoError(t, os.WriteFile(filepath.Join(dir, "metrics"), []byte("players 7\n"), 0o600))
 	run := portdtest.Command{Dir: dir, Args: []string{

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/portd/portd/api"
@@ -25,11 +26,6 @@ func promtool(t *testing.T, input string, args ...string) {
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Errorf("promtool %v: %v\n%s", args, err, output)
 	}
-}
-
-func TestAlertRules(t *testing.T) {
-	t.Parallel()
-	promtool(t, "", "test", "rules", deployed+"alerts_test.yml")
 }
 
 // startPrometheus runs the alert rules, and the scrape_configs that it is given.
@@ -61,51 +57,81 @@ func hasData(prometheus *portdtest.Client, query string) error {
 	return fmt.Errorf("%s has no data (%w)", query, err)
 }
 
+// serveTroubledCluster returns three members on which every metric has a series.
+func serveTroubledCluster(t *testing.T) (c portdtest.Cluster, certificateFile string) {
+	certificateFile = filepath.Join(t.TempDir(), "cluster.pem")
+	portdtest.NoError(t, os.WriteFile(certificateFile, []byte(portdtest.Run(t, "keygen").Stdout), 0o600))
+	c = portdtest.ServeCluster(t, 3, "--cluster-cert", certificateFile, "--verify-every", "3s", "--backup-dir", t.TempDir())
+	m := c[0]
+	put(t, m, "nodes/n1", `{"reserved":"20010-20019"}`)
+	put(t, m, "autoscalers/lobby", `{"policy":{"type":"Buffer","buffer":{"bufferSize":2,"maxReplicas":2}}}`)
+	put(t, m, "services/voice", `{"ports":[{"port":80}]}`)
+	put(t, m, "teams/ci", `{"ranges":["default"],"names":["ci-*"],"maxPorts":1}`)
+	put(t, m, "placements/ci-1", `{"ports":[{}]}`)
+	portdtest.NoError(t, must(m.Send("POST", "/v1/allocate", `{"node":"n1","id":"brief","ports":[],"ttl":"1s"}`))(t).Err())
+
+	// No agent runs, so these rollouts stall.
+	for set, strategy := range map[string]string{"lobby": `{"progressDeadline":"1s"}`, "arena": `{"progressDeadline":"1s","autoRollback":true}`} {
+		for _, build := range []string{"1", "2"} {
+			put(t, m, "sets/"+set, `{"replicas":2,"strategy":`+strategy+`,"template":{"build":"`+build+`","ports":[{}]}}`)
+		}
+	}
+
+	// Half of this range is reserved and the rest cools, so it has no port held and none to give.
+	put(t, m, "ranges/voice", `{"ports":"20000-20019","cooldown":"1h"}`)
+	must(m.Allocate("n1", "all", api.Port{Range: "voice", Count: 10}))(t)
+	must(m.Free("n1", "all"))(t)
+	return c, certificateFile
+}
+
 func TestPrometheusScrapesThreeMembers(t *testing.T) {
 	t.Parallel()
-	c := portdtest.ServeCluster(t, 3)
+	c, certificateFile := serveTroubledCluster(t)
 	prometheus := startPrometheus(t, fmt.Sprintf("- {job_name: portd, static_configs: [{targets: [%q, %q, %q]}]}", c[0].Addr, c[1].Addr, c[2].Addr))
-	for path, body := range map[string]string{
-		"sets/lobby":        `{"replicas":2,"template":{"ports":[{}]}}`,
-		"autoscalers/lobby": `{"policy":{"type":"Buffer","buffer":{"bufferSize":2,"maxReplicas":2}}}`,
-		"services/voice":    `{"ports":[{"port":80}]}`,
-	} {
-		portdtest.NoError(t, must(c[0].Send("PUT", "/v1/"+path, body))(t).Err())
-	}
-	must(c[1].Allocate("n1", "most", api.Port{Count: 950}))(t)
+	portdtest.NoError(t, os.WriteFile(certificateFile, []byte("spoilt"), 0o600))
+	c[1].Signal(syscall.SIGHUP)
+
 	// Rates need requests between two scrapes. These are refused.
 	await := func(query string) {
 		t.Helper()
 		portdtest.Eventually(t, func() error {
-			_, _ = c[0].Allocate("n1", "more", api.Port{Count: 950})
-			_, _ = c[0].Batch(api.BatchOp{Allocate: &api.AllocateRequest{Node: "n1", ID: "more", Ports: []api.Port{{Count: 950}}}})
+			_, _ = c[0].Allocate("n1", "more", api.Port{Range: "voice"})
+			_, _ = c[0].Batch(api.BatchOp{Allocate: &api.AllocateRequest{Node: "n1", ID: "more", Ports: []api.Port{{Range: "voice"}}}})
 			return hasData(prometheus, query)
 		})
 	}
-
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
+	for _, query := range dashboardQueries(t) {
+		await(strings.NewReplacer("$job", "portd", "$__rate_interval", "1m").Replace(query))
 	}
-	portdtest.NoError(t, json.Unmarshal(must(os.ReadFile(deployed+"dashboard.json"))(t), &dashboard))
-	if len(dashboard.Panels) == 0 {
-		t.Fatal("the dashboard has no panels")
+	for _, metric := range namedMetrics(t) {
+		await(metric)
 	}
-	for _, panel := range dashboard.Panels {
-		for _, target := range panel.Targets {
-			await(strings.NewReplacer("$job", "portd", "$__rate_interval", "1m").Replace(target.Expr))
-		}
+	for _, query := range []string{
+		`sum(up) == 3 and sum(portd_shard_leader) == 4 and sum(portd_reload_ok) == 2`,
+		`portd_commit_duration_seconds_bucket{le="0.1"}`,
+		`portd_leases_ended_total{reason="expired"} == 1`,
+		`portd_certificate_expiry_timestamp_seconds{flag="cluster-cert"} == 253402300799`, // the end of the year 9999
+		`max(portd_range_fullest_node_ratio{range="voice"}) == 1 and sum(portd_ports_used{range="voice"}) == 0`,
+		`ALERTS{alertname="PortdRangeNearlyFull", range="voice"}`,
+		`ALERTS{alertname="PortdRangeExhausted"}`,
+		`ALERTS{alertname="PortdReloadFailed"}`,
+		`ALERTS{alertname="PortdSetShortOfReadyServers", set="lobby"}`,
+		`ALERTS{alertname="PortdRolloutStalled", set="lobby"}`,
+		`ALERTS{alertname="PortdTeamNearQuota", team="ci"}`,
+		`absent(ALERTS{alertname=~"PortdMember.*|PortdReplicas.*|PortdVer.*|PortdCertificate.*|PortdBackup.*|PortdHistory.*|PortdNodesNeedSync"})`,
+	} {
+		await(query)
 	}
-	await("sum(up) == 3 and sum(portd_leases) == 3 and sum(portd_shard_leader) == 4")
-	await(`ALERTS{alertname="PortdRangeNearlyFull", range="default"}`)
-	await(`ALERTS{alertname="PortdRangeExhausted"}`)
-	await(`ALERTS{alertname="PortdSetShortOfReadyServers", set="lobby"}`)
 	for _, m := range c {
 		promtool(t, must(m.Send("GET", "/metrics", ""))(t).Body, "check", "metrics")
 	}
 
-	c[1].Kill()
-	c[2].Kill()
-	for _, query := range []string{`count(ALERTS{alertname="PortdNoLeader"}) == 5`, `count(ALERTS{alertname="PortdMemberDown"}) == 2`} {
+	for i, query := range []string{
+		`ALERTS{alertname="PortdMemberDown"} and on () count(ALERTS{alertname="PortdReplicasShort"}) == 4`,
+		`ALERTS{alertname="PortdMemberCutOff"} and on () count(ALERTS{alertname="PortdNoLeader"}) == 5`,
+		`ALERTS{alertname="PortdDown"}`,
+	} {
+		c[i].Kill()
 		portdtest.Eventually(t, func() error { return hasData(prometheus, query) })
 	}
 }

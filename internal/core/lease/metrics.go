@@ -16,7 +16,7 @@ var (
 	portsUsedDesc = prometheus.NewDesc("portd_ports_used",
 		"Port numbers of the range that are held, summed over the nodes.", []string{"shard", "range"}, nil)
 	fullestDesc = prometheus.NewDesc("portd_range_fullest_node_ratio",
-		"Share of the range that is held on the fullest node.", []string{"shard", "range"}, nil)
+		"Share of the range that is held, cooling or busy on the fullest node, leaving out its reserved ports.", []string{"shard", "range"}, nil)
 )
 
 // Describe implements [prometheus.Collector].
