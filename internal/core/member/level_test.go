@@ -41,7 +41,7 @@ func TestFeatureLevelRisesOnceAllSupportItAndNeverFalls(t *testing.T) {
 			l.byID(upgrade.id).SupportedLevel = upgrade.supported
 			return nil
 		}))(t)
-		m.reconcileLayout(t.Context(), layout, statuses{}) // a member that is down counts all the same
+		m.reconcileLayout(t.Context(), layout, statuses{}, nil) // a member that is down counts all the same
 		portdtest.Equal(t, "the level", portdtest.Must(m.Layout(t.Context()))(t).FeatureLevel, upgrade.want)
 	}
 }

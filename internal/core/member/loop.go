@@ -69,7 +69,9 @@ func (m *Members) pass(ctx context.Context, reconciler *reconciler) (found urgen
 	answers, ofGroups := reconciler.reconcile(ctx, layout, led)
 	if meta := led[cluster.Meta]; meta != nil {
 		lost := reconciler.watchMembers(layout, answers, meta.Progress().Term)
-		if ofGroups != busy && m.reconcileLayout(ctx, layout, answers, lost) {
+		// Healing does not wait for the groups to settle, as one slow replica would hold it up for all.
+		mayRevise := ofGroups != busy || len(lost) > 0
+		if mayRevise && m.reconcileLayout(ctx, layout, answers, lost) {
 			return busy, nil
 		}
 	}
