@@ -21,15 +21,19 @@ func TestFitChangesNothingAndAgreesWithApply(t *testing.T) {
 		for range 200 {
 			w.entry().applyTo(&fsm)
 			probe, before := w.allocate(onNode{oneOf(w, "n1", "n2", "unknown"), "probe"}), save(t, fsm.View())
-			advice, answers := fitOn(fsm.Advisor(), probe.Node, probe.Ports), fsm.Advisor().WouldAnswer(probe)
+			team := oneOf(w, "", "", "red")
+			advice, answers := fitOn(fsm.Advisor().For(team, 3), probe.Node, probe.Ports), fsm.Advisor().WouldAnswer(probe)
 			checkUntouched(t, &fsm, before)
 
-			result := restarted(t, &fsm).Execute(wall, probe)[0]
+			result := restarted(t, &fsm).Execute(wall, as(team, 3, probe))[0]
 			var refusal *api.Error
 			if result.Err() != nil {
 				refusal = api.AsError(result.Err())
 			}
 			same(t, "the advice", advice, refusal)
+			if codeOf(result) == api.ErrForbidden || codeOf(result) == api.ErrQuotaExceeded {
+				continue // its first try was refused, so it does not wait
+			}
 			same(t, "whether a waiter would be answered", answers, codeOf(result) != api.ErrPortConflict && codeOf(result) != api.ErrRangeExhausted)
 		}
 	})
@@ -47,7 +51,7 @@ func scan(m *model, advisor raftfsm.Advisor, demand raftfsm.Demand) (found []raf
 	for name, n := range m.nodes {
 		leases := len(m.leasesOn(name))
 		if n.isReady() && !n.spec.Cordoned && !n.spec.Draining && (n.spec.Capacity == nil || leases < *n.spec.Capacity) &&
-			n.spec.Labels.Match(demand.Selector) && fitOn(advisor, name, demand.Ports) == nil {
+			n.spec.Team == "" && n.spec.Labels.Match(demand.Selector) && fitOn(advisor, name, demand.Ports) == nil {
 			found = append(found, raftfsm.Candidate{Node: name, Leases: leases, AnySet: true})
 		}
 	}

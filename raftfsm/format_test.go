@@ -81,6 +81,11 @@ func goldenCommandsOfRules2(t testing.TB) []raftfsm.Command {
 		&raftfsm.TakeBack{Lease: place("n6", "d", pick(7100)).Lease, Requests: api.Amounts{MilliCPU: 2000}},
 		raftfsm.As(raftfsm.Actor{Name: "relay-7"}, allocate(t, "named", dynamic)),
 		raftfsm.Txn{{OnlyCheck: true, Blind: true, Announce: event.Announce(api.ActionCreated, "ops", &api.Range{Name: "voice", Ports: "21-30"})}},
+		onlyTeam(t, 1, api.Team{Name: "red", Ranges: []string{"default"}, Names: []string{"c", "red-*"}, PortsPerNode: new(9)}),
+		as("red", 0, putNode(t, api.Node{Name: "n7"})),
+		as("red", 3, allocate(t, "red-1", dynamic)),
+		as("red", 0, &raftfsm.Free{Node: "n1", ID: "red-1", Busy: true}),
+		&raftfsm.Reserve{Holder: "service/red-web", Ports: []uint16{8443}, Kept: 1},
 	)
 }
 

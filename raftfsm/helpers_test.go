@@ -22,7 +22,7 @@ var firstSeed = flag.Uint64("seed", 1, "the first seed of the property tests")
 
 var wall = time.Date(2026, time.January, 2, 3, 4, 5, 0, time.UTC)
 
-// forSeeds runs a property as one subtest a seed, so that a failure names its seed.
+// forSeeds runs a property as one subtest a seed, so that a failure names its seed. Odd seeds have teams.
 func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *workload)) {
 	t.Helper()
 	if portdtest.RaceEnabled() { // which makes them ten times as slow
@@ -31,7 +31,9 @@ func forSeeds(t *testing.T, seeds uint64, property func(*testing.T, *workload)) 
 	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
 			t.Parallel()
-			property(t, newWorkload(seed))
+			w := newWorkload(seed)
+			w.hasTeams = seed%2 == 1
+			property(t, w)
 		})
 	}
 }

@@ -33,6 +33,9 @@ func (m *model) ensureNode(name string) *modelNode {
 func (m *model) specOf(node string) api.Node { return cmp.Or(m.nodes[node], new(modelNode)).spec }
 
 func (m *model) putNode(spec api.Node) outcome {
+	if m.acting != nil && !m.mayPut(&spec) {
+		return outcome{Code: api.ErrForbidden}
+	}
 	for name := range spec.Ranges {
 		if _, known := m.ranges.Ranges[name]; !known {
 			return outcome{Code: api.ErrInvalid, Field: "ranges." + name}
@@ -52,23 +55,28 @@ func (m *model) putNode(spec api.Node) outcome {
 }
 
 func (m *model) heartbeat(c raftfsm.Heartbeat) outcome {
-	n := m.nodes[c.Node]
-	if n == nil {
+	if m.acting != nil && slices.ContainsFunc(c.Sets, func(set string) bool { return !owns(m.acting, set) }) {
+		return outcome{Code: api.ErrForbidden, Field: "sets"}
+	}
+	n, sets := m.nodes[c.Node], c.Sets
+	switch {
+	case n == nil:
 		return outcome{Code: api.ErrNotFound}
+	case len(sets) > 0:
+	case m.acting != nil:
+		sets = m.heardFromTeam(n)
+	default:
+		sets = []string{""}
 	}
-	for _, set := range c.Sets {
-		n.lastHeard[set] = m.now
+	for _, set := range sets {
+		n.lastHeard[set], n.lapsed = m.now, false
 	}
-	if len(c.Sets) == 0 {
-		n.lastHeard[""] = m.now
-	}
-	n.lapsed = false
 	return outcome{Answer: api.HeartbeatResponse{Ready: n.isReady(), Draining: n.spec.Draining}}
 }
 
 func (n *modelNode) isReadyFor(set string) bool {
 	_, forAll := n.lastHeard[""]
-	_, forSet := n.lastHeard[set]
+	forSet := slices.ContainsFunc(slices.Collect(maps.Keys(n.lastHeard)), func(heard string) bool { return matchesPattern(heard, set) })
 	return n.isReady() && (n.spec.HeartbeatTTL == 0 || forAll || forSet)
 }
 
@@ -161,7 +169,7 @@ func (m *model) sync(c *raftfsm.Sync) outcome {
 	for _, lease := range m.leasesOn(c.Node) {
 		reported := slices.ContainsFunc(c.Leases, func(other api.Lease) bool { return other.ID == lease.ID })
 		switch {
-		case reported || api.IsOwnID(lease.ID) || !lease.Labels.Match(c.MatchLabels):
+		case reported || api.IsOwnID(lease.ID) || !lease.Labels.Match(c.MatchLabels) || m.isAnothers(onNode{c.Node, lease.ID}):
 		case lease.Serial <= c.UpToSerial:
 			m.end(onNode{c.Node, lease.ID})
 			answer.Freed = append(answer.Freed, lease.ID)
@@ -171,22 +179,31 @@ func (m *model) sync(c *raftfsm.Sync) outcome {
 	}
 
 	var inUse []api.Port
+	var turnsBusy bool
 	for _, lease := range c.Leases {
 		key, held := onNode{c.Node, lease.ID}, m.holdings(c.Node)
 		conflict := func(code api.Code) {
 			answer.Conflicts = append(answer.Conflicts, api.SyncConflict{ID: lease.ID, Error: &api.Error{Code: code}})
-			inUse = append(inUse, lease.Ports...)
+			if m.acting == nil {
+				inUse, turnsBusy = append(inUse, lease.Ports...), true
+			}
 		}
 		switch existing, idTaken := m.leases[key]; {
+		case m.isAnothers(key):
+			conflict(api.ErrForbidden)
 		case idTaken && maps.Equal(socketsOf(existing), socketsOf(lease)):
 			m.renew(key)
 			answer.Kept = append(answer.Kept, lease.ID)
 		case idTaken:
 			conflict(api.ErrIDConflict)
+		case m.refusalOfAdoption(c.Node, lease) != "":
+			conflict(m.refusalOfAdoption(c.Node, lease))
 		case slices.ContainsFunc(lease.Ports, func(p api.Port) bool { return p.PortPolicy != api.None && held.inTheWayOf(p) != nil }):
 			conflict(api.ErrPortConflict)
 		default:
-			lease.Node = c.Node
+			if lease.Node = c.Node; m.acting != nil && !api.IsOwnID(lease.ID) {
+				lease.Requests = nil
+			}
 			answer.Adopted = append(answer.Adopted, m.grant(lease))
 		}
 	}
@@ -199,7 +216,7 @@ func (m *model) sync(c *raftfsm.Sync) outcome {
 			}
 		}
 	}
-	return outcome{Changed: len(answer.Freed)+len(answer.Adopted)+len(answer.Conflicts) > 0, Answer: answer}
+	return outcome{Changed: len(answer.Freed)+len(answer.Adopted) > 0 || turnsBusy, Answer: answer}
 }
 
 // socketsOf returns what a lease holds, however it was asked for.

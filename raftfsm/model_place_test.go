@@ -1,7 +1,6 @@
 package raftfsm_test
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/portd/portd/api"
@@ -26,7 +25,10 @@ func (m *model) admits(c *raftfsm.Place) bool {
 		return false
 	}
 	has, requested := n.spec.Resources, m.requested(c.Lease.Node)
+	owner := m.ownerOf(c.Lease.ID)
+	overQuota, _ := m.excess(owner, c.Lease.Node, c.Lease.Ports, 0)
 	return !slices.Contains([]bool{
+		!overQuota, n.spec.Team == "" || n.spec.Team == nameOf(owner),
 		n.isReady(), !n.spec.Cordoned, !n.spec.Draining, n.spec.Labels.Match(c.Selector),
 		c.Set == "" || n.isReadyFor(c.Set) && (n.spec.Sets == nil || n.spec.Sets[c.Set]),
 		n.spec.Capacity == nil || len(m.leasesOn(c.Lease.Node)) < *n.spec.Capacity,
@@ -38,7 +40,7 @@ func (m *model) admits(c *raftfsm.Place) bool {
 func (m *model) place(c *raftfsm.Place) outcome {
 	for i, p := range c.Lease.Ports {
 		if _, known := m.ranges.Ranges[p.Range]; p.Range != "" && !known {
-			return outcome{Code: api.ErrInvalid, Field: fmt.Sprintf("ports[%d].range", i)}
+			return outcome{Code: api.ErrInvalid, Field: fieldOf(i, "range")}
 		}
 	}
 	if _, taken := m.leases[onNode{c.Lease.Node, c.Lease.ID}]; taken {
@@ -71,10 +73,17 @@ func (m *model) takeBack(c *raftfsm.TakeBack) outcome {
 	for i, p := range c.Lease.Ports {
 		others := slices.DeleteFunc(held.inTheWayOf(p), func(id string) bool { return id == key.name })
 		if p.PortPolicy != api.None && len(others) > 0 {
-			return outcome{Code: api.ErrPortConflict, Field: fmt.Sprintf("ports[%d].hostPort", i), Holders: others}
+			return outcome{Code: api.ErrPortConflict, Field: fieldOf(i, "hostPort"), Holders: others}
 		}
 	}
-	if _, replaces := m.leases[key]; replaces {
+	var replaced int
+	if request, replaces := m.requests[key]; replaces {
+		replaced = costOf(request)
+	}
+	if perNode, inAll := m.excess(m.ownerOf(key.name), key.node, c.Lease.Ports, replaced); perNode || inAll {
+		return outcome{Code: api.ErrQuotaExceeded}
+	}
+	if replaced > 0 {
 		m.end(key)
 	}
 	granted := m.grant(api.Lease{Node: key.node, ID: key.name, Ports: c.Lease.Ports, Labels: c.Lease.Labels, TTL: c.Lease.TTL})

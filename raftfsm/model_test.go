@@ -27,6 +27,13 @@ type model struct {
 	// These say when a lease ends, and when a port stops cooling or being busy.
 	expiries      map[onNode]time.Duration
 	cooling, busy map[portOn]time.Duration
+
+	teams raftfsm.SetTeams
+	// cooledBy and busiedBy have the team, if any, of each port that is cooling or busy.
+	cooledBy, busiedBy map[portOn]string
+	// acting and elsewhere are those of the command that is being applied.
+	acting    *api.Team
+	elsewhere int
 }
 
 // onNode is a lease id or a range name on one node.
@@ -54,11 +61,16 @@ func newModel() *model {
 	return &model{
 		leases: map[onNode]api.Lease{}, requests: map[onNode][]api.Port{}, cursors: map[onNode]int{}, nodes: map[string]*modelNode{},
 		expiries: map[onNode]time.Duration{}, cooling: map[portOn]time.Duration{}, busy: map[portOn]time.Duration{},
+		cooledBy: map[portOn]string{}, busiedBy: map[portOn]string{},
 	}
 }
 
 func (m *model) apply(command raftfsm.Command) outcome {
 	switch c := command.(type) {
+	case byTeam:
+		return m.applyAs(c)
+	case raftfsm.SetTeams:
+		return m.setTeams(c)
 	case *raftfsm.Allocate:
 		return m.allocate(c)
 	case *raftfsm.Free:
@@ -93,6 +105,9 @@ func (m *model) apply(command raftfsm.Command) outcome {
 
 func (m *model) allocate(c *raftfsm.Allocate) outcome {
 	key := onNode{c.Node, c.ID}
+	if m.isAnothers(key) {
+		return outcome{Code: api.ErrForbidden, Field: "id"}
+	}
 	existing, idTaken := m.leases[key]
 	if idTaken && slices.Equal(m.requests[key], c.Ports) {
 		if c.TTL != 0 {
@@ -104,11 +119,14 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 	}
 	for i, p := range c.Ports {
 		if _, known := m.ranges.Ranges[p.Range]; p.Range != "" && !known {
-			return outcome{Code: api.ErrInvalid, Field: fmt.Sprintf("ports[%d].range", i)}
+			return outcome{Code: api.ErrInvalid, Field: fieldOf(i, "range")}
 		}
 	}
 	if idTaken {
 		return outcome{Code: api.ErrIDConflict, Field: "id"}
+	}
+	if refusal := m.refusalOfTeam(c.Node, c.Ports); refusal.Code != "" {
+		return refusal
 	}
 
 	entries, cursors := slices.Clone(c.Ports), maps.Clone(m.cursors)
@@ -122,7 +140,7 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 			holders = []string{api.HolderReserved}
 		}
 		if holders != nil {
-			return outcome{Code: api.ErrPortConflict, Field: fmt.Sprintf("ports[%d].hostPort", i), Holders: holders}
+			return outcome{Code: api.ErrPortConflict, Field: fieldOf(i, "hostPort"), Holders: holders}
 		}
 		held.add(c.ID, p)
 	}
@@ -133,7 +151,7 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 		}
 		cursor := onNode{c.Node, p.Range}
 		if reason := m.pick(c.Node, held, p, cursors[cursor]); reason != "" {
-			return outcome{Code: api.ErrRangeExhausted, Field: fmt.Sprintf("ports[%d].range", i), Reason: reason}
+			return outcome{Code: api.ErrRangeExhausted, Field: fieldOf(i, "range"), Reason: reason}
 		}
 		held.add(c.ID, *p)
 		cursors[cursor] = p.HostPort + blockSize(*p)
@@ -146,6 +164,7 @@ func (m *model) allocate(c *raftfsm.Allocate) outcome {
 // grant records a lease whose entries have their numbers, and returns it as shown.
 func (m *model) grant(lease api.Lease) api.Lease {
 	m.serial++
+	lease.Team = m.teamOfNew(lease)
 	key, entries, request := onNode{lease.Node, lease.ID}, lease.Ports, []api.Port{}
 	lease.Serial, lease.CreatedAt, lease.ExpiresIn, lease.Ports = m.serial, wall, lease.TTL, []api.Port{}
 	for _, p := range entries {
@@ -166,6 +185,9 @@ func (m *model) grant(lease api.Lease) api.Lease {
 
 func (m *model) free(c *raftfsm.Free) outcome {
 	key := onNode{c.Node, c.ID}
+	if m.isAnothers(key) {
+		return outcome{Code: api.ErrForbidden, Field: "id"}
+	}
 	lease, ok := m.leases[key]
 	if !ok || c.Serial != nil && *c.Serial != lease.Serial {
 		return outcome{}
@@ -186,6 +208,8 @@ func (m *model) sortedLeases() []api.Lease {
 		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID))
 	})
 }
+
+func fieldOf(index int, field string) string { return fmt.Sprintf("ports[%d].%s", index, field) }
 
 func blockSize(p api.Port) int { return max(p.Count, 1) }
 

@@ -1,6 +1,7 @@
 package raftfsm_test
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -20,7 +21,7 @@ func (m *model) renew(key onNode) {
 func (m *model) renewAll(c *raftfsm.Renew) outcome {
 	answer := api.RenewResponse{Missing: []string{}, Draining: m.specOf(c.Node).Draining}
 	for i, id := range c.IDs {
-		if lease, held := m.leases[onNode{c.Node, id}]; held && (c.Serials == nil || c.Serials[i] == lease.Serial) {
+		if lease, held := m.leases[onNode{c.Node, id}]; held && !m.isAnothers(onNode{c.Node, id}) && (c.Serials == nil || c.Serials[i] == lease.Serial) {
 			m.renew(onNode{c.Node, id})
 			answer.Renewed++
 		} else {
@@ -35,8 +36,8 @@ func (m *model) end(key onNode) {
 	for name, cooldown := range m.ranges.Cooldowns {
 		covered := m.rangeOn(key.node, name)
 		for _, port := range numbersOf(m.leases[key].Ports...) {
-			if at := (portOn{key.node, port}); cooldown != 0 && slices.Contains(covered, port) {
-				m.cooling[at] = max(m.cooling[at], m.now+cooldown)
+			if at := (portOn{key.node, port}); cooldown != 0 && slices.Contains(covered, port) && m.cooling[at] < m.now+cooldown {
+				m.cooling[at], m.cooledBy[at] = m.now+cooldown, m.leases[key].Team
 			}
 		}
 	}
@@ -62,14 +63,20 @@ func (m *model) shortenCooldowns() {
 
 func (m *model) turnBusy(node string, ports ...int) {
 	for _, port := range ports {
-		m.busy[portOn{node, port}] = m.now + 5*time.Minute
+		if at, until := (portOn{node, port}), m.now+5*time.Minute; m.busy[at] < until {
+			m.busy[at], m.busiedBy[at] = until, nameOf(m.acting)
+		}
 	}
 }
 
 // expire follows the commands of an entry.
 func (m *model) expire() {
-	for key, at := range m.expiries {
-		if at <= m.now {
+	// Of two leases that share a number, it cools after the first to end.
+	byDeadline := func(a, b onNode) int {
+		return cmp.Or(cmp.Compare(m.expiries[a], m.expiries[b]), cmp.Compare(a.name, b.name))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(m.expiries), byDeadline) {
+		if m.expiries[key] <= m.now {
 			m.end(key)
 		}
 	}

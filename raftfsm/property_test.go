@@ -21,9 +21,12 @@ func observe(command raftfsm.Command, result raftfsm.Result) outcome {
 		if e.Holder != "" {
 			seen.Holders = []string{e.Holder}
 		}
+		if _, puts := withoutTeam(command).(*raftfsm.PutNode); puts && e.Code == api.ErrForbidden {
+			seen.Field = "" // several may be at fault
+		}
 		return seen
 	}
-	switch c := command.(type) {
+	switch c := withoutTeam(command).(type) {
 	case *raftfsm.Allocate:
 		seen.Lease = result.Lease(c.Node)
 	case *raftfsm.Place:
@@ -63,12 +66,15 @@ func TestAllocatorAgreesWithModel(t *testing.T) {
 			if err := fsm.Audit(); err != nil {
 				t.Fatalf("step %d: %v", step, err)
 			}
+			if step%100 == 99 {
+				must(t, restore(&fsm, save(t, fsm.View())))
+			}
 			if step%4 == 0 { // not always, as a View makes the next entry copy
 				checkReads(t, fsm.View(), w.model)
 			}
 		}
-		if len(reached) != 9 {
-			t.Errorf("the workload is too tame: of nine kinds of refusal it met %v", reached)
+		if kinds := map[bool]int{false: 9, true: 11}[w.hasTeams]; len(reached) != kinds {
+			t.Errorf("the workload is too tame: of %d kinds of refusal it met %v", kinds, reached)
 		}
 	})
 }
@@ -78,6 +84,9 @@ func checkReads(t *testing.T, view *raftfsm.View, m *model) {
 	same(t, "leases", allLeases(view), m.shownLeases())
 	same(t, "lease count", view.LeaseCount(), len(m.leases))
 	same(t, "ranges version", view.RangesVersion(), m.ranges.Version)
+	for _, team := range workloadTeams {
+		same(t, "the status of "+team, view.TeamStatus(team), m.status(team))
+	}
 	same(t, "node names", slices.Collect(view.RealNodeNames()), slices.Sorted(maps.Keys(m.nodes)))
 	for node := range view.Nodes("") {
 		node.Version = ""
@@ -107,7 +116,7 @@ func TestChangedTellsWhetherTheStateChanged(t *testing.T) {
 			now, what := fsm.View(), fmt.Sprintf("step %d, %+v", step, command)
 
 			want := result.Changed
-			switch c := command.(type) {
+			switch c := withoutTeam(command).(type) {
 			case *raftfsm.Free:
 				if misses := raftfsm.MissTopic(c.Node, c.ID); !want && c.Serial == nil && now.Version(misses) == before.Version(misses)+1 {
 					same(t, what+": leases", allLeases(now), allLeases(before))
@@ -123,7 +132,9 @@ func TestChangedTellsWhetherTheStateChanged(t *testing.T) {
 			case *raftfsm.PutNode:
 				old, _ := before.Node(c.Node.Name)
 				old.Node.Status, old.Node.Version = api.NodeStatus{}, ""
-				want = want && !bytes.Equal(encode(c), encode(&raftfsm.PutNode{Node: old.Node}))
+				_, hasTeam := command.(byTeam)
+				disowns := old.Node.Team != "" && !hasTeam
+				want = want && (disowns || !bytes.Equal(encode(c), encode(&raftfsm.PutNode{Node: old.Node})))
 			}
 			same(t, what+": whether the state changed", !bytes.Equal(save(t, before), save(t, now)), want)
 			same(t, what+": changed although refused", result.Changed && result.Err() != nil, false)

@@ -146,7 +146,7 @@ func TestNoDemandStartsToFitUnreported(t *testing.T) {
 			open := fitting(f.fsm, []raftfsm.Demand{{}})[0]
 			for _, room := range changes.Nodes {
 				listed[room.Node] = room
-				same(t, room.Node+" takes placements", open[room.Node], true)
+				same(t, room.Node+" takes placements", open[room.Node] || f.fsm.View().Standing(room.Node).Team != "", true)
 			}
 			same(t, "distinct nodes", len(listed), len(changes.Nodes))
 
@@ -157,7 +157,8 @@ func TestNoDemandStartsToFitUnreported(t *testing.T) {
 						continue
 					}
 					room, told := listed[node]
-					told = told && room.Labels.Match(demand.Selector) && (demand.Set == "" || room.AnySet || slices.Contains(room.Sets, demand.Set))
+					told = told && room.Labels.Match(demand.Selector) && (demand.Set == "" || room.AnySet ||
+						slices.ContainsFunc(room.Sets, func(pattern string) bool { return matchesPattern(pattern, demand.Set) }))
 					same(t, fmt.Sprintf("step %d: told that %+v fits on %s", step, demand, node), woken && (told || changes.Everywhere), true)
 					if told {
 						reported++

@@ -26,11 +26,17 @@ const fleetNodes = 120
 func newFleet(t *testing.T, w *workload) *fleet {
 	f := &fleet{workload: w, t: t, fsm: new(raftfsm.FSM)}
 	f.fsm.Execute(wall, f.ranges())
+	if w.hasTeams {
+		f.fsm.Execute(wall, f.teams())
+	}
 	for i := range fleetNodes {
 		f.fsm.Execute(wall, f.register(fmt.Sprint("n", i)))
 	}
 	for range 12 {
 		f.demands = append(f.demands, raftfsm.Demand{Ports: f.ports(), Selector: f.selector(), Requests: oneOf(w, api.Amounts{}, w.requests())})
+	}
+	for i := 0; w.hasTeams && i < len(f.demands); i += 2 {
+		f.demands[i].Team = oneOf(w, workloadTeams...)
 	}
 	// These differ only in the number of a pick.
 	f.demands = append(f.demands, raftfsm.Demand{Ports: []api.Port{pick(10)}}, raftfsm.Demand{Ports: []api.Port{pick(11)}})
@@ -78,8 +84,21 @@ func (f *fleet) ranges() raftfsm.SetRanges {
 	}
 }
 
-func (f *fleet) register(name string) *raftfsm.PutNode {
+func (f *fleet) teams() raftfsm.SetTeams { return f.setTeams(f.fsm.View().TeamsVersion()) }
+
+// sometimesAsTeam gives a command the token of a team, or none.
+func (f *fleet) sometimesAsTeam(command raftfsm.Command) raftfsm.Command {
+	if !f.hasTeams {
+		return command
+	}
+	return as(oneOf(f.workload, "", "red", "blue"), 0, command)
+}
+
+func (f *fleet) register(name string) raftfsm.Command {
 	w := f.workload
+	if w.hasTeams && w.IntN(8) == 0 {
+		return as("red", 0, putNode(f.t, api.Node{Name: name, Labels: api.Labels{"zone": "a"}}))
+	}
 	return putNode(f.t, api.Node{
 		Name: name, Address: name + ".example", Labels: api.Labels{"zone": oneOf(w, "a", "a", "a", "b"), "rack": fmt.Sprint(w.IntN(8))},
 		Ready: new(w.IntN(20) > 0), Cordoned: w.IntN(20) == 0, Draining: w.IntN(20) == 0, Capacity: oneOf(w, nil, nil, nil, new(w.IntN(4))),
@@ -93,6 +112,9 @@ func (f *fleet) placement() *raftfsm.Place {
 	f.ids++
 	command := place(f.node(), fmt.Sprint(f.ids), d.Ports...)
 	command.Requests = d.Requests
+	if d.Team != "" {
+		command.Lease.ID = api.ServerLeaseID(oneOf(f.workload, "lobby", "arena"), fmt.Sprint(f.ids))
+	}
 	withTTL(oneOf(f.workload, 0, 0, 0, time.Minute), &command.Lease)
 	if f.IntN(4) == 0 {
 		command.Lease.Node, command.Virtual, command.Selector = fmt.Sprint("v", f.IntN(fleetNodes)), true, d.Selector
@@ -109,8 +131,10 @@ func (f *fleet) command() raftfsm.Command {
 	switch roll := w.IntN(200); {
 	case roll < 1:
 		return f.ranges()
+	case roll < 2 && w.hasTeams:
+		return f.teams()
 	case roll < 4:
-		return &raftfsm.Reserve{Holder: oneOf(w, "a", "b"), Ports: oneOf(w, nil, []uint16{13}, []uint16{13, 50}, []uint16{50}, []uint16{12})}
+		return &raftfsm.Reserve{Holder: oneOf(w, "service/a", "service/b"), Ports: oneOf(w, nil, []uint16{13}, []uint16{13, 50}, []uint16{50}, []uint16{12})}
 	case roll < 30:
 		return &raftfsm.Free{Node: lease.Node, ID: lease.ID, Busy: w.IntN(8) == 0}
 	case roll < 40:
@@ -124,11 +148,11 @@ func (f *fleet) command() raftfsm.Command {
 	case roll < 90:
 		return report(f.t, api.SyncRequest{Node: f.node(), UpToSerial: 1 << 30, Complete: w.IntN(4) > 0})
 	case roll < 100:
-		return normalized(f.t, api.AllocateRequest{Node: f.node(), ID: w.id(), Ports: f.ports()})
+		return f.sometimesAsTeam(normalized(f.t, api.AllocateRequest{Node: f.node(), ID: w.id(), Ports: f.ports()}))
 	case roll < 103:
 		return raftfsm.Resume{}
 	case roll < 140:
-		return raftfsm.Heartbeat{Node: f.node(), Sets: w.heartbeatSets()}
+		return f.sometimesAsTeam(raftfsm.Heartbeat{Node: f.node(), Sets: w.heartbeatSets()})
 	}
 	return f.placement()
 }
@@ -145,4 +169,7 @@ func (f *fleet) entry() (elapsed time.Duration, commands []raftfsm.Command) {
 func (f *fleet) restoreFromBackup() {
 	f.fsm = rebuild(f.t, everyNode, 0, f.fsm.View())
 	f.fsm.Execute(wall, f.ranges())
+	if f.hasTeams {
+		f.fsm.Execute(wall, f.teams())
+	}
 }

@@ -18,6 +18,8 @@ type workload struct {
 	*rand.Rand
 	model *model
 	nodes []string
+	// hasTeams makes teams, and has their tokens send many of the commands.
+	hasTeams bool
 }
 
 func newWorkload(seed uint64) *workload {
@@ -56,6 +58,7 @@ func (w *workload) next() (raftfsm.Command, outcome) {
 	default:
 		command = w.allocate(key)
 	}
+	command = w.withTeams(command)
 	return command, w.model.apply(command)
 }
 

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/portdtest"
 )
@@ -45,9 +46,13 @@ func TestGrpcurlClaimsWithAClientCertificate(t *testing.T) {
 	t.Parallel()
 	dir, addr := t.TempDir(), portdtest.Loopback(portdtest.ReservePort(t))
 	in := func(name string) string { return filepath.Join(dir, name) }
-	for _, name := range []string{"api", "client", "stranger"} {
+	for _, name := range []string{"api", "client", "stranger", "red"} {
+		subject := "/CN=" + name
+		if name == "red" {
+			subject += "/OU=Red"
+		}
 		command := exec.Command(portdtest.Program(t, "openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-			"-subj", "/CN="+name, "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", in(name+".key"), "-out", in(name+".pem"))
+			"-subj", subject, "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", in(name+".key"), "-out", in(name+".pem"))
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("openssl: %v: %s", err, output)
 		}
@@ -81,6 +86,17 @@ func TestGrpcurlClaimsWithAClientCertificate(t *testing.T) {
 	member.Signal(syscall.SIGHUP)
 	member.WaitLog("reloaded")
 	portdtest.Contains(t, claimAs("stranger"), `"gameServerName": "arena-`)
+
+	// A certificate with an OU has that team.
+	p.add("red-a", 1, nil)
+	p.add("other", 1, nil)
+	trust("red")
+	member.Stop()
+	member.Start()
+	portdtest.Eventually(t, func() error { return hasAll(claimAs("red"), []string{"Code: PermissionDenied"}) })
+	must(p.PutTeam(t.Context(), api.Team{Name: "red", Names: []string{"red-*"}}))(t)
+	portdtest.Contains(t, claimAs("red"), `"gameServerName": "red-a-`)
+	portdtest.Contains(t, claimAs("red"), "Code: ResourceExhausted")
 }
 
 func TestTheAllocatorsFlagsAreChecked(t *testing.T) {

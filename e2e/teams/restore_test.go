@@ -1,0 +1,51 @@
+package teams
+
+import (
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
+)
+
+func (u user) start(dir string, args ...string) *portdtest.Process {
+	env := []string{"PORTD_ADDR=" + u.members[u.member].Addr, "PORTD_TOKEN=" + u.token}
+	return portdtest.Command{Args: args, Env: env, Dir: dir}.Start(u.t)
+}
+
+func TestTeamsAndTheirAgentsAfterARestore(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		portdtest.Lacks(t, "the socket table of Linux")
+	}
+	s, dir := newShared(t, 1), t.TempDir()
+	// The agent may change neither the node's TTL nor its lack of sets, and does without.
+	s.admin.ok("PUT /v1/nodes/n1", `{"heartbeatTTL":"3s"}`)
+	s.admin.ok("PATCH /v1/teams/red", `{"portsPerNode":3}`)
+	s.red.ok("PUT /v1/sets/red-a", `{"replicas":1,"template":{"ports":[{"range":"red"}]}}`)
+	// The server ends with the test, which removes its directory.
+	script := `while [ -d "` + dir + `" ]; do sleep 0.2; done`
+	agent := s.as("red.agent").start(dir, "agent", "--node", "n1", "--set", "red-a", "--ready=self", "--", portdtest.Program(t, "sh"), "-c", script)
+	agent.WaitLog("the agent is running")
+	server := s.awaitServers("red-a", 1, api.ServerStarting)[0]
+	s.red.ok(allocate, lease("n1", "busy", fromRed))
+	s.red.ok(free, `{"node":"n1","id":"busy","busy":true}`)
+	s.blue.ok(allocate, lease("n2", "a", fromBlue))
+
+	m := s.members[0]
+	portdtest.Contains(t, s.admin.start(dir, "snapshot", "save", "backup", "--json").Wait().Stdout, `"teams"`)
+	m.Kill()
+	m.DataDir = filepath.Join(t.TempDir(), "restored")
+	portdtest.Equal(t, "the exit of restore", s.admin.start(dir, "snapshot", "restore", "backup", "--data-dir", m.DataDir, "--shards", "3").Wait().Code, 0)
+	m.Restart()
+
+	agent.WaitLog("portd cluster resume --node n1")
+	portdtest.Equal(t, "the statuses", []api.TeamStatus{s.status("red"), s.status("blue")}, []api.TeamStatus{{Leases: 1, Ports: 2}, {Leases: 1, Ports: 1}})
+	portdtest.Equal(t, "the syncs that were refused", s.metric(`portd_requests_total{code="forbidden",op="sync"}`), 0)
+	s.red.fails(allocate, lease("n1", "b", fromRed), api.ErrNeedsSync)
+	s.red.fails(free, `{"node":"n2","id":"a"}`, api.ErrForbidden)
+	s.admin.ok("POST /v1/cluster/resume", "")
+	s.red.ok(allocate, lease("n1", "b", fromRed))
+	s.red.fails(allocate, lease("n1", "c", fromRed), api.ErrQuotaExceeded)
+	portdtest.Contains(t, s.red.ok("GET /v1/leases?id="+api.ServerLeaseID("red-a", server.Name), ""), `"team":"red"`)
+}
