@@ -156,6 +156,8 @@ type HeartbeatResponse struct {
 	NeedsSync bool `json:"needsSync,omitzero"`
 	// Draining says that the node is about to be removed.
 	Draining bool `json:"draining,omitzero"`
+	// Team is that of the token which sent the heartbeat, if it has one.
+	Team string `json:"team,omitzero"`
 }
 
 // FitRequest is the body of POST /v1/fit, which holds nothing and is only advice.

@@ -15,7 +15,9 @@ const teeworlds = "/usr/games/teeworlds-server"
 
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
-	prompt       = regexp.MustCompile(`(?m)^\$ `)
+	// tokenBlock is the token file of a page whose member has one.
+	tokenBlock = regexp.MustCompile("(?s)```text\n(# tokens\n.*?)```")
+	prompt     = regexp.MustCompile(`(?m)^\$ `)
 	// varying are a time, a uid, the random part of a server's name, and a table's column of ages.
 	varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|"uid":"[-0-9a-f]{36}"|\barena-[a-z2-7]{10}\b|\b(AGE|\d+[sm])  +`)
 	// elisions turns "..." into a pattern: for any lines if it is a line of its own, or else for any text in its line.
@@ -63,7 +65,13 @@ func TestExamplesInTheManual(t *testing.T) {
 			}
 			t.Parallel()
 			allocator := portdtest.Loopback(portdtest.ReservePort(t))
-			member, dir := portdtest.Serve(t, "--name", "a", "--allocator-listen", allocator), t.TempDir()
+			flags, dir := []string{"--name", "a", "--allocator-listen", allocator}, t.TempDir()
+			if tokens := tokenBlock.FindStringSubmatch(text); tokens != nil {
+				file := filepath.Join(dir, "tokens")
+				portdtest.NoError(t, os.WriteFile(file, []byte(tokens[1]), 0o600))
+				flags = append(flags, "--token-file", file)
+			}
+			member := portdtest.Serve(t, flags...)
 			addresses := strings.NewReplacer("localhost:4770", member.Addr, "localhost:4443", allocator)
 			for _, block := range blocks {
 				for _, example := range prompt.Split(block[1], -1)[1:] {

@@ -34,3 +34,11 @@ func TestGrantAllocatesOnlyItsLease(t *testing.T) {
 		t.Errorf("%d grants and frees made %v allocations, want at most %d", grants, allocations, grants+perEntry)
 	}
 }
+
+func TestThePartsOfANodeStayInTheirSizeClasses(t *testing.T) {
+	for i, class := range []uintptr{192, 128, 288} {
+		if size := raftfsm.NodeSizes()[i]; size > class {
+			t.Errorf("part %d of a node has %d bytes, want at most %d", i, size, class)
+		}
+	}
+}

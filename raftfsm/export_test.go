@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"math"
+	"reflect"
 	"slices"
 )
 
@@ -84,4 +85,9 @@ func (f *FSM) SearchAround(demand Demand, meanwhile func()) []Candidate {
 	meanwhile()
 	found, _ := s.walk(math.MaxInt)
 	return found
+}
+
+// NodeSizes returns the bytes of a node, of its details and of its spec.
+func NodeSizes() []uintptr {
+	return []uintptr{reflect.TypeFor[node]().Size(), reflect.TypeFor[nodeDetails]().Size(), reflect.TypeFor[nodeSpec]().Size()}
 }

@@ -86,6 +86,7 @@ func goldenCommandsOfRules2(t testing.TB) []raftfsm.Command {
 		as("red", 3, allocate(t, "red-1", dynamic)),
 		as("red", 0, &raftfsm.Free{Node: "n1", ID: "red-1", Busy: true}),
 		&raftfsm.Reserve{Holder: "service/red-web", Ports: []uint16{8443}, Kept: 1},
+		raftfsm.Beside(3, &raftfsm.TakeBack{Lease: place("n6", "red-a", pick(7101)).Lease}),
 	)
 }
 

@@ -51,11 +51,11 @@ type node struct {
 	epoch   uint64
 }
 
-// nodeDetails is the part of a node that those which only an allocate created mostly lack.
+// nodeDetails is the part of a node that those which only an allocate created mostly lack. It fits in 128 bytes.
 type nodeDetails struct {
 	agents agents
 	// noted is the node's standing when it was last settled. It is derived.
-	noted api.Standing
+	noted storedStanding
 	// requested sums the requests of its leases. It is derived.
 	requested api.Amounts
 	// shares is nil until a team has had something on the node. It is derived.

@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -16,12 +17,17 @@ import (
 // changed, so Views share it.
 type nodeSpec struct {
 	api.Node
-	virtual   bool
-	reserved  []bitmap.Span
-	overrides map[string][]bitmap.Span // by range
-	// amounts are Resources as numbers.
-	amounts api.Amounts
+	virtual  bool
+	reserved []bitmap.Span
+	// parsed is nil unless it has Ranges or Resources.
+	parsed  *parsedSpec
 	encoded string
+}
+
+// parsedSpec has, as numbers, the fields that most nodes lack.
+type parsedSpec struct {
+	overrides map[string][]bitmap.Span // by range
+	amounts   api.Amounts
 }
 
 // appendNodeSpec appends a normalized node, without its name, as one wire string.
@@ -80,10 +86,10 @@ func readNodeSpec(outer *wire.Reader) *nodeSpec {
 
 	for range r.Int(maxSpecEntries) {
 		if spec.Ranges == nil {
-			spec.Ranges, spec.overrides = map[string]string{}, map[string][]bitmap.Span{}
+			spec.Ranges, spec.parsed = map[string]string{}, &parsedSpec{overrides: map[string][]bitmap.Span{}}
 		}
 		name, spans := r.Text(), readSpans(&r)
-		spec.Ranges[name], spec.overrides[name] = portListOf(spans).String(), spans
+		spec.Ranges[name], spec.parsed.overrides[name] = portListOf(spans).String(), spans
 	}
 	if r.Bool() {
 		spec.Sets = map[string]bool{}
@@ -95,7 +101,8 @@ func readNodeSpec(outer *wire.Reader) *nodeSpec {
 	}
 	if r.More() {
 		spec.Resources = api.Resources{CPU: api.Quantity(r.Text()), Memory: api.Quantity(r.Text())}
-		spec.amounts = packed.ReadAmounts(&r)
+		spec.parsed = cmp.Or(spec.parsed, new(parsedSpec))
+		spec.parsed.amounts = packed.ReadAmounts(&r)
 	}
 	if r.More() {
 		spec.Team = r.Text()
@@ -124,8 +131,8 @@ func virtualSpec(selector api.Labels) *nodeSpec {
 
 // spansOf returns the ports of a range on this node.
 func (n *node) spansOf(r *portRange) []bitmap.Span {
-	if n.spec != nil {
-		if spans, replaced := n.spec.overrides[r.name]; replaced {
+	if n.spec != nil && n.spec.parsed != nil {
+		if spans, replaced := n.spec.parsed.overrides[r.name]; replaced {
 			return spans
 		}
 	}

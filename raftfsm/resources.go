@@ -21,10 +21,10 @@ func (n *node) roomInResources(requests api.Amounts) (byCPU, byMemory int) {
 	}
 	requested := n.readDetails().requested
 	if n.spec.Resources.CPU != "" {
-		byCPU = timesWithin(n.spec.amounts.MilliCPU-requested.MilliCPU, requests.MilliCPU)
+		byCPU = timesWithin(n.spec.parsed.amounts.MilliCPU-requested.MilliCPU, requests.MilliCPU)
 	}
 	if n.spec.Resources.Memory != "" {
-		byMemory = timesWithin(n.spec.amounts.MemoryBytes-requested.MemoryBytes, requests.MemoryBytes)
+		byMemory = timesWithin(n.spec.parsed.amounts.MemoryBytes-requested.MemoryBytes, requests.MemoryBytes)
 	}
 	return byCPU, byMemory
 }

@@ -22,7 +22,41 @@ func (v *View) standingOf(n *node) api.Standing {
 	return standing
 }
 
-func (n *node) notedStanding() api.Standing { return n.readDetails().noted }
+// storedStanding is an [api.Standing] without the node's name, in which a team takes little room unless there is one.
+type storedStanding struct {
+	address, onlySets string
+	keptFor           *keptFor
+
+	registered, ready, draining, excluded, markedNotReady, lapsed bool
+}
+
+type keptFor struct{ team, names string }
+
+func (n *node) note(s api.Standing) {
+	noted := storedStanding{
+		address: s.Address, onlySets: s.OnlySets, registered: s.Node != "",
+		ready: s.Ready, draining: s.Draining, excluded: s.ExcludeFromBalancers, markedNotReady: s.MarkedNotReady, lapsed: s.Lapsed,
+	}
+	if s.Team != "" {
+		noted.keptFor = &keptFor{s.Team, s.TeamNames}
+	}
+	n.writeDetails().noted = noted
+}
+
+func (n *node) notedStanding() api.Standing {
+	s := &n.readDetails().noted
+	if !s.registered {
+		return api.Standing{}
+	}
+	standing := api.Standing{
+		Node: n.name, Address: s.address, OnlySets: s.onlySets,
+		Ready: s.ready, Draining: s.draining, ExcludeFromBalancers: s.excluded, MarkedNotReady: s.markedNotReady, Lapsed: s.lapsed,
+	}
+	if s.keptFor != nil {
+		standing.Team, standing.TeamNames = s.keptFor.team, s.keptFor.names
+	}
+	return standing
+}
 
 // noteStanding is part of settling a node. Unlike its other changes, these are rare.
 func (f *FSM) noteStanding(n *node) {
@@ -38,7 +72,7 @@ func (f *FSM) noteStanding(n *node) {
 	before.Lapsed, before.MarkedNotReady = now.Lapsed, now.MarkedNotReady
 	if f.rules < Rules2 && now == before {
 		// Replicas of the first release lack those fields, and so count no change.
-		n.details.noted = now
+		n.note(now)
 		return
 	}
 	f.live.standingChanges++
@@ -50,7 +84,7 @@ func (v *View) setStanding(n *node, standing api.Standing, version uint64) {
 	v.standingOrder.Delete(standingKey(n.standingVersion, n.name))
 	n.standingVersion = version
 	if standing != n.notedStanding() {
-		n.writeDetails().noted = standing
+		n.note(standing)
 	}
 	if standing != (api.Standing{}) {
 		v.standingOrder.Set(standingKey(version, n.name), n.name)

@@ -102,10 +102,10 @@ func measureLimits(n *node, usage *api.NodeUsage) {
 	}
 	requested := n.readDetails().requested
 	if n.spec.Resources.CPU != "" {
-		consider("cpu", requested.MilliCPU, n.spec.amounts.MilliCPU)
+		consider("cpu", requested.MilliCPU, n.spec.parsed.amounts.MilliCPU)
 	}
 	if n.spec.Resources.Memory != "" {
-		consider("memory", requested.MemoryBytes, n.spec.amounts.MemoryBytes)
+		consider("memory", requested.MemoryBytes, n.spec.parsed.amounts.MemoryBytes)
 	}
 }
 

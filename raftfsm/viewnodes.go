@@ -85,7 +85,7 @@ func (v *View) rangeStatus(n *node) map[string]api.RangeStatus {
 }
 
 func (n *node) isIdle() bool {
-	if n.spec != nil && (len(n.spec.reserved) > 0 || len(n.spec.overrides) > 0) {
+	if n.spec != nil && (len(n.spec.reserved) > 0 || len(n.spec.Ranges) > 0) {
 		return false
 	}
 	return n.leases.Len() == 0 && n.marks.isEmpty()

@@ -155,5 +155,7 @@ func (n *Nodes) Heartbeat(ctx context.Context, name string, request api.Heartbea
 	if err != nil {
 		return api.HeartbeatResponse{}, err
 	}
-	return result.Heartbeat(), nil
+	answer := result.Heartbeat()
+	answer.Team = cluster.ActorOf(ctx).Team
+	return answer, nil
 }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -47,6 +48,9 @@ func (a *agent) evict(ctx context.Context, holderID string, refused api.Lease) (
 			return false, err
 		}
 		_, err = a.Client.Free(ctx, api.FreeRequest{Node: holder.Node, ID: holder.ID, Serial: &holder.Serial})
+		if errors.Is(err, api.ErrForbidden) { // it is not this team's
+			return false, nil
+		}
 		return true, err
 	}
 	// No lease has that id. Either the holder is a service, or its lease has just ended, as

@@ -70,6 +70,8 @@ type agent struct {
 	cluster string
 	// heardAt is when the last heartbeat that portd took was sent, in Unix nanoseconds.
 	heardAt atomic.Int64
+	// nodeTTL is the heartbeatTTL that the node had at its registration, in nanoseconds.
+	nodeTTL atomic.Int64
 	// warned says that the command's unknown placeholders have been logged.
 	warned atomic.Bool
 	// lastWarning is when a failure was last logged, in Unix seconds.

@@ -39,7 +39,7 @@ func (a *agent) join(ctx context.Context) error {
 		return err
 	}
 	if heartbeat.NeedsSync {
-		err = a.syncNode(ctx)
+		err = a.syncNode(ctx, heartbeat.Team)
 	} else {
 		err = a.syncClaimed(ctx)
 	}
@@ -83,9 +83,9 @@ func (a *agent) syncClaimed(ctx context.Context) error {
 }
 
 // syncNode reports the servers of every set in the state directory to a restored cluster. If
-// the node is in no other set, the sync is complete, and the node grants ports again.
-func (a *agent) syncNode(ctx context.Context) error {
-	sets, err := a.state.sets()
+// the node is in no other set, and the agent's token has no team, the sync is complete, and the node grants ports again.
+func (a *agent) syncNode(ctx context.Context, team string) error {
+	sets, err := a.setsToReport(ctx, team)
 	if err != nil {
 		return err
 	}
@@ -108,6 +108,11 @@ func (a *agent) syncNode(ctx context.Context) error {
 	if err := a.adopt(ctx, leases); err != nil {
 		return err
 	}
+	resume := "portd cluster resume --node " + a.Node.Name
+	if team != "" {
+		a.Log.Warn("a team's agent cannot speak for all that runs on the node, so it grants nothing until an admin runs: "+resume, "team", team)
+		return nil
+	}
 
 	node, err := a.Client.Node(ctx, a.Node.Name)
 	if err != nil {
@@ -115,7 +120,7 @@ func (a *agent) syncNode(ctx context.Context) error {
 	}
 	bound, err := a.sockets.read()
 	if err != nil {
-		a.Log.Warn("cannot see which ports other programs use, so the node grants nothing until: portd cluster resume", "error", err)
+		a.Log.Warn("cannot see which ports other programs use, so the node grants nothing until: "+resume, "error", err)
 		return nil
 	}
 	if err := a.protectForeign(ctx, node, bound.outside(leases)); err != nil {
@@ -123,12 +128,22 @@ func (a *agent) syncNode(ctx context.Context) error {
 	}
 	maps.DeleteFunc(node.Sets, func(set string, member bool) bool { return !member || slices.Contains(sets, set) })
 	if len(node.Sets) > 0 {
-		a.Log.Warn("the node has sets that are not in this state directory, so it grants nothing until: portd cluster resume",
+		a.Log.Warn("the node has sets that are not in this state directory, so it grants nothing until: "+resume,
 			"sets", slices.Sorted(maps.Keys(node.Sets)))
 		return nil
 	}
 	_, err = a.Client.Sync(ctx, api.SyncRequest{Node: node.Name, Leases: []api.Lease{}, Complete: true})
 	return err
+}
+
+// setsToReport returns the sets in the state directory that a token of a team, or with "" of none, may report for.
+func (a *agent) setsToReport(ctx context.Context, teamName string) ([]string, error) {
+	sets, err := a.state.sets()
+	if err != nil || teamName == "" {
+		return sets, err
+	}
+	team, err := a.Client.Team(ctx, teamName)
+	return slices.DeleteFunc(sets, func(set string) bool { return !team.Owns(set) }), err
 }
 
 // restoreStates reports the running servers that must not be claimed: those that are Allocated,

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,51 +16,82 @@ import (
 type registration struct {
 	Address      string            `json:"address,omitzero"`
 	Labels       api.Labels        `json:"labels,omitempty"`
-	Sets         map[string]bool   `json:"sets"`
+	Sets         map[string]bool   `json:"sets,omitempty"`
 	Capacity     *int              `json:"capacity,omitzero"`
 	Ranges       map[string]string `json:"ranges,omitempty"`
 	Resources    api.Resources     `json:"resources,omitzero"`
-	HeartbeatTTL api.Duration      `json:"heartbeatTTL"`
+	HeartbeatTTL api.Duration      `json:"heartbeatTTL,omitzero"`
 }
 
 func (a *agent) register(ctx context.Context) error {
-	ttl, err := a.ttlToRegister(ctx)
-	if err != nil {
+	present, err := a.Client.Node(ctx, a.Node.Name)
+	if err != nil && !errors.Is(err, api.ErrNotFound) {
 		return err
 	}
 	n := a.Node
-	patch, err := json.Marshal(registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.Resources, ttl})
+	request := registration{n.Address, n.Labels, map[string]bool{a.Set: true}, n.Capacity, n.Ranges, n.Resources, a.ttlToRegister(present)}
+	n, err = a.patchNode(ctx, request)
+	for err != nil && a.doWithout(&request, api.AsError(err), present) {
+		n, err = a.patchNode(ctx, request)
+	}
 	if err != nil {
 		return err
 	}
-	n, err = a.Client.PatchNode(ctx, n.Name, patch)
-	if err == nil && n.Address == "" {
+	a.nodeTTL.Store(int64(n.HeartbeatTTL))
+	if n.Address == "" {
 		a.Log.Warn("the node has no address, so claims will show none; give --address")
 	}
-	return err
+	return nil
+}
+
+func (a *agent) patchNode(ctx context.Context, request registration) (api.Node, error) {
+	patch, err := json.Marshal(request)
+	if err != nil {
+		return api.Node{}, err
+	}
+	return a.Client.PatchNode(ctx, a.Node.Name, patch)
+}
+
+// doWithout takes out of a registration what a team's token was refused, if the agent can run
+// without it. It reports whether it did.
+func (a *agent) doWithout(request *registration, refusal *api.Error, present api.Node) bool {
+	switch {
+	case refusal.Code != api.ErrForbidden:
+		return false
+	case refusal.Field == "heartbeatTTL" && request.HeartbeatTTL != 0:
+		a.Log.Warn("the node keeps its heartbeatTTL, as a team's token may not change it", "heartbeatTTL", time.Duration(present.HeartbeatTTL))
+		request.HeartbeatTTL = 0
+		return true
+	case refusal.Field == "sets" && request.Sets != nil && present.Sets == nil && present.Name != "" && !present.Status.Unregistered:
+		request.Sets = nil // the node takes the servers of any set
+		return true
+	}
+	return false
+}
+
+// heartbeatTTL returns the one that paces the heartbeats: the agent's own, or the node's if that is shorter.
+func (a *agent) heartbeatTTL() time.Duration {
+	own := time.Duration(a.Node.HeartbeatTTL)
+	return min(own, cmp.Or(time.Duration(a.nodeTTL.Load()), own))
 }
 
 // ttlToRegister does not shorten the TTL of a node that has other sets. Their agents pace their
 // heartbeats by their own TTL, so their servers would lapse again and again.
-func (a *agent) ttlToRegister(ctx context.Context) (api.Duration, error) {
-	present, err := a.Client.Node(ctx, a.Node.Name)
-	if err != nil && !errors.Is(err, api.ErrNotFound) {
-		return 0, err
-	}
+func (a *agent) ttlToRegister(present api.Node) api.Duration {
 	for set, member := range present.Sets {
 		if member && set != a.Set && present.HeartbeatTTL > a.Node.HeartbeatTTL {
 			a.Log.Warn("the node keeps its longer heartbeatTTL, as another set's agent may need it; once none does, change it with portd apply",
 				"heartbeatTTL", time.Duration(present.HeartbeatTTL), "set", set)
-			return present.HeartbeatTTL, nil
+			return present.HeartbeatTTL
 		}
 	}
-	return a.Node.HeartbeatTTL, nil
+	return a.Node.HeartbeatTTL
 }
 
 // sendHeartbeats keeps the node ready until ctx ends.
 func (a *agent) sendHeartbeats(ctx context.Context) {
-	interval := time.Duration(a.Node.HeartbeatTTL) / 3
 	for ctx.Err() == nil {
+		interval := a.heartbeatTTL() / 3
 		_ = a.retry(ctx, "send a heartbeat", func() error { return a.sendHeartbeat(ctx, interval) })
 		retry.Sleep(ctx, interval)
 	}
@@ -82,7 +114,7 @@ func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error
 // lets claims have its servers again, so portd must first learn which of them have died meanwhile.
 func (a *agent) heartbeat(ctx context.Context, timeout time.Duration) (api.HeartbeatResponse, error) {
 	// Half the TTL is more than the usual pause, and leaves this heartbeat time to arrive.
-	if time.Since(time.Unix(0, a.heardAt.Load())) > time.Duration(a.Node.HeartbeatTTL)/2 {
+	if time.Since(time.Unix(0, a.heardAt.Load())) > a.heartbeatTTL()/2 {
 		if err := a.reportDead(ctx); err != nil {
 			return api.HeartbeatResponse{}, err
 		}
