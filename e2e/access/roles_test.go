@@ -18,7 +18,7 @@ import (
 var whoMay = map[string]string{
 	"none read agent app admin": "livez readyz page page_file",
 	"read agent app admin": "metrics discover openapi fit verify get_cluster get_port get_usage list_leases list_standings list_ranges get_range list_nodes get_node " +
-		"list_placements get_placement list_sets get_set list_revisions list_servers get_server list_autoscalers get_autoscaler list_services get_service list_teams get_team",
+		"list_placements get_placement list_sets get_set list_revisions list_servers get_server list_autoscalers get_autoscaler list_services get_service list_teams get_team list_events get_history",
 	"agent admin": "allocate free renew batch sync heartbeat put_node patch_node delete_node change_server recover_server",
 	"app admin":   "put_placement patch_placement delete_placement claim report",
 	"admin": "snapshot profile resume remove_member put_range patch_range delete_range put_set patch_set delete_set rollback " +

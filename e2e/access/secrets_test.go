@@ -36,6 +36,8 @@ func TestOnlyThoseWhoRunServersSeeTheirSecrets(t *testing.T) {
 		"/v1/sets/s":                   "agent eu admin agent.red admin.red",
 		"/v1/sets/s?stale=true":        "agent eu admin agent.red admin.red",
 		"/v1/sets/s/revisions":         "agent eu admin agent.red admin.red",
+		"/v1/events?kind=set":          "agent eu admin agent.red admin.red",
+		"/v1/events?kind=server":       "agent admin agent.red admin.red",
 		"/v1/sets/s/servers":           "agent admin agent.red admin.red",
 		"/v1/sets/s/servers?node=us-1": "agent admin agent.red admin.red",
 		server:                         "agent admin agent.red admin.red",
