@@ -89,9 +89,30 @@ func TestThePageFollowsAGameWithItsAgentsAndBalancer(t *testing.T) {
 	page.step("a set shows its rollout, and its servers by build and state", func(_ *testing.T, page tab) {
 		page.send("PATCH", "sets/arena", `{"stopDelay":"0s","template":{"build":"1.1"}}`)
 		page.visit("view=set&set=arena")
-		page.waitFor("#builds", "Draining", "2 (wanted) 1.1 2 0 0 0 0 0", "1 1.0 0 1 0 0 0 0")
+		page.waitFor("#builds", "Draining", "revision 2 (wanted) 1.1 2 0 0 0 0 0", "revision 1 1.0 0 1 0 0 0 0")
 		page.tabTo("select[name=state]")
 		page.press("A")
 		page.waitFor("#servers table", match.Name+" Allocated", "1.0 match-42", "!Ready")
+	})
+
+	page.step("a set shows why its last servers ended", func(t *testing.T, page tab) {
+		page.waitFor("#ended", "Replaced", "!Crashed")
+		portdtest.NoError(t, os.WriteFile(filepath.Join(pipes, match.Name), []byte("<b>out of luck\n"), 0o600))
+		page.waitFor(row("ended", match.Name), "Crashed, exit code 3", "match-42")
+		page.enter(row("ended", match.Name) + " summary")
+		page.waitFor("#ended", "<b>out of luck", "Replaced")
+		page.waitFor("#builds", "Complete", "!revision 1")
+		page.shoot("ended")
+	})
+
+	page.step("the history says what became of a claim", func(_ *testing.T, page tab) {
+		page.enter(row("ended", match.Name) + " a[href*=claim]")
+		page.waitFor("#claim-history tbody tr", match.Name, "Removed", "Crashed, exit code 3")
+		page.waitFor("#claim-history", "Allocated")
+		page.fill("port", fmt.Sprint(match.Ports[0].HostPort, "\r"))
+		page.waitFor("#lease-history", api.ServerLeaseID("arena", match.Name))
+		page.shoot("history")
+		page.fill("claim", "match-43\r")
+		page.waitFor("#claim-history", "no such claim")
 	})
 }

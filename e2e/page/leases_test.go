@@ -22,6 +22,8 @@ func TestThePageOfANewServerAndItsLeases(t *testing.T) {
 	page.step("a search gives its answer", searches)
 	page.step("the address holds the search", addresses)
 	page.step("users' text stays text", markup)
+	page.step("the history says who held a port", history)
+	page.step("teams show their use", teams)
 }
 
 // runShown runs a command that the page offers to copy.
@@ -100,7 +102,7 @@ func searches(t *testing.T, page tab) {
 	} {
 		page.fill("port", search.port)
 		page.fill("node", search.node)
-		page.fill("id", search.id)
+		page.fill("lease", search.id)
 		page.waitFor("#leases .content", search.want...)
 	}
 	portdtest.Equal(t, "fields that hide a member of their form",
@@ -109,7 +111,7 @@ func searches(t *testing.T, page tab) {
 
 func addresses(_ *testing.T, page tab) {
 	page.visit("")
-	page.tabTo("input[name=nodeName]")
+	page.tabTo("input[name=namePart]")
 	page.press("n1")
 	page.tabTo("input[name=port]")
 	page.press("7500")
@@ -147,7 +149,7 @@ func markup(t *testing.T, page tab) {
 
 func TestThePageFitsAPhoneAndLongNames(t *testing.T) {
 	t.Parallel()
-	page := open(t, portdtest.Serve(t), "")
+	page := open(t, portdtest.Serve(t, "--history", "0"), "")
 	long := strings.Repeat("w", 200)
 	page.send("PUT", "ranges/"+long, `{"ports":"9000-9009"}`)
 	page.send("PUT", "nodes/"+long, fmt.Sprintf(`{"address":%q,"resources":{"cpu":16,"memory":"60Gi"}}`, long))
@@ -169,4 +171,12 @@ func TestThePageFitsAPhoneAndLongNames(t *testing.T) {
 		}
 		page.shoot("long-" + view)
 	}
+
+	page.step("without a history it says so, and is otherwise live", func(_ *testing.T, page tab) {
+		for _, query := range []string{"view=set&set=" + long, "view=history&port=9000"} {
+			page.visit(query)
+			page.waitFor("main", "keeps no history", "!No data", "!Give ")
+			page.waitFor("#status", "Live")
+		}
+	})
 }

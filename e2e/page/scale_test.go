@@ -26,7 +26,7 @@ func TestThePageStaysSmallWithTenThousandNodes(t *testing.T) {
 	portdtest.Equal(t, "answers over 16 KiB", page.evaluate(`performance.getEntriesByType("resource").filter(r => r.decodedBodySize > 16384).length`), "0")
 	page.enter("#nodes [data-action=more]")
 	page.waitFor("#nodes", "The fullest 48 of 10,000")
-	page.fill("nodeName", "N4321")
+	page.fill("namePart", "N4321")
 	page.waitFor("#nodes", "n4321", "!n9999")
 }
 

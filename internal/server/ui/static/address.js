@@ -17,17 +17,20 @@ export function followAddress(onNavigate) {
   });
 }
 
-// editedField is the input whose keystrokes share the present entry of the browser's history.
-let editedField;
-for (const type of ["popstate", "focusout", "submit"]) addEventListener(type, () => (editedField = undefined));
+// editedForm is the form whose keystrokes share the present entry of the browser's history.
+let editedForm;
+for (const type of ["popstate", "focusout", "change", "submit"]) addEventListener(type, () => (editedForm = undefined));
 
-// saveField writes an input's value to the address.
-export function saveField(input) {
-  const value = input.type === "datetime-local" && input.value ? new Date(input.value).toISOString() : input.value;
-  const address = queryOf({ ...currentParams(), [input.name]: value });
-  if (input === editedField) history.replaceState(null, "", address);
+const valueOf = (input) => (input.type === "datetime-local" && input.value ? new Date(input.value).toISOString() : input.value);
+
+// saveForm writes the values of a form's fields to the address.
+export function saveForm(form) {
+  const values = Object.fromEntries([...form.querySelectorAll("[name]")].map((input) => [input.name, valueOf(input)]));
+  const address = queryOf({ ...currentParams(), ...values });
+  if (address === queryOf(currentParams())) return;
+  if (form === editedForm) history.replaceState(null, "", address);
   else history.pushState(null, "", address);
-  editedField = input.type === "select-one" ? undefined : input;
+  editedForm = form;
 }
 
 // restoreField gives an input its value from the address. A time is in UTC there, and local in the input.

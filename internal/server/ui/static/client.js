@@ -51,24 +51,23 @@ export class Reader {
     this.degraded = degraded;
   }
 
-  // current makes a linearizable read.
-  current(route, params = {}) {
+  #fetch(route, params = {}) {
     const address = `v1/${route}${queryOf(params)}`;
     if (!this.requests.has(address)) this.requests.set(address, get(address));
     return this.requests.get(address);
   }
 
-  // read falls back on any replica, so that the page works without a quorum.
+  // read is linearizable if it can be. Otherwise any replica answers, so that the page works without a quorum.
   async read(route, params = {}) {
     if (!this.degraded) {
       try {
-        return await this.current(route, params);
+        return await this.#fetch(route, params);
       } catch (error) {
         if (!error.passing) throw error;
       }
     }
     this.stale = true;
-    return this.current(route, { ...params, stale: true });
+    return this.#fetch(route, { ...params, stale: true });
   }
 
   // find returns undefined for an object that does not exist.
@@ -83,12 +82,11 @@ export class Reader {
   // list reads a list's first limit items, or all of them. A page may end early, so that can take several.
   async list(route, { limit, ...filters } = {}) {
     const items = [];
-    let cursor;
+    let page;
     do {
-      const page = await this.read(route, { ...filters, limit: limit && limit - items.length, cursor });
+      page = await this.read(route, { ...filters, limit: limit && limit - items.length, cursor: page?.next });
       items.push(...page.items);
-      cursor = page.next;
-    } while (cursor && items.length < (limit ?? Infinity));
-    return { items, more: Boolean(cursor) };
+    } while (page.next && items.length < (limit ?? Infinity));
+    return { ...page, items, more: Boolean(page.next) };
   }
 }

@@ -50,7 +50,7 @@ export const cluster = {
         ["Version", (m) => m.version],
       ]),
       note([`${counted(shards.length, "shard")}, each on up to ${counted(replicas, "member")}.`, verify?.ok && [" Verified at ", time(verify.at), "."]]),
-      verify?.problems?.map((problem) => note(problem, "bad")),
+      verify?.problems?.map((problem) => note(["The verify at ", time(verify.at), `: ${problem}`], verify.differs ? "bad" : "warn")),
     ];
   },
 };

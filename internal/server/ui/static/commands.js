@@ -14,9 +14,9 @@ export const howToAllocate = () => [note("Get a port on the machine n1:", ""), c
 export const howToRunSet = () => [
   note("Keep three game servers warm: create a set, and run an agent on each machine.", ""),
   apply("{kind: Set, name: demo, replicas: 3, template: {ports: [{name: game}]}}"),
-  howToRunAgent("demo"),
+  command(`portd agent ${addr} --address 127.0.0.1 --set demo -- ./your-server --port {game}`),
 ];
 
-export const howToRunAgent = (set) => command(`portd agent ${addr} --address 127.0.0.1 --set ${quoted(set)} -- ./your-server --port {game}`);
-
 export const howToAddService = () => [note("Hold one port number on every node:", ""), apply("{kind: Service, name: voice, ports: [{protocol: UDP, port: 5004}]}")];
+
+export const howToAddTeam = () => [note("Give a team its ranges and names:", ""), apply("{kind: Team, name: ci, ranges: [default], names: [ci-*]}")];

@@ -19,7 +19,7 @@ function problemsOf({ members, shards, replicas, needsSync, verify }) {
     down.length > 0 && `${down.length === 1 ? "A member is" : `${down.length} members are`} down: ${down.join(", ")}.`,
     short.length > 0 && `Too few replicas in ${counted(short.length, "shard")}.`,
     needsSync && "Restored from a backup: a node grants nothing until it has synced, or the cluster is resumed.",
-    verify?.ok === false && "The last verify failed.",
+    verify?.differs && "The last verify found a difference between replicas.",
   ].filter(Boolean);
 }
 

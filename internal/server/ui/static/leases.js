@@ -7,7 +7,7 @@ import { noSuchNode } from "./nodes.js";
 
 export const portField = { name: "port", label: "Who has this port?", inputmode: "numeric", size: 8 };
 export const nodeField = { name: "node", label: "On node" };
-export const idField = { name: "id", label: "Lease id" };
+export const idField = { name: "lease", label: "Lease id" };
 
 // An id may start or end with a space. byID tries it as it was typed, and then without the spaces that pasting adds.
 export async function byID(id, search) {
@@ -19,7 +19,7 @@ export async function byID(id, search) {
 async function load(reader, params, { limit }) {
   const port = params.port?.trim(), node = params.node?.trim().toLowerCase();
   const [list, status] = await Promise.all([
-    byID(params.id, (id) => reader.list("leases", { port, node, id, limit })),
+    byID(params.lease, (id) => reader.list("leases", { port, node, id, limit })),
     // Every node knows what services hold, so without one any name will do.
     port && reader.read(path`nodes/${node || "any"}/ports/${port}`),
   ]);
@@ -50,7 +50,7 @@ function idOf({ id }) {
   return set ? link({ view: "set", set }, verbatim(id)) : verbatim(id);
 }
 
-function draw(answer, { view, id }) {
+function draw(answer, { view, lease: id }) {
   const { items, port, node, isUnknown, stale } = answer;
   if (isUnknown) return noSuchNode(node, stale);
   const verdict = port && verdictOf(answer, id);
@@ -66,6 +66,7 @@ function draw(answer, { view, id }) {
       ["TTL", (lease) => (lease.stopping ? badge("stopping", "warn") : lease.ttl)],
       ["Since", (lease) => time(lease.createdAt)],
     ]) ?? [!verdict && note(none), view === "leases" && !(stale || id || port || node) && howToAllocate()],
+    (port || id) && note(link({ view: "history", port, node, lease: id }, "Look this up in the history")),
   ];
 }
 

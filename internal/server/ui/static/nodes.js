@@ -37,14 +37,14 @@ function fillerOf(n) {
 export const nodes = {
   id: "nodes", title: "Nodes, fullest first",
   fields: [
-    { name: "nodeName", label: "Name contains" },
+    { name: "namePart", label: "Name contains" },
     { name: "nodeState", label: "State", options: [["", "any"], ...Object.entries(nodeStates).map(([state, { text }]) => [state, text])] },
   ],
-  async load(reader, { nodeName, nodeState }, { limit }) {
-    const { nodes: items, matching } = await reader.read("usage", { contains: nodeName?.trim(), nodeState, limit });
+  async load(reader, { namePart, nodeState }, { limit }) {
+    const { nodes: items, matching } = await reader.read("usage", { contains: namePart?.trim(), nodeState, limit });
     return { items, matching, more: matching > items.length };
   },
-  draw: ({ items, matching, more }, { nodeName, nodeState }) => [
+  draw: ({ items, matching, more }, { namePart, nodeState }) => [
     table(items, (n) => n.name, [
       ["Node", (n) => [nodeLink(n.name), detail(n.address)]],
       ["State", stateBadge],
@@ -53,7 +53,7 @@ export const nodes = {
       ["Memory", (n) => requestedOf(n, "memory"), "figure"],
       ["How full", (n) => [gauge(n.fullness ?? 0), detail(fillerOf(n))], "wide"],
       ["Its fullest range", (n) => n.range && [portPicture(n), detail(n.range)], "wide"],
-    ]) ?? note(nodeName || nodeState ? "No node matches." : "No node yet. One appears with its first lease, or when its agent starts."),
+    ]) ?? note(namePart || nodeState ? "No node matches." : "No node yet. One appears with its first lease, or when its agent starts."),
     [...new Set(items.map((n) => stateOf(n).meaning))].filter(Boolean).sort().map((meaning) => note(meaning)),
     more && note(`The fullest ${outOf(items.length, matching)}.`),
   ],

@@ -1,5 +1,5 @@
 // Shows the view that the address names, and keeps it live.
-import { currentParams, followAddress, saveField } from "./address.js";
+import { currentParams, followAddress, saveForm } from "./address.js";
 import { Reader } from "./client.js";
 import { checkHealth, showHealth } from "./health.js";
 import { askForToken, followLogin, isLockedOut } from "./login.js";
@@ -46,7 +46,7 @@ async function refresh(askedOf) {
   await Promise.all(due.map((panel) =>
     panel.refresh(new Reader(requests, Boolean(health.degraded)), { asked: panel === askedOf, untouched: () => pressed?.promise }).catch(onFailure)));
   if (turn !== refreshTurn || paused) return;
-  const isTroubled = panels.some((panel) => panel.state !== "current");
+  const isTroubled = panels.some((panel) => panel.state === "failed" || panel.state === "stale");
   const rest = isTroubled ? 0 : Math.min(restFactor * Math.max(0, ...panels.map((panel) => panel.took)), longestRest);
   refreshTimer = setTimeout(refresh, Math.max(leastRest, rest));
 }
@@ -87,7 +87,8 @@ const panelOf = (event) => panels.find((panel) => panel.section.contains(event.t
 
 main.addEventListener("input", (event) => {
   const panel = panelOf(event);
-  saveField(event.target);
+  if (panel.description.once) return;
+  saveForm(event.target.form);
   panel.abandon();
   refreshTurn++;
   clearTimeout(refreshTimer);
@@ -96,6 +97,7 @@ main.addEventListener("input", (event) => {
 
 main.addEventListener("submit", (event) => {
   event.preventDefault();
+  saveForm(event.target);
   refresh(panelOf(event));
 });
 

@@ -2,8 +2,9 @@
 //
 //   id, title  name it
 //   half       lets it share a row with another
-//   fields     its search form: {name, label, type, options}. Each field is a parameter of the address
-//   once       loads it only when its search changes or is submitted
+//   fields     its search form: {name, label, type, options}. Each is a parameter of the address. Its name
+//              must not be one that a form has itself, such as id or contains, which it would hide
+//   once       is for a costly search, which is loaded only when it is submitted
 //   load       (reader, params, {limit, previous}) => answer. An answer with `more` has more rows than limit
 //   draw       (answer, params) => children. Without any, a panel that is `optional` is hidden
 import { currentParams, restoreField } from "./address.js";
@@ -75,7 +76,8 @@ export class Panel {
     const turn = ++this.#turn, began = performance.now();
     this.#pending = true;
     const watchdog = setTimeout(() => turn === this.#turn && this.#wait(), slowAnswer);
-    const [answer, failure] = await load(reader, params, { limit: this.limit, previous: this.#answer }).then((loaded) => [loaded], (error) => [undefined, error]);
+    const loading = load(reader, params, { limit: this.limit, previous: this.#answer });
+    const [answer, failure] = await loading.then((loaded) => [loaded], (error) => [undefined, error]);
     clearTimeout(watchdog);
     this.took = once ? 0 : performance.now() - began;
     await untouched();
@@ -133,7 +135,7 @@ export class Panel {
       : this.state === "stale" || degraded ? ["May be stale", "warn"]
       : paused ? [`Paused, ${asOf}`, "quiet"]
       : this.held ? [`Held for your selection, ${asOf}`, "quiet"]
-      : this.description.once ? [`Searched at ${clock(this.#drawnAt)}`, "quiet"]
+      : this.description.once ? [`As of ${clock(this.#drawnAt)}`, "quiet"]
       : ["", ""];
     if (this.mark.textContent !== text) this.mark.textContent = text;
     this.mark.className = `mark ${tone}`;

@@ -1,6 +1,5 @@
 // The view of one set: how it stands, and its rollout.
 import { path } from "./client.js";
-import { howToRunAgent } from "./commands.js";
 import { badge, facts, figures, link, note, table, toned } from "./dom.js";
 import { eventsOf } from "./events.js";
 import { labels, number, sum } from "./format.js";
@@ -10,10 +9,10 @@ import { countsOf, playersOf, showState, stateOfAutoscaler, statesOf } from "./s
 const warnedOf = { Pending: "warn", Failed: "bad" };
 const count = (state, value) => toned((value > 0 && warnedOf[state]) || "", number(value));
 
-const lackOfRoom = ({ name }) => [
-  note([nodeStates.virtual.meaning, " ", link({ view: "nodes", nodeState: "virtual" }, "See the virtual nodes"), ". To add a machine, run an agent on it:"]),
-  howToRunAgent(name),
-];
+const lackOfRoom = () => note([
+  nodeStates.virtual.meaning, " ", link({ view: "nodes", nodeState: "virtual" }, "See the virtual nodes"),
+  ". To add a machine, run portd agent for this set on it.",
+]);
 
 export const set = {
   id: "set",
@@ -23,7 +22,7 @@ export const set = {
   },
   draw: ({ found, autoscaler }) => [
     statesOf(found).map(([word, tone, explanation]) => note([badge(word, tone), " ", explanation], "")),
-    found.status.conditions?.some(({ reason }) => reason === "NoNodeFits") && lackOfRoom(found),
+    found.status.conditions?.some(({ reason }) => reason === "NoNodeFits") && lackOfRoom(),
     figures([
       ["Wanted", number(found.replicas)],
       ...Object.entries(countsOf(found)).map(([state, value]) => [state, count(state, value)]),
@@ -59,7 +58,7 @@ export const builds = {
     return rollout && [
       note([badge(rollout.state, rolloutTones[rollout.state]), " ", rollout.message], ""),
       table(revisionsOf(found), (r) => r.revision, [
-        ["Revision", (r) => [r.revision, r.isWanted && toned("quiet", " (wanted)")]],
+        ["Template", (r) => [`revision ${r.revision}`, r.isWanted && toned("quiet", " (wanted)")]],
         ["Build", (r) => r.build],
         ...Object.keys(countsOf(found)).map((state) => [state, (r) => count(state, r.counts[state]), "figure"]),
       ]),
