@@ -72,11 +72,12 @@ func measureHistoryWrites(ctx context.Context, l *lab, opts options, rep *report
 
 	rep.noteVersion(portd, kept.version)
 	rep.note("History: %d rounds at %s, of %v a run, and of %v beside followers.", opts.rounds, c256.title, opts.runLength, longRun*opts.runLength)
-	for _, v := range []*variant{kept, notKept, followed} {
+	for _, v := range []*variant{kept, followed} {
 		if v.tuning, err = v.tune(ctx, c256, opts.runLength/trialsPerRun); err != nil {
 			return err
 		}
 	}
+	notKept.tuning = kept.tuning // two choices by short trials would only add their noise to the ratio
 	if _, err := all.awaitCaughtUp(ctx); err != nil {
 		return err
 	}
