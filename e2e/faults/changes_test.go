@@ -180,9 +180,10 @@ func (all *followers) judgeAnswers() (anomalies []error) {
 func judgeLeaseEvents(changes []change, operations []operation, since time.Duration) (anomalies []error) {
 	grants, ends := map[string]shownObject{}, map[subject]int{} // grants are by origin
 	for _, c := range changes {
-		if c.action == api.ActionGranted {
+		switch c.action {
+		case api.ActionGranted:
 			grants[c.object.Labels.Origin] = c.object
-		} else if c.action == api.ActionEnded {
+		case api.ActionEnded:
 			ends[c.subject()]++
 		}
 	}

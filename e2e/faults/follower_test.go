@@ -124,7 +124,7 @@ func (f *follower) read(limit int, wait time.Duration) (caughtUp bool, _ error) 
 	return len(page.Items) == 0, nil
 }
 
-func (f *follower) follow(v *visitor, ctx context.Context) {
+func (f *follower) follow(ctx context.Context, v *visitor) {
 	if f.rests && len(f.changes) > 0 {
 		<-ctx.Done()
 		return
@@ -159,7 +159,7 @@ func (r *round) newFollowers() *followers {
 // start has them begin with the oldest event.
 func (all *followers) start() {
 	for _, f := range all.each {
-		all.group.start("the follower of "+f.name, f.follow)
+		all.group.start("the follower of "+f.name, func(v *visitor, ctx context.Context) { f.follow(ctx, v) })
 	}
 }
 
