@@ -32,7 +32,7 @@ for this machine, and passes over numbers that another process listens on.
   portd allocate --id web --port 8080 --wait 1m
   PORT=$(portd allocate -q --ttl 10m)
   eval "$(portd allocate --env --ttl 1h -p web -p db)"`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if err := finishRequest(command, &request); err != nil || !asEnvironment {
 				return err

@@ -40,7 +40,7 @@ With its aliases expanded, a file may have %d MiB, %d values and %d levels.`, ma
 		Example: `  portd apply -f ranges.yaml -f nodes.yaml
   portd apply -f manifests/ --dry-run
   kubectl get fleets,fleetautoscalers -o yaml | portd apply -f -`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 	}, longWait, func(ctx context.Context, s session, _ []string) error {
 		if err := files.readInto(&m, s.command.InOrStdin()); err != nil {
 			return nothingApplied(err)

@@ -30,7 +30,7 @@ Each connection keeps 16 one-port leases, and in turn allocates one and frees it
 oldest. It uses nodes of its own, which it deletes at the end, also after Ctrl-C.
 Without --rate it takes all that the cluster has, and other clients slow down.`,
 		Example: "  portd bench --addr 10.0.0.1:4770,10.0.0.2:4770,10.0.0.3:4770 --ca-cert api.pem\n  portd bench --connections 16 --batch 100\n  portd bench --rate 2000 --duration 1m",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if plan.Cluster, err = clientConfig(command, briefRetry); err != nil {
 				return err

@@ -43,7 +43,7 @@ func verifyCommand() *cobra.Command {
 	return remote(&cobra.Command{
 		Use:   "verify",
 		Short: "Check that the replicas of each shard agree, and bitsets match leases",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 	}, longWait, func(ctx context.Context, s session, _ []string) error {
 		verdict, err := s.Verify(ctx)
 		if err != nil {
@@ -74,7 +74,7 @@ func resumeCommand() *cobra.Command {
 A backup lacks the grants that followed it. Resume only once no process uses a
 port that the restored leases do not show, or portd may hand that port out again.`,
 		Example: "  portd cluster resume --node n1\n  portd cluster resume",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}, shortWait, func(ctx context.Context, s session, _ []string) error {
 		subject, resume := "The cluster", s.Resume
 		// An empty --node, as from an unset variable, is refused. It must not release every node.

@@ -29,7 +29,7 @@ some were dropped before it could read them, it says so and fails.
   portd events --node n3 --kind lease --since 1h
   portd events --set lobby --last 20 --follow
   portd events --after now --follow --json`,
-		Args:        cobra.NoArgs,
+		Args:        noArguments,
 		Annotations: map[string]string{jsonLines: "true"},
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			return cmp.Or(refuseEmpty(command, "kind", "action", "name", "node", "id", "set", "claim", "after"), checkPortFilter(command, query.Port),

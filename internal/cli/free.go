@@ -38,7 +38,7 @@ At a terminal, --label asks first.`,
   portd free --port 7000
   portd free --label job=1234
   portd free --id match-42 --serial 17 --busy`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("serial") {
 				f.serial = &serial

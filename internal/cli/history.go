@@ -26,7 +26,7 @@ and by whom it was ended. Without a time it covers all that portd has kept.
 		Example: `  portd history --node n3 --port 23507 --at 2027-01-04T14:02Z
   portd history --port 7000 --since 24h
   portd history --all-nodes --id call-9`,
-		Args:        cobra.NoArgs,
+		Args:        noArguments,
 		Annotations: map[string]string{jsonLines: "true"},
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if err := cmp.Or(refuseEmpty(command, "node", "id"), checkPortFilter(command, query.Port)); err != nil {

@@ -27,7 +27,7 @@ With --api, write api.pem and api.key instead, for --tls-cert and --tls-key. One
 can serve all members. Clients trust api.pem as their --ca-cert; only api.key is secret.`,
 		Example: `  (umask 077; portd keygen > cluster.pem)
   portd keygen --api 10.0.0.1,10.0.0.2,10.0.0.3,portd.internal --out /etc/portd`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		PreRunE: func(command *cobra.Command, _ []string) (err error) {
 			given = splitList(given)
 			if len(given) == 0 && (command.Flags().Changed("api") || command.Flags().Changed("out")) {

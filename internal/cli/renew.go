@@ -21,7 +21,7 @@ func renewCommand() *cobra.Command {
 		Short:   "Start the TTL of leases over",
 		Long:    "Start the TTL of leases over. It fails if one of them has ended, and renews the rest.",
 		Example: "  portd renew --node n1 --id match-42 --id match-43",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			for _, serial := range serials {
 				request.Serials = append(request.Serials, uint64(serial))

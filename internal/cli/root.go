@@ -45,6 +45,7 @@ func Main() int {
 	root.InitDefaultCompletionCmd()
 	acceptEarlySwitches(root)
 	explainUnknownCommands(root)
+	explainUnknownTopics(root)
 
 	command, err := root.ExecuteContextC(takeToken(context.Background()))
 	if err == nil {

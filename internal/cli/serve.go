@@ -33,7 +33,7 @@ SIGHUP reads the token file and the certificates again.`,
   portd serve --data-dir /var/lib/portd --range default=7000-9000 --range voice=20000-20999
   portd serve --listen 10.0.0.1:4770 --token-file tokens --tls-cert api.pem --tls-key api.key \
     --cluster-cert cluster.pem --bootstrap-expect 3 --join 10.0.0.1:4771,10.0.0.2:4771,10.0.0.3:4771`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if err := applyEnvironment(command.Flags()); err != nil {
 				return err

@@ -51,6 +51,27 @@ func explainUnknownCommands(parent *cobra.Command) {
 	}
 }
 
+// explainUnknownTopics does the same for portd help, which would print the help of the nearest command.
+func explainUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // it has just been added
+	help.Args = func(_ *cobra.Command, args []string) error {
+		topic, rest, err := root.Find(args)
+		if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+			return unknownCommand(topic, rest[0])
+		}
+		return err
+	}
+}
+
+// noArguments is [cobra.NoArgs], which would call an argument an unknown command.
+func noArguments(command *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes only flags, and %.64q is none", command.CommandPath(), args[0])
+	}
+	return nil
+}
+
 func unknownCommand(parent *cobra.Command, word string) error {
 	noun := "command"
 	if slices.Contains([]string{"get", "delete", "change"}, parent.Name()) {

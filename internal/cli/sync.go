@@ -33,7 +33,7 @@ if it is of a placement or a server. The command fails if a lease has a conflict
 		Example: `  portd sync --node n1 -f leases.json
   portd sync --node n1 -f leases.json --label app=relay --up-to-serial 41
   portd sync --node n1 --complete`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("filename") && f.path == "" {
 				return errors.New("-f is empty; leave it out to report no lease")

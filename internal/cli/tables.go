@@ -100,11 +100,12 @@ func printPlacements(w io.Writer, placements []api.Placement) {
 
 func nodeStateCell(n api.Node) string {
 	state := "not-ready"
-	if n.Status.Virtual {
+	switch {
+	case n.Status.Virtual:
 		state = "virtual"
-	} else if n.Status.Unregistered {
+	case n.Status.Unregistered:
 		state = "unregistered"
-	} else if n.Status.Ready {
+	case n.Status.Ready:
 		state = "ready"
 	}
 	if n.Cordoned {
