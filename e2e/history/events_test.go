@@ -125,12 +125,7 @@ func TestAWaiterIsAnsweredOnlyForWhatMatches(t *testing.T) {
 		page, _ := u.page("wait=1m&label=wanted=yes&after=" + cursor)
 		answered <- page.Items
 	}()
-	portdtest.Eventually(t, func() error {
-		if metrics, err := m.Metrics(); err != nil || metrics["portd_watches"] != 1 {
-			return fmt.Errorf("it does not wait: %w", err)
-		}
-		return nil
-	})
+	awaitWaiter(t, m)
 	for i := range 20 {
 		u.do("POST", "/v1/allocate", fmt.Sprintf(`{"node":"n%d","id":"a","ports":[{}],"labels":{"wanted":"no"}}`, i))
 	}

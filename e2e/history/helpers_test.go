@@ -140,3 +140,13 @@ func historyBytes(m *portdtest.Member) (total int64) {
 	})
 	return total
 }
+
+func awaitWaiter(t *testing.T, m *portdtest.Member) {
+	t.Helper()
+	portdtest.Eventually(t, func() error {
+		if metrics, err := m.Metrics(); err != nil || metrics["portd_watches"] != 1 {
+			return fmt.Errorf("it does not wait: %w", err)
+		}
+		return nil
+	})
+}

@@ -111,7 +111,13 @@ func TestACursorExpiresWithTheAgeOfWhatFollowsIt(t *testing.T) {
 	t.Parallel()
 	m := portdtest.Serve(t, "--history", "2s")
 	u := user{t: t, member: m}
-	before, began := u.now(), time.Now()
+	before, waited := u.now(), make(chan string)
+	go func() {
+		page, err := u.page("id=late&wait=1m&after=" + before)
+		waited <- fmt.Sprint(brief(page.Items), err)
+	}()
+	awaitWaiter(t, m)
+	began := time.Now()
 	must(m.Allocate("n1", "a", api.Port{}))(t)
 	after := u.now()
 	portdtest.Eventually(t, func() error {
@@ -124,6 +130,8 @@ func TestACursorExpiresWithTheAgeOfWhatFollowsIt(t *testing.T) {
 	portdtest.Equal(t, "the oldest events", brief(u.events("", "")), nil)
 	must(m.Free("n1", "a"))(t)
 	portdtest.Equal(t, "the events after a cursor that has missed nothing", brief(u.events(after, "")), []string{"lease ended freed"})
+	must(m.Allocate("n1", "late", api.Port{}))(t)
+	portdtest.Equal(t, "the answer to one who waited all the while", <-waited, "[lease granted] <nil>")
 
 	other := user{t: t, member: portdtest.Serve(t)}
 	portdtest.Fails(t, portdtest.ErrorOf(other.page("after="+after)), api.ErrExpired, "another cluster")
@@ -153,6 +161,34 @@ func TestDamageIsMendedFromAnotherReplicaOrElseAdmitted(t *testing.T) {
 	must(members[1].Allocate("n1", "a", api.Port{}))(t)
 	portdtest.Fails(t, portdtest.ErrorOf(u.page("after="+cursor)), api.ErrExpired)
 	portdtest.Equal(t, "completeSince follows what is lost", u.history("id=a0").CompleteSince.After(began), true)
+}
+
+func TestALeaderThatCannotWriteItsHistoryGrantsAndKeepsTheReplicaThatCan(t *testing.T) {
+	t.Parallel()
+	members := portdtest.ServeCluster(t, 2, "--shards", "1", "--history-size", "8MiB")
+	u := user{t: t, member: members[0]}
+	cursor, leader := u.now(), must(members[0].Cluster())(t).Shards[0].Leader
+	broken, sound := members.Named(leader), map[string]string{"a": "b", "b": "a"}[leader]
+	inTheWay := filepath.Join(broken.DataDir, "state/shard-0/history")
+	portdtest.NoError(t, os.WriteFile(inTheWay, nil, 0o600))
+	churned := must(churn(broken, "a", 5))(t)
+	broken.WaitLog("cannot write the history")
+	portdtest.Equal(t, "portd_history_ok", must(broken.Metrics())(t)["portd_history_ok"], 0)
+	u.member = broken
+	portdtest.Equal(t, "the events", len(u.events(cursor, "kind=lease")), churned)
+	portdtest.Equal(t, "the leases that have ended", len(u.history("id=a0").Items), 20)
+
+	removed := make(chan error)
+	go func() { removed <- portdtest.ErrorOf(try[struct{}](u, "DELETE", "/v1/cluster/members/"+sound, "")) }()
+	u.await("kind=member&action=changed")
+	select {
+	case err := <-removed:
+		t.Fatalf("the only whole history was removed: %v", err)
+	case <-time.After(time.Second):
+	}
+	portdtest.NoError(t, os.Remove(inTheWay))
+	portdtest.NoError(t, <-removed)
+	portdtest.Equal(t, "the events afterwards", len(u.events(cursor, "kind=lease")), churned)
 }
 
 func TestHistoryLeavesRoomOnASmallDisk(t *testing.T) {

@@ -19,6 +19,11 @@ const (
 	pausePerItem = 100 * time.Microsecond
 )
 
+// Some changes are no events, such as those of virtual nodes. So a watch of events reads the list again after so many such pauses.
+const pausesPerResync = 25
+
+func pauseAfter(items int) time.Duration { return listPause + time.Duration(items)*pausePerItem }
+
 func addWatchFlag(command *cobra.Command) {
 	command.Flags().BoolP("watch", "w", false, "then print each change as it happens")
 }
@@ -100,7 +105,7 @@ func (w watchable[T]) followList(ctx context.Context, s session, view *listView[
 			return err
 		}
 		version = list.Version
-		retry.Sleep(ctx, listPause+time.Duration(len(list.Items))*pausePerItem)
+		retry.Sleep(ctx, pauseAfter(len(list.Items)))
 	}
 }
 
@@ -114,16 +119,40 @@ func (w watchable[T]) followEvents(ctx context.Context, s session, view *listVie
 	if err != nil {
 		return err
 	}
-	list, err := w.readAfter(ctx, s, view, "")
-	if err == nil {
-		err = view.replace(list.Items)
-	}
-	for err == nil {
-		if page, err = nextEvents(ctx, s, filter, page.Next); err == nil {
-			err = view.apply(page.Items)
+	for cursor := page.Next; ; {
+		list, err := w.readAfter(ctx, s, view, "")
+		if errors.Is(err, api.ErrNotFound) && view.hasStarted { // the set whose servers these were
+			return view.replace(nil)
+		}
+		if err == nil {
+			err = view.replace(list.Items)
+		}
+		if err == nil {
+			cursor, err = applyEvents(ctx, s, view, filter, cursor, pausesPerResync*pauseAfter(len(list.Items)))
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+}
+
+// applyEvents shows the events after a cursor for a while, and returns the cursor that it has reached.
+func applyEvents[T any](ctx context.Context, s session, view *listView[T], filter api.EventFilter, cursor string, period time.Duration) (string, error) {
+	following, cancel := context.WithTimeout(ctx, period)
+	defer cancel()
+	for {
+		page, err := nextEvents(following, s, filter, cursor)
+		if err != nil && following.Err() != nil {
+			return cursor, ctx.Err()
+		}
+		if err == nil {
+			err = view.apply(page.Items)
+		}
+		if err != nil {
+			return cursor, err
+		}
+		cursor = page.Next
+	}
 }
 
 // watchCluster prints the cluster whenever it differs. That has no version to wait on.

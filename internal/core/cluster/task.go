@@ -77,18 +77,19 @@ func (t Task[Q, A]) RunOnce(ctx context.Context, group Group, question func() Q)
 
 // Run is like RunOnce for an idempotent task: it also retries when the outcome is unknown.
 func (t Task[Q, A]) Run(ctx context.Context, group Group, question Q) (A, error) {
-	return atLeader(ctx, t.cluster, group, func(member string) (A, error) { return t.runAt(ctx, member, group, question) })
+	return atLeader(ctx, t.cluster, group, func(member string) (A, error) { return t.RunAt(ctx, member, group, question) })
 }
 
 // RunNearby is like Run, but tries this member's replica first. It is for a task that any replica can serve.
 func (t Task[Q, A]) RunNearby(ctx context.Context, group Group, question Q) (A, error) {
-	if answer, err := t.runAt(ctx, t.cluster.config.Port.ID(), group, question); err == nil {
+	if answer, err := t.RunAt(ctx, t.cluster.config.Port.ID(), group, question); err == nil {
 		return answer, nil
 	}
 	return t.Run(ctx, group, question)
 }
 
-func (t Task[Q, A]) runAt(ctx context.Context, member string, group Group, question Q) (A, error) {
+// RunAt tries the task once, at the replica of one member.
+func (t Task[Q, A]) RunAt(ctx context.Context, member string, group Group, question Q) (A, error) {
 	reply, err := t.call(ctx, member, taskRequest[Q]{group, question, ActorOf(ctx)})
 	if reply.NotLeader || errors.Is(err, peer.ErrNoAnswer) {
 		err = redirect{leader: reply.Leader}

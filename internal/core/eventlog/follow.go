@@ -202,6 +202,13 @@ func (l *Log) Follow(ctx context.Context, filter api.EventFilter, after uint64, 
 	return max(head, after), head, nil
 }
 
+// HasMatchesAfter reports whether [Log.Follow] has all matches after an event at hand, whatever the log has dropped.
+func (l *Log) HasMatchesAfter(filter api.EventFilter, after uint64) bool {
+	l.followers.mu.Lock()
+	defer l.followers.mu.Unlock()
+	return after >= l.followers.subscribe(&filter).from
+}
+
 // Await returns true once an event after the given one may match a filter, or false when ctx ends.
 func (l *Log) Await(ctx context.Context, filter api.EventFilter, after uint64) bool {
 	f := &l.followers

@@ -162,7 +162,7 @@ func (r replica) scan(search Search) (numbers []uint64, err error) {
 // hasAllAfter checks that the log starts after an event, and has each from there.
 func (r replica) hasAllAfter(count uint64) {
 	r.t.Helper()
-	start, _ := r.start()
+	start, _ := r.Start()
 	portdtest.Equal(r.t, "the start", start.Count, count)
 	search := Search{After: count, Through: r.Head().Count}
 	found, err := r.scan(search)

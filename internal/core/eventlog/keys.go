@@ -26,11 +26,11 @@ const (
 	ofClaim
 	ofLabel
 	ofPort
-	// manyPorts stands for all the numbers of a block of more than maxKeyedPorts.
-	manyPorts
+	ofPortPage
 )
 
-const maxKeyedPorts = 16
+// A block of more than maxKeyedPorts has a key for each portsPerPage that it touches, and not for each number.
+const maxKeyedPorts, portsPerPage = 16, 256
 
 // with mixes in a number, by the finalizer of SplitMix64.
 func (k key) with(number uint64) key {
@@ -55,7 +55,9 @@ func appendKeys(keys []key, e *event.Event) []key {
 	}
 	for _, span := range e.Ports {
 		if span.Last-span.First >= maxKeyedPorts {
-			keys = append(keys, manyPorts.with(0))
+			for page := uint64(span.First / portsPerPage); page <= uint64(span.Last/portsPerPage); page++ {
+				keys = append(keys, ofPortPage.with(page), node.with(uint64(ofPortPage.with(page))))
+			}
 			continue
 		}
 		for port := uint64(span.First); port <= uint64(span.Last); port++ {
@@ -77,13 +79,14 @@ func needsOf(f *api.EventFilter) (needs []need) {
 	}
 	text(ofClaim, f.Claim)
 	text(ofID, f.ID)
+	node, page := ofNode.and(f.Node), ofPortPage.with(uint64(f.Port/portsPerPage))
 	if f.Port != 0 && f.Node != "" {
-		needs = append(needs, need{ofNode.and(f.Node).with(uint64(f.Port)), manyPorts.with(0)})
+		needs = append(needs, need{node.with(uint64(f.Port)), node.with(uint64(page))})
 	}
 	text(ofName, f.Name)
 	text(ofNode, f.Node)
 	if f.Port != 0 {
-		needs = append(needs, need{ofPort.with(uint64(f.Port)), manyPorts.with(0)})
+		needs = append(needs, need{ofPort.with(uint64(f.Port)), page})
 	}
 	for name, value := range f.Labels {
 		label := ofLabel.and(name).and(value)

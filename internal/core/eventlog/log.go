@@ -130,7 +130,7 @@ func (l *Log) lose(b *block) {
 	l.unwritten = slices.DeleteFunc(l.unwritten, func(other *block) bool { return other == b })
 	l.index.remove(b)
 	l.findGaps()
-	l.mending.whenWritable = true
+	l.seekGaps()
 }
 
 func (l *Log) writeLoop() {
@@ -171,10 +171,8 @@ func (l *Log) noteWritten(b, stored *block) {
 	}
 	l.unwritten = slices.DeleteFunc(l.unwritten, func(other *block) bool { return other == b })
 	l.index.add(stored)
-	if l.mending.whenWritable {
-		l.mending.whenWritable = false
+	if len(l.mending.gaps) > 0 { // apply may have given the block up
 		l.findGaps()
-		l.seekGaps()
 	}
 }
 

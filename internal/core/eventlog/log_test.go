@@ -1,7 +1,6 @@
 package eventlog
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -101,9 +100,6 @@ func TestGapsAreCopiedFromAnotherReplica(t *testing.T) {
 		r.apply(100, 150+s.IntN(50)).Restore(s.position(300))
 		r.apply(300, end).hasAllAfter(s.position(300).Count)
 		portdtest.Equal(t, "it is mending", r.Mending(), true)
-		waiting, cancel := context.WithCancel(t.Context())
-		cancel()
-		portdtest.Fails(t, portdtest.ErrorOf(r.Start(waiting, func(event.Position) bool { return false })), context.Canceled)
 
 		r.copyFrom(whole)
 		r.hasAllAfter(0)
@@ -138,7 +134,7 @@ func TestDamageIsAGapAndNeverAWrongAnswer(t *testing.T) {
 
 			r = s.open(t, r.store, "a", end)
 			portdtest.Fails(t, portdtest.ErrorOf(r.scan(all)), ErrMissing)
-			start, _ := r.start()
+			start, _ := r.Start()
 			portdtest.Equal(t, "after "+damage+", it starts later and is mending", start.Count > 0 && start.Time > began.UnixMilli() && r.Mending(), true)
 			r.hasAllAfter(start.Count)
 			r.copyFrom(whole)
@@ -168,7 +164,7 @@ func TestLogsShareTheSizeAndDropTheOldest(t *testing.T) {
 	quiet.hasAllAfter(s.position(30).Count)
 	busy.Close()
 
-	start, _ := busy.start()
+	start, _ := busy.Start()
 	busy = s.open(t, store, "busy", len(s.batches))
 	defer busy.Close()
 	busy.hasAllAfter(start.Count)
@@ -183,7 +179,7 @@ func TestEventsGoWithTheirAgeAndNoSooner(t *testing.T) {
 	r := s.open(t, store, "a", 0).apply(0, len(s.batches))
 	defer r.Close()
 	store.sweep(began.Add(1200 * time.Millisecond))
-	start, _ := r.start()
+	start, _ := r.Start()
 	if age := start.Time - began.UnixMilli(); age >= 200 || age < 150 {
 		t.Errorf("the events of the first %d ms were dropped, and not those of nearly 200 ms", age)
 	}
@@ -194,7 +190,7 @@ func TestEventsGoWithTheirAgeAndNoSooner(t *testing.T) {
 	portdtest.Equal(t, "the bytes that are left", r.bytesOnDisk(), 0)
 }
 
-func TestFailedWritesLeaveAGapThatIsSoughtOnceTheyWork(t *testing.T) {
+func TestFailedWritesLeaveAGapThatIsSought(t *testing.T) {
 	t.Parallel()
 	s, store := newSource(t, 1, 400), newStore(t, roomy)
 	r := s.open(t, store, "a", 0)
@@ -202,7 +198,7 @@ func TestFailedWritesLeaveAGapThatIsSoughtOnceTheyWork(t *testing.T) {
 	portdtest.NoError(t, os.WriteFile(r.dir, nil, 0o600)) // a file in the place of its directory
 	r.apply(0, 200).Sync()
 	r.hasAllAfter(s.position(200).Count)
-	portdtest.Equal(t, "failing, mending", []bool{store.failing.Load(), r.Mending()}, []bool{true, false})
+	portdtest.Equal(t, "failing, mending", []bool{store.failing.Load(), r.Mending()}, []bool{true, true})
 
 	portdtest.NoError(t, os.Remove(r.dir))
 	r.apply(200, len(s.batches)).Sync()

@@ -1,7 +1,6 @@
 package eventlog
 
 import (
-	"context"
 	"os"
 	"slices"
 
@@ -15,8 +14,6 @@ type mending struct {
 	settled chan struct{}
 	// round rises whenever there is a reason to ask them again.
 	round int
-	// whenWritable says that events were lost to a failed write, and are to be sought after the next that succeeds.
-	whenWritable bool
 }
 
 // findGaps follows a change to the index. The caller holds l.mu.
@@ -65,23 +62,9 @@ func (l *Log) Settle(round int) bool {
 	return round == l.mending.round
 }
 
-// Start returns the position after which the log has every event. While it is mending, and that position is
-// not yet good enough for the caller, it waits. It fails only when ctx ends.
-func (l *Log) Start(ctx context.Context, isEnough func(event.Position) bool) (event.Position, error) {
-	for {
-		start, settled := l.start()
-		if settled == nil || isEnough(start) {
-			return start, nil
-		}
-		select {
-		case <-settled:
-		case <-ctx.Done():
-			return start, ctx.Err()
-		}
-	}
-}
-
-func (l *Log) start() (_ event.Position, settled <-chan struct{}) {
+// Start returns the position after which the log has every event. If other replicas may still
+// have earlier ones, it also returns a channel that is closed once they have been asked.
+func (l *Log) Start() (_ event.Position, settled <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch gaps, blocks := l.mending.gaps, l.index.blocks; {
@@ -180,11 +163,6 @@ func (l *Log) Import(copied Copy) error {
 		err = l.files.sync()
 	}
 	l.store.noteWrite(err)
-	if err != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.mending.whenWritable = true
-	}
 	return err
 }
 

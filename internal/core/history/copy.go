@@ -83,19 +83,18 @@ func (h *History) keepWhole(ctx context.Context, group cluster.Group, wake <-cha
 // mend asks the other members for a log's gaps, until each that may have them has answered.
 func (h *History) mend(ctx context.Context, group cluster.Group, log *eventlog.Log) {
 	pauses := retry.NewBackoff(firstCopyPause, longestCopyPause)
-	var failingSince time.Time
+	var silentSince time.Time
 	for h.Cluster.EventLog(group) == log {
 		_, round := log.Gaps()
-		if h.copyGaps(ctx, group, log) {
-			if log.Settle(round) {
-				return
-			}
+		switch err := h.copyGaps(ctx, group, log); {
+		case err == nil && log.Settle(round):
+			return
+		case err == nil:
 			continue
-		}
-		if failingSince.IsZero() {
-			failingSince = time.Now()
-		}
-		if time.Since(failingSince) > copyPatience && log.Mending() && log.Settle(round) {
+		case errors.Is(err, errCannotStore): // it never settles, so that the replica which has the events is kept
+		case silentSince.IsZero():
+			silentSince = time.Now()
+		case time.Since(silentSince) > copyPatience && log.Mending() && log.Settle(round):
 			h.Log.Warn("the history lacks events, and a replica that may have them does not answer", "group", group.String())
 		}
 		if !pauses.Wait(ctx) {
@@ -104,14 +103,14 @@ func (h *History) mend(ctx context.Context, group cluster.Group, log *eventlog.L
 	}
 }
 
-// copyGaps asks each other member once, and reports whether there is nothing more to be had.
-func (h *History) copyGaps(ctx context.Context, group cluster.Group, log *eventlog.Log) (finished bool) {
+// copyGaps asks each other member once, and returns nil if there is nothing more to be had.
+func (h *History) copyGaps(ctx context.Context, group cluster.Group, log *eventlog.Log) error {
 	var silent []string
 	var dropped uint64
 	for _, member := range h.Port.Others() {
 		theirs, err := h.copyFrom(ctx, member, group, log)
 		if errors.Is(err, errCannotStore) {
-			return true // the log seeks its gaps again once it can be written
+			return err
 		}
 		if err != nil {
 			silent = append(silent, member)
@@ -120,16 +119,22 @@ func (h *History) copyGaps(ctx context.Context, group cluster.Group, log *eventl
 	}
 	gaps, _ := log.Gaps()
 	if len(silent) == 0 || len(gaps) == 0 || gaps[len(gaps)-1].Through.Count <= dropped {
-		return true
+		return nil
 	}
 	var replicas []shard.Replica
 	if replica := h.Cluster.Replica(group); replica != nil {
 		replicas = replica.Replicas() // none, until it has heard of its group
 	}
-	return len(replicas) > 0 && !slices.ContainsFunc(replicas, func(r shard.Replica) bool { return slices.Contains(silent, peer.MemberOf(r.ID)) })
+	if len(replicas) == 0 || slices.ContainsFunc(replicas, func(r shard.Replica) bool { return slices.Contains(silent, peer.MemberOf(r.ID)) }) {
+		return errSilent
+	}
+	return nil
 }
 
-var errCannotStore = errors.New("the copy cannot be stored")
+var (
+	errCannotStore = errors.New("the copy cannot be stored")
+	errSilent      = errors.New("a replica does not answer")
+)
 
 // copyFrom copies what a member has of the gaps, and returns the last event that the member has dropped.
 func (h *History) copyFrom(ctx context.Context, member string, group cluster.Group, log *eventlog.Log) (dropped uint64, _ error) {

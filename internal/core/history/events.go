@@ -41,9 +41,10 @@ func (h *History) Events(ctx context.Context, query api.EventQuery) (api.ChangeE
 // request is one query, and how far it has come.
 type request struct {
 	*History
-	query  api.EventQuery
-	groups []cluster.Group
-	cursor cursor
+	query     api.EventQuery
+	groups    []cluster.Group
+	cursor    cursor
+	hasWaited bool
 }
 
 func (r *request) serve(ctx context.Context) (_ []api.ChangeEvent, err error) {
@@ -81,6 +82,7 @@ func (r *request) serve(ctx context.Context) (_ []api.ChangeEvent, err error) {
 			return items, err
 		default:
 			r.awaitMatch(waiting)
+			r.hasWaited = true
 		}
 	}
 }
@@ -98,7 +100,7 @@ func (r *request) pace(ctx context.Context) {
 
 func (r *request) question(ctx context.Context, group cluster.Group) readQuestion {
 	return readQuestion{
-		Group: group, Filter: r.query.EventFilter, From: *r.cursor.of(group), Stale: cluster.AllowsStale(ctx), Follows: r.query.Wait > 0,
+		source: sourceOf(ctx, group), Filter: r.query.EventFilter, From: *r.cursor.of(group), Follows: r.query.Wait > 0, HasWaited: r.hasWaited,
 		Limit: api.Page{Limit: cmp.Or(r.query.Last, r.query.Limit)}.Size(), Bytes: max(pageBytes/max(len(r.groups), 1), leastGroupBytes),
 	}
 }
@@ -136,12 +138,7 @@ func (r *request) newest(ctx context.Context) ([]api.ChangeEvent, error) {
 	if err != nil {
 		return nil, err
 	}
-	var count int
-	for _, part := range parts {
-		count += len(part.Numbers)
-	}
-	all, _, _ := merge(parts, count)
-	return r.show(all[max(count-r.query.Last, 0):])
+	return r.show(mergeNewest(parts, r.query.Last))
 }
 
 func (r *request) moveToPresent(ctx context.Context) error {
@@ -152,7 +149,7 @@ func (r *request) moveToPresent(ctx context.Context) error {
 }
 
 // gatherPresent moves the cursor to the present in every group, so that it serves other filters too.
-// But it does not fail for a group that this filter has no need of.
+// But it does not fail for a group that this filter has no need of: that group's present is then as far as this member knows.
 func (r *request) gatherPresent(ctx context.Context, mode readMode) ([]groupEvents, error) {
 	optional, cancel := context.WithTimeout(ctx, optionalTimeout)
 	defer cancel()
@@ -163,6 +160,8 @@ func (r *request) gatherPresent(ctx context.Context, mode readMode) ([]groupEven
 			others.Go(func() {
 				if part, err := r.readGroup(optional, group, readNothing); err == nil {
 					*r.cursor.of(group) = placeAfter(part.Reached)
+				} else if log := r.Cluster.EventLog(group); log != nil {
+					*r.cursor.of(group) = placeAfter(log.Head().Count)
 				}
 			})
 		}

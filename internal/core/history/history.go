@@ -15,8 +15,6 @@ import (
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/eventlog"
 	"github.com/portd/portd/internal/core/peer"
-	"github.com/portd/portd/raftfsm/event"
-	"github.com/portd/portd/shard"
 )
 
 // searchTime is how long a group may search before it answers with what it has. It leaves time to answer within 5 s.
@@ -58,27 +56,6 @@ func (h *History) checkKept(ctx context.Context) error {
 		return api.Errorf(api.ErrConflict, "no history is kept, as a member runs with --history 0; start every member without that flag")
 	}
 	return h.Cluster.RequireLevel(ctx, cluster.Level2, "a read of the history")
-}
-
-// logOf returns this member's log of a group.
-func (h *History) logOf(ctx context.Context, group cluster.Group) (*eventlog.Log, error) {
-	if err := h.checkKept(ctx); err != nil {
-		return nil, err
-	}
-	log := h.Cluster.EventLog(group)
-	if log == nil {
-		return nil, shard.ErrNotLeader // its replica is being closed
-	}
-	return log, nil
-}
-
-// startOf is [eventlog.Log.Start], with an error for users.
-func startOf(ctx context.Context, log *eventlog.Log, group cluster.Group, isEnough func(event.Position) bool) (event.Position, error) {
-	start, err := log.Start(ctx, isEnough)
-	if err != nil {
-		return start, api.Errorf(api.ErrUnavailable, "the leader of %s is still copying older events from the other replicas; try again", group)
-	}
-	return start, nil
 }
 
 // ask runs a task at a group's leader or, if the read may be stale, at this member's replica.

@@ -82,3 +82,14 @@ func TestPagesOfHoldingsComeInOrderWhateverOrderTheyAreFoundIn(t *testing.T) {
 	}
 	portdtest.Equal(t, "how many, and whether in order", []any{len(got), slices.IsSorted(got), got[len(got)-1]}, []any{100, true, uint64(99)})
 }
+
+func TestTheNewestEventsHaveNoHoles(t *testing.T) {
+	var whole, cut groupEvents
+	for at := range byte(9) {
+		whole.add(uint64(at), event.Raw([]byte{at}))
+	}
+	cut.add(1, "\x07")
+	cut.More = true
+	portdtest.Equal(t, "the newest 5", mergeNewest([]groupEvents{whole, cut}, 5), []event.Raw{"\x07", "\x07", "\x08"})
+	portdtest.Equal(t, "the newest 2", mergeNewest([]groupEvents{whole}, 2), []event.Raw{"\x07", "\x08"})
+}

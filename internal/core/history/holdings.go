@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,10 +21,9 @@ import (
 // that are held and the events that ended the others, and needs no event of a grant.
 
 type holdingsQuestion struct {
-	Group  cluster.Group    `json:"group"`
+	source
 	Query  api.HistoryQuery `json:"query"`
 	Window cluster.Window   `json:"window"`
-	Stale  bool             `json:"stale,omitzero"`
 }
 
 type groupHoldings struct {
@@ -44,9 +42,9 @@ func (h *History) Holdings(ctx context.Context, query api.HistoryQuery, page api
 		return history, err
 	}
 	answers, err := cluster.Gather(ctx, shards, func(ctx context.Context, group cluster.Group, q holdingsQuestion) (groupHoldings, error) {
-		q.Group = group
+		q.source = sourceOf(ctx, group)
 		return ask(ctx, h, group, h.holdings, q)
-	}, holdingsQuestion{Query: query, Window: window, Stale: cluster.AllowsStale(ctx)})
+	}, holdingsQuestion{Query: query, Window: window})
 	if err != nil {
 		return history, err
 	}
@@ -66,25 +64,21 @@ func (h *History) Holdings(ctx context.Context, query api.HistoryQuery, page api
 func keyOf(node string, serial uint64) string { return fmt.Sprintf("%s %016x", node, serial) }
 
 func (h *History) answerHoldings(ctx context.Context, replica *shard.Shard, q holdingsQuestion) (groupHoldings, error) {
-	if err := confirm(ctx, replica, q.Stale); err != nil {
-		return groupHoldings{}, err
-	}
-	log, err := h.logOf(ctx, q.Group)
+	log, err := h.logToRead(ctx, replica, q.source)
 	if err != nil {
 		return groupHoldings{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, searchTime)
-	defer cancel()
-	for view := replica.Local(); ; {
-		start, err := startOf(ctx, log, q.Group, func(start event.Position) bool { return q.Query.Since.UnixMilli() > start.Time })
-		if err != nil {
-			return groupHoldings{}, err
-		}
-		part, err := findHoldings(ctx, view, log, start.Count, &q)
-		if !errors.Is(err, eventlog.ErrMissing) {
+	return search[groupHoldings]{
+		source:   q.source,
+		isEnough: func(start event.Position) bool { return q.Query.Since.UnixMilli() > start.Time },
+		here: func(ctx context.Context, start event.Position) (groupHoldings, error) {
+			part, err := findHoldings(ctx, replica.Local(), log, start.Count, &q)
 			return groupHoldings{part, h.completeSince(start)}, err
-		}
-	}
+		},
+		at: func(ctx context.Context, member string, from source) (groupHoldings, error) {
+			return h.holdings.RunAt(ctx, member, q.Group, holdingsQuestion{from, q.Query, q.Window})
+		},
+	}.run(ctx, replica, log)
 }
 
 // completeSince returns the time from which a log has every event, given where it starts.

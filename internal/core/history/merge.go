@@ -1,6 +1,7 @@
 package history
 
 import (
+	"math"
 	"slices"
 
 	"github.com/portd/portd/api"
@@ -35,6 +36,24 @@ func merge(parts []groupEvents, limit int) (taken []event.Raw, places []place, m
 		}
 	}
 	return taken, places, more
+}
+
+// mergeNewest returns up to count of the newest events of the groups' parts. It leaves out those that are older
+// than a part which was cut short, as that group may have had newer ones.
+func mergeNewest(parts []groupEvents, count int) []event.Raw {
+	var since int64
+	for i := range parts {
+		for oldest := range event.Run(parts[i].Events).All() {
+			if parts[i].More {
+				since = max(since, oldest.Time())
+			}
+			break
+		}
+		parts[i].More = false
+	}
+	all, _, _ := merge(parts, math.MaxInt)
+	all = slices.DeleteFunc(all, func(raw event.Raw) bool { return raw.Time() < since })
+	return all[max(len(all)-count, 0):]
 }
 
 // earliest returns the place of the list whose first event is the oldest, or -1 if all are empty.

@@ -2,11 +2,9 @@ package history
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/eventlog"
 	"github.com/portd/portd/raftfsm/event"
 	"github.com/portd/portd/shard"
@@ -23,7 +21,7 @@ const (
 )
 
 type readQuestion struct {
-	Group  cluster.Group   `json:"group"`
+	source
 	Mode   readMode        `json:"mode,omitzero"`
 	Filter api.EventFilter `json:"filter"`
 	From   place           `json:"from,omitzero"`
@@ -32,7 +30,8 @@ type readQuestion struct {
 	Bytes int `json:"bytes"`
 	// Follows says that the reader will soon ask again.
 	Follows bool `json:"follows,omitzero"`
-	Stale   bool `json:"stale,omitzero"`
+	// HasWaited says that it has read up to From in the same request. It then misses nothing if only events that do not match are dropped.
+	HasWaited bool `json:"hasWaited,omitzero"`
 }
 
 // groupEvents has the matches after the event After and up to the event Reached.
@@ -42,7 +41,7 @@ type groupEvents struct {
 	// Events is an [event.Run], and Numbers has the number of each.
 	Events  []byte   `json:"events,omitempty"`
 	Numbers []uint64 `json:"numbers,omitempty"`
-	// More says that Reached is not the group's last event.
+	// More says that Reached is not the group's last event or, of the newest, that older ones were left out for their size.
 	More bool `json:"more,omitzero"`
 }
 
@@ -50,63 +49,45 @@ func (g *groupEvents) add(number uint64, raw event.Raw) {
 	g.Numbers, g.Events = append(g.Numbers, number), raw.AppendTo(g.Events)
 }
 
-// confirm returns nil if a replica may answer a read. A leader's log then has the events of every answered write.
-func confirm(ctx context.Context, replica *shard.Shard, stale bool) error {
-	switch {
-	case !stale:
-		return replica.ConfirmLead(ctx)
-	case replica.Progress().Applied == 0:
-		return shard.ErrNotLeader // a new replica, which knows nothing yet
-	default:
-		return nil
-	}
-}
-
 func (h *History) answerRead(ctx context.Context, replica *shard.Shard, q readQuestion) (groupEvents, error) {
-	if err := confirm(ctx, replica, q.Stale); err != nil {
-		return groupEvents{}, err
-	}
-	log, err := h.logOf(ctx, q.Group)
+	log, err := h.logToRead(ctx, replica, q.source)
 	if err != nil {
 		return groupEvents{}, err
 	}
 	if q.Mode == readNothing {
 		return groupEvents{Reached: log.Head().Count}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, searchTime)
-	defer cancel()
-	for {
-		after, err := q.firstOf(ctx, log)
-		if err != nil {
-			return groupEvents{}, err
-		}
-		read := readOldest
-		if q.Mode == readBackward {
-			read = readNewest
-		}
-		if answer, err := read(ctx, log, &q, after); !errors.Is(err, eventlog.ErrMissing) {
-			return answer, err
-		}
-	}
+	return search[groupEvents]{
+		source:   q.source,
+		isEnough: func(start event.Position) bool { return q.isEnough(log, start) },
+		here:     func(ctx context.Context, start event.Position) (groupEvents, error) { return q.answer(ctx, log, start) },
+		at: func(ctx context.Context, member string, from source) (groupEvents, error) {
+			passed := q
+			passed.source, passed.Follows, passed.HasWaited = from, false, false
+			return h.read.RunAt(ctx, member, q.Group, passed)
+		},
+	}.run(ctx, replica, log)
 }
 
-// firstOf returns the event after which the read begins.
-func (q *readQuestion) firstOf(ctx context.Context, log *eventlog.Log) (after uint64, _ error) {
-	start, err := startOf(ctx, log, q.Group, func(start event.Position) bool {
-		if q.From == oldest {
-			return q.Filter.Since.UnixMilli() > start.Time
-		}
-		return q.From.number() >= start.Count
-	})
+func (q *readQuestion) isEnough(log *eventlog.Log, start event.Position) bool {
+	if q.From == oldest {
+		return q.Filter.Since.UnixMilli() > start.Time
+	}
+	return q.From.number() >= start.Count || q.HasWaited && log.HasMatchesAfter(q.Filter, q.From.number())
+}
+
+func (q *readQuestion) answer(ctx context.Context, log *eventlog.Log, start event.Position) (groupEvents, error) {
 	switch {
-	case err != nil || q.From == oldest:
-		return start.Count, err
-	case q.From.number() < start.Count:
-		return 0, expired("events after it have been dropped")
+	case q.Mode == readBackward:
+		return readNewest(ctx, log, q, start.Count)
+	case q.From == oldest:
+		return readOldest(ctx, log, q, start.Count)
+	case !q.isEnough(log, start):
+		return groupEvents{}, expired("events after it have been dropped")
 	case q.From.number() > log.Head().Count && !q.Stale:
-		return 0, expired("it is ahead of the cluster, which has been set back to older data")
+		return groupEvents{}, expired("it is ahead of the cluster, which has been set back to older data")
 	default:
-		return q.From.number(), nil
+		return readOldest(ctx, log, q, q.From.number())
 	}
 }
 
@@ -137,6 +118,7 @@ func readNewest(ctx context.Context, log *eventlog.Log, q *readQuestion, after u
 	if err == nil && !finished {
 		err = errSearchTooLong
 	}
+	answer.More = len(newestFirst.Events) >= q.Bytes
 	for i, raw := range slices.Backward(slices.Collect(event.Run(newestFirst.Events).All())) {
 		answer.add(newestFirst.Numbers[i], raw)
 	}

@@ -70,8 +70,9 @@ func (g groupState) nextStep() step {
 		}
 	}
 
-	// arriving: a wanted voter is alive, but has no vote or history yet. missing: one is dead, and has none.
-	var arriving, missing bool
+	// arriving: a wanted voter is alive, but has no vote yet. missing: one is dead, and has none.
+	// copying: one has yet to get all of the history.
+	var arriving, missing, copying bool
 	for _, member := range slices.Concat(g.voters, g.followers) {
 		seen, alive := g.seen[member]
 		present := slices.IndexFunc(g.replicas, func(r shard.Replica) bool { return peer.MemberOf(r.ID) == member })
@@ -80,7 +81,7 @@ func (g groupState) nextStep() step {
 			return step{add, seen.id}
 		case !slices.Contains(g.voters, member):
 		case present >= 0 && g.replicas[present].Voter:
-			arriving = arriving || seen.copying
+			copying = copying || seen.copying
 		case seen.caughtUp:
 			return step{promote, seen.id}
 		case alive:
@@ -93,6 +94,9 @@ func (g groupState) nextStep() step {
 		return step{action: wait}
 	}
 	if s, found := g.retire(missing); found {
+		if copying && g.isAlive(s.replica) {
+			return step{action: wait}
+		}
 		return s
 	}
 	if g.hasPreference && len(g.voters) > 0 && g.mayTakeOver(g.voters[0]) {

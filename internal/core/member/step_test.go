@@ -74,6 +74,7 @@ func TestNextStep(t *testing.T) {
 		"then it catches up":                 {scene{voters: "abc", nonVoters: "d", wanted: "abd", behind: "d"}, step{wait, ""}},
 		"then it votes":                      {scene{voters: "abc", nonVoters: "d", wanted: "abd"}, step{promote, "d"}},
 		"then it copies the history":         {scene{voters: "abcd", wanted: "abd", copying: "d"}, step{wait, ""}},
+		"which a dead one cannot give it":    {scene{voters: "abcd", wanted: "abd", copying: "d", dead: "c"}, step{remove, "c"}},
 		"then the old one goes":              {scene{voters: "abcd", wanted: "abd"}, step{remove, "c"}},
 
 		"a follower gets no vote":            {scene{voters: "a", nonVoters: "b", wanted: "a", wantedFollowers: "b"}, step{stay, ""}},
