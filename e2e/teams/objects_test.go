@@ -2,7 +2,6 @@ package teams
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -151,9 +150,7 @@ func TestClaimsStayWithinTheirTeam(t *testing.T) {
 	allocateAs := func(token, body string) string {
 		request := must(http.NewRequest(http.MethodPost, "http://"+allocator+"/gameserverallocation", strings.NewReader(body)))(t)
 		request.Header.Set("Authorization", "Bearer "+token)
-		response := must(http.DefaultClient.Do(request))(t)
-		defer response.Body.Close()
-		return string(must(io.ReadAll(response.Body))(t))
+		return must(portdtest.NewClient(t, allocator).Do(request))(t).Body
 	}
 	portdtest.Contains(t, allocateAs("red.app", `{"gameServerSelectors":[{"matchLabels":{"agones.dev/fleet":"blue-a"}}]}`), `"code":8`)
 	portdtest.Contains(t, allocateAs("gone.admin", `{}`), `"code":7`)
