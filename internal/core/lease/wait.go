@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -94,6 +95,12 @@ func (l *Leases) answerWait(ctx context.Context, replica *shard.Shard, q waitQue
 	term, err := replica.Term()
 	if err != nil {
 		return api.Lease{}, err
+	}
+	// The member that forwarded the wait may have learned of the level first. Without it, the team would be dropped.
+	if cluster.ActorOf(ctx).Team != "" {
+		if err := l.cluster.RequireLevel(ctx, cluster.Level2, "a wait by a team's token"); err != nil {
+			return api.Lease{}, err
+		}
 	}
 	timeout := time.After(time.Duration(q.Request.Wait))
 	// Round drops the monotonic reading, which forwarded waiters lack: all must be ordered by one clock.
