@@ -9,7 +9,7 @@ import (
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
 
-// Heartbeat says that a node is alive. That of a team counts for the team's own sets only.
+// Heartbeat says that a node is alive. That of a team counts for the team's own sets only, and not on another team's node.
 type Heartbeat struct {
 	Node string
 	// Sets, if there are any, are the only ones that it speaks for. Only replicas that have [Rules2] know them.
@@ -50,6 +50,9 @@ func (f *FSM) heartbeat(body *wire.Reader) Result {
 	if counts && n.spec != nil && n.spec.HeartbeatTTL != 0 {
 		slices.Sort(sets)
 		sets = slices.Compact(sets)
+		if t != nil && !t.mayBeHeardFor(&n.readDetails().agents, sets) {
+			return refuse(t.overSetShare(n))
+		}
 		if n.readDetails().agents.countWith(sets) > maxAgents {
 			return refuse(api.Invalidf("sets", "would make node %s hear from the agents of more than %d sets; stop some of them", n.name, maxAgents))
 		}
@@ -158,6 +161,11 @@ func (a *agents) countWith(sets []string) int {
 	if _, found := a.find(everySet); found {
 		count--
 	}
+	return count + a.countNew(sets)
+}
+
+// countNew returns how many of some sets are not heard from yet.
+func (a *agents) countNew(sets []string) (count int) {
 	for _, set := range sets {
 		if _, found := a.find(set); !found {
 			count++

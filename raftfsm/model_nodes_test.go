@@ -62,6 +62,8 @@ func (m *model) heartbeat(c raftfsm.Heartbeat) outcome {
 	switch {
 	case n == nil:
 		return outcome{Code: api.ErrNotFound}
+	case m.acting != nil && n.spec.Team != "" && n.spec.Team != m.acting.Name:
+		sets = nil
 	case len(sets) > 0:
 	case m.acting != nil:
 		sets = m.heardFromTeam(n)

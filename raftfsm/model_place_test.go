@@ -28,7 +28,7 @@ func (m *model) admits(c *raftfsm.Place) bool {
 	owner := m.ownerOf(c.Lease.ID)
 	overQuota, _ := m.excess(owner, c.Lease.Node, c.Lease.Ports, 0)
 	return !slices.Contains([]bool{
-		!overQuota, n.spec.Team == "" || n.spec.Team == nameOf(owner),
+		!overQuota, !m.overridden(owner, c.Lease.Node, c.Lease.Ports), n.spec.Team == "" || n.spec.Team == nameOf(owner),
 		n.isReady(), !n.spec.Cordoned, !n.spec.Draining, n.spec.Labels.Match(c.Selector),
 		c.Set == "" || n.isReadyFor(c.Set) && (n.spec.Sets == nil || n.spec.Sets[c.Set]),
 		n.spec.Capacity == nil || len(m.leasesOn(c.Lease.Node)) < *n.spec.Capacity,

@@ -171,17 +171,30 @@ func (m *model) excess(team *api.Team, node string, entries []api.Port, replaced
 		m.elsewhere+m.status(team.Name).Ports+growth > *team.MaxPorts
 }
 
+func (m *model) portsOfTeam(team *api.Team, node string) (numbers []int) {
+	for _, name := range team.Ranges {
+		if _, known := m.ranges.Ranges[name]; known {
+			numbers = append(numbers, m.rangeOn(node, name)...)
+		}
+	}
+	return numbers
+}
+
+// overridden reports whether a node's own ranges take a static port from a team, which may be nil.
+func (m *model) overridden(team *api.Team, node string, entries []api.Port) bool {
+	inside := func(p api.Port, node string) bool {
+		allowed := m.portsOfTeam(team, node)
+		return !slices.ContainsFunc(numbersOf(p), func(port int) bool { return !slices.Contains(allowed, port) })
+	}
+	return team != nil && slices.ContainsFunc(entries, func(p api.Port) bool { return p.PortPolicy == api.Static && inside(p, "") && !inside(p, node) })
+}
+
 // refusalOfTeam returns what keeps the acting team from a new lease, or the zero outcome.
 func (m *model) refusalOfTeam(node string, entries []api.Port) outcome {
 	if m.acting == nil {
 		return outcome{}
 	}
-	var allowed []int
-	for _, name := range m.acting.Ranges {
-		if _, known := m.ranges.Ranges[name]; known {
-			allowed = append(allowed, m.rangeOn(node, name)...)
-		}
-	}
+	allowed := m.portsOfTeam(m.acting, node)
 	for i, p := range entries {
 		switch {
 		case p.PortPolicy == api.None:
@@ -197,19 +210,21 @@ func (m *model) refusalOfTeam(node string, entries []api.Port) outcome {
 	return outcome{}
 }
 
-// refusalOfAdoption returns why the acting team could not have allocated a reported lease, other holders aside, or "".
+// refusalOfAdoption returns why the acting team could not have allocated a reported lease, or "".
 func (m *model) refusalOfAdoption(node string, lease api.Lease) api.Code {
-	switch refusal := m.refusalOfTeam(node, lease.Ports); {
+	refusal, held := m.refusalOfTeam(node, lease.Ports), m.holdings(node)
+	switch {
 	case m.acting == nil:
 		return ""
 	case api.IsOwnID(lease.ID) && m.ownerOf(lease.ID) != m.acting:
 		return api.ErrForbidden
-	case refusal.Code != "":
+	case refusal.Code == api.ErrForbidden:
 		return refusal.Code
-	case slices.ContainsFunc(numbersOf(lease.Ports...), func(port int) bool { return m.isReserved(node, port) }):
+	case slices.ContainsFunc(numbersOf(lease.Ports...), func(port int) bool { return m.isReserved(node, port) }),
+		slices.ContainsFunc(lease.Ports, func(p api.Port) bool { return p.PortPolicy != api.None && held.inTheWayOf(p) != nil }):
 		return api.ErrPortConflict
 	}
-	return ""
+	return refusal.Code
 }
 
 // mayPut reports whether the acting team may give a node a spec, and fills in the spec's team.
@@ -217,6 +232,8 @@ func (m *model) mayPut(spec *api.Node) bool {
 	allowed := api.Node{Name: spec.Name, Address: spec.Address, Labels: spec.Labels, HeartbeatTTL: spec.HeartbeatTTL, Ready: new(true), Team: m.acting.Name}
 	if n := m.nodes[spec.Name]; n != nil && n.registered {
 		allowed = n.spec
+	} else if slices.ContainsFunc(m.leasesOn(spec.Name), func(l api.Lease) bool { return l.Team != m.acting.Name }) {
+		return false
 	} else if spec.Sets != nil {
 		allowed.Sets = map[string]bool{}
 	}

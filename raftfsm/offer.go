@@ -233,9 +233,9 @@ func (n *node) slots() int {
 
 // room returns how many times the ports of a demand fit on a node, at most. It is exact for 0.
 func (f *FSM) room(n *node, demand *Demand) int {
-	entries := demand.Ports
-	byQuota := f.live.roomInQuota(f.live.teams.byName[demand.Team], n, entries)
-	if byQuota == 0 || f.live.ranges.checkNames(entries) != nil || !f.fits(n, entries) {
+	entries, t := demand.Ports, f.live.teams.byName[demand.Team]
+	byQuota := f.live.roomInQuota(t, n, entries)
+	if byQuota == 0 || f.live.overriddenOn(t, n, entries) || f.live.ranges.checkNames(entries) != nil || !f.fits(n, entries) {
 		return 0
 	}
 	room := min(n.slots(), byQuota)

@@ -78,7 +78,7 @@ func (f *FSM) placeWith(requests api.Amounts, body *wire.Reader) Result {
 	header.Team = t.name()
 	founding := virtual && n.gone
 	eligible := founding || n.isVirtual() == virtual && f.live.obstacleOn(n, &Demand{Selector: selector, Set: set, Requests: requests, Team: header.Team}) == ""
-	eligible = eligible && f.live.roomInQuota(t, n, f.ports) > 0
+	eligible = eligible && f.live.roomInQuota(t, n, f.ports) > 0 && !f.live.overriddenOn(t, n, f.ports)
 	if _, fits := f.plan(n, f.ports); !eligible || !fits {
 		return refuse(api.Errorf(api.ErrNoNodeFits, "node %s has changed since it was chosen", n.name))
 	}
@@ -108,6 +108,7 @@ const (
 	CPUNotFree    Obstacle = "without the cpu free"
 	MemoryNotFree Obstacle = "without the memory free"
 	AwaitingSync  Obstacle = "needing a sync"
+	OtherRanges   Obstacle = "with the ports outside the team's ranges"
 	AtQuota       Obstacle = "at the team's portsPerNode"
 	PortsNotFree  Obstacle = "without the ports free"
 )
@@ -147,7 +148,10 @@ func (v *View) obstacleOn(n *node, demand *Demand) Obstacle {
 
 // lackOn returns why a demand's ports do not fit on a node that has no other obstacle.
 func (v *View) lackOn(n *node, demand *Demand) Obstacle {
-	if v.roomInQuota(v.teams.byName[demand.Team], n, demand.Ports) == 0 {
+	switch t := v.teams.byName[demand.Team]; {
+	case v.overriddenOn(t, n, demand.Ports):
+		return OtherRanges
+	case v.roomInQuota(t, n, demand.Ports) == 0:
 		return AtQuota
 	}
 	return PortsNotFree

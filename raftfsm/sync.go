@@ -124,24 +124,32 @@ func (f *FSM) keepOrAdopt(t *team, n *node, reported packed.Lease, outcome *sync
 		return f.renew(n, existing.Lease), nil
 	}
 
-	if t != nil {
-		if err := f.checkAdoption(t, n, header.ID, entries); err != nil {
-			return n, err
-		}
-		if !api.IsOwnID(header.ID) {
-			header.Requests = api.Amounts{} // an allocate cannot ask for any
-		}
+	var err *api.Error
+	if t == nil { // what runs is a fact: neither a range nor a reserved list stands in its way
+		err = f.checkUnheld(n, entries)
+	} else {
+		err = f.checkAdoption(t, n, header.ID, entries)
 	}
-	// Without a team, what runs is a fact: neither a range nor a reserved list stands in its way.
-	for i := range entries {
-		if p := &entries[i]; n.ports.IsHeld(p) || slices.ContainsFunc(entries[:i], p.Conflicts) {
-			return n, f.portConflict(n, p, i, (*node).holderByIndex)(n.name)
-		}
+	if err != nil {
+		return n, err
+	}
+	if t != nil && !api.IsOwnID(header.ID) {
+		header.Requests = api.Amounts{} // an allocate cannot ask for any
 	}
 	header.Team = f.teamOfAdopted(&header)
 	n, header.Owned, header.Stopping = f.ownForLease(n), false, false
 	outcome.adopted = append(outcome.adopted, string(f.addLease(n, header, entries)))
 	return n, nil
+}
+
+// checkUnheld returns the conflict of some entries with a holder or with each other, or nil.
+func (f *FSM) checkUnheld(n *node, entries []api.Port) *api.Error {
+	for i := range entries {
+		if p := &entries[i]; n.ports.IsHeld(p) || slices.ContainsFunc(entries[:i], p.Conflicts) {
+			return f.portConflict(n, p, i, (*node).holderByIndex)(n.name)
+		}
+	}
+	return nil
 }
 
 // holdingsOf returns what entries hold, in one order, whatever they are named

@@ -3,7 +3,6 @@ package raftfsm
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/portd/portd/api"
@@ -12,7 +11,7 @@ import (
 	"github.com/portd/portd/raftfsm/internal/ports"
 )
 
-// These are the rules for a command whose actor has a team. Its quotas are in quota.go.
+// These are the rules for a command whose actor has a team. Its quotas are in quota.go, and the rules for nodes in teamnodes.go.
 
 // NoSuchTeam returns the error for a write by a token whose team does not exist.
 func NoSuchTeam(name string) *api.Error {
@@ -102,6 +101,17 @@ func (v *View) checkRangesOf(t *team, n *node, entries []api.Port) *api.Error {
 	}
 }
 
+// overriddenOn reports whether a static port is inside a team's ranges, but not as a node overrides them. The team may be nil.
+// One that is outside them anyway has been let in by a token without a team.
+func (v *View) overriddenOn(t *team, n *node, entries []api.Port) bool {
+	if t == nil || len(n.ranges()) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(entries, func(p api.Port) bool {
+		return p.PortPolicy == api.Static && !v.covers(t, n, ports.SpanOf(&p)) && v.covers(t, new(node), ports.SpanOf(&p))
+	})
+}
+
 // CheckTeamPorts returns why a token of a team may not ask for normalized entries on a node that
 // portd chooses, or nil. With an error about an entry it returns that entry's index too.
 func (v *View) CheckTeamPorts(team string, entries []api.Port) (index int, _ *api.Error) {
@@ -123,15 +133,13 @@ func (v *View) checkGrant(t *team, n *node, entries []api.Port, elsewhere int) *
 	return v.checkQuotas(t, n, entries, elsewhere, 0)
 }
 
-// checkAdoption returns why a team could not have been granted a reported lease, but for other holders, or nil.
+// checkAdoption returns why a team could not have been granted a reported lease, or nil.
+// The quotas come last, so that a refusal for them says that nobody else has the ports.
 func (f *FSM) checkAdoption(t *team, n *node, id string, entries []api.Port) *api.Error {
 	if api.IsOwnID(id) && f.live.teams.ownerOfHolder(id) != t {
 		return NotOwned(&t.Team, "id", id)
 	}
-	if n.epoch == f.epoch {
-		f.recountShares(n) // the sync may have changed the node, and settles it only at its end
-	}
-	if err := f.live.checkGrant(t, n, entries, f.elsewhere); err != nil {
+	if err := f.live.checkRangesOf(t, n, entries); err != nil {
 		return err
 	}
 	for i := range entries {
@@ -139,7 +147,13 @@ func (f *FSM) checkAdoption(t *team, n *node, id string, entries []api.Port) *ap
 			return reservedOn(n.name, i, port)
 		}
 	}
-	return nil
+	if err := f.checkUnheld(n, entries); err != nil {
+		return err
+	}
+	if n.epoch == f.epoch {
+		f.recountShares(n) // the sync may have changed the node, and settles it only at its end
+	}
+	return f.live.checkQuotas(t, n, entries, f.elsewhere, 0)
 }
 
 // teamOfAdopted returns the team of a lease that a sync adopts.
@@ -148,80 +162,4 @@ func (f *FSM) teamOfAdopted(reported *packed.Header) string {
 		return f.live.teams.ownerOfHolder(reported.ID).name()
 	}
 	return f.live.teams.byName[cmp.Or(f.actor.Team, reported.Team)].name()
-}
-
-// specFor returns the spec that a node has once a token of the team has written it.
-func (t *team) specFor(n *node, wanted *nodeSpec) (*nodeSpec, *api.Error) {
-	present := n.spec
-	if present == nil {
-		present = &nodeSpec{Node: api.Node{
-			Address: wanted.Address, Labels: wanted.Labels, HeartbeatTTL: wanted.HeartbeatTTL, Ready: new(true), Team: t.Name,
-		}}
-	}
-	if field := differingField(&present.Node, &wanted.Node); field != "" {
-		message := "a team's token may not change %s of node %s; leave it as the node has it, or ask an admin"
-		if n.spec == nil {
-			message = "a team's token may not give %s to node %s; it creates a node with address, labels, heartbeatTTL and its own sets alone"
-		}
-		return nil, &api.Error{Code: api.ErrForbidden, Field: field, Message: fmt.Sprintf(message, field, n.name)}
-	}
-	if n.spec != nil && (present.Sets == nil) != (wanted.Sets == nil) {
-		return nil, &api.Error{Code: api.ErrForbidden, Field: "sets",
-			Message: fmt.Sprintf("whether node %s has sets decides whose servers it takes, so a team's token may not change that; ask an admin", n.name)}
-	}
-	for _, set := range slices.Concat(slices.Sorted(maps.Keys(wanted.Sets)), slices.Sorted(maps.Keys(present.Sets))) {
-		before, had := present.Sets[set]
-		after, has := wanted.Sets[set]
-		if (had != has || before != after) && !t.Owns(set) {
-			return nil, NotOwned(&t.Team, "sets", set)
-		}
-	}
-	return wanted.keptFor(present.Team), nil
-}
-
-// differingField names a field but sets in which two nodes differ, or returns "".
-func differingField(a, b *api.Node) string {
-	for _, field := range []struct {
-		name string
-		same bool
-	}{
-		{"address", a.Address == b.Address},
-		{"labels", maps.Equal(a.Labels, b.Labels)},
-		{"ready", *a.Ready == *b.Ready},
-		{"cordoned", a.Cordoned == b.Cordoned},
-		{"draining", a.Draining == b.Draining},
-		{"excludeFromBalancers", a.ExcludeFromBalancers == b.ExcludeFromBalancers},
-		{"capacity", a.Capacity == b.Capacity || a.Capacity != nil && b.Capacity != nil && *a.Capacity == *b.Capacity},
-		{"resources", a.Resources == b.Resources},
-		{"reserved", a.Reserved == b.Reserved},
-		{"ranges", maps.Equal(a.Ranges, b.Ranges)},
-		{"heartbeatTTL", a.HeartbeatTTL == b.HeartbeatTTL},
-	} {
-		if !field.same {
-			return field.name
-		}
-	}
-	return ""
-}
-
-// speaksFor returns the sets that a heartbeat of the team counts for on a node, given those that it
-// names. Some may end in "*". If it counts, and there are none, it does so for all.
-func (t *team) speaksFor(n *node, named []string) (sets []string, counts bool, _ *api.Error) {
-	for _, set := range named {
-		if !t.Owns(set) {
-			return nil, false, NotOwned(&t.Team, "sets", set)
-		}
-	}
-	switch {
-	case len(named) > 0 || n.spec == nil || n.spec.Team == t.Name:
-		return named, true, nil
-	case n.spec.Sets == nil:
-		return slices.Clone(t.Names), len(t.Names) > 0, nil
-	}
-	for set := range n.spec.Sets {
-		if t.Owns(set) {
-			sets = append(sets, set)
-		}
-	}
-	return sets, len(sets) > 0, nil
 }
