@@ -30,6 +30,14 @@ func (h Holdings) Ports() (sum int) {
 	return sum
 }
 
+// NodePorts returns how many the team has on each node.
+func (h Holdings) NodePorts() (most int) {
+	for _, holding := range h {
+		most = max(most, holding.NodePorts)
+	}
+	return most
+}
+
 // Outside returns the Ports of all shards but one. It is 0 for nil.
 func (h Holdings) Outside(group cluster.Group) int {
 	if h == nil {

@@ -27,6 +27,8 @@ type round struct {
 	// shared has the demand that counts all the leases of a class.
 	shared map[*class]*demand
 	leases int
+	// newNodes has the virtual nodes that its grants may create.
+	newNodes map[string]bool
 }
 
 // plan is a want, and what its round makes of it.
@@ -126,6 +128,7 @@ func (r *round) addOffers(offers []raftfsm.Offer) {
 // no node fits, and so refuses nothing and uses no virtual node: users buy machines for those.
 func (r *round) decide(allAnswered bool) {
 	given, founded := tally{}, map[string]bool{}
+	r.newNodes = map[string]bool{}
 	for _, d := range r.demands {
 		d.assignPreferred(given)
 		nodes := r.realNodes(d)
@@ -144,6 +147,9 @@ func (r *round) decide(allAnswered bool) {
 		selector := fmt.Sprint(d.Selector)
 		if len(d.offer.Virtual)+len(d.shared.offer.Virtual) == 0 && d.Overflow && !founded[selector] {
 			d.shared.offer.Virtual, founded[selector] = newVirtualNodes(d.shared.Count, d.offer.EmptyRoom), true
+			for _, c := range d.shared.offer.Virtual {
+				r.newNodes[c.Node] = true
+			}
 		}
 		d.assign(given, api.Packed, withShared(d.offer.Virtual, d.shared.offer.Virtual), true)
 	}
