@@ -72,8 +72,12 @@ func TestPlacementsAndSetsStayWithinTheirTeam(t *testing.T) {
 	s.admin.ok("PATCH /v1/teams/blue", `{"names":["blue-*","old"]}`)
 	portdtest.Equal(t, "blue's status", s.status("blue"), api.TeamStatus{Leases: 2, Ports: 2})
 	s.blue.fails("PATCH /v1/sets/old", `{"replicas":3}`, api.ErrForbidden)
+	const autoscaler = `{"policy":{"type":"Buffer","buffer":{"bufferSize":1,"maxReplicas":1}}}`
+	s.blue.fails("PUT /v1/autoscalers/old", autoscaler, api.ErrForbidden, "may not scale the set old")
+	s.blue.ok("PUT /v1/autoscalers/blue-none", autoscaler)
 	s.blue.ok("PATCH /v1/sets/old", `{"replicas":1}`)
 	s.blue.ok("PATCH /v1/sets/old", `{"template":{"ports":[{"range":"blue"}]}}`)
+	s.blue.ok("PUT /v1/autoscalers/old", autoscaler)
 	s.blue.fails("POST /v1/sets/old/rollback", `{"toRevision":1}`, api.ErrForbidden)
 
 	s.admin.ok("PATCH /v1/teams/red", `{"portsPerNode":2,"maxPorts":9}`)

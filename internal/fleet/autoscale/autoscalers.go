@@ -27,6 +27,7 @@ type Config struct {
 // Autoscalers reads, changes and runs autoscalers. Names passed to its methods must be normalized.
 type Autoscalers struct {
 	cluster *cluster.Cluster
+	sets    *serverset.Sets
 	store   *object.Store[record]
 	trigger cluster.Task[string, struct{}]
 	shards  []*shardWorkers // one for each shard
@@ -36,7 +37,7 @@ type Autoscalers struct {
 // New returns the autoscalers of a cluster. They run at members that call [Autoscalers.Run].
 func New(config Config) *Autoscalers {
 	c := config.Cluster
-	a := &Autoscalers{cluster: c, store: object.NewShardedStore(c, kind).Announcing(announce), metrics: newMetrics()}
+	a := &Autoscalers{cluster: c, sets: config.Sets, store: object.NewShardedStore(c, kind).Announcing(announce), metrics: newMetrics()}
 	deps := &dependencies{
 		sets: config.Sets, read: a.store.Get, write: a.write, metrics: a.metrics, log: config.Log,
 		ask: webhooks{allowed: config.WebhookAllow, timeout: webhookTimeout}.ask,
@@ -126,6 +127,9 @@ func (a *Autoscalers) Delete(ctx context.Context, name string, options api.Delet
 }
 
 func (a *Autoscalers) update(ctx context.Context, name string, want func(object.Stored[record]) (api.Autoscaler, error)) (api.Autoscaler, error) {
+	if err := a.sets.MayScale(ctx, name); err != nil {
+		return api.Autoscaler{}, err
+	}
 	var before uint64
 	stored, err := a.store.Update(ctx, name, func(present object.Stored[record]) (record, error) {
 		before = present.Version

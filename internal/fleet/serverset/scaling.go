@@ -2,10 +2,12 @@ package serverset
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/retry"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
@@ -91,6 +93,25 @@ func (s *Sets) AwaitStatus(ctx context.Context, name string, known *api.SetStatu
 		}
 		_, _ = s.cluster.NextVersion(ctx, group, topic, &stored.Version) // it fails only when ctx ends
 	}
+}
+
+// MayScale returns why the actor of ctx may not have an autoscaler start the servers of a set, or nil. The set need not exist.
+func (s *Sets) MayScale(ctx context.Context, name string) error {
+	if cluster.ActorOf(ctx).Team == "" {
+		return nil
+	}
+	set, err := s.Get(ctx, name)
+	switch {
+	case errors.Is(err, api.ErrNotFound):
+		return nil
+	case err != nil || set.Template == nil:
+		return err
+	}
+	index, err := s.teams.MayTake(ctx, name, set.Template.Ports)
+	if index >= 0 {
+		return api.Errorf(api.ErrForbidden, "this team may not scale the set %s, as in its template %s", name, api.AsError(err).Message)
+	}
+	return err
 }
 
 // ScaleRequest is an autoscaler's decision.
