@@ -68,6 +68,8 @@ type agent struct {
 	joins   atomic.Int64
 	// cluster is the id of the cluster that knows of this agent's servers. It is guarded by joining.
 	cluster string
+	// overQuota has the servers whose leases that cluster will adopt once their team has room. It is guarded by joining.
+	overQuota map[string]bool
 	// heardAt is when the last heartbeat that portd took was sent, in Unix nanoseconds.
 	heardAt atomic.Int64
 	// nodeTTL is the heartbeatTTL that the node had at its registration, in nanoseconds.
@@ -81,7 +83,7 @@ type agent struct {
 // Run runs the agent until the context ends, and leaves the processes running. It waits for a
 // cluster that is down, and fails only if it cannot start.
 func Run(ctx context.Context, config Config) (err error) {
-	a := &agent{Config: config, sockets: newSocketTable("/proc")}
+	a := &agent{Config: config, sockets: newSocketTable("/proc"), overQuota: map[string]bool{}}
 	if _, err := a.sockets.read(); err != nil && !a.SelfReady {
 		return fmt.Errorf("cannot read the socket table, which only Linux has in /proc/net; use --ready=self: %w", err)
 	}

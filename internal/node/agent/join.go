@@ -47,10 +47,18 @@ func (a *agent) join(ctx context.Context) error {
 		return err
 	}
 	a.cluster = cluster.ID
-	if err := a.state.storeCluster(cluster.ID); err != nil {
+	a.recordCluster()
+	return nil
+}
+
+// recordCluster spares the next agent the report, unless some leases have yet to be adopted. The caller must hold a.joining.
+func (a *agent) recordCluster() {
+	if len(a.overQuota) > 0 {
+		return
+	}
+	if err := a.state.storeCluster(a.cluster); err != nil {
 		a.Log.Warn("cannot record the cluster's id, so the next agent will report its servers again", "error", err)
 	}
-	return nil
 }
 
 // running returns the records of a set's servers whose processes run.
@@ -79,7 +87,7 @@ func (a *agent) syncClaimed(ctx context.Context) error {
 			claimed = append(claimed, stored.Lease)
 		}
 	}
-	return a.adopt(ctx, claimed)
+	return a.adoptAll(ctx, claimed)
 }
 
 // syncNode reports the servers of every set in the state directory to a restored cluster. If
@@ -105,7 +113,7 @@ func (a *agent) syncNode(ctx context.Context, team string) error {
 			leases = append(leases, stored.Lease)
 		}
 	}
-	if err := a.adopt(ctx, leases); err != nil {
+	if err := a.adoptAll(ctx, leases); err != nil {
 		return err
 	}
 	resume := "portd cluster resume --node " + a.Node.Name

@@ -45,12 +45,12 @@ func (s *server) updateLease(leases map[string]api.Lease) {
 // followLease ends s.wanted once the lease is stopping or gone and the server cannot be taken
 // back, and s.leased once the lease has gone.
 func (s *server) followLease(ctx context.Context) {
-	lease, err := s.awaitLease(ctx, func(l seenLease) bool { return !l.live() })
+	lease, err := s.awaitLeaseEnd(ctx)
 	// After a success, the list of leases takes a moment to follow. Or the lease was freed, and
 	// portd has yet to end the server.
 	pauses := retry.NewBackoff(firstPause, longestPause)
 	for err == nil && s.takeBack(ctx) && pauses.Wait(ctx) {
-		lease, err = s.awaitLease(ctx, func(l seenLease) bool { return !l.live() })
+		lease, err = s.awaitLeaseEnd(ctx)
 	}
 	if ctx.Err() != nil {
 		return
@@ -62,6 +62,20 @@ func (s *server) followLease(ctx context.Context) {
 	}
 	if _, err := s.awaitLease(ctx, func(l seenLease) bool { return !l.held }); err == nil {
 		s.loseLease()
+	}
+}
+
+// awaitLeaseEnd returns the lease once it is stopping or gone, and not waiting to be adopted.
+func (s *server) awaitLeaseEnd(ctx context.Context) (seenLease, error) {
+	for {
+		lease, err := s.awaitLease(ctx, func(l seenLease) bool { return !l.live() })
+		if err != nil || lease.held {
+			return lease, err
+		}
+		s.awaitAdoption(ctx)
+		if lease = s.lease.Now(); !lease.live() {
+			return lease, ctx.Err()
+		}
 	}
 }
 
@@ -105,12 +119,18 @@ func (s *server) mayTakeBack() bool {
 	if view := s.view.Now(); view.State.Ended() && view.Reason != api.ReasonNodeLost {
 		return false
 	}
+	_, serves := s.liveRecord()
+	return serves
+}
+
+// liveRecord returns the server's record, and whether its process runs and has not been told to stop.
+func (s *server) liveRecord() (_ record, serves bool) {
 	stored, runs := s.records.get(s.name)
 	if !runs && s.state.has(s.name) {
 		stored, _ = s.state.record(s.name)
 		runs = s.state.supervisorDir(s.name).Running()
 	}
-	return runs && stored.State != api.ServerShutdown
+	return stored, runs && stored.State != api.ServerShutdown
 }
 
 func (s *server) lost() bool { return errors.Is(context.Cause(s.wanted), errLost) }

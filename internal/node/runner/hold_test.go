@@ -29,6 +29,8 @@ func TestAdoptionAfterARace(t *testing.T) {
 			[]string{`{"conflicts":[{"id":"web","error":{"code":"id_conflict"}}]}`, `{"items":[{"id":"web","serial":8}]}`, `{"adopted":[{"id":"run-new","serial":9}]}`}, 9, nil},
 		"the holder of its ports has just ended": {
 			[]string{portConflict, `{"items":[]}`, `{"adopted":[{"id":"web","serial":9}]}`}, 9, nil},
+		"its team is at a quota, which does not take its ports": {
+			[]string{`{"conflicts":[{"id":"web","error":{"code":"quota_exceeded"}}]}`, `{"items":[]}`}, 1, api.ErrQuotaExceeded},
 		"the holder of its ports is no lease": {
 			[]string{portConflict, `{"items":[]}`, portConflict, `{"items":[]}`}, 1, errTaken},
 	} {
