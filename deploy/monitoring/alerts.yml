@@ -122,6 +122,14 @@ groups:
         annotations:
           summary: "Verify found a difference between replicas. See it with portd get cluster."
 
+      - alert: PortdVerifyIncomplete
+        # An incomplete verify is repeated within 5 minutes. A member that is down has its own alert.
+        expr: max by (job) (portd_verify_unchecked) > 0 unless max by (job) (portd_members{state="down"}) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Verify cannot check a replica although every member is up, so that replica may be stuck. See it with portd get cluster."
+
       - alert: PortdBackupTooOld
         # The time is 0 until the first backup, which a member saves as it starts.
         expr: time() - portd_backup_last_success_timestamp_seconds > 2 * portd_backup_interval_seconds

@@ -200,6 +200,18 @@ tests:
         eval_time: 9m
         exp_samples: []
 
+  - name: a replica that verify cannot check, but not one whose member is down
+    interval: 1m
+    input_series:
+      - {series: 'portd_verify_unchecked{job="stuck"}', values: 1x25}
+      - {series: 'portd_members{job="stuck", state="down"}', values: 0x25}
+      - {series: 'portd_verify_unchecked{job="down"}', values: 1x25}
+      - {series: 'portd_members{job="down", state="down"}', values: 1x25}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing", alertname="PortdVerifyIncomplete"})
+        eval_time: 21m
+        exp_samples: [{labels: '{alertname="PortdVerifyIncomplete", job="stuck"}', value: 1}]
+
   - name: damage in a history
     interval: 1m
     input_series:

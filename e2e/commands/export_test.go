@@ -58,6 +58,7 @@ func TestAnExportMakesTheSameObjectsInAnEmptyCluster(t *testing.T) {
 	portd, original := portdtest.Binary(t), portdtest.Serve(t)
 	succeeds(t, portd, original, "allocate", "--node", "only-allocated")
 	succeeds(t, portd, original, "apply", "-f", "testdata/everything.yaml")
+	succeeds(t, portd, original, "cordon", "n1") // which has placements
 	exports := map[string]string{"json": export(t, original, "json"), "yaml": export(t, original, "yaml")}
 	want := settingsOf(t, exports["json"])
 	want = slices.DeleteFunc(want, func(object map[string]json.RawMessage) bool { return string(object["name"]) == `"only-allocated"` })
@@ -78,4 +79,11 @@ func TestAnExportMakesTheSameObjectsInAnEmptyCluster(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnExportDoesNotBringBackWhatIsBeingDeleted(t *testing.T) {
+	t.Parallel()
+	portd, m, path := portdtest.Binary(t), portdtest.Serve(t), filepath.Join(t.TempDir(), "sets.json")
+	portdtest.NoError(t, os.WriteFile(path, []byte(`{"items":[{"kind":"Set","name":"old","deleting":true,"template":{"ports":[]}}]}`), 0o600))
+	portdtest.Contains(t, succeeds(t, portd, m, "apply", "-f", path), "being deleted", "There is nothing to apply.")
 }

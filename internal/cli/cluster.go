@@ -86,6 +86,11 @@ port that the restored leases do not show, or portd may hand that port out again
 		if err != nil {
 			return err
 		}
+		if node != "" {
+			if _, err := s.Node(ctx, node); errors.Is(err, api.ErrNotFound) {
+				printNote(s.output, "portd does not know the node "+node+" yet; check its name.")
+			}
+		}
 		return show(s.output, api.ResumeResponse{Resumed: resumed}, func(w io.Writer) {
 			if resumed {
 				row(w, subject+" grants again.")

@@ -51,6 +51,7 @@ func (d document) wrap(err error) error { return fmt.Errorf("%v: %s: %w", d.orig
 // Apply stores the objects, unchanged ones too, as that renews a placement.
 // It stops at the first that portd refuses, and returns those before it. It leaves the manifest empty.
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
+	m.documents = append(m.documents, m.openNodes()...)
 	documents := m.inOrder()
 	*m = Manifest{}
 	if err := avoidGivenNodePorts(ctx, c, documents); err != nil {
@@ -60,6 +61,9 @@ func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Appli
 		ref := d.ref()
 		if err := d.put(ctx, c); err != nil {
 			return applied, fmt.Errorf("%v: %s: %w", d.origin, ref, d.asWritten(err))
+		}
+		if d.isInterim {
+			continue
 		}
 		answer, err := json.Marshal(d.object)
 		if err != nil {

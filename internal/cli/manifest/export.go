@@ -1,6 +1,10 @@
 package manifest
 
-import "go.yaml.in/yaml/v3"
+import (
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+)
 
 // An export is what portd get prints as JSON or YAML: objects with their kinds, and all that is read-only.
 
@@ -26,10 +30,41 @@ func isImpliedNode(node fields) bool {
 		return false
 	}
 	status, _ := fieldsOf(node["status"], "status") // one that is no object says neither
-	isTrue := func(name string) (value bool) {
-		return status[name] != nil && status[name].Decode(&value) == nil && value
+	return status.isTrue("virtual") || status.isTrue("unregistered")
+}
+
+func (f fields) isTrue(name string) (value bool) {
+	return f[name] != nil && f[name].Decode(&value) == nil && value
+}
+
+// skipDeleting passes over a set or a service that is on its way out, which to apply would bring back.
+func (m *Manifest) skipDeleting(h header, at origin) {
+	m.hasExport = true
+	m.skipped = append(m.skipped, fmt.Sprintf("%v: the whole %s, which is being deleted", at, h.kind))
+}
+
+// openNodes returns a copy, open to placements, of each new node that is closed to them and has some in its
+// export. It marks the node itself to be applied after those.
+func (m *Manifest) openNodes() (open []document) {
+	for _, d := range m.documents {
+		p, isPlacement := d.object.(*placementObject)
+		if !isPlacement {
+			continue
+		}
+		place, found := m.places["node/"+p.exportedNode]
+		if !found || m.documents[place].change.Action != Create {
+			continue
+		}
+		first := m.documents[place]
+		node := first.object.(*nodeObject)
+		if !node.closesLate && (node.Cordoned || node.Draining || !*node.Ready || node.Capacity != nil) {
+			copied := *node
+			copied.Cordoned, copied.Draining, copied.Ready, copied.Capacity = false, false, new(true), nil
+			first.object, first.isInterim, node.closesLate = &copied, true, true
+			open = append(open, first)
+		}
 	}
-	return isTrue("virtual") || isTrue("unregistered")
+	return open
 }
 
 // HasExport reports whether a file had the output of portd get. That may well have no object to apply.

@@ -67,7 +67,12 @@ func (r *rangeObject) put(ctx context.Context, c *client.Client) (err error) {
 	return err
 }
 
-type placementObject struct{ api.Placement }
+type placementObject struct {
+	api.Placement
+	// exportedNode is the node that an export shows it on, and wasPending says that it shows none.
+	exportedNode string
+	wasPending   bool
+}
 
 func (p *placementObject) name() string       { return p.Name }
 func (p *placementObject) ranges() []rangeUse { return rangesOf("ports", p.Ports) }
@@ -75,6 +80,7 @@ func (p *placementObject) ranges() []rangeUse { return rangesOf("ports", p.Ports
 // Normalize drops the picked numbers of a placement that has any of the fields which only an answer has.
 func (p *placementObject) Normalize() error {
 	if p.Node != "" || p.Serial != 0 {
+		p.exportedNode, p.wasPending = p.Node, p.State == api.Pending
 		p.State = api.Bound
 	}
 	return p.Placement.Normalize()

@@ -41,6 +41,8 @@ type document struct {
 	source
 	// change is what [Manifest.Check] found.
 	change Change
+	// isInterim says that a later document replaces it, and is the one to report.
+	isInterim bool
 }
 
 func (d document) ref() string { return strings.ToLower(kinds[d.kind].name) + "/" + d.name() }
@@ -118,6 +120,9 @@ func (m *Manifest) addObject(h header, rest fields, at origin) (err error) {
 	case own == kindNamed("Node") && isImpliedNode(rest):
 		m.hasExport = true
 		m.skippedNodes++
+		return nil
+	case (own == kindNamed("Set") || own == kindNamed("Service")) && rest.isTrue("deleting"):
+		m.skipDeleting(h, at)
 		return nil
 	case own == kindNamed("Node"):
 		d.kind = own

@@ -168,7 +168,7 @@ func (o *placementObject) plan(ctx context.Context, p *planner) (Change, error) 
 	present, err := p.Placement(ctx, o.Name)
 	request := *o
 	request.Ports = api.Unresolve(o.Ports)
-	change, err := compare(&placementObject{present}, &request, err)
+	change, err := compare(&placementObject{Placement: present}, &request, err)
 	if change.Action == Update {
 		change = refused(&api.Error{Code: api.ErrIDConflict, Field: change.Fields[0], Message: "a placement cannot change; delete it first, or use another name"})
 	}

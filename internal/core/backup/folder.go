@@ -110,13 +110,14 @@ func writeChecked(file *os.File, write func(io.Writer) error) error {
 	return nil
 }
 
-// prune removes the oldest backups until keep are left, but never the one that was just added.
+// prune removes the oldest backups until keep are left, counting the one that was just added.
+// Later ones are from a clock that was wrong, and neither count nor go until their time.
 func (f folder) prune(added time.Time, keep int) error {
 	times, err := f.list()
 	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(times, added.Equal)
+	others := slices.DeleteFunc(times, func(saved time.Time) bool { return !saved.Before(added) })
 	for _, saved := range others[:max(0, len(others)-(keep-1))] {
 		err = errors.Join(err, os.Remove(f.path(saved)))
 	}

@@ -24,7 +24,9 @@ func TestPruneTouchesOnlyTheMembersOwnOldBackups(t *testing.T) {
 	now := time.Date(2027, 1, 4, 18, 0, 0, 0, time.UTC)
 	kept := []string{
 		"portd-c1-a-20270104T180000Z.backup",
-		"portd-c1-a-20300101T000000Z.backup", // from a clock that was wrong
+		"portd-c1-a-20270104T170000Z.backup",
+		"portd-c1-a-20290101T000000Z.backup", // these two are from a clock that was wrong
+		"portd-c1-a-20300101T000000Z.backup",
 		"portd-c1-a-b-20200101T000000Z.backup",
 		"portd-c2-a-20200101T000000Z.backup",
 		"portd-c1-a-20200101T000000Z.backup.gz",
@@ -32,7 +34,7 @@ func TestPruneTouchesOnlyTheMembersOwnOldBackups(t *testing.T) {
 		"portd-c1-a-before-the-upgrade.backup",
 		"20200101T000000Z",
 	}
-	for _, name := range append(slices.Clone(kept), "portd-c1-a-20270104T170000Z.backup", "portd-c1-a-20290101T000000Z.backup") {
+	for _, name := range append(slices.Clone(kept), "portd-c1-a-20270104T160000Z.backup") {
 		portdtest.NoError(t, os.WriteFile(filepath.Join(f.dir, name), nil, 0o600))
 	}
 	directory := f.path(now.AddDate(-1, 0, 0))

@@ -61,6 +61,8 @@ type Schedule struct {
 	// newest is the Unix time of the newest file, or 0. Scrapes read it, and so never wait for the disk.
 	newest   atomic.Int64
 	failures prometheus.Counter
+	// mustPrune is set from a save until the oldest backups have been removed.
+	mustPrune bool
 }
 
 // NewSchedule returns the schedule of the member with the given directory and name. Nothing is
@@ -137,9 +139,17 @@ func (s *Schedule) saveIfDue(ctx context.Context) (time.Duration, error) {
 	}
 	s.newest.Store(max(0, newest.Unix()))
 	if left := time.Until(newest.Add(s.policy.Every)); left > 0 {
-		return min(left, longestPause), nil
+		return min(left, longestPause), s.prune(newest)
 	}
 	return 0, s.save(ctx)
+}
+
+func (s *Schedule) prune(newest time.Time) (err error) {
+	if s.mustPrune {
+		err = s.folder.prune(newest, s.policy.Keep)
+		s.mustPrune = err != nil
+	}
+	return err
 }
 
 func (s *Schedule) save(ctx context.Context) error {
@@ -163,7 +173,8 @@ func (s *Schedule) save(ctx context.Context) error {
 	}
 	s.newest.Store(saved.Unix())
 	s.log.Info("saved a backup", "file", s.folder.path(saved), "bytes", download.Size())
-	return s.folder.prune(saved, s.policy.Keep)
+	s.mustPrune = true
+	return s.prune(saved)
 }
 
 // cancellableWriter fails once its context has ended.

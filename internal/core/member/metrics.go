@@ -19,6 +19,8 @@ var (
 		"Live replicas that the shard lacks. It should have --replicas, or one on each member if those are fewer.", []string{"shard"}, nil)
 	verifyOKDesc = prometheus.NewDesc("portd_verify_ok",
 		"0 if the last verify found a difference, else 1. A replica that is down is no difference.", nil, nil)
+	verifyUncheckedDesc = prometheus.NewDesc("portd_verify_unchecked",
+		"Replicas, or whole groups, that the last verify could not check.", nil, nil)
 	verifyLastRunDesc = prometheus.NewDesc("portd_verify_last_run_timestamp_seconds",
 		"When the last verify ended, as Unix time.", nil, nil)
 )
@@ -50,7 +52,7 @@ func (m *Members) Metrics() prometheus.Collector { return collector{m} }
 
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		peersDesc, peersReachableDesc, needingSyncDesc, membersDesc, replicasShortDesc, verifyOKDesc, verifyLastRunDesc,
+		peersDesc, peersReachableDesc, needingSyncDesc, membersDesc, replicasShortDesc, verifyOKDesc, verifyUncheckedDesc, verifyLastRunDesc,
 	} {
 		descs <- desc
 	}
@@ -85,11 +87,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			gauge(replicasShortDesc, short, cluster.Group(shard).Label())
 		}
 	}
-	if last := lastVerifyIn(meta.Local()).shown(); last != nil {
-		ok := 1
-		if last.Differs {
+	if last := lastVerifyIn(meta.Local()); !last.At.IsZero() {
+		ok, unchecked := 1, 0
+		if differs(last.Groups) {
 			ok = 0
 		}
+		for _, group := range last.Groups {
+			unchecked += len(group.Unchecked)
+		}
+		gauge(verifyUncheckedDesc, unchecked)
 		gauge(verifyOKDesc, ok)
 		gauge(verifyLastRunDesc, int(last.At.Unix()))
 	}

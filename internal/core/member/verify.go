@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -74,6 +75,10 @@ type findings struct {
 	Unchecked []string `json:"unchecked,omitempty"`
 }
 
+func differs(groups []findings) bool {
+	return slices.ContainsFunc(groups, func(f findings) bool { return len(f.Differences) > 0 })
+}
+
 func problemsOf(groups []findings) []string {
 	problems := []string{}
 	for _, found := range groups {
@@ -85,15 +90,15 @@ func problemsOf(groups []findings) []string {
 // Verify compares the replicas of each group at one index of its log, and each
 // replica's bitsets with its leases. A replica that cannot be asked is a problem too.
 //
-// If the last scheduled verify found a difference, this result replaces that one, so that an
-// operator who has mended a replica need not wait for the alert to end.
+// If this or the last scheduled verify has found a difference, this result replaces that one. So the
+// alert starts at once, and an operator who has mended a replica need not wait for it to end.
 func (m *Members) Verify(ctx context.Context) (api.Verification, error) {
 	layout, _ := LayoutIn(m.Cluster.LocalMeta())
 	found, err := cluster.Gather(ctx, m.Cluster.Groups(), m.verifyGroup, layout)
 	if err != nil {
 		return api.Verification{}, err
 	}
-	if last := lastVerifyIn(m.Cluster.LocalMeta()).shown(); last != nil && last.Differs && ctx.Err() == nil {
+	if (differs(found) || differs(lastVerifyIn(m.Cluster.LocalMeta()).Groups)) && m.Cluster.Supports(cluster.Level2) && ctx.Err() == nil {
 		m.recordVerify(ctx, layout, found)
 	}
 	problems := problemsOf(found)

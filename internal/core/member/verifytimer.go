@@ -61,10 +61,7 @@ func (r verifyResult) shown() *api.LastVerification {
 		return nil
 	}
 	problems := problemsOf(r.Groups)
-	return &api.LastVerification{
-		At: r.At, OK: len(problems) == 0, Problems: problems,
-		Differs: slices.ContainsFunc(r.Groups, func(f findings) bool { return len(f.Differences) > 0 }),
-	}
+	return &api.LastVerification{At: r.At, OK: len(problems) == 0, Problems: problems, Differs: differs(r.Groups)}
 }
 
 // keepUnrefuted carries over the earlier differences of each group that could not be checked in
