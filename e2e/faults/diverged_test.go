@@ -25,24 +25,13 @@ func TestAPlantedDivergenceIsCaught(t *testing.T) {
 	c[2].Stop()
 	awaitLastVerify(t, c[:2], func(last api.LastVerification) bool { return !last.OK && !last.Differs })
 
-	phantom := api.AllocateRequest{Node: "n1", ID: "phantom", Ports: []api.Port{{HostPort: 80}}}
-	portdtest.NoError(t, phantom.Normalize())
-	var state raftfsm.FSM
-	state.Execute(time.Now(), (*raftfsm.Allocate)(&phantom))
-	dir := filepath.Join(c[2].DataDir, "state", "shard-0")
-	replicas := portdtest.Must(shard.Salvage(dir))(t).Replicas
-	portdtest.NoError(t, errors.Join(os.RemoveAll(dir), shard.Create(dir, &state, replicas...)))
+	plantDivergence(t, c[2])
 	c[2].Start()
 
 	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.Differs })
 	logs := c[0].Log() + c[1].Log() + c[2].Log()
 	portdtest.Contains(t, logs, `level=ERROR msg="verify found a difference" problem="shard-0 differs`)
-	portdtest.Eventually(t, func() error {
-		if err := c[0].Verify(); err == nil || !strings.Contains(err.Error(), "differ") {
-			return fmt.Errorf("verify does not find the replicas different: %w", err)
-		}
-		return nil
-	})
+	portdtest.Eventually(t, func() error { return findsDifference(c[0]) })
 
 	c[2].Kill()
 	awaitLastVerify(t, c[:2], func(last api.LastVerification) bool {
@@ -51,6 +40,35 @@ func TestAPlantedDivergenceIsCaught(t *testing.T) {
 	portdtest.NoError(t, os.RemoveAll(c[2].DataDir))
 	c[2].Restart()
 	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.OK })
+}
+
+func TestADifferenceThatAnOperatorFindsPagesAtOnce(t *testing.T) {
+	t.Parallel()
+	c := portdtest.ServeCluster(t, 3, "--shards", "1", "--verify-every", "0")
+	c[2].Stop()
+	plantDivergence(t, c[2])
+	c[2].Start()
+	portdtest.Eventually(t, func() error { return findsDifference(c[0]) })
+	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.Differs })
+}
+
+// plantDivergence gives a stopped member's shard a lease that the other replicas lack.
+func plantDivergence(t *testing.T, m *portdtest.Member) {
+	t.Helper()
+	phantom := api.AllocateRequest{Node: "n1", ID: "phantom", Ports: []api.Port{{HostPort: 80}}}
+	portdtest.NoError(t, phantom.Normalize())
+	var state raftfsm.FSM
+	state.Execute(time.Now(), (*raftfsm.Allocate)(&phantom))
+	dir := filepath.Join(m.DataDir, "state", "shard-0")
+	replicas := portdtest.Must(shard.Salvage(dir))(t).Replicas
+	portdtest.NoError(t, errors.Join(os.RemoveAll(dir), shard.Create(dir, &state, replicas...)))
+}
+
+func findsDifference(m *portdtest.Member) error {
+	if err := m.Verify(); err == nil || !strings.Contains(err.Error(), "differ") {
+		return fmt.Errorf("verify does not find the replicas different: %w", err)
+	}
+	return nil
 }
 
 // awaitLastVerify waits until every member shows a wanted result, and one of them the metric that goes with it.
