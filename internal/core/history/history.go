@@ -59,7 +59,7 @@ func (h *History) checkKept(ctx context.Context) error {
 }
 
 // ask runs a task at a group's leader or, if the read may be stale, at this member's replica.
-func ask[Q, A any](ctx context.Context, h *History, group cluster.Group, task cluster.Task[Q, A], question Q) (A, error) {
+func ask[Q, A any](ctx context.Context, group cluster.Group, task cluster.Task[Q, A], question Q) (A, error) {
 	if cluster.AllowsStale(ctx) {
 		return task.RunNearby(ctx, group, question)
 	}

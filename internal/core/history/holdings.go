@@ -43,7 +43,7 @@ func (h *History) Holdings(ctx context.Context, query api.HistoryQuery, page api
 	}
 	answers, err := cluster.Gather(ctx, shards, func(ctx context.Context, group cluster.Group, q holdingsQuestion) (groupHoldings, error) {
 		q.source = sourceOf(ctx, group)
-		return ask(ctx, h, group, h.holdings, q)
+		return ask(ctx, group, h.holdings, q)
 	}, holdingsQuestion{Query: query, Window: window})
 	if err != nil {
 		return history, err
