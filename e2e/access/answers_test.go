@@ -88,7 +88,13 @@ func TestCommandsFollowShortPages(t *testing.T) {
 	portdtest.Equal(t, "the first page is short", len(first.Items) < len(want) && first.Next != "", true)
 
 	last := want[len(want)-1]
-	portdtest.Contains(t, portdtest.Run(t, "__complete", "free", "--addr", m.Addr, "--id", last[:3]).Stdout, last)
+	// A completion offers what it could read in two seconds, which on a busy machine is not always all.
+	portdtest.Eventually(t, func() error {
+		if offered := portdtest.Run(t, "__complete", "free", "--addr", m.Addr, "--id", last[:3]).Stdout; !strings.Contains(offered, last) {
+			return fmt.Errorf("%s is not among %q", last, offered)
+		}
+		return nil
+	})
 	for _, program := range []string{portdtest.Binary(t), portdtest.Released(t)} {
 		var list api.List[api.Lease]
 		exit := portdtest.Command{Program: program, Args: []string{"get", "leases", "--json", "--addr", m.Addr}}.Start(t).Wait()

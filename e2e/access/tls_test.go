@@ -36,7 +36,10 @@ func TestTheAPIOverTLS(t *testing.T) {
 
 	portdtest.Fails(t, m.Ready(), api.ErrInvalid, "https://")
 	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", m.Addr, "--ca-cert", certificateFile).Stdout, "n1")
-	portdtest.Contains(t, portdtest.Run(t, "get", "leases", "--addr", "https://"+m.Addr, "--timeout", "5s").Stderr, "certificate", "--ca-cert")
+	// To parse the machine's authorities can take a busy one all of the timeout, so it is given none.
+	noAuthorities := []string{"SSL_CERT_FILE=" + newFile(t, ""), "SSL_CERT_DIR=" + t.TempDir()}
+	untrusting := portdtest.Command{Args: []string{"get", "leases", "--addr", "https://" + m.Addr, "--timeout", "5s"}, Env: noAuthorities}
+	portdtest.Contains(t, untrusting.Start(t).Wait().Stderr, "certificate", "--ca-cert")
 
 	// A waiter that hangs up is noticed under TLS too.
 	scraper := &http.Client{Transport: &http.Transport{TLSClientConfig: trusting(certificate), DisableKeepAlives: true}}

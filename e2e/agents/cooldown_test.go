@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 func TestPortsCoolHoweverTheirLeaseEnds(t *testing.T) {
@@ -53,7 +54,7 @@ func TestPicksSkipBusyPortsThroughARestart(t *testing.T) {
 	m.Kill()
 	m.Restart()
 
-	equal(t, "the port", m.text("GET", "/v1/nodes/n1/ports/10", ""), `{"state":"busy"}`)
+	equal(t, "the port", portdtest.Must(m.PortStatus("n1", 10))(t).State, api.PortBusy)
 	equal(t, "the next pick", portOf(m.grant(ask("next"))), 11)
 	refusal(t, errorOf(m.allocate(ask("last"))), api.ErrRangeExhausted)
 	equal(t, "the pick of another node", portOf(m.grant(on("n2", ask("elsewhere")))), 10)

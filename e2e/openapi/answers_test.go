@@ -142,6 +142,8 @@ func TestRealAnswersMatchTheDocument(t *testing.T) {
 	for _, kind := range kinds {
 		c.call("delete_"+kind[0], "", "nothing")
 	}
+	portdtest.Contains(t, c.call("list_events", ""), `"kind":"lease"`, `"kind":"server"`, `"kind":"node"`, `"kind":"team"`, `"kind":"service"`)
+	portdtest.Contains(t, c.call("get_history", "", "?port=80"), "endedAt")
 
 	for id := range operations() {
 		if !c.succeeded[id] {
