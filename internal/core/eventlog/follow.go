@@ -20,7 +20,7 @@ const (
 	subscriptionLife = 15 * time.Second
 	// A subscription keeps its matches in two generations. One ends after generationTime, or once it
 	// has its share of generationBytes, or maxGeneration. A follower that is further behind searches the log.
-	generationTime  = 2 * time.Second
+	generationTime  = 3 * time.Second
 	generationBytes = 32 << 20
 	maxGeneration   = 256 << 10
 )

@@ -24,8 +24,10 @@ const (
 
 	// An answer costs far more than an event in it. So once a member's followers ask more often than pollsPerSecond,
 	// it holds each request back, for at most maxPollDelay, and their answers grow instead of their number.
-	pollsPerSecond = 1000
-	maxPollDelay   = time.Second
+	pollsPerSecond = 500
+	maxPollDelay   = 2 * time.Second
+	// pollBurst is how many may ask at once without delay, as when one change wakes them all.
+	pollBurst = 1000
 )
 
 // Events returns a page of events. If the query has a wait, ctx must outlast that, and may end it early.

@@ -42,7 +42,7 @@ type History struct {
 
 // New returns the history of a cluster. Its replicas drop and copy events only while the member calls [History.Run].
 func New(config Config) *History {
-	h := &History{Config: config, polls: rate.NewLimiter(pollsPerSecond, pollsPerSecond)}
+	h := &History{Config: config, polls: rate.NewLimiter(pollsPerSecond, pollBurst)}
 	h.read = cluster.NewTask(h.Cluster, "history.read", h.answerRead)
 	h.await = cluster.NewTask(h.Cluster, "history.await", h.answerAwait)
 	h.holdings = cluster.NewTask(h.Cluster, "history.holdings", h.answerHoldings)
