@@ -14,7 +14,10 @@ import (
 const module = "github.com/portd/portd/"
 
 // leaves stand beside the groups. Any package under internal may import them.
-var leaves = []string{"internal/address", "internal/durable", "internal/partition", "internal/rawsocket", "internal/retry", "internal/textfile", "internal/tick", "internal/version"}
+var leaves = []string{
+	"internal/address", "internal/durable", "internal/partition", "internal/rawsocket", "internal/retry",
+	"internal/textfile", "internal/tick", "internal/version", "internal/wakeup",
+}
 
 // allowed has, for each part of the tree, the other parts that it may import.
 var allowed = map[string][]string{

@@ -1,5 +1,7 @@
 package raftfsm
 
+import "github.com/portd/portd/internal/wakeup"
+
 // A Topic is a part of the state that can be watched. Build one with the
 // functions below. It survives a round trip through JSON.
 type Topic struct {
@@ -116,10 +118,7 @@ func (w watchers) wake(topic Topic) {
 
 func wakeAll(watchers map[chan<- struct{}]struct{}) {
 	for watcher := range watchers {
-		select {
-		case watcher <- struct{}{}:
-		default:
-		}
+		wakeup.Send(watcher)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/internal/tick"
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -82,7 +83,7 @@ func (m *machine) Apply(log *raft.Log) any {
 	}
 	m.applied.Store(log.Index)
 	if m.growth.isDue() {
-		notify(m.growth.due)
+		wakeup.Send(m.growth.due)
 	}
 	return results
 }

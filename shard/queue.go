@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -86,7 +87,7 @@ func (q *queue) add(commands []raftfsm.Command) (b *batch, first int, err error)
 
 func (q *queue) signalIfLarge() {
 	if len(q.batches) > 0 && (q.batches[0].count >= largeBatch || len(q.batches[0].commands) >= largeBytes) {
-		notify(q.large)
+		wakeup.Send(q.large)
 	}
 }
 
@@ -117,7 +118,7 @@ func (q *queue) wait() bool {
 func (q *queue) awaitLarge(limit time.Duration) {
 	select {
 	case <-q.large:
-		notify(q.large) // the pacer looks for it too
+		wakeup.Send(q.large) // the pacer looks for it too
 	case <-time.After(limit):
 	}
 }

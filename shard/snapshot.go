@@ -34,14 +34,6 @@ func (g *growth) add(entryBytes int) {
 
 func (g *growth) isDue() bool { return g.bytes.Load() >= g.threshold.Load() }
 
-// notify leaves a wake-up in a channel of capacity 1, unless one is waiting.
-func notify(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 // snapshotLoop takes a snapshot whenever the log has grown by a part of the
 // last one's size. So a write pays a constant share of snapshots at any size of
 // state, and the log, which a restart replays, stays in proportion to it.

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/portd/portd/internal/tick"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // Transport is a Raft transport that can pre-vote and be closed, as Raft's own
@@ -76,7 +77,7 @@ func (t *guardedTransport) follower(id raft.ServerID) follower {
 }
 
 func (t *guardedTransport) noteFailure(id raft.ServerID) {
-	notify(t.update(id, func(f *follower) { f.notice = notice{} }).failed)
+	wakeup.Send(t.update(id, func(f *follower) { f.notice = notice{} }).failed)
 }
 
 // SetHeartbeatHandler does nothing. Raft's fast path for heartbeats changes the
@@ -182,7 +183,7 @@ func (t *guardedTransport) InstallSnapshot(id raft.ServerID, to raft.ServerAddre
 	var looping bool
 	t.update(id, func(f *follower) { looping, f.snapshot = f.snapshot == request.LastLogIndex, request.LastLogIndex })
 	if looping {
-		notify(t.shard.snapshotWanted)
+		wakeup.Send(t.shard.snapshotWanted)
 		t.shard.pause(resendPause)
 	}
 	return nil

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -15,37 +13,19 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-// outerNetwork is a variable that names the network namespace which a test has left.
-const outerNetwork = "BALANCERS_OUTER_NETWORK"
-
 // inOwnNetwork reports whether this process is in a network namespace that was made for the test.
 // If not, it has run the test in one. No test may run the nftables provider anywhere else.
 func inOwnNetwork(t *testing.T) bool {
 	t.Helper()
-	portdtest.Program(t, "ip")
-	portdtest.Program(t, "nft")
-	present := must(os.Readlink("/proc/thread-self/ns/net"))(t)
-	if outer := os.Getenv(outerNetwork); outer != "" && outer != present {
-		shell(t, "ip link set lo up; echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
-		return true
+	nft := portdtest.Program(t, "nft")
+	if !portdtest.InOwnNetwork(t) {
+		return false
 	}
-	t.Parallel()
-	flags := []string{"--net"}
-	if os.Geteuid() != 0 {
-		flags = append(flags, "--map-root-user")
+	if output, err := exec.Command(nft, "list", "tables").CombinedOutput(); err != nil {
+		portdtest.Lacks(t, "a network namespace with nftables: %s", output)
 	}
-	unshare := func(args ...string) portdtest.Exit {
-		env := []string{outerNetwork + "=" + present, "PORTDTEST_BINARY=" + portdtest.Binary(t)}
-		return portdtest.Command{Program: portdtest.Program(t, "unshare"), Args: append(flags, args...), Env: env, Dir: "."}.Start(t).Wait()
-	}
-	if exit := unshare("nft", "list", "tables"); exit.Code != 0 {
-		portdtest.Lacks(t, "a network namespace with nftables: %s", exit.Stderr)
-	}
-	exit := unshare(must(os.Executable())(t), "-test.v", "-test.timeout=55s", "-test.run", "^"+t.Name()+"$")
-	if exit.Code != 0 || !strings.Contains(exit.Stdout, "--- PASS: "+t.Name()) {
-		t.Error(exit.Stdout)
-	}
-	return false
+	shell(t, "echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
+	return true
 }
 
 // shell runs a script, and returns its output.

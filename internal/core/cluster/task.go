@@ -88,6 +88,14 @@ func (t Task[Q, A]) RunNearby(ctx context.Context, group Group, question Q) (A, 
 	return t.Run(ctx, group, question)
 }
 
+// Ask is Run or, if ctx comes from [AllowStale], RunNearby.
+func (t Task[Q, A]) Ask(ctx context.Context, group Group, question Q) (A, error) {
+	if AllowsStale(ctx) {
+		return t.RunNearby(ctx, group, question)
+	}
+	return t.Run(ctx, group, question)
+}
+
 // RunAt tries the task once, at the replica of one member.
 func (t Task[Q, A]) RunAt(ctx context.Context, member string, group Group, question Q) (A, error) {
 	reply, err := t.call(ctx, member, taskRequest[Q]{group, question, ActorOf(ctx)})

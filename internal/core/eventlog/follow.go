@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm/event"
 )
 
@@ -61,7 +62,7 @@ type generation struct {
 
 func (f *followers) noteEvents() {
 	if f.any.Load() {
-		notify(f.appended)
+		wakeup.Send(f.appended)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm/event"
 )
 
@@ -100,7 +101,7 @@ func (l *Log) seal() {
 	l.tail, l.tailStart = new(strings.Builder), l.head
 	l.index.add(b)
 	l.unwritten = append(l.unwritten, b)
-	notify(l.sealed)
+	wakeup.Send(l.sealed)
 }
 
 // awaitWriter slows down an apply that outruns the writer, as a replay can. If the writer is stuck, the newest block is lost instead.
@@ -156,7 +157,7 @@ func (l *Log) writeSealed() {
 		stored, err := l.files.append(h, encoded)
 		l.store.noteWrite(err)
 		l.noteWritten(b, stored)
-		notify(l.written)
+		wakeup.Send(l.written)
 	}
 }
 
@@ -205,14 +206,6 @@ func (l *Log) Close() {
 	l.Sync()
 	l.store.forget(l)
 	l.followers.dropIf(func(*subscription) bool { return true })
-}
-
-// notify leaves a wake-up in a channel of capacity 1, unless one is waiting.
-func notify(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }
 
 // tailSince returns the time of the first event that is in no block yet, if there is one.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm/event"
 )
 
@@ -28,7 +29,7 @@ func (l *Log) seekGaps() {
 	if l.mending.settled == nil {
 		l.mending.settled = make(chan struct{})
 	}
-	notify(l.store.gapped)
+	wakeup.Send(l.store.gapped)
 }
 
 // Gapped is signalled when a log has begun to be [Log.Mending].
@@ -109,19 +110,19 @@ func (l *Log) Export(after, through uint64, bytes int64) (Copy, error) {
 		return copied, nil
 	}
 
-	var err error
-	if copied.Blocks, err = readBlocks(blocks); err != nil {
-		return Copy{}, l.explain(blocks[countBlocks(copied.Blocks)], err)
+	data, failed, err := readBlocks(blocks)
+	if err != nil {
+		return Copy{}, l.explain(failed, err)
 	}
-	copied.Reached = blocks[len(blocks)-1].After.Count
+	copied.Blocks, copied.Reached = data, blocks[len(blocks)-1].After.Count
 	return copied, nil
 }
 
-// readBlocks returns blocks of one segment as they are stored. After a failure it returns those before it.
-func readBlocks(blocks []*block) (data []byte, _ error) {
+// readBlocks returns blocks of one segment as they are stored, or the first that cannot be read.
+func readBlocks(blocks []*block) (data []byte, failed *block, _ error) {
 	file, err := os.Open(blocks[0].segment.path)
 	if err != nil {
-		return nil, err
+		return nil, blocks[0], err
 	}
 	defer file.Close()
 	for _, b := range blocks {
@@ -130,16 +131,11 @@ func readBlocks(blocks []*block) (data []byte, _ error) {
 			_, err = checkBlock(next)
 		}
 		if err != nil {
-			return data, err
+			return nil, b, err
 		}
 		data = append(data, next...)
 	}
-	return data, nil
-}
-
-func countBlocks(data []byte) int {
-	headers, _ := headersOf(data) // they have been checked
-	return len(headers)
+	return data, nil, nil
 }
 
 func headersOf(data []byte) (headers []header, _ error) {

@@ -208,7 +208,7 @@ func (l *Log) checkUnsynced(count uint64) {
 	blocks := slices.Clone(l.index.blocks[l.index.firstAfter(count):])
 	l.mu.Unlock()
 	for _, b := range blocks {
-		if _, err := readBlocks([]*block{b}); err != nil {
+		if _, _, err := readBlocks([]*block{b}); err != nil {
 			l.discard(b, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/portd/portd/internal/core/eventlog"
 	"github.com/portd/portd/internal/core/peer"
 	"github.com/portd/portd/internal/retry"
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/shard"
 )
 
@@ -58,10 +59,7 @@ func (h *History) Run(ctx context.Context) error {
 		case <-h.Store.Gapped():
 		}
 		for _, wake := range wakes {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
+			wakeup.Send(wake)
 		}
 	}
 }

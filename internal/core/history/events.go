@@ -114,7 +114,7 @@ func (r *request) gather(ctx context.Context, mode readMode) ([]groupEvents, err
 func (r *request) readGroup(ctx context.Context, group cluster.Group, mode readMode) (groupEvents, error) {
 	q := r.question(ctx, group)
 	q.Mode = mode
-	return ask(ctx, group, r.read, q)
+	return r.read.Ask(ctx, group, q)
 }
 
 // next returns the events that follow the cursor, and moves it past them.
@@ -183,7 +183,7 @@ func (r *request) awaitMatch(ctx context.Context) {
 		q := r.question(ctx, group)
 		go func() {
 			defer wake()
-			_, _ = ask(ctx, group, r.await, q) // the next read shows any fault
+			_, _ = r.await.Ask(ctx, group, q) // the next read shows any fault
 		}()
 	}
 	<-ctx.Done()

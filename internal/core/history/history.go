@@ -58,12 +58,4 @@ func (h *History) checkKept(ctx context.Context) error {
 	return h.Cluster.RequireLevel(ctx, cluster.Level2, "a read of the history")
 }
 
-// ask runs a task at a group's leader or, if the read may be stale, at this member's replica.
-func ask[Q, A any](ctx context.Context, group cluster.Group, task cluster.Task[Q, A], question Q) (A, error) {
-	if cluster.AllowsStale(ctx) {
-		return task.RunNearby(ctx, group, question)
-	}
-	return task.Run(ctx, group, question)
-}
-
 var errSearchTooLong = api.Errorf(api.ErrOverloaded, "the search did not end within %v; narrow it with since and until, or try again", searchTime)

@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/eventlog"
+	"github.com/portd/portd/internal/core/lease"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/raftfsm/event"
 	"github.com/portd/portd/shard"
@@ -43,7 +43,7 @@ func (h *History) Holdings(ctx context.Context, query api.HistoryQuery, page api
 	}
 	answers, err := cluster.Gather(ctx, shards, func(ctx context.Context, group cluster.Group, q holdingsQuestion) (groupHoldings, error) {
 		q.source = sourceOf(ctx, group)
-		return ask(ctx, group, h.holdings, q)
+		return h.holdings.Ask(ctx, group, q)
 	}, holdingsQuestion{Query: query, Window: window})
 	if err != nil {
 		return history, err
@@ -148,15 +148,15 @@ func (f *firstHoldings) sort() {
 	slices.SortFunc(f.items, func(a, b keyedHolding) int { return strings.Compare(a.key, b.key) })
 }
 
+// endBytes estimates the JSON that a holding has beyond its lease and the names of tokens.
+const endBytes = 80
+
 func (f *firstHoldings) part() cluster.Part[api.Holding] {
 	f.sort()
 	holdings := make([]api.Holding, len(f.items))
 	for i, item := range f.items {
 		holdings[i] = item.Holding
 	}
-	weigh := func(h *api.Holding) int {
-		encoded, _ := json.Marshal(h) // strings and numbers cannot fail
-		return len(encoded)
-	}
+	weigh := func(h *api.Holding) int { return lease.Bytes(&h.Lease) + endBytes + len(h.By) + len(h.EndedBy) }
 	return cluster.NewPart(slices.Values(holdings), weigh, f.window, 0)
 }

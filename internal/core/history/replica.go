@@ -53,13 +53,7 @@ func (h *History) logOf(ctx context.Context, group cluster.Group) (*eventlog.Log
 func (h *History) logToRead(ctx context.Context, replica *shard.Shard, from source) (*eventlog.Log, error) {
 	switch {
 	case from.PassedOnAt != nil:
-		ctx, cancel := context.WithTimeout(ctx, catchUpTime)
-		defer cancel()
-		for replica.Local().Events().Count < *from.PassedOnAt {
-			if !retry.Sleep(ctx, catchUpPoll) {
-				return nil, shard.ErrNotLeader
-			}
-		}
+		return h.logThatHas(ctx, from.Group, *from.PassedOnAt)
 	case !from.Stale:
 		if err := replica.ConfirmLead(ctx); err != nil {
 			return nil, err
@@ -68,6 +62,19 @@ func (h *History) logToRead(ctx context.Context, replica *shard.Shard, from sour
 		return nil, shard.ErrNotLeader // a new replica, which knows nothing yet
 	}
 	return h.logOf(ctx, from.Group)
+}
+
+// logThatHas returns this member's log of a group, once the replica has applied some number of events.
+func (h *History) logThatHas(ctx context.Context, group cluster.Group, count uint64) (*eventlog.Log, error) {
+	log, err := h.logOf(ctx, group)
+	ctx, cancel := context.WithTimeout(ctx, catchUpTime)
+	defer cancel()
+	for err == nil && log.Head().Count < count {
+		if !retry.Sleep(ctx, catchUpPoll) {
+			return nil, shard.ErrNotLeader
+		}
+	}
+	return log, err
 }
 
 // search is a read of a log that has an answer of type A.

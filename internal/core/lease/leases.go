@@ -164,11 +164,11 @@ func (l *Leases) List(ctx context.Context, filter api.LeaseFilter, page api.Page
 
 func answerList(view *raftfsm.View, q listQuestion) cluster.Part[api.Lease] {
 	node, id, _ := strings.Cut(q.Window.After, keySeparator)
-	return cluster.NewPart(view.Leases(q.Filter, node, id), leaseBytes, q.Window, view.LeaseVersion(q.Filter.Node))
+	return cluster.NewPart(view.Leases(q.Filter, node, id), Bytes, q.Window, view.LeaseVersion(q.Filter.Node))
 }
 
-// leaseBytes estimates the size of a lease as JSON.
-func leaseBytes(lease *api.Lease) int {
+// Bytes estimates the size of a lease as JSON.
+func Bytes(lease *api.Lease) int {
 	bytes := 80 + len(lease.Node) + len(lease.ID) + len(lease.Team) + labelBytes(lease.Labels)
 	for i := range lease.Ports {
 		bytes += 80 + len(lease.Ports[i].Name) + len(lease.Ports[i].Range)

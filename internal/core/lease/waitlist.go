@@ -9,6 +9,7 @@ import (
 
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/team"
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -117,12 +118,7 @@ func (q *waitList) step() (fits *waiter, more bool) {
 	return q.queue.step()
 }
 
-func (q *waitList) wake() {
-	select {
-	case q.room <- struct{}{}:
-	default:
-	}
-}
+func (q *waitList) wake() { wakeup.Send(q.room) }
 
 func (q *waitList) run(ctx context.Context) {
 	for {

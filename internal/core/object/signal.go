@@ -7,6 +7,7 @@ import (
 
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/retry"
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm"
 )
 
@@ -18,12 +19,7 @@ type Wakeup chan struct{}
 func NewWakeup() Wakeup { return make(Wakeup, 1) }
 
 // Wake never blocks.
-func (w Wakeup) Wake() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
-}
+func (w Wakeup) Wake() { wakeup.Send(w) }
 
 // Wait returns true when it is woken, or false when ctx ends.
 func (w Wakeup) Wait(ctx context.Context) bool {

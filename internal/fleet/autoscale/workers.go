@@ -6,6 +6,7 @@ import (
 
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/core/object"
+	"github.com/portd/portd/internal/wakeup"
 	"github.com/portd/portd/raftfsm"
 	"github.com/portd/portd/shard"
 )
@@ -124,9 +125,4 @@ func (c *shardWorkers) startWorker(ctx context.Context, written record, earlier 
 	return w
 }
 
-func (w *worker) trigger() {
-	select {
-	case w.triggered <- struct{}{}:
-	default:
-	}
-}
+func (w *worker) trigger() { wakeup.Send(w.triggered) }

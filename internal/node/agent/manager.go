@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // serverManager runs a goroutine for each server that has a lease, a directory or a cgroup, and
@@ -40,7 +41,7 @@ func (m *serverManager) run(ctx context.Context, inherited []string) {
 			inherited = nil
 			for name := range m.leases {
 				m.add(ctx, name)
-				wake(setExists)
+				wakeup.Send(setExists)
 			}
 		case m.views = <-viewLists:
 			for _, s := range m.servers {
@@ -71,12 +72,4 @@ func (m *serverManager) add(ctx context.Context, name string) {
 		case <-ctx.Done():
 		}
 	})
-}
-
-// wake fills a channel with room for one element, unless it is full.
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"reflect"
 	"sync"
+
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // records holds the records of the running servers in memory. They are newer than the state
@@ -71,7 +73,7 @@ func (all *records) overlay(stored map[string]record) {
 // remember changes a running server's record in memory, and wakes writeRecords.
 func (s *server) remember(change func(*record)) {
 	if s.records.edit(s.name, change) {
-		wake(s.unwritten)
+		wakeup.Send(s.unwritten)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // Provider makes load balancers. It is called for several services at once, but
@@ -132,7 +133,7 @@ func (b *balancer) assign(ctx context.Context) {
 		}
 	}
 	for _, w := range b.workers {
-		notify(w.woken)
+		wakeup.Send(w.woken)
 	}
 }
 
@@ -158,7 +159,7 @@ func (b *balancer) wake() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, w := range b.workers {
-		notify(w.woken)
+		wakeup.Send(w.woken)
 	}
 }
 
@@ -188,12 +189,4 @@ func named(services []api.Service, name string) *api.Service {
 		return &services[i]
 	}
 	return nil
-}
-
-// notify sends on a channel with a buffer of one, unless a signal is already waiting.
-func notify(signals chan<- struct{}) {
-	select {
-	case signals <- struct{}{}:
-	default:
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/client"
 	"github.com/portd/portd/internal/retry"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // A feed pauses between reads, and longer after a longer list, so that a list which changes
@@ -88,7 +89,7 @@ func (f *feed[T]) since(at time.Time) *listing[T] {
 	if latest := f.latest(); !latest.readAt.Before(at) {
 		return latest
 	}
-	notify(f.refresh)
+	wakeup.Send(f.refresh)
 	return nil
 }
 
@@ -162,7 +163,7 @@ func (f *feed[T]) firstPage(ctx context.Context, after string) (api.List[T], err
 			case <-f.refresh:
 				cancel(errRefresh)
 				// The watch may have ended by itself, so the next read must know too.
-				notify(f.refresh)
+				wakeup.Send(f.refresh)
 			case <-ctx.Done():
 			}
 		}()

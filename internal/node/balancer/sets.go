@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // setFeed is the feed of a set's servers. It runs for as long as a worker follows it.
@@ -66,7 +67,7 @@ func (b *balancer) startFeed(ctx context.Context, set string) *setFeed {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for w := range servers.followers {
-			notify(w.woken)
+			wakeup.Send(w.woken)
 		}
 	}
 	b.running.Go(func() { servers.watch(ctx, b.warn, wakeFollowers) })

@@ -19,6 +19,7 @@ import (
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/agones"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 const (
@@ -168,7 +169,7 @@ func (l *Listener) enqueue(call Call) (*queuedCall, error) {
 	queued := &queuedCall{Call: call, bytes: len(encoded), done: make(chan struct{})}
 	l.sequence, l.shown = call.Sequence, next
 	l.queue, l.queuedBytes = append(l.queue, queued), l.queuedBytes+queued.bytes
-	wake(l.queued)
+	wakeup.Send(l.queued)
 	return queued, nil
 }
 
@@ -206,7 +207,7 @@ func (l *Listener) update(news toListener) {
 		l.queue[0], l.queue, l.queuedBytes = nil, l.queue[1:], l.queuedBytes-head.bytes
 		head.result, head.refusal, l.stalled = l.known, news.Refusal, false
 		close(head.done)
-		wake(l.queued)
+		wakeup.Send(l.queued)
 		expected, _ = head.applyTo(expected)
 	}
 
@@ -256,12 +257,4 @@ func (l *Listener) Undelivered() []Call {
 		calls[i] = queued.Call
 	}
 	return calls
-}
-
-// wake fills a channel with room for one element, unless it is full.
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // olderViewWait is how long the watch may show an older server than an answer did. It has then not
@@ -74,7 +75,7 @@ func (r *Relay) receive(ctx context.Context, conn net.Conn, calls chan<- Call) e
 			return err
 		}
 		if message.Ping {
-			wake(r.Pings)
+			wakeup.Send(r.Pings)
 		}
 		if message.Call != nil {
 			calls <- *message.Call // the one before is done, so there is room

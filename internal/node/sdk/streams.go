@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/portd/portd/internal/agones"
+	"github.com/portd/portd/internal/wakeup"
 )
 
 // watchBacklog is how many changes a watch may be behind. It then loses the oldest, never the latest.
@@ -130,7 +131,7 @@ func (l *Listener) watchOverWebSocket(w http.ResponseWriter, r *http.Request) {
 
 func (l *Listener) ping() {
 	l.trace("Health")
-	wake(l.pinged)
+	wakeup.Send(l.pinged)
 }
 
 func (l *Listener) healthOverGRPC(_ context.Context, stream *connect.ClientStream[agones.Empty]) (*agones.Empty, error) {
