@@ -29,6 +29,12 @@ func (f *FSM) Observe(observer Observer) { f.observer = observer }
 // Events returns how far the shard's events have come.
 func (v *View) Events() event.Position { return v.events }
 
+// No record has beforeHistoryKind, so for a replica of the first release [BeforeHistory] always holds.
+const beforeHistoryKind = "before-history"
+
+// BeforeHistory returns a condition that has its [Txn] refused once the shard's history has begun.
+func BeforeHistory() Write { return Write{Record: Record{Kind: beforeHistoryKind}, OnlyCheck: true} }
+
 // beginEvents starts the history at the first entry that has a time, and that no replica of the first release will apply.
 func (f *FSM) beginEvents() (before event.Position) {
 	if f.live.events.Time == 0 && f.rules >= Rules2 && f.wall != 0 {

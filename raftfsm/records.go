@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/raftfsm/event"
 	"github.com/portd/portd/raftfsm/internal/wire"
 )
@@ -90,6 +91,9 @@ func (f *FSM) transact(body *wire.Reader) Result {
 		return refuseMalformed()
 	}
 	for _, w := range txn {
+		if w.Kind == beforeHistoryKind && f.live.events.Time != 0 {
+			return refuse(api.Errorf(api.ErrConflict, "the history has begun, so the write needs its events"))
+		}
 		if !w.Blind && f.live.Record(w.Kind, w.Name).Version != w.Version {
 			return Result{}
 		}

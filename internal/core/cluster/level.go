@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -55,6 +56,29 @@ func (c *Cluster) learnLevel(state *raftfsm.View) {
 	if state.Events().Time != 0 && !c.Supports(Level2) {
 		c.SetLevel(Level2)
 	}
+}
+
+// ProposeAnnounced commits one write of a record. Until the cluster has [Level2] it leaves the write's events
+// out. The group then checks that its history has not begun, as this member may be the last to read of the upgrade.
+func (c *Cluster) ProposeAnnounced(ctx context.Context, group Group, write raftfsm.Write) (raftfsm.Result, error) {
+	if !c.Supports(Level2) {
+		silent := write
+		silent.Announce = ""
+		result, err := c.proposeOne(ctx, group, raftfsm.Txn{raftfsm.BeforeHistory(), silent})
+		if err != nil || !errors.Is(result.Err(), api.ErrConflict) {
+			return result, err
+		}
+		c.SetLevel(Level2)
+	}
+	return c.proposeOne(ctx, group, raftfsm.Txn{write})
+}
+
+func (c *Cluster) proposeOne(ctx context.Context, group Group, command raftfsm.Command) (raftfsm.Result, error) {
+	results, err := c.Propose(ctx, group, command)
+	if err != nil {
+		return raftfsm.Result{}, err
+	}
+	return results[0], nil
 }
 
 func (c *Cluster) rules() raftfsm.Rules {

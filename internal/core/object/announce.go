@@ -34,7 +34,7 @@ func (s *Store[T]) Announcing(announcer Announcer[T]) *Store[T] {
 
 // Announce returns the events of a write by the actor of ctx. after is nil for a removal.
 func (s *Store[T]) Announce(ctx context.Context, present Stored[T], after *Stored[T]) event.Announcement {
-	if s.announcer == nil || !s.cluster.Supports(cluster.Level2) {
+	if s.announcer == nil {
 		return ""
 	}
 	if !present.Exists() {

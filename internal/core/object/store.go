@@ -98,12 +98,12 @@ func (s *Store[T]) Update(ctx context.Context, name string, change func(Stored[T
 		}
 		// change may have altered what present shares with it.
 		write.Announce = s.Announce(ctx, s.kind.decode(before.Record), &next)
-		results, err := s.cluster.Propose(ctx, s.GroupOf(name), raftfsm.Txn{write})
+		result, err := s.cluster.ProposeAnnounced(ctx, s.GroupOf(name), write)
 		if err != nil {
 			return Stored[T]{}, err
 		}
-		if results[0].Changed {
-			next.Version = results[0].Version
+		if result.Changed {
+			next.Version = result.Version
 			return next, nil
 		}
 	}
@@ -118,8 +118,8 @@ func (s *Store[T]) Delete(ctx context.Context, name string, meant func(T) bool) 
 		}
 		removal := s.kind.Remove(present)
 		removal.Announce = s.Announce(ctx, present, nil)
-		results, err := s.cluster.Propose(ctx, s.GroupOf(name), raftfsm.Txn{removal})
-		if err != nil || results[0].Changed {
+		result, err := s.cluster.ProposeAnnounced(ctx, s.GroupOf(name), removal)
+		if err != nil || result.Changed {
 			return err == nil, err
 		}
 	}

@@ -197,9 +197,7 @@ func (p *Placements) end(ctx context.Context, stored object.Stored[record]) (fre
 	}
 	freed = results[0].Changed
 	removal := kind.Remove(stored)
-	if p.cluster.Supports(cluster.Level2) {
-		removal.Announce = stored.Value.announceRemoval(cluster.ActorOf(ctx).Name)
-	}
-	results, err = p.cluster.Propose(ctx, p.store.GroupOf(stored.Name), raftfsm.Txn{removal})
-	return freed, err == nil && results[0].Changed, err
+	removal.Announce = stored.Value.announceRemoval(cluster.ActorOf(ctx).Name)
+	result, err := p.cluster.ProposeAnnounced(ctx, p.store.GroupOf(stored.Name), removal)
+	return freed, result.Changed, err
 }
