@@ -130,6 +130,13 @@ groups:
         annotations:
           summary: "Verify cannot check a replica although every member is up, so that replica may be stuck. See it with portd get cluster."
 
+      - alert: PortdVerifyOverdue
+        expr: time() - max by (job) (portd_verify_last_run_timestamp_seconds) > 2 * max by (job) (portd_verify_interval_seconds)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No verify has ended for two of its intervals, so a difference between replicas would go unseen."
+
       - alert: PortdBackupTooOld
         # The time is 0 until the first backup, which a member saves as it starts.
         expr: time() - portd_backup_last_success_timestamp_seconds > 2 * portd_backup_interval_seconds

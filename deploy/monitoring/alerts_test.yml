@@ -212,6 +212,22 @@ tests:
         eval_time: 21m
         exp_samples: [{labels: '{alertname="PortdVerifyIncomplete", job="stuck"}', value: 1}]
 
+  - name: a verify that has stopped running, but not one that is turned off
+    interval: 1m
+    input_series:
+      - {series: 'portd_verify_last_run_timestamp_seconds{job="stopped"}', values: 0x30}
+      - {series: 'portd_verify_interval_seconds{job="stopped"}', values: 300x30}
+      - {series: 'portd_verify_last_run_timestamp_seconds{job="running"}', values: 0+60x30}
+      - {series: 'portd_verify_interval_seconds{job="running"}', values: 300x30}
+      - {series: 'portd_verify_last_run_timestamp_seconds{job="off"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing", alertname="PortdVerifyOverdue"})
+        eval_time: 24m
+        exp_samples: []
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing", alertname="PortdVerifyOverdue"})
+        eval_time: 27m
+        exp_samples: [{labels: '{alertname="PortdVerifyOverdue", job="stopped"}', value: 1}]
+
   - name: damage in a history
     interval: 1m
     input_series:

@@ -23,6 +23,8 @@ var (
 		"Replicas, or whole groups, that the last verify could not check.", nil, nil)
 	verifyLastRunDesc = prometheus.NewDesc("portd_verify_last_run_timestamp_seconds",
 		"When the last verify ended, as Unix time.", nil, nil)
+	verifyIntervalDesc = prometheus.NewDesc("portd_verify_interval_seconds",
+		"The --verify-every of the meta group's leader, unless that is 0.", nil, nil)
 )
 
 // health is what the meta group's leader saw in its last poll.
@@ -52,7 +54,8 @@ func (m *Members) Metrics() prometheus.Collector { return collector{m} }
 
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		peersDesc, peersReachableDesc, needingSyncDesc, membersDesc, replicasShortDesc, verifyOKDesc, verifyUncheckedDesc, verifyLastRunDesc,
+		peersDesc, peersReachableDesc, needingSyncDesc, membersDesc, replicasShortDesc,
+		verifyOKDesc, verifyUncheckedDesc, verifyLastRunDesc, verifyIntervalDesc,
 	} {
 		descs <- desc
 	}
@@ -86,6 +89,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		for shard, short := range h.short {
 			gauge(replicasShortDesc, short, cluster.Group(shard).Label())
 		}
+	}
+	if m.VerifyEvery > 0 {
+		out <- prometheus.MustNewConstMetric(verifyIntervalDesc, prometheus.GaugeValue, m.VerifyEvery.Seconds())
 	}
 	if last := lastVerifyIn(meta.Local()); !last.At.IsZero() {
 		ok, unchecked := 1, 0
