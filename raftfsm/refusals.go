@@ -25,7 +25,7 @@ func unknownRange(field, name string) *api.Error {
 func needsSync(nodeName string) *api.Error {
 	return api.Errorf(api.ErrNeedsSync,
 		"this cluster was restored from a backup, which lacks later grants, so ports on node %s may be in use that portd takes for free; "+
-			`report all that runs there with POST /v1/sync and "complete":true, or run: portd cluster resume`, nodeName)
+			`report all that runs there with POST /v1/sync and "complete":true (portd sync --node %[1]s --complete), or run: portd cluster resume --node %[1]s`, nodeName)
 }
 
 // explanation words why a request does not fit on a node. It needs no lock.

@@ -23,7 +23,7 @@ package() {
 	cp "$binary" "$root/usr/bin/portd"
 	cp deploy/systemd/* "$root/usr/lib/systemd/system"
 	cp deploy/debian/portd.default "$root/etc/default/portd"
-	cp -R README.md CONTRIBUTING.md docs examples "$root/usr/share/doc/portd"
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md docs examples "$root/usr/share/doc/portd"
 	cp -R deploy/monitoring "$root/usr/share/doc/portd/deploy"
 	"$work/portd" completion bash >"$root/usr/share/bash-completion/completions/portd"
 	"$work/portd" completion zsh >"$root/usr/share/zsh/vendor-completions/_portd"

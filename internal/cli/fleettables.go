@@ -82,11 +82,14 @@ func printConditions(w io.Writer, s api.Set) {
 func printAutoscalers(w io.Writer, autoscalers []api.Autoscaler) {
 	row(w, "NAME", "POLICY", "STATE", "CURRENT", "DESIRED", "SCALED")
 	for _, a := range autoscalers {
-		state := "unable"
-		if a.Status.ScalingLimited {
+		state := "idle"
+		switch {
+		case a.Status.ScalingLimited:
 			state = "limited"
-		} else if a.Status.AbleToScale {
+		case a.Status.AbleToScale:
 			state = "able"
+		case slices.ContainsFunc(a.Events, func(e api.Event) bool { return e.Type == api.Warning }):
+			state = "unable"
 		}
 		row(w, a.Name, cmp.Or(a.Status.LastAppliedPolicy, string(a.Policy.Type)), state,
 			strconv.Itoa(a.Status.CurrentReplicas), strconv.Itoa(a.Status.DesiredReplicas), ageCell(a.Status.LastScaleTime))
