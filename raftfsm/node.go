@@ -34,6 +34,8 @@ type node struct {
 	lapsed bool
 	// gone hides a node that was deleted or forgotten, while its marks run out.
 	gone bool
+	// common is [node.isCommon] as of when it was last settled. It is derived.
+	common bool
 	// timerPlace is 1 more than its index in [nodeTimers], or 0. It is derived, and is not for Views.
 	timerPlace int32
 	// misses counts the frees that found no lease. See [Retry].
@@ -154,7 +156,6 @@ func (f *FSM) settle(n *node) {
 	if n.gone && n.marks.isEmpty() {
 		f.live.nodes.Delete(n.name)
 		delete(f.byName, n.name)
-		f.lostNode()
 	}
 	f.watchers.wakeBoth(NodesTopic(n.name))
 }

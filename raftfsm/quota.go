@@ -70,7 +70,7 @@ func (v *View) checkQuotas(t *team, n *node, entries []api.Port, elsewhere, repl
 	if held := share.ports() + use.nodePorts; t.PortsPerNode != nil && held+growth > *t.PortsPerNode {
 		return overPortsPerNode(t, "node "+n.name, held, growth)
 	}
-	if _, known := v.nodes.Get(n.name); !known {
+	if !n.common && share.nodes == 0 && !n.isVirtual() {
 		growth += use.nodePorts
 	}
 	if held := elsewhere + v.TeamStatus(t.Name).Ports; held+growth > *t.MaxPorts {
@@ -124,8 +124,8 @@ func (f *FSM) madeRoomFor(team string) {
 	f.watchers.wake(RoomTopic(""))
 }
 
-// lostNode notes that the node ports of teams count on one node fewer.
-func (f *FSM) lostNode() {
+// lostCommonNode notes that the node ports of teams may count on one node fewer.
+func (f *FSM) lostCommonNode() {
 	for team, use := range f.live.teamUse.Scan {
 		if use.nodePorts > 0 {
 			f.madeRoomFor(team)

@@ -16,11 +16,18 @@ func onlyTeam(t testing.TB, version uint64, team api.Team) raftfsm.SetTeams {
 	return raftfsm.SetTeams{Version: version, Teams: []api.Team{team}}
 }
 
-func TestNodePortsCountOnEveryNode(t *testing.T) {
+func TestNodePortsCountOnEveryNodeButThoseOfOtherTeams(t *testing.T) {
 	s := newScene(t)
 	red := api.Team{Name: "red", Ranges: []string{"default"}, Names: []string{"red-*"}, PortsPerNode: new(3)}
 	keeping := func(kept int, ports ...uint16) *raftfsm.Reserve {
 		return &raftfsm.Reserve{Holder: "service/red-web", Ports: ports, Kept: kept}
+	}
+	blue := api.Team{Name: "blue", Ranges: []string{"default"}}
+	withBlue := func(version uint64, team api.Team) raftfsm.SetTeams {
+		return raftfsm.SetTeams{Version: version, Teams: append(onlyTeam(t, 0, blue).Teams, onlyTeam(t, 0, team).Teams...)}
+	}
+	allocateOn := func(node, id string) raftfsm.Command {
+		return normalized(t, api.AllocateRequest{Node: node, ID: id, Ports: []api.Port{dynamic}})
 	}
 	renamed := red
 	renamed.Names = nil
@@ -32,14 +39,23 @@ func TestNodePortsCountOnEveryNode(t *testing.T) {
 	}{
 		{"a second node", putNode(t, api.Node{Name: "n2"}), "", 0},
 		{"a service before its team", keeping(1, 80), "", 0},
-		{"the team", onlyTeam(t, 1, red), "", 1},
+		{"the team", withBlue(1, red), "", 1},
 		{"a lease", as("red", 0, allocate(t, "a", dynamic)), "", 3},
 		{"two more node ports", keeping(3, 80, 81, 82), api.ErrQuotaExceeded, 3},
 		{"one more", keeping(2, 80, 81), "", 5},
 		{"another lease", as("red", 0, allocate(t, "b", dynamic)), api.ErrQuotaExceeded, 5},
 		{"a number beside the one that it replaces", keeping(2, 80, 81, 82), "", 7},
 		{"the release of that", keeping(0, 80, 82), "", 5},
-		{"other names", onlyTeam(t, 2, renamed), "", 1},
+		{"a node that another team allocates on", as("blue", 0, allocateOn("n3", "b")), "", 5},
+		{"a node that another team registers", as("blue", 0, putNode(t, api.Node{Name: "n4"})), "", 5},
+		{"an admin's write of that", putNode(t, api.Node{Name: "n4"}), "", 7},
+		{"a node that the team registers", as("red", 0, putNode(t, api.Node{Name: "n5"})), "", 9},
+		{"a lease on the other team's node", as("red", 0, allocateOn("n3", "r")), "", 12},
+		{"its end", as("red", 0, &raftfsm.Free{Node: "n3", ID: "r"}), "", 9},
+		{"a lease without a team on a new node", allocateOn("n6", "a"), "", 11},
+		{"the deletion of that", raftfsm.DeleteNode{Node: "n6", Force: true}, "", 9},
+		{"the deletion of the team's node", raftfsm.DeleteNode{Node: "n5"}, "", 7},
+		{"other names", withBlue(2, renamed), "", 1},
 	} {
 		for _, fsm := range []*raftfsm.FSM{restarted(t, &s.FSM), &s.FSM} {
 			same(t, step.what, codeOf(fsm.Execute(wall, step.command)[0]), step.want)

@@ -57,6 +57,8 @@ type teamShare struct {
 	leases, held int
 	// marks counts its marks, and barred those of their numbers that no lease holds.
 	marks, barred int
+	// nodes is 1 if the team's node ports count on the node only because of this share.
+	nodes int
 	// marked has the numbers of its marks. All copies of the node share it, as they do its ports.
 	marked *[ports.Bars]bitmap.Set
 }
@@ -137,27 +139,67 @@ func (f *FSM) countLease(n *node, team string, entries []api.Port, sign int) {
 	}
 }
 
-// recountShares is part of settling a node. It takes a look at the bitsets of those teams that have marks there.
-func (f *FSM) recountShares(n *node) {
+// A team's node ports count against its maxPorts once for each real node that is common, or where the team
+// has a share. So no team can use up another's quota by making up nodes.
+
+// isCommon reports whether a node was registered, or has a lease, without a team.
+func (n *node) isCommon() bool {
+	if n.isVirtual() {
+		return false
+	}
+	ofTeams := 0
+	for _, share := range n.shares() {
+		ofTeams += share.leases
+	}
+	return n.spec != nil && n.spec.Team == "" || n.leases.Len() > ofTeams
+}
+
+// recountShares brings a node's shares up to date, and passes each change in what a team has to add.
+// It takes a look at the bitsets of those teams that have marks there.
+func (n *node) recountShares(add func(team string, change teamUse)) {
+	n.common = n.isCommon()
+	owner := ""
+	if n.spec != nil {
+		owner = n.spec.Team
+		n.slotOf(owner)
+	}
 	shares := n.shares()
 	for i := range shares {
 		share := &shares[i]
-		if barred := share.countBarred(n, allPorts); barred != share.barred {
-			f.addUse(share.team, teamUse{ports: barred - share.barred})
-			share.barred = barred
+		isKept := share.leases+share.marks > 0 || owner != "" && share.team == owner
+		barred, nodes := share.countBarred(n, allPorts), oneIf(isKept && !n.common && !n.isVirtual())
+		if change := (teamUse{ports: barred - share.barred, nodes: nodes - share.nodes}); change != (teamUse{}) {
+			add(share.team, change)
 		}
-		if share.leases+share.marks == 0 {
+		if share.barred, share.nodes = barred, nodes; !isKept {
 			*share = teamShare{}
 		}
 	}
 }
 
-// teamUse is what a team has on a shard. nodePorts are not among its ports.
-type teamUse struct{ leases, ports, nodePorts int }
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// recountShares is part of settling a node.
+func (f *FSM) recountShares(n *node) {
+	wasCommon := n.common
+	n.recountShares(f.addUse)
+	f.live.commonNodes += oneIf(n.common) - oneIf(wasCommon)
+	if wasCommon && !n.common {
+		f.lostCommonNode()
+	}
+}
+
+// teamUse is what a team has on a shard. nodePorts are not among its ports, and nodes sums those of its shares.
+type teamUse struct{ leases, ports, nodePorts, nodes int }
 
 func (v *View) addUse(team string, change teamUse) {
 	use, _ := v.teamUse.Get(team)
-	use = teamUse{use.leases + change.leases, use.ports + change.ports, use.nodePorts + change.nodePorts}
+	use = teamUse{use.leases + change.leases, use.ports + change.ports, use.nodePorts + change.nodePorts, use.nodes + change.nodes}
 	if use == (teamUse{}) {
 		v.teamUse.Delete(team)
 	} else {
@@ -168,18 +210,21 @@ func (v *View) addUse(team string, change teamUse) {
 // addUse also tells the scheduler if the team has gained room under its maxPorts.
 func (f *FSM) addUse(team string, change teamUse) {
 	f.live.addUse(team, change)
-	if change.ports < 0 {
+	if change.ports < 0 || change.nodes < 0 {
 		f.madeRoomFor(team)
 	}
 }
 
 // countShares adds to the sums a node that has been restored.
 func (v *View) countShares(n *node) {
-	shares := n.shares()
-	for i := range shares {
-		share := &shares[i]
-		share.barred = share.countBarred(n, allPorts)
-		v.addUse(share.team, teamUse{leases: share.leases, ports: share.ports()})
+	n.recountShares(func(string, teamUse) {})
+	v.addShares(n)
+}
+
+func (v *View) addShares(n *node) {
+	v.commonNodes += oneIf(n.common)
+	for _, share := range n.shares() {
+		v.addUse(share.team, teamUse{leases: share.leases, ports: share.ports(), nodes: share.nodes})
 	}
 }
 
@@ -199,7 +244,7 @@ func (v *View) countNodePorts() {
 // TeamStatus returns what a team has on the shard's nodes.
 func (v *View) TeamStatus(team string) api.TeamStatus {
 	use, _ := v.teamUse.Get(team)
-	return api.TeamStatus{Leases: use.leases, Ports: use.ports + use.nodePorts*v.nodes.Len()}
+	return api.TeamStatus{Leases: use.leases, Ports: use.ports + use.nodePorts*(v.commonNodes+use.nodes)}
 }
 
 // TeamStatuses yields, in no order, the [View.TeamStatus] of each team.
@@ -219,6 +264,8 @@ type TeamHolding struct {
 	Ports     int `json:"ports,omitzero"`
 	NodePorts int `json:"nodePorts,omitzero"`
 	Nodes     int `json:"nodes,omitzero"`
+	// MaxPorts is the team's as the shard has it, or 0 if it has no such team.
+	MaxPorts int `json:"maxPorts,omitzero"`
 }
 
 // TeamHolding returns what a team holds now.
@@ -227,12 +274,16 @@ func (a Advisor) TeamHolding(team string) TeamHolding {
 	defer a.f.mu.Unlock()
 	v := &a.f.live
 	use, _ := v.teamUse.Get(team)
-	return TeamHolding{Ports: v.TeamStatus(team).Ports, NodePorts: use.nodePorts, Nodes: v.nodes.Len()}
+	holding := TeamHolding{Ports: v.TeamStatus(team).Ports, NodePorts: use.nodePorts, Nodes: v.commonNodes + use.nodes}
+	if t := v.teams.byName[team]; t != nil {
+		holding.MaxPorts = *t.MaxPorts
+	}
+	return holding
 }
 
 // auditShares returns an error unless the node's shares are those that its leases and marks call for.
 func (n *node) auditShares() error {
-	recounted := &node{ports: n.ports}
+	recounted := &node{ports: n.ports, spec: n.spec, leases: n.leases}
 	var entries []api.Port
 	for held := range n.leases.All() {
 		if team := held.Header().Team; team != "" {
@@ -242,7 +293,7 @@ func (n *node) auditShares() error {
 	}
 	recounted.copyMarks(n, func(m mark) mark { return m })
 	new(View).countShares(recounted)
-	if !maps.Equal(recounted.sharesByTeam(), n.sharesByTeam()) {
+	if recounted.common != n.common || !maps.Equal(recounted.sharesByTeam(), n.sharesByTeam()) {
 		return errors.New("what its teams hold differs from its leases")
 	}
 	return nil
@@ -262,12 +313,10 @@ func (n *node) sharesByTeam() map[string]teamShare {
 func (v *View) auditTeamUse() error {
 	recounted := View{teams: v.teams, reservations: v.reservations}
 	for _, n := range v.nodes.Scan {
-		for _, share := range n.shares() {
-			recounted.addUse(share.team, teamUse{leases: share.leases, ports: share.ports()})
-		}
+		recounted.addShares(n)
 	}
 	recounted.countNodePorts()
-	if !maps.Equal(maps.Collect(recounted.teamUse.Scan), maps.Collect(v.teamUse.Scan)) {
+	if recounted.commonNodes != v.commonNodes || !maps.Equal(maps.Collect(recounted.teamUse.Scan), maps.Collect(v.teamUse.Scan)) {
 		return errors.New("what the teams hold differs from the sum over the nodes")
 	}
 	return nil

@@ -34,6 +34,8 @@ type View struct {
 	eligible EligibleDigest
 	// teamUse has each team that holds anything. It is derived.
 	teamUse btree.Map[string, teamUse]
+	// commonNodes counts the nodes on which every team's node ports count. It is derived.
+	commonNodes int
 
 	// clock is the time for which the shard has been able to commit.
 	clock      time.Duration

@@ -2,6 +2,7 @@ package sets
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/portd/portd/api"
@@ -85,6 +86,11 @@ func TestAPendingServerSaysWhy(t *testing.T) {
 	equal(t, "the reason", pending.Reason, api.ReasonNoNodeFits)
 	portdtest.Contains(t, pending.Message, "1 cordoned")
 	equal(t, "what is requested", must[api.Node](f, "GET", "/v1/nodes/small", "").Status.Requested.CPU, "1")
+
+	f.patchNode("down", `{"ready":false}`)
+	eventually(t, "whether the server and the set count a later node", true, func() bool {
+		return strings.Contains(f.reread(pending).Message, "1 not ready") && strings.Contains(f.set("lobby").Status.Conditions[0].Message, "1 not ready")
+	})
 
 	f.patchNode("off", `{"cordoned":false}`)
 	f.awaitConditions()

@@ -44,15 +44,35 @@ func TestATeamLeavesNodesToOthers(t *testing.T) {
 	s.admin.ok("PUT /v1/placements/red-c", `{"ports":[{"hostPort":80}]}`)
 }
 
-func TestNewVirtualNodesStayWithinMaxPorts(t *testing.T) {
+func TestNodesThatATeamMakesUpCostAnotherNothing(t *testing.T) {
 	s := newShared(t, 1)
-	s.admin.ok("PATCH /v1/teams/red", `{"portsPerNode":3,"maxPorts":19}`)
+	s.admin.ok("PUT /v1/nodes/real", `{"capacity":1}`)
+	s.admin.ok("PATCH /v1/teams/red", `{"portsPerNode":3,"maxPorts":9}`)
 	s.red.ok("PUT /v1/services/red-a", `{"ports":[{"port":80,"nodePort":10900}]}`)
+	s.blue.ok(allocate, lease("used", "b", fromBlue))
+	s.blue.ok("PUT /v1/nodes/registered", `{}`)
+	s.blue.ok("PUT /v1/placements/blue-a", `{"ports":[],"nodeSelector":{"zone":"none"},"overflow":true}`)
+	portdtest.Equal(t, "the status", s.status("red"), api.TeamStatus{Ports: 1})
+
 	s.red.ok("PUT /v1/sets/red-a", `{"replicas":30,"template":{"ports":[{"range":"red"}]}}`)
-	await(t, "whether the set is at the quota", func() bool {
-		return s.status("red").Ports >= 18 && strings.Contains(s.red.ok("GET /v1/sets/red-a", ""), "maxPorts of 19")
+	await(t, "whether the set is at the quota", func() bool { return strings.Contains(s.red.ok("GET /v1/sets/red-a", ""), "maxPorts of 9") }, true)
+	await(t, "the status", func() api.TeamStatus { return s.status("red") }, api.TeamStatus{Leases: 8, Ports: 9})
+}
+
+func TestATeamsAutoscalerAddsNoServerOutsideItsRanges(t *testing.T) {
+	s := newShared(t, 1)
+	buffer := func(size int) string {
+		return fmt.Sprintf(`{"policy":{"type":"Buffer","buffer":{"bufferSize":%d,"maxReplicas":9}}}`, size)
+	}
+	replicas := func() int { return *answer[api.Set](s.red, "GET /v1/sets/red-a", "").Replicas }
+	s.red.ok("PUT /v1/autoscalers/red-a", buffer(3))
+	s.admin.ok("PUT /v1/sets/red-a", `{"replicas":1,"template":{"ports":[{"range":"blue"}]}}`)
+	s.admin.ok("PUT /v1/autoscalers/red-a", buffer(3)) // which changes nothing, and has it run
+	await(t, "whether the autoscaler says why it stands still", func() bool {
+		return strings.Contains(s.red.ok("GET /v1/autoscalers/red-a", ""), "the team red")
 	}, true)
-	portdtest.Equal(t, "the status, with no room for a seventh node", s.status("red"), api.TeamStatus{Leases: 12, Ports: 18})
-	s.admin.ok("PATCH /v1/teams/red", `{"maxPorts":20}`)
-	await(t, "the status", func() api.TeamStatus { return s.status("red") }, api.TeamStatus{Leases: 13, Ports: 20})
+	portdtest.Equal(t, "the replicas", replicas(), 1)
+
+	s.admin.ok("PUT /v1/autoscalers/red-a", buffer(4))
+	await(t, "the replicas under an admin's autoscaler", replicas, 4)
 }

@@ -89,7 +89,7 @@ func (l *Leases) proposeForTeam(ctx context.Context, acting string, shares map[c
 			}
 		}
 	}
-	if known := l.teams.Local().Team(acting); len(shares) == 1 || known != nil && holdings.Ports()+asked <= *known.MaxPorts {
+	if len(shares) == 1 || holdings.Allows(asked) {
 		l.proposeTogether(ctx, shares, holdings)
 	} else {
 		for _, group := range slices.Sorted(maps.Keys(shares)) {

@@ -30,12 +30,11 @@ func (h Holdings) Ports() (sum int) {
 	return sum
 }
 
-// NodePorts returns how many the team has on each node.
-func (h Holdings) NodePorts() (most int) {
-	for _, holding := range h {
-		most = max(most, holding.NodePorts)
-	}
-	return most
+// Allows reports whether the team may have more ports by the maxPorts of every shard. Unlike this member's
+// replica of the meta group, the shards have each answered change to the team.
+func (h Holdings) Allows(more int) bool {
+	wanted := h.Ports() + more
+	return !slices.ContainsFunc(h, func(holding raftfsm.TeamHolding) bool { return wanted > holding.MaxPorts })
 }
 
 // Outside returns the Ports of all shards but one. It is 0 for nil.

@@ -140,7 +140,7 @@ func (a *Autoscalers) update(ctx context.Context, name string, want func(object.
 		if err != nil {
 			return record{}, err
 		}
-		return present.Value.replaced(wanted), nil
+		return present.Value.replaced(wanted, cluster.ActorOf(ctx).Team != ""), nil
 	})
 	if err == nil && stored.Version == before {
 		_, err = a.trigger.Run(ctx, a.store.GroupOf(name), name)

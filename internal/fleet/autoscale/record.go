@@ -31,6 +31,8 @@ type record struct {
 	Autoscaler api.Autoscaler `json:"autoscaler"`
 	// Generation counts the changes by users, to tell them from the writes of a run.
 	Generation int `json:"generation"`
+	// ByTeam says that a team's token made the last of those.
+	ByTeam bool `json:"byTeam,omitzero"`
 	// Warning is the message of the warning that still applies. Repeating it adds no event.
 	Warning string `json:"warning,omitzero"`
 }
@@ -52,7 +54,7 @@ func show(stored object.Stored[record]) api.Autoscaler {
 var announce = object.AnnounceAs(func(stored object.Stored[record]) api.Object { return new(show(stored)) })
 
 // replaced returns the record, which may be a zero one, after a PUT of a normalized request.
-func (r record) replaced(wanted api.Autoscaler) record {
+func (r record) replaced(wanted api.Autoscaler, byTeam bool) record {
 	wanted.UID = r.Autoscaler.UID
 	if wanted.UID == "" {
 		wanted.UID = object.NewUID()
@@ -60,7 +62,7 @@ func (r record) replaced(wanted api.Autoscaler) record {
 	wanted.Status, wanted.Events = r.Autoscaler.Status, r.Autoscaler.Events
 	before, _ := json.Marshal(r.Autoscaler) // Normalize has shown that it can be encoded
 	if after, _ := json.Marshal(wanted); !bytes.Equal(before, after) {
-		r.Autoscaler = wanted
+		r.Autoscaler, r.ByTeam = wanted, byTeam
 		r.Generation++
 	}
 	return r

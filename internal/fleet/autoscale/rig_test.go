@@ -125,7 +125,7 @@ func (r *rig) store(policy api.Policy, scaleDownDelay time.Duration) {
 	wanted := api.Autoscaler{Name: "lobby", Policy: policy, Sync: r.sync, ScaleDownDelay: api.Duration(scaleDownDelay)}
 	portdtest.NoError(r.t, wanted.Normalize())
 	stored := r.stored()
-	stored.Value = stored.Value.replaced(wanted)
+	stored.Value = stored.Value.replaced(wanted, false)
 	r.with(func() { r.fsm.Execute(time.Now(), raftfsm.Txn{kind.Put(stored)}) })
 }
 

@@ -206,6 +206,7 @@ func (s *scaler) scale(ctx context.Context, stored object.Stored[record], input 
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	request.Set, request.UID, request.Ended, request.Guard = input.set.Name, input.set.UID, input.ended, kind.Check(stored)
+	request.ByTeam = stored.Value.ByTeam
 	return s.sets.Scale(ctx, request)
 }
 

@@ -96,10 +96,8 @@ func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 		r.addOffers(offered)
 	}
 	if answered {
-		quotas := p.readQuotas(r, teams)
-		r.keepWithin(quotas, p.cluster.ShardOf)
+		r.keepWithin(p.readQuotas(r, teams), p.cluster.ShardOf)
 		r.decide(!slices.Contains(workers, nil))
-		r.keepVirtualWithin(quotas)
 	}
 
 	grants := map[cluster.Group][]grant{}

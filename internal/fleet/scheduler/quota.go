@@ -93,40 +93,6 @@ func (p *plan) refuseFor(quota *quota) {
 		"no node fits, as the team %s would pass its maxPorts of %d; free some of its ports, or have an admin raise the quota", p.team, quota.limit)}
 }
 
-// keepVirtualWithin follows [round.decide]. A team's node ports count on each new virtual node
-// too, so it takes back the leases on virtual nodes that the team has no ports left for.
-func (r *round) keepVirtualWithin(quotas map[string]*quota) {
-	for team, quota := range quotas {
-		var virtual []*plan
-		spent, left, counted := 0, quota.limit-quota.holdings.Ports(), map[string]bool{}
-		for _, p := range r.plans {
-			switch {
-			case p.team != team || p.Node != "":
-			case p.virtual:
-				virtual = append(virtual, p)
-			default:
-				spent += min(len(p.nodes), len(p.IDs)-p.Moves) * raftfsm.PortCount(p.Ports)
-			}
-		}
-		for _, p := range virtual {
-			for i, node := range p.nodes {
-				cost := raftfsm.PortCount(p.Ports)
-				if r.newNodes[node] && !counted[node] {
-					cost += quota.holdings.NodePorts()
-				}
-				if spent+cost > left {
-					// What has been spent may yet fail to be granted, so only a later round can refuse.
-					if p.nodes, p.again = p.nodes[:i], spent > 0; !p.again {
-						p.refuseFor(quota)
-					}
-					break
-				}
-				spent, counted[node] = spent+cost, true
-			}
-		}
-	}
-}
-
 // wakeTeam wakes the wants that a team's maxPorts has held back.
 func (q *queue) wakeTeam(team string) {
 	for e := range q.overQuota[team] {

@@ -27,8 +27,6 @@ type round struct {
 	// shared has the demand that counts all the leases of a class.
 	shared map[*class]*demand
 	leases int
-	// newNodes has the virtual nodes that its grants may create.
-	newNodes map[string]bool
 }
 
 // plan is a want, and what its round makes of it.
@@ -128,7 +126,6 @@ func (r *round) addOffers(offers []raftfsm.Offer) {
 // no node fits, and so refuses nothing and uses no virtual node: users buy machines for those.
 func (r *round) decide(allAnswered bool) {
 	given, founded := tally{}, map[string]bool{}
-	r.newNodes = map[string]bool{}
 	for _, d := range r.demands {
 		d.assignPreferred(given)
 		nodes := r.realNodes(d)
@@ -147,9 +144,6 @@ func (r *round) decide(allAnswered bool) {
 		selector := fmt.Sprint(d.Selector)
 		if len(d.offer.Virtual)+len(d.shared.offer.Virtual) == 0 && d.Overflow && !founded[selector] {
 			d.shared.offer.Virtual, founded[selector] = newVirtualNodes(d.shared.Count, d.offer.EmptyRoom), true
-			for _, c := range d.shared.offer.Virtual {
-				r.newNodes[c.Node] = true
-			}
 		}
 		d.assign(given, api.Packed, withShared(d.offer.Virtual, d.shared.offer.Virtual), true)
 	}
@@ -203,7 +197,7 @@ func (d *demand) explainOverflow() {
 		switch {
 		case p.Set == "" || p.Moves == len(p.IDs):
 		case d.Explain:
-			p.why = fmt.Sprintf("no node fits (%s); add or free one", d.countNodes())
+			p.why = d.whyVirtual()
 		default:
 			p.needsExplaining = true
 		}
@@ -230,6 +224,10 @@ func (d *demand) assign(given tally, scheduling api.Scheduling, candidates []raf
 		p.virtual, p.again = virtual, share < wanted(p)
 		p.nodes, nodes = append(p.nodes, nodes[:share]...), nodes[share:]
 	}
+}
+
+func (d *demand) whyVirtual() string {
+	return fmt.Sprintf("no node fits (%s); add or free one", d.countNodes())
 }
 
 // countNodes words the obstacles that the shards have counted.

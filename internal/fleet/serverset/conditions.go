@@ -10,7 +10,11 @@ import (
 
 // updateConditions makes a set's conditions those that hold.
 func (c *controller) updateConditions(set *setState) {
+	c.awaitRecount(set)
 	c.setCondition(set, api.ConditionNoNodeFits, len(set.noRoom) > 0, func(present string) string {
+		if set.recounted != "" && set.refusal == "" {
+			return set.recounted
+		}
 		return set.sharedMessage(set.noRoom, present, func(s *server) string { return s.Message })
 	})
 	c.setCondition(set, api.ConditionLimitsNotEnforced, len(set.unlimited) > 0, func(present string) string {

@@ -121,6 +121,8 @@ type ScaleRequest struct {
 	Replicas int    `json:"replicas"`
 	// Keep leaves the replicas as they are.
 	Keep bool `json:"keep,omitzero"`
+	// ByTeam says that a team's token wrote the autoscaler. Like that token, it may not add servers outside the team's ranges.
+	ByTeam bool `json:"byTeam,omitzero"`
 	// Ended is that of the census which the decision rests on.
 	Ended int `json:"ended,omitzero"`
 	// Guard is a record on the set's shard that must still have its version.
@@ -141,11 +143,29 @@ func (c *controller) scale(request ScaleRequest) (none struct{}, _ error) {
 	case p.Deleting:
 		return none, beingDeleted(p)
 	case *p.Replicas != request.Replicas && !request.Keep:
+		if request.ByTeam && request.Replicas > *p.Replicas {
+			if err := c.checkOwnersPorts(p); err != nil {
+				return none, err
+			}
+		}
 		p.Replicas = &request.Replicas
 		c.revise(p)
 	}
 	c.judgeMatches(p, request.Ended)
 	return none, nil
+}
+
+// checkOwnersPorts returns why the team of a set, if it has one, may not have more servers of its template.
+func (c *controller) checkOwnersPorts(set *setState) error {
+	state := c.state()
+	owner := state.OwnerOf(api.SetPrefix + set.Name)
+	if owner == nil {
+		return nil
+	}
+	if _, err := state.CheckTeamPorts(owner.Name, set.Template.Ports); err != nil {
+		return err
+	}
+	return nil
 }
 
 // endedMatches keeps a set from starting a server in place of a match that has ended, which its

@@ -18,8 +18,7 @@ func (s *Scheduler) HasRoom(ctx context.Context, want Want) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
-	demand := want.demand()
-	demand.Count, demand.Team = 1, teamOf(s.teams.Local(), want.Name)
+	demand := s.demandForOne(want)
 
 	groups := s.cluster.Shards()
 	found, errs := make([]bool, len(groups)), make([]error, len(groups))
@@ -39,4 +38,29 @@ func (s *Scheduler) HasRoom(ctx context.Context, want Want) (bool, error) {
 		return true, nil
 	}
 	return false, errors.Join(errs...)
+}
+
+// Explain returns the [Event.Why] that a lease of the want would have now. Any member may ask.
+// It returns "" if a real node has room, or a shard does not answer.
+func (s *Scheduler) Explain(ctx context.Context, want Want) string {
+	r := round{demands: []*demand{{Demand: s.demandForOne(want)}}}
+	d := r.demands[0]
+	d.Explain = true
+	offers, err := cluster.Gather(ctx, s.cluster.Shards(), s.readOffers.Run, []raftfsm.Demand{d.Demand})
+	if err != nil {
+		return ""
+	}
+	for _, offered := range offers {
+		r.addOffers(offered)
+	}
+	if d.offer.Invalid != nil || len(d.offer.Real)+len(d.offer.Avoided) > 0 {
+		return ""
+	}
+	return d.whyVirtual()
+}
+
+func (s *Scheduler) demandForOne(want Want) raftfsm.Demand {
+	demand := want.demand()
+	demand.Count, demand.Team = 1, teamOf(s.teams.Local(), want.Name)
+	return demand
 }
