@@ -137,6 +137,7 @@ var queryParameters = map[string]parameter{
 	"since":     {text, "Only those from this time on, in RFC 3339 with or without seconds."},
 	"until":     {text, "Only those up to this time, in RFC 3339 with or without seconds."},
 	"claim":     {text, "Only the servers with a claim of this id."},
+	"backends":  {whole, "Answers with at most so many of the backends. It cannot go with after."},
 	"contains":  {text, "Only the nodes whose names contain this."},
 	"nodeState": {text, "Only the nodes in this state: ready, cordoned, draining, not_ready, unregistered or virtual."},
 }

@@ -33,6 +33,12 @@ func TestBackendsAreTheEligibleNodes(t *testing.T) {
 	portdtest.Contains(t, s.text("GET", "/v1/services/cluster?stale=true", ""), `{"node":"ready","address":"ready","ports":[{`)
 	portdtest.Equal(t, "whether the list has backends", strings.Contains(s.text("GET", "/v1/services", ""), "backends"), false)
 
+	portdtest.Equal(t, "three of four backends", backendsOf(s.get("local?backends=3")), []string{"cordoned:2", "down:2", "ready:2"})
+	portdtest.Equal(t, "three of two backends", backendsOf(s.get("cluster?backends=3")), []string{"cordoned:1", "ready:1"})
+	for _, query := range []string{"0", "10001", "all", "1&after=1"} {
+		s.refuses(api.ErrInvalid, "backends", "GET", "/v1/services/local?backends="+query, "")
+	}
+
 	page := must[api.List[api.Standing]](s, "GET", "/v1/standings?limit=4", "")
 	rest := must[api.List[api.Standing]](s, "GET", "/v1/standings?cursor="+page.Next, "")
 	portdtest.Equal(t, "the standings on two pages", []int{len(page.Items), len(rest.Items)}, []int{4, 3})
@@ -108,6 +114,8 @@ func TestBackendsOfASetAreItsServingServers(t *testing.T) {
 	game := s.put("game", `{"type":"LoadBalancer","set":"lobby","ports":[{"port":7777,"protocol":"UDP","targetPort":"game"}]}`)
 	portdtest.Equal(t, "the node ports", game.NodePorts(), nil)
 
+	portdtest.Equal(t, "a sample of a set that does not exist", backendsOf(s.get("game?backends=1")), nil)
+
 	// The watch begins before the set exists.
 	var path string
 	game = portdtest.Must(s.wakes(game, func() {
@@ -121,6 +129,7 @@ func TestBackendsOfASetAreItsServingServers(t *testing.T) {
 		s.text("POST", path, `{"state":"Ready"}`)
 	}))(t)
 	portdtest.Equal(t, "the backends", backendsOf(game), []string{"a:7001"})
+	portdtest.Equal(t, "a sample of them", s.get("game?backends=1").Status, game.Status)
 	for _, state := range []string{"Reserved", "Allocated"} {
 		s.text("POST", path, fmt.Sprintf(`{"state":%q}`, state))
 		portdtest.Equal(t, "the service with a server "+state, s.get("game"), game)
@@ -157,6 +166,7 @@ func TestNodesThatFallSilentTogetherStayBackends(t *testing.T) {
 		portdtest.Equal(t, "the backends", backendsOf(web), step.backends)
 		portdtest.Equal(t, "the number of events", len(web.Events), step.events)
 		portdtest.Equal(t, "backendsSilent", web.Status.BackendsSilent, step.events > 0)
+		portdtest.Equal(t, "backendsSilent of a sample", s.get("web?backends=1").Status.BackendsSilent, step.events > 0)
 		for _, event := range web.Events {
 			portdtest.Equal(t, "the event", string(event.Type)+" "+event.Reason, "Warning BackendsSilent")
 		}

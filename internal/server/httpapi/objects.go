@@ -42,10 +42,10 @@ func newCollection[T any](h handlers, kind string, feature objects[T], name func
 // routes returns the kind's routes. writer is the role that may change the
 // objects, and deleteParams are what its DELETE takes besides uid.
 func (o collection[T]) routes(writer auth.Role, deleteParams ...string) []route {
-	return o.routesWith(writer, o.answering(o.get), deleteParams...)
+	return o.routesWith(writer, o.answering(o.get), watchParams(), deleteParams...)
 }
 
-func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams ...string) []route {
+func (o collection[T]) routesWith(writer auth.Role, getOne handler, getParams []string, deleteParams ...string) []route {
 	putOne, patchOne, deleteOne := o.answering(o.put), o.answering(o.patch), answering(o.delete)
 	teamDeletes := o.teamWrites
 	if writer == auth.Agent { // whose objects are nodes
@@ -55,7 +55,7 @@ func (o collection[T]) routesWith(writer auth.Role, getOne handler, deleteParams
 	all, one := "/v1/"+o.kind+"s", "/v1/"+o.kind+"s/{name}"
 	return []route{
 		{method: get, path: all, op: "list_" + o.kind + "s", needs: auth.Read, showsSecrets: o.showsSecrets, params: listParams(), handle: o.list},
-		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, showsSecrets: o.showsSecrets, params: watchParams(), handle: getOne},
+		{method: get, path: one, op: "get_" + o.kind, needs: auth.Read, showsSecrets: o.showsSecrets, params: getParams, handle: getOne},
 		{method: put, path: one, op: "put_" + o.kind, needs: writer, teams: o.teamWrites, handle: putOne},
 		{method: patch, path: one, op: "patch_" + o.kind, needs: writer, teams: o.teamWrites, handle: patchOne},
 		{method: del, path: one, op: "delete_" + o.kind, needs: writer, teams: teamDeletes, params: append(deleteParams, "uid"), handle: deleteOne},

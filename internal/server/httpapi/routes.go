@@ -69,8 +69,8 @@ func (h handlers) routes() []route {
 	placements.teamWrites, sets.teamWrites, autoscalers.teamWrites, services.teamWrites = ownNames, ownNames, ownNames, ownNames
 
 	objects := slices.Concat(ranges.routes(auth.Admin), nodes.routes(auth.Agent, "force"), placements.routes(auth.App),
-		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin), services.routesWith(auth.Admin, answering(h.getService), "force"),
-		teams.routes(auth.Admin))
+		sets.routes(auth.Admin, "force"), autoscalers.routes(auth.Admin),
+		services.routesWith(auth.Admin, answering(h.getService), watchParams("backends"), "force"), teams.routes(auth.Admin))
 	return slices.Concat(objects, []route{
 		{method: get, path: "/v1/sets/{name}/servers", op: "list_servers", needs: auth.Read, showsSecrets: true, params: listParams("state", "node"), handle: h.listServers},
 		{method: get, path: "/v1/sets/{name}/servers/{server}", op: "get_server", needs: auth.Read, showsSecrets: true, params: watchParams(), handle: answering(h.getServer)},

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/valyala/fasthttp"
 
@@ -18,9 +19,17 @@ func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.S
 	if err != nil {
 		return api.Service{}, err
 	}
+	limit, err := backendsLimitOf(c.QueryArgs())
+	if err != nil {
+		return api.Service{}, err
+	}
 	read := func(ctx context.Context) (service api.Service, _ error) {
 		err := withSlot(ctx, c, h.reads.scans, func(ctx context.Context) (err error) {
-			service, err = h.Services.Get(ctx, name)
+			if limit > 0 {
+				service, err = h.Services.Sample(ctx, name, limit)
+			} else {
+				service, err = h.Services.Get(ctx, name)
+			}
 			return err
 		})
 		return service, err
@@ -33,6 +42,21 @@ func (h handlers) getService(ctx context.Context, c *fasthttp.RequestCtx) (api.S
 		return api.Service{}, err
 	}
 	return watched(ctx, h, c, subject, read, serviceVersion)
+}
+
+// backendsLimitOf returns 0 for a request that wants all backends.
+func backendsLimitOf(query *fasthttp.Args) (int, error) {
+	if !query.Has("backends") {
+		return 0, nil
+	}
+	if query.Has("after") {
+		return 0, api.Invalidf("backends", "cannot go with after, as a watch needs all backends")
+	}
+	limit, err := strconv.Atoi(string(query.Peek("backends")))
+	if err != nil || limit < 1 || limit > api.MaxLimit {
+		return 0, api.Invalidf("backends", "must be a whole number from 1 to %d", api.MaxLimit)
+	}
+	return limit, nil
 }
 
 func serviceVersion(s api.Service) string { return s.Version }
