@@ -1,19 +1,15 @@
 package faults
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/e2e/internal/plant"
 	"github.com/portd/portd/internal/portdtest"
-	"github.com/portd/portd/raftfsm"
-	"github.com/portd/portd/shard"
 )
 
 // Every round ends with a verify. Here one replica starts from a state that has a lease which the others lack.
@@ -25,7 +21,7 @@ func TestAPlantedDivergenceIsCaught(t *testing.T) {
 	c[2].Stop()
 	awaitLastVerify(t, c[:2], func(last api.LastVerification) bool { return !last.OK && !last.Differs })
 
-	plantDivergence(t, c[2])
+	plant.Divergence(t, c[2], 1)
 	c[2].Start()
 
 	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.Differs })
@@ -46,22 +42,10 @@ func TestADifferenceThatAnOperatorFindsPagesAtOnce(t *testing.T) {
 	t.Parallel()
 	c := portdtest.ServeCluster(t, 3, "--shards", "1", "--verify-every", "0")
 	c[2].Stop()
-	plantDivergence(t, c[2])
+	plant.Divergence(t, c[2], 1)
 	c[2].Start()
 	portdtest.Eventually(t, func() error { return findsDifference(c[0]) })
 	awaitLastVerify(t, c, func(last api.LastVerification) bool { return last.Differs })
-}
-
-// plantDivergence gives a stopped member's shard a lease that the other replicas lack.
-func plantDivergence(t *testing.T, m *portdtest.Member) {
-	t.Helper()
-	phantom := api.AllocateRequest{Node: "n1", ID: "phantom", Ports: []api.Port{{HostPort: 80}}}
-	portdtest.NoError(t, phantom.Normalize())
-	var state raftfsm.FSM
-	state.Execute(time.Now(), (*raftfsm.Allocate)(&phantom))
-	dir := filepath.Join(m.DataDir, "state", "shard-0")
-	replicas := portdtest.Must(shard.Salvage(dir))(t).Replicas
-	portdtest.NoError(t, errors.Join(os.RemoveAll(dir), shard.Create(dir, &state, replicas...)))
 }
 
 func findsDifference(m *portdtest.Member) error {
