@@ -138,6 +138,11 @@ func (p tab) waitFor(selector string, texts ...string) {
 	})
 }
 
+func (p tab) showsNoGreen(selector string) {
+	p.t.Helper()
+	portdtest.Equal(p.t, "what is green in "+selector, p.evaluate(`[...document.querySelectorAll(%q)].map(e => e.innerText)`, selector+" .good"), "")
+}
+
 // row returns the selector of a table's row, or of a figure.
 func row(panel, key string) string { return fmt.Sprintf("#%s [data-key='%s']", panel, key) }
 

@@ -2,11 +2,13 @@ package page
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/e2e/internal/plant"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -93,12 +95,12 @@ func TestThePageFollowsAClusterFromItsStartToItsLoss(t *testing.T) {
 
 	page.step("with a member down it is not green", func(_ *testing.T, page tab) {
 		c[2].Kill()
-		page.waitFor("header", "Needs attention", "A member is down: c.", "!Live")
+		page.waitFor("header", "Needs attention", "A member is down: c.", "Too few live replicas in 4 shards.", "!Live")
 	})
 
 	page.step("without a quorum no port is called free", func(_ *testing.T, page tab) {
 		c[1].Kill()
-		page.waitFor("header", "Not current", "stale or missing", "down: b, c")
+		page.waitFor("header", "Not current", "stale or missing", "cannot reach a quorum for 4 shards", "down: b, c")
 		page.fill("node", "eu-1")
 		page.fill("port", "7011")
 		page.waitFor("#leases", "May be stale", "held by call-7011")
@@ -134,5 +136,19 @@ func TestThePageFollowsAClusterFromItsStartToItsLoss(t *testing.T) {
 		page.waitFor("#status.good", "Live")
 		page.waitFor("#leases", "held by call-7022", "!stale", "!Old answer")
 		page.waitFor("#notices", "!portd")
+	})
+
+	page.step("a difference between replicas is not green", func(t *testing.T, page tab) {
+		c[2].Kill()
+		plant.Divergence(t, c[2], 4)
+		c[2].Start()
+		page.eventually(func() error {
+			if err := c[0].Verify(); err == nil || !strings.Contains(err.Error(), "differs") {
+				return fmt.Errorf("verify finds no difference: %w", err)
+			}
+			return nil
+		})
+		page.waitFor("header", "Needs attention", "found a difference between replicas", "!down")
+		page.waitFor("#cluster", "shard-0 differs")
 	})
 }

@@ -48,12 +48,14 @@ func TestThePageFollowsAGameWithItsAgentsAndBalancer(t *testing.T) {
 		page.waitFor(row("sets", "arena"), "Healthy 2 2")
 		page.send("PATCH", "sets/arena", `{"replicas":3}`)
 		page.waitFor(row("sets", "arena"), "NoNodeFits", "1 Pending", "at capacity", "3 2 0 0 0 1")
-		page.waitFor("#nodes", "A virtual node stands for a machine that is missing")
-		page.waitFor("#summary", "Machines missing 1")
+		page.waitFor("#nodes", "A virtual node stands for machines that are missing")
+		page.waitFor("#summary", "Virtual nodes 1 machines are missing")
 		page.shoot("pending")
 		page.enter(row("sets", "arena") + " a")
 		page.waitFor("#set", "1 Pending", "A virtual node stands for", "portd agent", "Ready 2")
 		page.waitFor("#servers", "Pending", "NoNodeFits")
+		page.waitFor("#builds", "Complete")
+		page.showsNoGreen("main")
 		page.shoot("set-pending")
 	})
 
@@ -71,18 +73,28 @@ func TestThePageFollowsAGameWithItsAgentsAndBalancer(t *testing.T) {
 
 		dir := t.TempDir()
 		portdtest.NoError(t, os.WriteFile(filepath.Join(dir, "broken"), nil, 0o600))
-		portdtest.Command{Dir: dir, Args: []string{"balancer", "--addr", m.Addr, "--provider", "exec", "--", "sh", "-c", providerScript}}.Start(t)
+		balancer := portdtest.Command{Dir: dir, Args: []string{"balancer", "--addr", m.Addr, "--provider", "exec", "--", "sh", "-c", providerScript}}.Start(t)
 		page.waitFor(row("services", "front"), "Failing", "out of addresses")
 		portdtest.NoError(t, os.Remove(filepath.Join(dir, "broken")))
-		page.waitFor(row("services", "front"), "Balanced", "3 192.0.2.7", "!out of addresses")
+		page.waitFor(row("services", "front"), "Configured", "3 192.0.2.7", "!out of addresses")
 
 		// Events of other kinds say nothing of the present.
 		uid := must(portdtest.Call[api.Service](m.Client, "GET", "/v1/services/front", ""))(t).UID
 		page.send("POST", "services/front/report", fmt.Sprintf(`{"uid":%q,"event":{"type":"Warning","reason":"BackendsSilent","message":"once"}}`, uid))
 		page.enter(row("services", "front") + " a")
-		page.waitFor("#service .good", "Balanced")
-		page.waitFor("#service", "Backends (3)", "127.0.0.1")
+		page.waitFor("#service", "Configured", "Backends (3)", "127.0.0.1")
 		page.shoot("service")
+
+		balancer.Kill()
+		page.awaitRequests("services/front")
+		page.waitFor("#service", "last reported at", "cannot tell whether it still runs")
+		page.showsNoGreen("#service")
+
+		// The last report is then that of a balancer which the service no longer wants.
+		page.send("PATCH", "services/front", `{"loadBalancerClass":"cloud"}`)
+		page.waitFor("#service", "No balancer", "of the class cloud")
+		page.send("PATCH", "services/front", `{"type":"NodePort","loadBalancerClass":null}`)
+		page.waitFor("#service", "Old balancer")
 	})
 
 	match := must(portdtest.Call[api.Server](m.Client, "POST", "/v1/claim", `{"sets":["arena"],"id":"match-42"}`))(t)
@@ -90,6 +102,7 @@ func TestThePageFollowsAGameWithItsAgentsAndBalancer(t *testing.T) {
 		page.send("PATCH", "sets/arena", `{"stopDelay":"0s","template":{"build":"1.1"}}`)
 		page.visit("view=set&set=arena")
 		page.waitFor("#builds", "Draining", "revision 2 (wanted) 1.1 2 0 0 0 0 0", "revision 1 1.0 0 1 0 0 0 0")
+		page.waitFor("#servers table", match.Name)
 		page.tabTo("select[name=state]")
 		page.press("A")
 		page.waitFor("#servers table", match.Name+" Allocated", "1.0 match-42", "!Ready")

@@ -24,6 +24,7 @@ func TestThePageOfANewServerAndItsLeases(t *testing.T) {
 	page.step("users' text stays text", markup)
 	page.step("the history says who held a port", history)
 	page.step("teams show their use", teams)
+	page.step("after a restore no port is called free", restored)
 }
 
 // runShown runs a command that the page offers to copy.
@@ -49,6 +50,9 @@ func newServer(_ *testing.T, page tab) {
 	page.waitFor("#services", "No service yet")
 	runShown(page, "#services code")
 	page.waitFor("#services", "voice", "No backends")
+
+	page.visit("view=set&set=typo")
+	page.waitFor("main", "There is no set named typo.", "!PUT")
 }
 
 func unregisteredNode(t *testing.T, page tab) {
@@ -61,6 +65,8 @@ func unregisteredNode(t *testing.T, page tab) {
 
 	page.enter("#summary a[href*=not_ready]")
 	page.waitFor("#nodes table", "broken", "!n1")
+	page.enter(row("nodes", "broken") + " a")
+	page.waitFor("#node", `marked "ready": false`)
 }
 
 func fullNodes(_ *testing.T, page tab) {
@@ -145,6 +151,23 @@ func markup(t *testing.T, page tab) {
 		page.waitFor("main", want)
 		portdtest.Equal(t, "elements made of users' text", page.evaluate(`document.querySelectorAll("main :is(img, b, i)").length`), "0")
 	}
+}
+
+func restored(t *testing.T, page tab) {
+	backup, m := filepath.Join(t.TempDir(), "backup"), portdtest.NewMember(t)
+	portdtest.Equal(t, "the exit of save", portdtest.Run(t, "snapshot", "save", backup, "--addr", page.member.Addr).Code, 0)
+	portdtest.Equal(t, "the exit of restore", portdtest.Run(t, "snapshot", "restore", backup, "--data-dir", m.DataDir).Code, 0)
+	m.Restart()
+	page.member = m
+
+	page.visit("view=leases&port=7900")
+	page.waitFor("header", "Needs attention", "Restored from a backup", "yet to sync", "portd cluster resume")
+	page.waitFor("#leases", "is not known", "some node has not synced")
+	page.fill("node", "n1")
+	page.waitFor("#leases", "is not known", "n1 has not synced")
+	page.send("POST", "cluster/resume", "")
+	page.waitFor("#leases", "Port 7900 on n1 is free.")
+	page.waitFor("header", "Live", "!Restored")
 }
 
 func TestThePageFitsAPhoneAndLongNames(t *testing.T) {

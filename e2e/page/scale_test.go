@@ -23,11 +23,27 @@ func TestThePageStaysSmallWithTenThousandNodes(t *testing.T) {
 	page.waitFor("#nodes", "The fullest 12 of 10,000")
 	page.waitFor("#nodes tbody tr", "n9999")
 	page.waitFor("#summary", "Leases 10,000")
-	portdtest.Equal(t, "answers over 16 KiB", page.evaluate(`performance.getEntriesByType("resource").filter(r => r.decodedBodySize > 16384).length`), "0")
+	page.fetchedLittle()
 	page.enter("#nodes [data-action=more]")
 	page.waitFor("#nodes", "The fullest 48 of 10,000")
 	page.fill("namePart", "N4321")
 	page.waitFor("#nodes", "n4321", "!n9999")
+
+	// All of these backends would take more than 16 KiB.
+	for i := range 60 {
+		page.send("PUT", fmt.Sprint("nodes/backend-", i), fmt.Sprintf(`{"address":%q}`, strings.Repeat("a", 240)))
+	}
+	page.send("PUT", "services/web", `{"ports":[{"port":80}]}`)
+	page.visit("view=service&service=web")
+	page.waitFor("#service", "Backends (more than 20)")
+	page.fetchedLittle()
+	page.enter("#service [data-action=more]")
+	page.waitFor("#service", "Backends (60)", "!Show more")
+}
+
+func (p tab) fetchedLittle() {
+	p.t.Helper()
+	portdtest.Equal(p.t, "answers over 16 KiB", p.evaluate(`performance.getEntriesByType("resource").filter(r => r.decodedBodySize > 16384).length`), "0")
 }
 
 func TestThePageFollowsShortPages(t *testing.T) {

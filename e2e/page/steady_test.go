@@ -3,6 +3,7 @@ package page
 import (
 	"fmt"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/chromedp/cdproto/input"
@@ -76,6 +77,14 @@ func TestThePageHoldsStillForItsUserWhileLeasesChange(t *testing.T) {
 		page.enter("#pause")
 		page.waitFor("#summary", "Leases 4")
 		page.waitFor("#status", "Live")
+	})
+
+	page.step("a member that hangs is not green", func(_ *testing.T, page tab) {
+		page.member.Freeze()
+		page.waitFor("header", "Waiting", "slow to answer")
+		page.waitFor("#leases", "Old answer, as of", "other")
+		page.member.Signal(syscall.SIGCONT)
+		page.waitFor("header", "Live", "!slow")
 	})
 
 	page.step("a click lands on what was pressed", func(_ *testing.T, page tab) {

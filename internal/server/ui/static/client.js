@@ -71,9 +71,9 @@ export class Reader {
   }
 
   // find returns undefined for an object that does not exist.
-  async find(route) {
+  async find(route, params) {
     try {
-      return await this.read(route);
+      return await this.read(route, params);
     } catch (error) {
       if (error.code !== "not_found") throw error;
     }

@@ -1,7 +1,7 @@
 // The panels about the cluster as a whole.
 import { howToAllocate, howToRunSet, tokenHint } from "./commands.js";
 import { badge, detail, figures, link, note, table, toned } from "./dom.js";
-import { counted, number, sum, time } from "./format.js";
+import { counted, duration, number, sum, time } from "./format.js";
 import { nodeStates } from "./nodes.js";
 import { gauge } from "./pictures.js";
 
@@ -28,7 +28,7 @@ export const summary = {
     return figures([
       ["Leases", number(leases)],
       ["Nodes", number(sum(Object.values(real))), byState.map((item, i) => [i > 0 && ", ", item])],
-      ["Machines missing", toned(virtual ? "warn" : "", number(virtual)), virtual > 0 && link({ view: "nodes", nodeState: "virtual" }, counted(virtual, "virtual node"))],
+      ["Virtual nodes", toned(virtual ? "warn" : "", number(virtual)), virtual > 0 && link({ view: "nodes", nodeState: "virtual" }, "machines are missing")],
       ["Fullest range on a node", fullest && gauge(fullest.fullest), fullest?.fullest > 0 && fullest.name],
     ]);
   },
@@ -45,8 +45,8 @@ export const cluster = {
       table(members, (m) => m.name, [
         ["Member", (m) => [m.name, detail(m.address)]],
         ["State", (m) => (!m.alive ? badge("down", "bad") : m.leaving ? badge("leaving", "warn") : badge("up", "good"))],
-        ["Leads", (m) => idsOf((shard) => shard.leader === m.name)],
-        ["Holds", (m) => idsOf((shard) => shard.replicas.includes(m.name))],
+        ["Leads shards", (m) => idsOf((shard) => shard.leader === m.name)],
+        ["Holds shards", (m) => idsOf((shard) => shard.replicas.includes(m.name))],
         ["Version", (m) => m.version],
       ]),
       note([`${counted(shards.length, "shard")}, each on up to ${counted(replicas, "member")}.`, verify?.ok && [" Verified at ", time(verify.at), "."]]),
@@ -63,7 +63,7 @@ export const ranges = {
     return { items: usage.ranges.map((range) => ({ ...byName.get(range.name), ...range })) };
   },
   draw: ({ items }) => table(items, (r) => r.name, [
-    ["Range", (r) => [r.name, detail(r.ports, r.cooldown && `, cools for ${r.cooldown}`)]],
+    ["Range", (r) => [r.name, detail(r.ports, r.cooldown && `, cools for ${duration(r.cooldown)}`)]],
     ["Leased", (r) => number(r.used), "figure"],
     ["Services", (r) => r.services && number(r.services), "figure"],
     ["Fullest node", (r) => gauge(r.fullest)],

@@ -1,5 +1,5 @@
 // Writes the API's values for people.
-import { element, link, verbatim } from "./dom.js";
+import { element, link, note, verbatim } from "./dom.js";
 
 export const number = (value = 0) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -17,6 +17,12 @@ export function time(text) {
   const date = new Date(text), day = dayFormat.format(date);
   return element("time", { datetime: text, title: text }, day === dayFormat.format(new Date()) ? clock(date) : `${day} ${clock(date)}`);
 }
+
+// duration shortens one of Go's, such as 1h0m0s or 9h59m58.5s, to 1h or 9h59m58s.
+export const duration = (text) => text?.replace(/(m\d+)\.\d+s$/, "$1s").replace(/m0s$/, "m").replace(/h0m$/, "h");
+
+export const noSuch = (kind, name, stale) =>
+  note(`There is no ${kind} named ${name}${stale ? " in this member's copy, which may be stale" : ""}.`, "verdict warn");
 
 export const labels = (pairs = {}) => verbatim(Object.entries(pairs).map((pair) => pair.join("=")).join(", "));
 

@@ -6,19 +6,28 @@ import { patch } from "./patch.js";
 
 const status = document.querySelector("#status"), notices = document.querySelector("#notices");
 
-// causeOf shortens the message of /readyz, which has a clause for each shard.
+// causeOf shortens the message of /readyz, which has a clause for each Raft group.
 function causeOf(message) {
-  const [first, ...others] = message.split("; ");
-  return others.length > 1 ? `${first}, and ${others.length} more` : message;
+  const clauses = message.split("; ");
+  const leaderless = clauses.filter((clause) => /^shard-\d+ has no leader/.test(clause));
+  if (leaderless.length > 0) return `this member cannot reach a quorum for ${counted(leaderless.length, "shard")}`;
+  return clauses.length > 2 ? `${clauses[0]}, and ${clauses.length - 1} more` : message;
 }
 
-function problemsOf({ members, shards, replicas, needsSync, verify }) {
-  const down = members.filter((member) => !member.alive).map((member) => member.name);
-  const short = shards.filter((shard) => shard.replicas.length < Math.min(replicas, members.length));
+// shortShards lack live replicas, as portd_shard_replicas_short counts them.
+function shortShards({ members, shards, replicas }) {
+  const alive = new Set(members.filter((member) => member.alive).map((member) => member.name));
+  const wanted = Math.min(replicas, members.filter((member) => !member.leaving).length);
+  return shards.filter((shard) => shard.replicas.filter((name) => alive.has(name)).length < wanted);
+}
+
+function problemsOf(cluster) {
+  const { members, needsSync, nodesNeedingSync, verify } = cluster;
+  const down = members.filter((member) => !member.alive).map((member) => member.name), short = shortShards(cluster);
   return [
     down.length > 0 && `${down.length === 1 ? "A member is" : `${down.length} members are`} down: ${down.join(", ")}.`,
-    short.length > 0 && `Too few replicas in ${counted(short.length, "shard")}.`,
-    needsSync && "Restored from a backup: a node grants nothing until it has synced, or the cluster is resumed.",
+    short.length > 0 && `Too few live replicas in ${counted(short.length, "shard")}.`,
+    needsSync && `Restored from a backup, with ${counted(nodesNeedingSync ?? 0, "known node")} yet to sync. A node grants nothing until it has, or until you run portd cluster resume.`,
     verify?.differs && "The last verify found a difference between replicas.",
   ].filter(Boolean);
 }

@@ -1,7 +1,7 @@
 // The list of nodes, and the view of one.
 import { path } from "./client.js";
 import { badge, detail, facts, note, table } from "./dom.js";
-import { counted, labels, nodeLink, number, outOf } from "./format.js";
+import { counted, duration, labels, nodeLink, noSuch, number, outOf } from "./format.js";
 import { gauge, portPicture } from "./pictures.js";
 
 export const nodeStates = {
@@ -15,7 +15,7 @@ export const nodeStates = {
   },
   virtual: {
     text: "virtual", tone: "",
-    meaning: "A virtual node stands for a machine that is missing. It holds the ports of Pending servers and placements until a real node has room.",
+    meaning: "A virtual node stands for machines that are missing. It holds the ports of Pending servers and placements until a real node has room.",
   },
 };
 
@@ -59,7 +59,10 @@ export const nodes = {
   ],
 };
 
-export const noSuchNode = (name, stale) => note(`There is no node named ${name}${stale ? " in this member's copy, which may be stale" : ""}.`, "verdict warn");
+function whyNotReady({ ready, heartbeatTTL }) {
+  if (!ready) return `It is marked "ready": false.`;
+  return heartbeatTTL && `It has sent no heartbeat within ${duration(heartbeatTTL)}. Check that its agent runs, and can reach portd.`;
+}
 
 // usageOf finds one node in the usage, which can only be searched by a part of the name.
 async function usageOf(reader, name) {
@@ -76,8 +79,8 @@ export const node = {
     const found = await reader.find(path`nodes/${params.node}`);
     return { found, usage: found && await usageOf(reader, found.name), stale: reader.stale };
   },
-  draw: ({ found: n, usage, stale }, params) => (!n ? noSuchNode(params.node, stale) : [
-    usage && note([stateBadge(usage), " ", stateOf(usage).meaning]),
+  draw: ({ found: n, usage, stale }, params) => (!n ? noSuch("node", params.node, stale) : [
+    usage && note([stateBadge(usage), " ", stateOf(usage) === nodeStates.not_ready ? whyNotReady(n) : stateOf(usage).meaning]),
     n.status.needsSync && note("It grants nothing until it has synced after the restore.", "warn"),
     facts([
       ["How full", usage && gauge(usage.fullness ?? 0), usage && fillerOf(usage)],
@@ -86,7 +89,7 @@ export const node = {
       ["CPU", requestedOf({ ...n, ...n.status }, "cpu")],
       ["Memory", requestedOf({ ...n, ...n.status }, "memory")],
       ["Reserved", n.reserved],
-      ["Heartbeat TTL", n.heartbeatTTL],
+      ["Heartbeat TTL", duration(n.heartbeatTTL)],
       ["Only for the sets", n.sets && (Object.keys(n.sets).filter((name) => n.sets[name]).join(", ") || "none")],
       ["Team", n.team],
       ["Labels", labels(n.labels)],

@@ -4,7 +4,8 @@ import { badge, detail, disclosure, element, link, note, table, toned, verbatim 
 import { labels, nodeLink, ports, time } from "./format.js";
 import { playersOf } from "./sets.js";
 
-const stateTones = { Ready: "good", Allocated: "", Reserved: "", Starting: "", Pending: "warn", Error: "bad", Unhealthy: "bad", Shutdown: "" };
+// Ready is not green, as a server keeps that state on a node that has fallen silent.
+const stateTones = { Ready: "", Allocated: "", Reserved: "", Starting: "", Pending: "warn", Error: "bad", Unhealthy: "bad", Shutdown: "" };
 const failures = ["Crashed", "OutOfMemory", "HealthCheckFailed", "StartFailed", "StartTimeout", "NodeLost"];
 
 export const stateBadge = ({ state }) => badge(state, stateTones[state]);
@@ -18,13 +19,14 @@ export const reasonOf = ({ reason, message, exitCode, output }) => reason && [
 const claimOf = ({ claim }) => claim?.id && link({ view: "history", claim: claim.id }, verbatim(claim.id));
 
 export const servers = {
-  id: "servers", title: "Servers",
+  id: "servers", title: "Servers", optional: true,
   fields: [
     { name: "state", label: "State", options: [["", "any"], ...Object.keys(stateTones).map((state) => [state, state])] },
     { name: "node", label: "On node" },
   ],
-  load: (reader, { set, state, node }, { limit }) => reader.list(path`sets/${set}/servers`, { state, node: node?.trim(), limit }),
-  draw: ({ items }, { state, node }) => table(items, (s) => s.name, [
+  load: (reader, { set, state, node }, { limit }) => reader.list(path`sets/${set}/servers`, { state, node: node?.trim(), limit })
+    .catch((error) => (error.code === "not_found" ? {} : Promise.reject(error))),
+  draw: ({ items }, { state, node }) => items && (table(items, (s) => s.name, [
     ["Server", (s) => s.name],
     ["State", stateBadge],
     ["Node", (s) => nodeLink(s.node)],
@@ -34,7 +36,7 @@ export const servers = {
     ["Claim", claimOf],
     ["Labels", (s) => labels(s.labels), "wide"],
     ["Reason", reasonOf, "wide"],
-  ]) ?? note(state || node ? "No server matches." : "No server."),
+  ]) ?? note(state || node ? "No server matches." : "No server.")),
 };
 
 export const historyOff = () => note("This cluster keeps no history: it runs with --history 0.");

@@ -3,23 +3,29 @@ import { path } from "./client.js";
 import { howToAddService } from "./commands.js";
 import { badge, facts, note, subheading, table } from "./dom.js";
 import { eventsOf } from "./events.js";
-import { nodeLink, number, serviceLink, setLink } from "./format.js";
+import { nodeLink, noSuch, number, serviceLink, setLink, time } from "./format.js";
 import { showState } from "./sets.js";
 
-// A balancer reports one of these after each call of its provider, so the last of them is how the balancer stands.
+// A balancer reports one of these after a call of its provider. It sends no heartbeat, so the last says nothing of whether it still runs.
 const balancerReasons = ["SyncLoadBalancerFailed", "EnsuredLoadBalancer", "UpdatedLoadBalancer", "DeletedLoadBalancer"];
 
-// stateOf returns [word, tone, explanation]. It is green only if the backends are known, and a list leaves those out.
-function stateOf({ type, set, deleting, finalizer, events, status: { backends, backendsSilent } }) {
+// stateOf returns [word, tone, explanation]. It is never green with a balancer, nor without the backends, which a list leaves out.
+function stateOf({ type, set, deleting, loadBalancerClass = "", finalizerClasses = [], events, status: { ingress, backends, backendsSilent } }) {
   const last = events.findLast(({ reason }) => balancerReasons.includes(reason));
-  const hasBalancer = type === "LoadBalancer" || finalizer;
-  if (hasBalancer && last?.type === "Warning") return ["Failing", "bad", last.message];
+  const wantsBalancer = type === "LoadBalancer";
+  // The finalizer is set before the first call. After a change of class, the old balancer may be the last to report.
+  const isServed = finalizerClasses.includes(loadBalancerClass) && last && (last.reason !== "DeletedLoadBalancer" || ingress);
+  if (last?.type === "Warning" && (wantsBalancer || finalizerClasses.length > 0)) return ["Failing", "bad", [time(last.lastAt), `: ${last.message}`]];
   if (deleting) return ["Deleting", "warn", "its balancer has yet to remove it"];
-  if (hasBalancer && (!last || last.reason === "DeletedLoadBalancer")) return ["No balancer", "warn", "no portd balancer has served it yet"];
+  if (wantsBalancer && !isServed) {
+    return ["No balancer", "warn", `no portd balancer ${loadBalancerClass ? `of the class ${loadBalancerClass} ` : ""}has served it yet`];
+  }
+  if (finalizerClasses.length > (wantsBalancer ? 1 : 0)) return ["Old balancer", "warn", "a balancer that it no longer wants has yet to remove it"];
   if (backendsSilent) return ["Backends silent", "warn", "most of its nodes send no heartbeat, and are kept as backends"];
   if (type === "ClusterIP" && !set) return ["Holds nothing", ""];
   if (backends?.length === 0) return ["No backends", "warn", set ? "no server of its set is up on an eligible node" : "no eligible node has an address"];
-  return [hasBalancer ? "Balanced" : "Active", backends ? "good" : ""];
+  if (wantsBalancer) return ["Configured", "", ["its balancer last reported at ", time(last.lastAt), "; portd cannot tell whether it still runs"]];
+  return ["Active", backends ? "good" : ""];
 }
 
 const portsOf = ({ ports }) => ports.map((p) => `${p.port}/${p.protocol}${p.nodePort ? ` at ${p.nodePort}` : ""}`).join(", ");
@@ -52,11 +58,13 @@ export const services = {
 export const service = {
   id: "service",
   async load(reader, params, { limit }) {
-    const found = await reader.read(path`services/${params.service}`);
-    const { backends = [] } = found.status;
-    return { found, backends: backends.slice(0, limit), total: backends.length, more: backends.length > limit };
+    // One backend more than is shown says that there are more.
+    const found = await reader.find(path`services/${params.service}`, { backends: limit + 1 });
+    const backends = found?.status.backends ?? [];
+    return { found, backends: backends.slice(0, limit), more: backends.length > limit, stale: reader.stale };
   },
-  draw({ found, backends, total }) {
+  draw({ found, backends, more, stale }, params) {
+    if (!found) return noSuch("service", params.service, stale);
     const [word, tone, explanation] = stateOf(found);
     return [
       note([badge(word, tone), " ", explanation], ""),
@@ -65,7 +73,7 @@ export const service = {
         ["Sends to", targetOf(found)], ["Ingress", ingressOf(found)], ["Balancer class", found.loadBalancerClass],
       ]),
       eventsOf(found.events),
-      subheading(`Backends (${number(total)})`),
+      subheading(more ? `Backends (more than ${number(backends.length)})` : `Backends (${number(backends.length)})`),
       table(backends, (b) => `${b.node} ${b.server}`, [
         ["Node", (b) => nodeLink(b.node)],
         ["Server", (b) => b.server],

@@ -2,7 +2,7 @@
 import { path } from "./client.js";
 import { badge, facts, figures, link, note, table, toned } from "./dom.js";
 import { eventsOf } from "./events.js";
-import { labels, number, sum } from "./format.js";
+import { labels, noSuch, number, sum } from "./format.js";
 import { nodeStates } from "./nodes.js";
 import { countsOf, playersOf, showState, stateOfAutoscaler, statesOf } from "./sets.js";
 
@@ -17,10 +17,10 @@ const lackOfRoom = () => note([
 export const set = {
   id: "set",
   async load(reader, params) {
-    const [found, autoscaler] = await Promise.all([reader.read(path`sets/${params.set}`), reader.find(path`autoscalers/${params.set}`)]);
-    return { found, autoscaler };
+    const [found, autoscaler] = await Promise.all([reader.find(path`sets/${params.set}`), reader.find(path`autoscalers/${params.set}`)]);
+    return { found, autoscaler, stale: reader.stale };
   },
-  draw: ({ found, autoscaler }) => [
+  draw: ({ found, autoscaler, stale }, params) => (!found ? noSuch("set", params.set, stale) : [
     statesOf(found).map(([word, tone, explanation]) => note([badge(word, tone), " ", explanation], "")),
     found.status.conditions?.some(({ reason }) => reason === "NoNodeFits") && lackOfRoom(),
     figures([
@@ -37,7 +37,7 @@ export const set = {
     ]),
     eventsOf(found.events),
     autoscaler && eventsOf(autoscaler.events, "Its autoscaler's past events"),
-  ],
+  ]),
 };
 
 // revisionsOf counts a set's servers by revision and state, its own revision first.
@@ -48,15 +48,14 @@ function revisionsOf(found) {
   return [{ revision: found.revision, build: found.template.build, counts: Object.fromEntries(rest), isWanted: true }, ...others.toReversed()];
 }
 
-const rolloutTones = { Complete: "good", Stalled: "bad" };
-
 export const builds = {
   id: "builds", title: "Rollout", optional: true,
   load: async (reader, params) => ({ found: await reader.find(path`sets/${params.set}`) }),
   draw({ found }) {
     const rollout = found?.status.rollout;
     return rollout && [
-      note([badge(rollout.state, rolloutTones[rollout.state]), " ", rollout.message], ""),
+      // Complete is not green, as it also holds of a set whose servers all crash.
+      note([badge(rollout.state, rollout.state === "Stalled" ? "bad" : ""), " ", rollout.message], ""),
       table(revisionsOf(found), (r) => r.revision, [
         ["Template", (r) => [`revision ${r.revision}`, r.isWanted && toned("quiet", " (wanted)")]],
         ["Build", (r) => r.build],

@@ -65,7 +65,7 @@ export const autoscalers = {
     ["Set", (a) => setLink(a.name)],
     ["Now", (a) => showState(stateOfAutoscaler(a)), "wide"],
     ["Policy", (a) => a.status.lastAppliedPolicy ?? a.policy.type],
-    ["Current", (a) => number(a.status.currentReplicas), "figure"],
+    ["Servers at its last run", (a) => number(a.status.currentReplicas), "figure"],
     ["Desired", (a) => number(a.status.desiredReplicas), "figure"],
     ["Last scaled", (a) => time(a.status.lastScaleTime)],
   ]),

@@ -13,7 +13,7 @@ export const teams = {
     ["Team", (team) => team.name],
     ["Leases", ({ status = {} }) => number(status.leases), "figure"],
     ["Quota", ({ status = {}, maxPorts }) => [gauge(maxPorts ? (status.ports ?? 0) / maxPorts : 1), detail(`${outOf(status.ports, maxPorts)} ports`)], "wide"],
-    ["Ports a node", ({ portsPerNode }) => (portsPerNode === undefined ? "no limit" : `up to ${number(portsPerNode)}`)],
+    ["Ports per node", ({ portsPerNode }) => (portsPerNode === undefined ? "no limit" : `up to ${number(portsPerNode)}`)],
     ["Ranges", (team) => listOf(team.ranges)],
     ["Names", (team) => listOf(team.names)],
   ]) ?? (view === "teams" && [note("No team yet. Without one, a token is limited by its role alone."), howToAddTeam()]),
