@@ -2,9 +2,11 @@ package commands
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/portd/portd/api"
@@ -86,4 +88,32 @@ func TestAnExportDoesNotBringBackWhatIsBeingDeleted(t *testing.T) {
 	portd, m, path := portdtest.Binary(t), portdtest.Serve(t), filepath.Join(t.TempDir(), "sets.json")
 	portdtest.NoError(t, os.WriteFile(path, []byte(`{"items":[{"kind":"Set","name":"old","deleting":true,"template":{"ports":[]}}]}`), 0o600))
 	portdtest.Contains(t, succeeds(t, portd, m, "apply", "-f", path), "being deleted", "There is nothing to apply.")
+}
+
+func TestExportedPlacementsAllFitAndOverfillNoNode(t *testing.T) {
+	t.Parallel()
+	portd, original, empty := portdtest.Binary(t), portdtest.Serve(t), portdtest.Serve(t)
+	for _, step := range []string{
+		`nodes/a-drained {}`, `placements/on-drained {"ports":[{}]}`, `nodes/a-drained {"draining":true}`,
+		`nodes/b-gpu {"labels":{"gpu":"y","zone":"a"},"ranges":{"default":"7000-7001"}}`,
+		`placements/y {"ports":[{}],"nodeSelector":{"gpu":"y"}}`, `placements/z {"ports":[{}],"nodeSelector":{"zone":"a"}}`,
+		`nodes/b-gpu {"labels":{"zone":"b"},"ranges":{"default":"7000-7001"}}`,
+		`nodes/c {"capacity":2}`, `nodes/d {"capacity":2}`,
+		`placements/p1 {"ports":[{}]}`, `placements/p2 {"ports":[{}]}`, `placements/p3 {"ports":[{}]}`, `placements/p4 {"ports":[{}]}`,
+		`placements/p5 {"ports":[{}],"overflow":true}`,
+	} {
+		path, body, _ := strings.Cut(step, " ")
+		must(portdtest.Call[json.RawMessage](original.Client, http.MethodPut, "/v1/"+path, body))(t)
+	}
+	nodesOf := func(m *portdtest.Member) map[string]string {
+		nodes := map[string]string{}
+		for _, p := range must(portdtest.Call[api.List[api.Placement]](m.Client, http.MethodGet, "/v1/placements", ""))(t).Items {
+			nodes[p.Name] = p.Node
+		}
+		return nodes
+	}
+	path := export(t, original, "json")
+	succeeds(t, portd, empty, "apply", "-f", path)
+	portdtest.Equal(t, "the second export", settingsOf(t, export(t, empty, "json")), settingsOf(t, path))
+	portdtest.Equal(t, "the nodes of the placements", nodesOf(empty), nodesOf(original))
 }

@@ -51,8 +51,7 @@ func (d document) wrap(err error) error { return fmt.Errorf("%v: %s: %w", d.orig
 // Apply stores the objects, unchanged ones too, as that renews a placement.
 // It stops at the first that portd refuses, and returns those before it. It leaves the manifest empty.
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
-	m.documents = append(m.documents, m.openNodes()...)
-	documents := m.inOrder()
+	documents := refillNodes(m.inOrder())
 	*m = Manifest{}
 	if err := avoidGivenNodePorts(ctx, c, documents); err != nil {
 		return nil, err

@@ -43,30 +43,6 @@ func (m *Manifest) skipDeleting(h header, at origin) {
 	m.skipped = append(m.skipped, fmt.Sprintf("%v: the whole %s, which is being deleted", at, h.kind))
 }
 
-// openNodes returns a copy, open to placements, of each new node that is closed to them and has some in its
-// export. It marks the node itself to be applied after those.
-func (m *Manifest) openNodes() (open []document) {
-	for _, d := range m.documents {
-		p, isPlacement := d.object.(*placementObject)
-		if !isPlacement {
-			continue
-		}
-		place, found := m.places["node/"+p.exportedNode]
-		if !found || m.documents[place].change.Action != Create {
-			continue
-		}
-		first := m.documents[place]
-		node := first.object.(*nodeObject)
-		if !node.closesLate && (node.Cordoned || node.Draining || !*node.Ready || node.Capacity != nil) {
-			copied := *node
-			copied.Cordoned, copied.Draining, copied.Ready, copied.Capacity = false, false, new(true), nil
-			first.object, first.isInterim, node.closesLate = &copied, true, true
-			open = append(open, first)
-		}
-	}
-	return open
-}
-
 // HasExport reports whether a file had the output of portd get. That may well have no object to apply.
 func (m *Manifest) HasExport() bool { return m.hasExport }
 

@@ -27,8 +27,6 @@ type nodeObject struct {
 	shownTeam string
 	// staysAsItIs is set for a team's node that its export does not change. Then nothing is written.
 	staysAsItIs bool
-	// closesLate is set for a new node that takes no placements, although its export has some. It is open until they are made.
-	closesLate bool
 }
 
 // keyedNodeFields are the fields whose entries are merged one by one.

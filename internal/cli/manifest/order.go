@@ -18,13 +18,9 @@ func (m *Manifest) rank(d document) int {
 	const ranksPerKind = 3
 	placements := kindNamed("Placement") * ranksPerKind
 	switch o := d.object.(type) {
-	case *nodeObject:
-		if o.closesLate {
-			return placements + 1
-		}
 	case *placementObject:
-		if o.wasPending { // after every node has been closed
-			return placements + 2
+		if o.wasPending {
+			return placements + 1
 		}
 		if slices.ContainsFunc(o.Ports, func(p api.Port) bool { return p.PortPolicy == api.Static }) {
 			return placements - 2
