@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/portd/portd/api"
@@ -30,15 +31,22 @@ func (c *Cluster) leaderOf(group Group) string {
 	return ""
 }
 
-// target returns the member to try next for a group: its leader as far as is
-// known, or else each member in turn. A member that does not lead says who does.
-func (c *Cluster) target(group Group) string {
-	if leader := c.Leader(group); leader != "" {
+// target returns the member to try next for a group: its leader as far as is known, or else each member in turn. A member
+// that does not lead says who does. One that fails its probes is tried only on another's word, as a try may take long to fail.
+func (c *Cluster) target(group Group, isRedirected bool) string {
+	port := c.config.Port
+	if leader := c.leaderOf(group); leader != "" {
 		return leader
 	}
-	others := c.config.Port.Others()
+	if hint := c.slot(group).hint.Load(); hint != nil && (isRedirected || !port.IsSilent(*hint)) {
+		return *hint
+	}
+	others := port.Others()
+	if answering := slices.DeleteFunc(slices.Clone(others), port.IsSilent); len(answering) > 0 {
+		others = answering
+	}
 	if len(others) == 0 {
-		return c.config.Port.ID()
+		return port.ID()
 	}
 	return others[c.slot(group).guesses.Add(1)%uint32(len(others))]
 }
@@ -71,7 +79,7 @@ func atLeader[T any](ctx context.Context, c *Cluster, group Group, try func(memb
 		if callerGaveUp(ctx, retried) {
 			return *new(T), Abandoned()
 		}
-		member := c.target(group)
+		member := c.target(group, retried)
 		answer, err := try(member)
 		if err == nil {
 			slot.remember(member)

@@ -77,6 +77,14 @@ func (p *Port) Reach() map[string]Reach {
 	return maps.Clone(p.reach)
 }
 
+// IsSilent reports whether a member has failed its last probe.
+func (p *Port) IsSilent(member string) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	reach, probed := p.reach[member]
+	return probed && !reach.Answered
+}
+
 // LostLinks yields the id of a member each time that the connection for its probes ends or
 // cannot be made. It is for one reader.
 func (p *Port) LostLinks() <-chan string { return p.lostLinks }
