@@ -83,3 +83,11 @@ func TestUsageCountsNumbersNotHoldings(t *testing.T) {
 	same(t, "nodes", view.NodeCount(), 3)
 	same(t, "usage", view.Usage(), []raftfsm.RangeUsage{{Range: "default", Used: 5, Fullest: 3.0 / 11}, {Range: "voice"}})
 }
+
+func TestADeletedNodeIsNotTheFullest(t *testing.T) {
+	s := newScene(t)
+	s.Execute(wall, allocate(t, "a", dynamic), &raftfsm.Free{Node: "n1", ID: "a", Busy: true}, allocate(t, "b", dynamic))
+	same(t, "whether a node is in use", s.View().Usage()[0].Fullest > 0, true)
+	s.Execute(wall, raftfsm.DeleteNode{Node: "n1", Force: true})
+	same(t, "the fullest node", s.View().Usage()[0].Fullest, 0)
+}

@@ -188,7 +188,7 @@ func (v *View) Usage() []RangeUsage {
 		for i := range usage {
 			status := n.ports.StatusUnder(&bars, n.spansOf(&v.ranges.ranges[i]))
 			usage[i].Used += status.Used
-			if !n.isVirtual() {
+			if !n.isVirtual() && !n.gone {
 				share := float64(status.Used+status.Cooling) / float64(max(status.Size-status.Reserved, 1))
 				usage[i].Fullest = max(usage[i].Fullest, share)
 			}

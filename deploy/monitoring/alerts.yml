@@ -159,6 +159,13 @@ groups:
         annotations:
           summary: "Nodes that grant nothing since a restore: {{ $value }}. Sync them, or run portd cluster resume."
 
+      - alert: PortdNotResumed
+        expr: max by (job) (portd_shard_needs_resume) > 0 unless sum by (job) (portd_nodes_needing_sync) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No known node needs a sync since the restore, but a new node still grants nothing. Run portd cluster resume."
+
       - alert: PortdHistoryFailing
         expr: portd_history_ok == 0
         for: 5m

@@ -273,6 +273,19 @@ tests:
         eval_time: 8m
         exp_samples: []
 
+  - name: a restored cluster that knows no node which needs a sync, until it is resumed
+    interval: 1m
+    input_series:
+      - {series: 'portd_nodes_needing_sync{job="p", shard="0"}', values: 0x9}
+      - {series: 'portd_shard_needs_resume{job="p", shard="0"}', values: 1x7 0x2}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="PortdNotResumed"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: []
+
   - name: a range that is nearly full on one node
     interval: 1m
     input_series:

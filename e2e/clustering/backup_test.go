@@ -103,6 +103,7 @@ func TestRestoredClusterGrantsNothingUntilResumed(t *testing.T) {
 		m.Restart()
 	}
 
+	awaitMetric(t, portdtest.Cluster{m}, `portd_shard_needs_resume{shard="0"}`, 1)
 	for _, first := range []bool{true, false} {
 		answer := decode[api.ResumeResponse](t, succeeds(t, "cluster", "resume", "--addr", m.Addr, "--json"))
 		portdtest.Equal(t, "resumed", answer.Resumed, first)
@@ -110,6 +111,7 @@ func TestRestoredClusterGrantsNothingUntilResumed(t *testing.T) {
 		m.Restart()
 	}
 	awaitMetric(t, portdtest.Cluster{m}, "portd_nodes_needing_sync", 0)
+	awaitMetric(t, portdtest.Cluster{m}, "portd_shard_needs_resume", 0)
 	lease := must(allocate(t, m, "n1", "new"))(t)
 	if lease.Serial <= restoredAt || lease.Serial >= 1<<53 {
 		t.Errorf("the serial %d is not between %d and 2^53", lease.Serial, restoredAt)

@@ -13,6 +13,8 @@ var (
 		"Other members that answered this member's last probe.", nil, nil)
 	needingSyncDesc = prometheus.NewDesc("portd_nodes_needing_sync",
 		"Known nodes that grant nothing, as they have had no complete sync since a restore.", []string{"shard"}, nil)
+	needsResumeDesc = prometheus.NewDesc("portd_shard_needs_resume",
+		"1 from a restore until the cluster is resumed. Until then a new node grants nothing without a complete sync.", []string{"shard"}, nil)
 	membersDesc = prometheus.NewDesc("portd_members",
 		"Members, by whether they answer the meta group's leader.", []string{"state"}, nil)
 	replicasShortDesc = prometheus.NewDesc("portd_shard_replicas_short",
@@ -54,7 +56,7 @@ func (m *Members) Metrics() prometheus.Collector { return collector{m} }
 
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		peersDesc, peersReachableDesc, needingSyncDesc, membersDesc, replicasShortDesc,
+		peersDesc, peersReachableDesc, needingSyncDesc, needsResumeDesc, membersDesc, replicasShortDesc,
 		verifyOKDesc, verifyUncheckedDesc, verifyLastRunDesc, verifyIntervalDesc,
 	} {
 		descs <- desc
@@ -77,6 +79,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge(peersReachableDesc, reachable)
 	for group, view := range m.Cluster.LedShards() {
 		gauge(needingSyncDesc, view.CountNeedingSync(), group.Label())
+		needsResume := 0
+		if view.NeedsSync() {
+			needsResume = 1
+		}
+		gauge(needsResumeDesc, needsResume, group.Label())
 	}
 
 	meta := m.ledMeta()
@@ -90,9 +97,6 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			gauge(replicasShortDesc, short, cluster.Group(shard).Label())
 		}
 	}
-	if m.VerifyEvery > 0 {
-		out <- prometheus.MustNewConstMetric(verifyIntervalDesc, prometheus.GaugeValue, m.VerifyEvery.Seconds())
-	}
 	if last := lastVerifyIn(meta.Local()); !last.At.IsZero() {
 		ok, unchecked := 1, 0
 		if differs(last.Groups) {
@@ -104,5 +108,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		gauge(verifyUncheckedDesc, unchecked)
 		gauge(verifyOKDesc, ok)
 		gauge(verifyLastRunDesc, int(last.At.Unix()))
+		if m.VerifyEvery > 0 {
+			out <- prometheus.MustNewConstMetric(verifyIntervalDesc, prometheus.GaugeValue, m.VerifyEvery.Seconds())
+		}
 	}
 }
