@@ -32,7 +32,7 @@ some were dropped before it could read them, it says so and fails.
 		Args:        noArguments,
 		Annotations: map[string]string{jsonLines: "true"},
 		PreRunE: func(command *cobra.Command, _ []string) error {
-			return cmp.Or(refuseEmpty(command, "kind", "action", "name", "node", "id", "set", "claim", "after"), checkPortFilter(command, query.Port),
+			return cmp.Or(refuseEmpty(command, "kind", "action", "name", "node", "id", "set", "claim", "after"),
 				checkCount(command, "last", &query.Last, api.MaxLimit), query.Normalize())
 		},
 	}, shortWait, func(_ context.Context, s session, _ []string) error {
@@ -48,7 +48,7 @@ some were dropped before it could read them, it says so and fails.
 	flags.StringVar(&query.Name, "name", "", "only those of the objects with this `name`")
 	flags.StringVar(&query.Node, "node", "", "only those of the node with this `name`, and of what is on it")
 	flags.StringVar(&query.ID, "id", "", "only those of the leases with this `id`")
-	flags.Uint16Var(&query.Port, "port", 0, "only those of what holds this `number`")
+	flags.Var((*portNumberFlag)(&query.Port), "port", "only those of what holds this `number`")
 	addLabelFilter(command, &query.Labels)
 	flags.StringVar(&query.Set, "set", "", "only those of the set with this `name`, and its autoscaler, servers and leases")
 	flags.StringVar(&query.Claim, "claim", "", "only those of the server that the claim with this `id` took")

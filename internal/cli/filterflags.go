@@ -3,18 +3,27 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/portd/portd/api"
 )
 
-func checkPortFilter(command *cobra.Command, port uint16) error {
-	if command.Flags().Changed("port") && port == 0 {
-		return errors.New("--port must be from 1 to 65535")
+// portNumberFlag is a port number, or 0 if it was not given.
+type portNumberFlag uint16
+
+func (p *portNumberFlag) Set(text string) error {
+	number, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || number == 0 {
+		return errors.New("must be from 1 to 65535")
 	}
+	*p = portNumberFlag(number)
 	return nil
 }
+
+func (p *portNumberFlag) String() string { return strconv.Itoa(int(*p)) }
+func (*portNumberFlag) Type() string     { return "number" }
 
 // refuseEmpty refuses a filter without a value, which comes from an unset variable and would match everything.
 func refuseEmpty(command *cobra.Command, flags ...string) error {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -77,7 +76,7 @@ func getLeasesCommand() *cobra.Command {
 				}
 				filter.ID = args[0]
 			}
-			return cmp.Or(checkPortFilter(command, filter.Port), normalizeNameFlag(command, "range", &filter.Range))
+			return normalizeNameFlag(command, "range", &filter.Range)
 		},
 	}, shortWait, func(ctx context.Context, s session, args []string) error {
 		leases := leaseList(s, filter, stale)
@@ -101,7 +100,7 @@ func getLeasesCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&filter.Node, "node", "", "only those on the node with this `name`")
 	flags.StringVar(&filter.ID, "id", "", "only those with this `id`")
-	flags.Uint16Var(&filter.Port, "port", 0, "only those that hold this `number`")
+	flags.Var((*portNumberFlag)(&filter.Port), "port", "only those that hold this `number`")
 	flags.StringVar(&filter.Range, "range", "", "only those with a port from the range with this `name`")
 	completeFlag(command, "range", rangeKind.complete)
 	addLabelFilter(command, &filter.Labels)

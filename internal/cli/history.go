@@ -29,7 +29,7 @@ and by whom it was ended. Without a time it covers all that portd has kept.
 		Args:        noArguments,
 		Annotations: map[string]string{jsonLines: "true"},
 		PreRunE: func(command *cobra.Command, _ []string) error {
-			if err := cmp.Or(refuseEmpty(command, "node", "id"), checkPortFilter(command, query.Port)); err != nil {
+			if err := refuseEmpty(command, "node", "id"); err != nil {
 				return err
 			}
 			if query.Port == 0 && query.ID == "" {
@@ -61,7 +61,7 @@ and by whom it was ended. Without a time it covers all that portd has kept.
 	addNodeFlag(command, &query.Node)
 	flags := command.Flags()
 	flags.BoolVarP(&allNodes, "all-nodes", "A", false, "look on every node")
-	flags.Uint16Var(&query.Port, "port", 0, "the leases that held this `number`")
+	flags.Var((*portNumberFlag)(&query.Port), "port", "the leases that held this `number`")
 	flags.StringVar(&query.ID, "id", "", "the leases with this `id`")
 	addTimeFlag(command, "at", &query.At, "only those that were held at this time")
 	addTimeFlag(command, "since", &query.Since, "only those that were held at this time or later")

@@ -51,6 +51,9 @@ SIGHUP reads the token file and the certificates again.`,
 		},
 		RunE: action(func(command *cobra.Command, _ []string) error {
 			config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: logLevel}))
+			if flags := command.Flags(); config.Backups.Dir == "" && (flags.Changed("backup-every") || flags.Changed("backup-keep")) {
+				config.Log.Warn("no backups are saved, as --backup-dir is not given")
+			}
 			return serve(command.Context(), config)
 		}),
 	}
