@@ -63,8 +63,15 @@ func (k Kind[T]) Put(object Stored[T]) raftfsm.Write {
 	if err := encoder.Encode(object.Value); err != nil {
 		panic(fmt.Sprintf("object: a %s cannot be encoded: %v", k, err))
 	}
-	key, _, _ := strings.Cut(object.Name, "/")
-	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: object.Name, Key: key, Value: value.String(), Version: object.Version}}
+	write := k.PutEncoded(object.Name, value.String())
+	write.Version = object.Version
+	return write
+}
+
+// PutEncoded returns the write that stores an object's JSON, if there is no such object yet.
+func (k Kind[T]) PutEncoded(name, value string) raftfsm.Write {
+	key, _, _ := strings.Cut(name, "/")
+	return raftfsm.Write{Record: raftfsm.Record{Kind: string(k), Name: name, Key: key, Value: value}}
 }
 
 // Remove returns the write that deletes object, if its version is still the same.

@@ -166,6 +166,8 @@ type controller struct {
 	// lapsedClaims are the names of claim records that no longer hold.
 	lapsedClaims         []string
 	lastClaim, restUntil time.Time
+	// scratch is for encoding a record.
+	scratch []byte
 	batch
 }
 

@@ -34,29 +34,35 @@ type host struct {
 	load int
 	// version is the sum of its servers' versions. Those only rise, so it differs after every change.
 	version uint64
+	// placed has its first of each list as that stands in [hosts.firsts]. moved says that it may have changed since.
+	placed [lists]option
+	moved  [lists]bool
 }
 
 func (h *host) option(s *server) option {
-	return option{server: s, rank: s.rank, ready: h.lists[readyList].Len(), allocated: h.lists[allocatedList].Len(), load: h.load}
+	o := optionOf(s)
+	o.ready, o.allocated, o.load = h.lists[readyList].Len(), h.lists[allocatedList].Len(), h.load
+	return o
 }
 
-// firsts returns the first of each list, which has no server if the list is empty.
-func (h *host) firsts() (firsts [lists]option) {
-	for list, servers := range h.lists {
-		if first, exists := servers.Min(); exists {
-			firsts[list] = h.option(first)
-		}
+// first returns the first of a list, which has no server if the list is empty.
+func (h *host) first(list int) option {
+	if first, exists := h.lists[list].Min(); exists {
+		return h.option(first)
 	}
-	return firsts
+	return option{}
 }
 
 // hosts finds the next server to claim or to stop without a look at the others.
 // Both orders depend on counts for each node. So each host keeps its own servers
 // in order, and only the first of each host moves when such a count changes.
+// It moves when its list is next read, so claims do no work for the order of scale-down.
 type hosts struct {
 	byNode map[string]*host
 	orders [lists]func(a, b option) int
+	// Read firsts through [hosts.ordered]. moved has the hosts whose place in it may be out of date.
 	firsts [lists]*btree.BTreeG[option]
+	moved  [lists][]*host
 	// marksSurplus is false for a set without allocationOverflow, whose claims are spared the work of unmarkedList.
 	marksSurplus bool
 }
@@ -78,37 +84,47 @@ func newHosts(scheduling api.Scheduling, marksSurplus bool) *hosts {
 	return all
 }
 
-// change changes the host of a node, and keeps its firsts in order.
+// change changes the host of a node.
 func (all *hosts) change(node string, do func(*host)) {
 	h := all.byNode[node]
 	if h == nil {
 		h = new(host)
 		for list, order := range all.orders {
-			h.lists[list] = newTree(func(a, b *server) int { return order(option{server: a, rank: a.rank}, option{server: b, rank: b.rank}) })
+			h.lists[list] = newTree(func(a, b *server) int { return order(optionOf(a), optionOf(b)) })
 		}
 		all.byNode[node] = h
 	}
-	before := h.firsts()
 	do(h)
-	for list, after := range h.firsts() {
-		all.moveFirst(list, before[list], after)
-	}
 	if h.lists[scaleDownList].Len() == 0 {
 		delete(all.byNode, node)
 	}
+	for list := range lists {
+		if !h.moved[list] {
+			h.moved[list], all.moved[list] = true, append(all.moved[list], h)
+		}
+		if len(all.moved[list]) > 2*len(all.byNode) { // most of them have gone
+			all.ordered(list)
+		}
+	}
 }
 
-// moveFirst replaces a host's first of a list. Either may have no server. Most changes leave it as it was.
-func (all *hosts) moveFirst(list int, before, after option) {
-	if before.server == after.server && (after.server == nil || all.orders[list](before, after) == 0) {
-		return
+// ordered returns each host's first of a list, in order.
+func (all *hosts) ordered(list int) *btree.BTreeG[option] {
+	firsts, moved := all.firsts[list], all.moved[list]
+	// All leave before any enters, as a host that has gone may have had a server that is the first of another now.
+	for _, h := range moved {
+		if h.placed[list].server != nil {
+			firsts.Delete(h.placed[list])
+		}
 	}
-	if before.server != nil {
-		all.firsts[list].Delete(before)
+	for _, h := range moved {
+		if h.placed[list], h.moved[list] = h.first(list), false; h.placed[list].server != nil {
+			firsts.Set(h.placed[list])
+		}
 	}
-	if after.server != nil {
-		all.firsts[list].Set(after)
-	}
+	clear(moved)
+	all.moved[list] = moved[:0]
+	return firsts
 }
 
 // replace takes out before and puts in after. Either may be nil.
@@ -177,14 +193,14 @@ func (all *hosts) serversOn(node string) iter.Seq[*server] {
 }
 
 func (all *hosts) first(list int) *server {
-	first, _ := all.firsts[list].Min()
+	first, _ := all.ordered(list).Min()
 	return first.server
 }
 
 // hasSurplusOutOfOrder reports whether a server without the mark would be stopped before one that has it.
 func (all *hosts) hasSurplusOutOfOrder() bool {
-	unmarked, anyUnmarked := all.firsts[unmarkedList].Min()
-	marked, anyMarked := all.firsts[surplusList].Min()
+	unmarked, anyUnmarked := all.ordered(unmarkedList).Min()
+	marked, anyMarked := all.ordered(surplusList).Min()
 	return anyUnmarked && anyMarked && all.orders[scaleDownList](unmarked, marked) < 0
 }
 
@@ -193,7 +209,7 @@ func (all *hosts) choose(state api.ServerState, matches func(*server) bool) *ser
 	var chosen option
 	list := slices.Index(claimable, state)
 	order := all.orders[list]
-	for first := range all.firsts[list].Scan {
+	for first := range all.ordered(list).Scan {
 		// No host has better than its first, and the hosts come in that order.
 		if chosen.server != nil && order(chosen, first) < 0 {
 			break
@@ -217,7 +233,7 @@ func (all *hosts) search(state api.ServerState, matches func(*server) bool, sche
 	var chosen option
 	var spare []int64
 	list, order := slices.Index(claimable, state), claimOrder(scheduling)
-	for first := range all.firsts[list].Scan {
+	for first := range all.ordered(list).Scan {
 		h := all.byNode[first.Node]
 		for s := range h.lists[list].Scan {
 			if !matches(s) {

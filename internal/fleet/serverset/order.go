@@ -44,10 +44,17 @@ type option struct {
 	// rank is the server's own, unless a claim has other priorities.
 	rank                   []int64
 	allocated, ready, load int
+	// These are copied from the server, so that most comparisons need not read it.
+	node string
+	tier int
 }
 
-// tier is what a claim looks at before all else: the set's revision comes first, and a draining node last.
-func (s *server) tier() int {
+func optionOf(s *server) option {
+	return option{server: s, rank: s.rank, node: s.Node, tier: s.claimTier()}
+}
+
+// claimTier is what a claim looks at before all else: the set's revision comes first, and a draining node last.
+func (s *server) claimTier() int {
 	switch {
 	case s.Stranded:
 		return 2
@@ -69,7 +76,7 @@ func scaleDownOrder(scheduling api.Scheduling) func(a, b option) int {
 		case a.load != b.load:
 			return cmp.Compare(a.load, b.load)
 		default:
-			return orByName(cmp.Or(strings.Compare(a.Node, b.Node), slices.Compare(a.rank, b.rank)), a, b)
+			return orByName(cmp.Or(strings.Compare(a.node, b.node), slices.Compare(a.rank, b.rank)), a, b)
 		}
 	}
 }
@@ -85,7 +92,7 @@ func orByName(order int, a, b option) int {
 // claimOrder puts first the server to take first.
 func claimOrder(scheduling api.Scheduling) func(a, b option) int {
 	return func(a, b option) int {
-		order := cmp.Compare(a.tier(), b.tier())
+		order := cmp.Compare(a.tier, b.tier)
 		if order != 0 {
 			return order
 		}
@@ -97,6 +104,6 @@ func claimOrder(scheduling api.Scheduling) func(a, b option) int {
 		if order != 0 {
 			return order
 		}
-		return orByName(strings.Compare(a.Node, b.Node), a, b)
+		return orByName(strings.Compare(a.node, b.node), a, b)
 	}
 }

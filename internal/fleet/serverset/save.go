@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/core/object"
 )
 
 // Every change to a server ends in [controller.saveWithAlarm] or [controller.remove], which do all that follows from it.
@@ -66,7 +65,7 @@ func (c *controller) saveWithAlarm(set *setState, next server, alarm *time.Durat
 	next.Delayed = next.Delayed && c.awaitsBalancers(set, &next)
 	set.syncOverflow(&next)
 
-	write := serverKind.Put(object.Stored[*server]{Name: within(set.Name, next.Name), Value: &next})
+	write := c.putServer(within(set.Name, next.Name), &next)
 	write.Alarm, write.Announce = alarm, c.announceServer(before, &next)
 	next.size, next.requested = len(write.Value), false
 	c.write(write)

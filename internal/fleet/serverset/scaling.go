@@ -65,7 +65,9 @@ func (all *controllers) census(ctx context.Context, replica *shard.Shard, reques
 	}
 	loads, order := all.loadsOf(ctx, r.nodes), scaleDownOrder(r.set.Scheduling)
 	slices.SortFunc(r.servers, func(a, b *server) int {
-		return order(option{server: a, rank: a.rank, load: loads[a.Node]}, option{server: b, rank: b.rank, load: loads[b.Node]})
+		first, second := optionOf(a), optionOf(b)
+		first.load, second.load = loads[a.Node], loads[b.Node]
+		return order(first, second)
 	})
 
 	census := Census{Set: r.set, Ended: r.ended}

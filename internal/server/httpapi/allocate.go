@@ -8,7 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/server/httpapi/leasejson"
+	"github.com/portd/portd/internal/apijson"
 )
 
 // fastPath makes the handler of a route that is critical to throughput. readPlain parses common
@@ -35,16 +35,16 @@ func answerFast[R, A any](ctx context.Context, c *fasthttp.RequestCtx, request *
 	return nil
 }
 
-var spareAllocates = sync.Pool{New: func() any { return new(leasejson.Allocate) }}
+var spareAllocates = sync.Pool{New: func() any { return new(apijson.Allocate) }}
 
 // serveAllocate is a [fastPath] that reuses the request's memory, which is most of what an allocate would take.
 func (h *handlers) serveAllocate(ctx context.Context, c *fasthttp.RequestCtx) error {
-	memory := spareAllocates.Get().(*leasejson.Allocate)
+	memory := spareAllocates.Get().(*apijson.Allocate)
 	request := memory.Read(c.PostBody())
 	if request == nil || request.Wait == 0 { // the queue of waiters may keep the ports of one
 		defer spareAllocates.Put(memory)
 	}
-	return answerFast(ctx, c, request, h.allocate, leasejson.AppendLease)
+	return answerFast(ctx, c, request, h.allocate, apijson.AppendLease)
 }
 
 func (h *handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request *api.AllocateRequest) (lease api.Lease, _ error) {
@@ -65,12 +65,12 @@ func (h *handlers) allocate(ctx context.Context, c *fasthttp.RequestCtx, request
 
 func (h *handlers) free() handler {
 	free := onNode(func(r *api.FreeRequest) string { return r.Node }, h.Leases.Free)
-	return fastPath(leasejson.ReadFree, free, leasejson.AppendFreed)
+	return fastPath(apijson.ReadFree, free, apijson.AppendFreed)
 }
 
 func (h *handlers) renew() handler {
 	renew := onNode(func(r *api.RenewRequest) string { return r.Node }, h.Leases.Renew)
-	return fastPath(leasejson.ReadRenew, renew, leasejson.AppendRenewal)
+	return fastPath(apijson.ReadRenew, renew, apijson.AppendRenewal)
 }
 
 func (h *handlers) sync() handler {

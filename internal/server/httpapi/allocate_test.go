@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/apijson"
 	"github.com/portd/portd/internal/portdtest"
-	"github.com/portd/portd/internal/server/httpapi/leasejson"
 )
 
 const (
@@ -18,13 +18,14 @@ const (
 		`"hostPort":80,"containerPort":65535,"count":2,"align":1},{}],"labels":{"a":"b","":""},"ttl":"30s","wait":"1m"}`
 	fullFree  = "{\r\n\t\"node\" : \"n1\", \"id\":\"a\",\"serial\":18446744073709551615,\"busy\":true}\n"
 	fullRenew = `{"node":"n1","ids":["a","b c"],"serials":[1,20]}`
+	fullClaim = `{"sets":["a","b"],"id":"auto/1"}`
 	fullBatch = `{"ops":[{"allocate":` + fullAllocate + `},{"free":` + fullFree + `},{}]}`
 )
 
 // Whatever the plain readers take, the general decoder takes too, and to the same effect.
 func FuzzPlainRequests(f *testing.F) {
 	for _, seed := range []string{
-		`{}`, `{"ports":[]}`, `{"ops":[]}`, `{"ids":[],"serials":[]}`, `{"labels":{}}`, `{"ttl":"0s"}`, `{"ttl":"-1s"}`, `{"ports":[{"count":0}]}`, `{"serial":0}`, `{"serial":01}`,
+		`{}`, `{"ports":[]}`, `{"ops":[]}`, `{"sets":[]}`, `{"ids":[],"serials":[]}`, `{"labels":{}}`, `{"ttl":"0s"}`, `{"ttl":"-1s"}`, `{"ports":[{"count":0}]}`, `{"serial":0}`, `{"serial":01}`,
 		`{"serial":1e3}`, `{"serial":18446744073709551616}`, `{"id":"a","id":"a"}`, `{"labels":{"a":"b","a":"b"}}`, `{"id":"\u0041"}`, "{\"id\":\"\xff\"}",
 		`{"ports":[` + strings.Repeat("{},", 200) + `{}]}`, `{"ops":[{"free":{},"free":{}}]}`,
 	} {
@@ -34,7 +35,7 @@ func FuzzPlainRequests(f *testing.F) {
 }
 
 func TestEveryEditOfAPlainRequestIsReadRightOrLeftAlone(t *testing.T) {
-	for _, body := range []string{fullAllocate, fullFree, fullRenew, fullBatch} {
+	for _, body := range []string{fullAllocate, fullFree, fullRenew, fullClaim, fullBatch} {
 		portdtest.Equal(t, "it is plain", checkPlain(t, []byte(body)), true)
 		for at := range len(body) + 1 {
 			for _, inserted := range []string{"", " ", ",", ":", `"`, `\`, "{", "}", "[", "]", "0", "-", ".", "e", "\n", "\x00", "é", "null"} {
@@ -47,8 +48,9 @@ func TestEveryEditOfAPlainRequestIsReadRightOrLeftAlone(t *testing.T) {
 
 func checkPlain(t *testing.T, body []byte) (plain bool) {
 	t.Helper()
-	allocate, free, batch := readsAlike(t, body, new(leasejson.Allocate).Read), readsAlike(t, body, leasejson.ReadFree), readsAlike(t, body, leasejson.ReadBatch)
-	return readsAlike(t, body, leasejson.ReadRenew) || allocate || free || batch
+	allocate, free, batch := readsAlike(t, body, new(apijson.Allocate).Read), readsAlike(t, body, apijson.ReadFree), readsAlike(t, body, apijson.ReadBatch)
+	claim := readsAlike(t, body, apijson.ReadClaim)
+	return readsAlike(t, body, apijson.ReadRenew) || claim || allocate || free || batch
 }
 
 func readsAlike[R any](t *testing.T, body []byte, readPlain func([]byte) *R) (plain bool) {
@@ -71,17 +73,17 @@ func FuzzAnswers(f *testing.F) {
 		f.Add("a", uint32(bit), ^(uint64(1) << bit))
 	}
 	f.Fuzz(func(t *testing.T, text string, number uint32, filled uint64) {
-		writesAlike(t, sample[api.Lease](text, number, filled), leasejson.AppendLease)
-		writesAlike(t, sample[api.Server](text, number, filled), leasejson.AppendServer)
-		writesAlike(t, sample[api.FreeResponse](text, number, filled), leasejson.AppendFreed)
-		writesAlike(t, sample[api.RenewResponse](text, number, filled), leasejson.AppendRenewal)
-		writesAlike(t, sample[api.BatchResponse](text, number, filled), leasejson.AppendResults)
-		events := sample[api.ChangeEvents](text, number, filled)
+		writesAlike(t, portdtest.Sample[api.Lease](text, number, filled), apijson.AppendLease)
+		writesAlike(t, portdtest.Sample[api.Server](text, number, filled), apijson.AppendServer)
+		writesAlike(t, portdtest.Sample[api.FreeResponse](text, number, filled), apijson.AppendFreed)
+		writesAlike(t, portdtest.Sample[api.RenewResponse](text, number, filled), apijson.AppendRenewal)
+		writesAlike(t, portdtest.Sample[api.BatchResponse](text, number, filled), apijson.AppendResults)
+		events := portdtest.Sample[api.ChangeEvents](text, number, filled)
 		for i := range events.Items {
-			events.Items[i].Object = new(sample[api.Lease](text, number, filled))
+			events.Items[i].Object = new(portdtest.Sample[api.Lease](text, number, filled))
 		}
 		writesAlike(t, events, func(dst []byte, page api.ChangeEvents) []byte {
-			written, _ := leasejson.AppendEvents(dst, page)
+			written, _ := apijson.AppendEvents(dst, page)
 			return written
 		})
 	})
@@ -92,53 +94,12 @@ func writesAlike[A any](t *testing.T, answer A, write func([]byte, A) []byte) {
 	portdtest.Equal(t, "the JSON", string(write(nil, answer)), string(portdtest.Must(json.Marshal(&answer, encodeOptions))(t)))
 }
 
-// sample returns a value whose parts are filled in or left zero, by the bits of filled in turn.
-func sample[A any](text string, number uint32, filled uint64) (answer A) {
-	var fill func(reflect.Value)
-	fill = func(v reflect.Value) {
-		if filled = filled>>1 | filled<<63; filled>>63 == 0 {
-			return
-		}
-		switch {
-		case v.Type() == reflect.TypeFor[time.Time]():
-			v.Set(reflect.ValueOf(time.Unix(int64(number), int64(number%1000)).UTC()))
-		case v.Kind() == reflect.Struct:
-			for _, field := range v.Fields() {
-				fill(field)
-			}
-		case v.Kind() == reflect.Pointer:
-			v.Set(reflect.New(v.Type().Elem()))
-			fill(v.Elem())
-		case v.Kind() == reflect.Slice:
-			v.Set(reflect.MakeSlice(v.Type(), 2, 2))
-			fill(v.Index(0))
-			fill(v.Index(1))
-		case v.Kind() == reflect.Map:
-			v.Set(reflect.MakeMap(v.Type()))
-			for _, key := range []string{"z", strings.ToValidUTF8(text, ""), "B"} {
-				value := reflect.New(v.Type().Elem()).Elem()
-				fill(value)
-				v.SetMapIndex(reflect.ValueOf(key), value)
-			}
-		case v.Kind() == reflect.String:
-			v.SetString(text)
-		case v.Kind() == reflect.Interface: // the caller chooses its type
-		case v.Kind() == reflect.Bool:
-			v.SetBool(true)
-		default:
-			v.Set(reflect.ValueOf(number).Convert(v.Type()))
-		}
-	}
-	fill(reflect.ValueOf(&answer).Elem())
-	return answer
-}
-
 func TestAnAllocateIsReadAndAnsweredInOneAllocation(t *testing.T) {
 	body, buffer := []byte(`{"node":"n1","id":"match-42","ports":[{"name":"game","protocol":"UDP"}]}`), make([]byte, 0, 1024)
-	var memory leasejson.Allocate
+	var memory apijson.Allocate
 	got := testing.AllocsPerRun(100, func() {
 		request := memory.Read(body)
-		leasejson.AppendLease(buffer, api.Lease{Node: request.Node, ID: request.ID, Ports: request.Ports, CreatedAt: time.Unix(1, 0)})
+		apijson.AppendLease(buffer, api.Lease{Node: request.Node, ID: request.ID, Ports: request.Ports, CreatedAt: time.Unix(1, 0)})
 	})
 	if got > 1 {
 		t.Errorf("%v allocations, want only the body's copy", got)

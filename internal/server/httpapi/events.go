@@ -11,7 +11,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/server/httpapi/leasejson"
+	"github.com/portd/portd/internal/apijson"
 )
 
 var (
@@ -43,7 +43,7 @@ func (h handlers) listEvents(ctx context.Context, c *fasthttp.RequestCtx) error 
 			hideEnv(c, object.Name, &object.Template)
 		}
 	}
-	body, allLeases := leasejson.AppendEvents(c.Response.SwapBody(nil), events)
+	body, allLeases := apijson.AppendEvents(c.Response.SwapBody(nil), events)
 	c.SetContentType("application/json")
 	c.Response.SwapBody(append(body, '\n'))
 	if allLeases {

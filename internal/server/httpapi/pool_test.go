@@ -7,9 +7,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/apijson"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/internal/server/auth"
-	"github.com/portd/portd/internal/server/httpapi/leasejson"
 )
 
 func TestTheMemoryOfAnAllocateIsReusedUnlessItWaits(t *testing.T) {
@@ -23,7 +23,7 @@ func TestTheMemoryOfAnAllocateIsReusedUnlessItWaits(t *testing.T) {
 		made := 0
 		spareAllocates = sync.Pool{New: func() any {
 			made++
-			return new(leasejson.Allocate)
+			return new(apijson.Allocate)
 		}}
 		for range tries {
 			var c fasthttp.RequestCtx

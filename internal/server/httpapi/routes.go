@@ -8,8 +8,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/apijson"
 	"github.com/portd/portd/internal/server/auth"
-	"github.com/portd/portd/internal/server/httpapi/leasejson"
 )
 
 // A handler writes the answer of a success, and returns any failure. fasthttp
@@ -85,7 +85,7 @@ func (h handlers) routes() []route {
 		{method: post, path: "/v1/allocate", op: "allocate", needs: auth.Agent, teams: byFeature, handle: h.serveAllocate},
 		{method: post, path: "/v1/free", op: "free", needs: auth.Agent, teams: byFeature, handle: h.free()},
 		{method: post, path: "/v1/renew", op: "renew", needs: auth.Agent, teams: byFeature, urgent: true, handle: h.renew()},
-		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, teams: byFeature, handle: fastPath(leasejson.ReadBatch, h.batch, leasejson.AppendResults)},
+		{method: post, path: "/v1/batch", op: "batch", needs: auth.Agent, teams: byFeature, handle: fastPath(apijson.ReadBatch, h.batch, apijson.AppendResults)},
 		{method: post, path: "/v1/sync", op: "sync", needs: auth.Agent, teams: byFeature, handle: h.sync()},
 		{method: post, path: "/v1/fit", op: "fit", needs: auth.Read, handle: h.fit},
 		{method: get, path: "/v1/usage", op: "get_usage", needs: auth.Read, params: readParams("contains", "nodeState", "limit"), handle: h.scanning(answering(h.getUsage))},

@@ -7,7 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portd/portd/api"
-	"github.com/portd/portd/internal/server/httpapi/leasejson"
+	"github.com/portd/portd/internal/apijson"
 )
 
 func (h handlers) listServers(ctx context.Context, c *fasthttp.RequestCtx) error {
@@ -110,7 +110,7 @@ func (h handlers) serverToChange(ctx context.Context, c *fasthttp.RequestCtx) (s
 }
 
 func (h handlers) serveClaim(ctx context.Context, c *fasthttp.RequestCtx) error {
-	return answerFast(ctx, c, nil, h.claim, leasejson.AppendServer)
+	return answerFast(ctx, c, apijson.ReadClaim(c.PostBody()), h.claim, apijson.AppendServer)
 }
 
 func (h handlers) claim(ctx context.Context, c *fasthttp.RequestCtx, request *api.ClaimRequest) (server api.Server, err error) {

@@ -1,11 +1,11 @@
-// Package leasejson reads and writes the JSON of allocate, free, renew and batch without
-// reflection, which would take a third of the time of a batch. It writes the answer to a claim too.
-// It runs in every member, under package httpapi.
+// Package apijson reads and writes the JSON of allocate, free, renew and batch without
+// reflection, which would take a third of the time of a batch. It reads a plain claim too, and
+// writes a server, for the answer to a claim and for its record. It runs in every member.
 //
 // It writes exactly what the general encoder would. It reads only plain requests, and reports
 // no errors: a body with an escape, a null, an unknown or repeated field, or anything else
 // unusual is left to the general decoder. Fuzz tests in package httpapi check both claims.
-package leasejson
+package apijson
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package leasejson
+package apijson
 
 import (
 	"strings"
@@ -183,3 +183,28 @@ func (r *reader) op() (op api.BatchOp) {
 	}
 	return op
 }
+
+// ReadClaim returns the request in a body, or nil if that has more than sets and an id.
+func ReadClaim(body []byte) *api.ClaimRequest {
+	if len(body) > maxPlainClaim {
+		return nil
+	}
+	r, request := reader{rest: string(body)}, new(api.ClaimRequest)
+	for name := range r.fields {
+		switch name {
+		case "id":
+			request.ID = r.text()
+		case "sets":
+			request.Sets = []string{}
+			for i := 0; r.has(i, "[]", maxPlainSets); i++ {
+				request.Sets = append(request.Sets, r.text())
+			}
+		default:
+			r.giveUp()
+		}
+	}
+	return ifDone(request, &r)
+}
+
+// A claim's id is kept for as long as its match lasts, and shares the memory of the whole body. So only short claims are plain.
+const maxPlainClaim, maxPlainSets = 256, 4
