@@ -117,3 +117,14 @@ func TestExportedPlacementsAllFitAndOverfillNoNode(t *testing.T) {
 	portdtest.Equal(t, "the second export", settingsOf(t, export(t, empty, "json")), settingsOf(t, path))
 	portdtest.Equal(t, "the nodes of the placements", nodesOf(empty), nodesOf(original))
 }
+
+func TestAFailedApplyLeavesNoNodeOpen(t *testing.T) {
+	t.Parallel()
+	m, path := portdtest.Serve(t), filepath.Join(t.TempDir(), "export.json")
+	portdtest.NoError(t, os.WriteFile(path, []byte(`{"items":[{"kind":"Node","name":"n1","cordoned":true,"reserved":"80"},
+		{"kind":"Placement","name":"p","state":"Bound","node":"n1","nodeSelector":{"gpu":"y"},"ports":[{"portPolicy":"Static","hostPort":80}]}]}`), 0o600))
+	portdtest.Contains(t, portdtest.Run(t, "apply", "-f", path, "--addr", m.Addr).Stderr, "placement/p", "no node fits")
+	node := must(portdtest.Call[api.Node](m.Client, http.MethodGet, "/v1/nodes/n1", ""))(t)
+	portdtest.Equal(t, "whether the node is cordoned", node.Cordoned, true)
+	portdtest.Equal(t, "its labels", len(node.Labels), 0)
+}

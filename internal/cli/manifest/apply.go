@@ -3,6 +3,7 @@ package manifest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -51,15 +52,20 @@ func (d document) wrap(err error) error { return fmt.Errorf("%v: %s: %w", d.orig
 // Apply stores the objects, unchanged ones too, as that renews a placement.
 // It stops at the first that portd refuses, and returns those before it. It leaves the manifest empty.
 func (m *Manifest) Apply(ctx context.Context, c *client.Client) (applied []Applied, _ error) {
-	documents := refillNodes(m.inOrder())
+	documents := m.steps()
 	*m = Manifest{}
 	if err := avoidGivenNodePorts(ctx, c, documents); err != nil {
 		return nil, err
 	}
-	for _, d := range documents {
+	var lastNode document
+	for i, d := range documents {
 		ref := d.ref()
+		if _, isNode := d.object.(*nodeObject); isNode {
+			lastNode = d
+		}
 		if err := d.put(ctx, c); err != nil {
-			return applied, fmt.Errorf("%v: %s: %w", d.origin, ref, d.asWritten(err))
+			err = fmt.Errorf("%v: %s: %w", d.origin, ref, d.asWritten(err))
+			return applied, errors.Join(err, closeOpenNode(ctx, c, lastNode, documents[i:]))
 		}
 		if d.isInterim {
 			continue

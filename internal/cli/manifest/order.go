@@ -12,11 +12,15 @@ func (m *Manifest) inOrder() []document {
 	return slices.SortedStableFunc(slices.Values(m.documents), func(a, b document) int { return cmp.Compare(m.rank(a), m.rank(b)) })
 }
 
+const ranksPerKind = 3
+
+// placementsRank is that of the placements that only pick.
+func placementsRank() int { return kindNamed("Placement") * ranksPerKind }
+
 // rank puts the placements that have a static port before the others, and services that name
 // none of their node ports last. The other services stay together, as one may hand a number to the next.
 func (m *Manifest) rank(d document) int {
-	const ranksPerKind = 3
-	placements := kindNamed("Placement") * ranksPerKind
+	placements := placementsRank()
 	switch o := d.object.(type) {
 	case *placementObject:
 		if o.wasPending {

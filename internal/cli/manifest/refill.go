@@ -1,10 +1,14 @@
 package manifest
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/client"
 )
 
 // portd picks a placement's node, also when it comes from an export. A node may have been cordoned, relabelled or given a
@@ -12,41 +16,39 @@ import (
 // are made one by one, each open until the placements that it had are made. Those then fit, there or on an earlier
 // node that has room, and no node gets more of them while it is open than it had.
 
-// refillNodes takes documents in the order of applying, and returns them with each new node beside its exported placements.
-func refillNodes(documents []document) []document {
-	placementsOn := map[string][]document{}
-	var nodes, rest []document
-	for _, d := range documents {
-		if _, isNode := d.object.(*nodeObject); isNode && d.change.Action == Create {
-			placementsOn[d.object.name()] = nil
+// steps returns the documents in the order of applying, with each new node beside its exported placements.
+func (m *Manifest) steps() []document {
+	documents, placementsOn := m.inOrder(), map[string][]document{}
+	documents = slices.DeleteFunc(documents, func(d document) bool {
+		p, isPlacement := d.object.(*placementObject)
+		if !isPlacement {
+			return false
 		}
-	}
-	for _, d := range documents {
-		if p, isPlacement := d.object.(*placementObject); isPlacement {
-			if earlier, isNew := placementsOn[p.exportedNode]; isNew {
-				placementsOn[p.exportedNode] = append(earlier, d)
-				continue
-			}
+		place, found := m.places["node/"+p.exportedNode]
+		if !found || m.documents[place].change.Action != Create {
+			return false
 		}
-		rest = append(rest, d)
+		placementsOn[p.exportedNode] = append(placementsOn[p.exportedNode], d)
+		return true
+	})
+	if len(placementsOn) == 0 {
+		return documents
 	}
-	rest = slices.DeleteFunc(rest, func(d document) bool {
+
+	var before, refills, after []document
+	for _, d := range documents {
 		_, isNode := d.object.(*nodeObject)
-		if isNode && len(placementsOn[d.object.name()]) > 0 {
-			nodes = append(nodes, refill(d, placementsOn[d.object.name()])...)
-			return true
+		p, isPlacement := d.object.(*placementObject)
+		switch {
+		case isNode && len(placementsOn[d.name()]) > 0:
+			refills = append(refills, refill(d, placementsOn[d.name()])...)
+		case m.rank(d) >= placementsRank(), isPlacement && p.exportedNode == "": // which may need one of those nodes
+			after = append(after, d)
+		default:
+			before = append(before, d)
 		}
-		return false
-	})
-	// They go before all else that takes ports, but for the services that their rank puts first.
-	at := slices.IndexFunc(rest, func(d document) bool {
-		_, isService := d.object.(*serviceObject)
-		return d.kind >= kindNamed("Placement") && !isService
-	})
-	if at < 0 {
-		at = len(rest)
 	}
-	return slices.Insert(rest, at, nodes...)
+	return slices.Concat(before, refills, after)
 }
 
 // refill returns the steps that make a node and its placements.
@@ -87,3 +89,21 @@ func (n *nodeObject) openWith(labels api.Labels) *nodeObject {
 	open.named["labels"] = []string{}
 	return &open
 }
+
+// closeOpenNode follows a failure. It takes the last step of a node that was begun, and the steps from the failed one on.
+// If that node may have been left open, it gives it what its document says.
+func closeOpenNode(ctx context.Context, c *client.Client, open document, rest []document) error {
+	if !open.isInterim {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	final := rest[slices.IndexFunc(rest, func(d document) bool { return d.kind == open.kind && !d.isInterim })]
+	ref := final.ref()
+	if err := final.put(ctx, c); err != nil {
+		return fmt.Errorf("%s may be left open to placements, and with the labels that they select; check it: %w", ref, err)
+	}
+	return nil
+}
+
+const closeTimeout = 10 * time.Second
