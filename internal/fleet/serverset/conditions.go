@@ -12,8 +12,8 @@ import (
 func (c *controller) updateConditions(set *setState) {
 	c.awaitRecount(set)
 	c.setCondition(set, api.ConditionNoNodeFits, len(set.noRoom) > 0, func(present string) string {
-		if set.recounted != "" && set.refusal == "" {
-			return set.recounted
+		if set.recount.message != "" && set.refusal == "" {
+			return set.recount.message
 		}
 		return set.sharedMessage(set.noRoom, present, func(s *server) string { return s.Message })
 	})

@@ -161,8 +161,7 @@ type controller struct {
 	actor raftfsm.Actor
 	// needPass are the sets that have changed since their last pass, in the order of their turns.
 	needPass []*setState
-	// toRecount are the sets that have servers which no node fits, in the order of their turns.
-	toRecount []*setState
+	recounts recounts
 	// lapsedClaims are the names of claim records that no longer hold.
 	lapsedClaims         []string
 	lastClaim, restUntil time.Time

@@ -50,9 +50,7 @@ type setState struct {
 	needsPass bool
 	// The loads of the hosts are fetched once for each scale-down or rollout.
 	hasLoads, fetchingLoads bool
-	// recounted is the newest message for the servers that no node fits, if the nodes have been counted again.
-	recounted     string
-	awaitsRecount bool
+	recount                 recount
 }
 
 // indexes follow from a set's servers.
