@@ -31,18 +31,18 @@ func (c *Cluster) leaderOf(group Group) string {
 	return ""
 }
 
-// target returns the member to try next for a group: its leader as far as is known, or else each member in turn. A member
-// that does not lead says who does. One that fails its probes is tried only on another's word, as a try may take long to fail.
-func (c *Cluster) target(group Group, isRedirected bool) string {
+// target returns the member to try next for a group, after some tries: its leader as far as is known, or else each member in turn.
+// A member that does not lead says who does. A try of one that fails its probes may take long to fail, so those come last.
+func (c *Cluster) target(group Group, tries int) string {
 	port := c.config.Port
 	if leader := c.leaderOf(group); leader != "" {
 		return leader
 	}
-	if hint := c.slot(group).hint.Load(); hint != nil && (isRedirected || !port.IsSilent(*hint)) {
+	if hint := c.slot(group).hint.Load(); hint != nil && (tries > 0 || !port.IsSilent(*hint)) {
 		return *hint
 	}
 	others := port.Others()
-	if answering := slices.DeleteFunc(slices.Clone(others), port.IsSilent); len(answering) > 0 {
+	if answering := slices.DeleteFunc(slices.Clone(others), port.IsSilent); tries < len(answering) {
 		others = answering
 	}
 	if len(others) == 0 {
@@ -75,11 +75,11 @@ func (redirect) Unwrap() error { return shard.ErrNotLeader }
 func atLeader[T any](ctx context.Context, c *Cluster, group Group, try func(member string) (T, error)) (T, error) {
 	slot := c.slot(group)
 	pauses := retry.NewBackoff(firstPause, longestPause)
-	for retried := false; ; retried = true {
-		if callerGaveUp(ctx, retried) {
+	for tries := 0; ; tries++ {
+		if callerGaveUp(ctx, tries > 0) {
 			return *new(T), Abandoned()
 		}
-		member := c.target(group, retried)
+		member := c.target(group, tries)
 		answer, err := try(member)
 		if err == nil {
 			slot.remember(member)

@@ -23,13 +23,15 @@ func TestAFormerLeaderThatIsSilentIsNotTriedFirst(t *testing.T) {
 	port.SetMembers(map[string]string{"alive": listener.Addr().String(), "dead": portdtest.Loopback(portdtest.ReservePort(t))})
 
 	c.slot(Meta).remember("dead")
-	portdtest.Equal(t, "the first try, before any probe", c.target(Meta, false), "dead")
+	portdtest.Equal(t, "the first try, before any probe", c.target(Meta, 0), "dead")
 	go port.Probe(t.Context())
 	portdtest.Eventually(t, func() error {
-		if !port.IsSilent("dead") || c.target(Meta, false) != "alive" || c.target(Meta, false) != "alive" {
+		if !port.IsSilent("dead") || c.target(Meta, 0) != "alive" || c.target(Meta, 0) != "alive" {
 			return errors.New("the silent member is still tried")
 		}
 		return nil
 	})
-	portdtest.Equal(t, "the try after a redirect", c.target(Meta, true), "dead")
+	portdtest.Equal(t, "the try after a redirect", c.target(Meta, 1), "dead")
+	c.slot(Meta).hint.Store(nil)
+	portdtest.Equal(t, "whether it gets its turn after the others", c.target(Meta, 1) == "dead" || c.target(Meta, 2) == "dead", true)
 }

@@ -30,11 +30,11 @@ func (h Holdings) Ports() (sum int) {
 	return sum
 }
 
-// Allows reports whether the team may have more ports by the maxPorts of every shard. Unlike this member's
+// Allows reports whether the team may have more ports by the maxPorts of every shard that has answered. Unlike this member's
 // replica of the meta group, the shards have each answered change to the team.
 func (h Holdings) Allows(more int) bool {
 	wanted := h.Ports() + more
-	return !slices.ContainsFunc(h, func(holding raftfsm.TeamHolding) bool { return wanted > holding.MaxPorts })
+	return !slices.ContainsFunc(h, func(holding raftfsm.TeamHolding) bool { return holding.MaxPorts > 0 && wanted > holding.MaxPorts })
 }
 
 // Outside returns the Ports of all shards but one. It is 0 for nil.

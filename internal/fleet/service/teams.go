@@ -51,7 +51,7 @@ func (s *session) checkMaxPorts(name string, added int) error {
 	}
 	held := holdings.Ports()
 	if nodes == 0 { // they will count on the first
-		nodes, held = 1, holdings[0].NodePorts
+		nodes, held = 1, held+holdings[0].NodePorts
 	}
 	if held+added*nodes > *owner.MaxPorts {
 		return raftfsm.OverMaxPorts(owner, held, added*nodes)
