@@ -56,12 +56,13 @@ func TestExamplesInTheManual(t *testing.T) {
 			continue
 		}
 		t.Run(filepath.Base(page), func(t *testing.T) {
-			// The game binds the ports that the page shows, and must reach no master server.
-			if strings.Contains(text, teeworlds) {
+			hasGame := strings.Contains(text, teeworlds)
+			if hasGame {
 				portdtest.Program(t, teeworlds)
-				if !portdtest.InOwnNetwork(t) {
-					return
-				}
+			}
+			// A server binds the ports that the page shows, and the game must reach no master server.
+			if (hasGame || strings.Contains(text, "http.server")) && !portdtest.InOwnNetwork(t) {
+				return
 			}
 			t.Parallel()
 			allocator := portdtest.Loopback(portdtest.ReservePort(t))

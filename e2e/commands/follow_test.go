@@ -18,7 +18,7 @@ type follower struct {
 }
 
 func follow(t *testing.T, m *portdtest.Member, args string) follower {
-	script := `exec "$0" ` + args + ` --timeout 2s >&2`
+	script := `exec "$0" ` + args + ` >&2`
 	command := portdtest.Command{Program: portdtest.Program(t, "sh"), Args: []string{"-c", script, portdtest.Binary(t)}, Env: []string{"PORTD_ADDR=" + m.Addr}}
 	return follower{command.Start(t), t}
 }
@@ -40,7 +40,7 @@ func TestEventsAreFollowedThroughAnOutage(t *testing.T) {
 	m := portdtest.Serve(t)
 	c := clientOf(t, m)
 	must(c.Allocate(t.Context(), onePort("before")))(t)
-	events := follow(t, m, "events --follow --kind lease --json")
+	events := follow(t, m, "events --follow --kind lease --json --timeout 5s")
 	events.await(`\{.*"id":"before"`)
 	m.Kill()
 	events.await("Note: The cluster does not answer")

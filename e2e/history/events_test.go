@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -148,6 +149,13 @@ func TestHistorySaysWhoHeldAPort(t *testing.T) {
 	allocate := func(u user, id string) {
 		u.do("POST", "/v1/allocate", `{"node":"n1","id":"`+id+`","ports":[{"hostPort":9000,"count":3}]}`)
 	}
+	// A shard's history begins with its first commit, which may come just after the member is ready.
+	portdtest.Eventually(t, func() error {
+		if asked := between(); !reader.history("id=first").CompleteSince.Before(asked) {
+			return errors.New("a history has yet to begin")
+		}
+		return nil
+	})
 	before := between()
 	allocate(relay, "first")
 	duringFirst := between()

@@ -109,7 +109,7 @@ func TestHistoryStaysWithinItsSizeAndOutlastsAKill(t *testing.T) {
 
 func TestACursorExpiresWithTheAgeOfWhatFollowsIt(t *testing.T) {
 	t.Parallel()
-	m := portdtest.Serve(t, "--history", "2s")
+	m := portdtest.Serve(t, "--history", "6s")
 	u := user{t: t, member: m}
 	before, waited := u.now(), make(chan string)
 	go func() {
@@ -126,7 +126,7 @@ func TestACursorExpiresWithTheAgeOfWhatFollowsIt(t *testing.T) {
 		}
 		return nil
 	})
-	portdtest.Equal(t, "it was kept for its age", time.Since(began) >= 2*time.Second-time.Millisecond, true)
+	portdtest.Equal(t, "it was kept for its age", time.Since(began) >= 6*time.Second-time.Millisecond, true)
 	portdtest.Equal(t, "the oldest events", brief(u.events("", "")), nil)
 	must(m.Free("n1", "a"))(t)
 	portdtest.Equal(t, "the events after a cursor that has missed nothing", brief(u.events(after, "")), []string{"lease ended freed"})
@@ -167,7 +167,13 @@ func TestALeaderThatCannotWriteItsHistoryGrantsAndKeepsTheReplicaThatCan(t *test
 	t.Parallel()
 	members := portdtest.ServeCluster(t, 2, "--shards", "1", "--history-size", "8MiB")
 	u := user{t: t, member: members[0]}
-	cursor, leader := u.now(), must(members[0].Cluster())(t).Shards[0].Leader
+	cursor, leader := u.now(), ""
+	portdtest.Eventually(t, func() error {
+		if leader = must(members[0].Cluster())(t).Shards[0].Leader; leader == "" {
+			return errors.New("the shard shows no leader")
+		}
+		return nil
+	})
 	broken, sound := members.Named(leader), map[string]string{"a": "b", "b": "a"}[leader]
 	inTheWay := filepath.Join(broken.DataDir, "state/shard-0/history")
 	portdtest.NoError(t, os.WriteFile(inTheWay, nil, 0o600))

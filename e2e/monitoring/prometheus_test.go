@@ -1,6 +1,7 @@
 package monitoring
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -68,7 +70,6 @@ func serveTroubledCluster(t *testing.T) (c portdtest.Cluster, certificateFile st
 	put(t, m, "services/voice", `{"ports":[{"port":80}]}`)
 	put(t, m, "teams/ci", `{"ranges":["default"],"names":["ci-*"],"maxPorts":1}`)
 	put(t, m, "placements/ci-1", `{"ports":[{}]}`)
-	portdtest.NoError(t, must(m.Send("POST", "/v1/allocate", `{"node":"n1","id":"brief","ports":[],"ttl":"1s"}`))(t).Err())
 
 	// No agent runs, so these rollouts stall.
 	for set, strategy := range map[string]string{"lobby": `{"progressDeadline":"1s"}`, "arena": `{"progressDeadline":"1s","autoRollback":true}`} {
@@ -97,6 +98,8 @@ func TestPrometheusScrapesThreeMembers(t *testing.T) {
 		portdtest.Eventually(t, func() error {
 			_, _ = c[0].Allocate("n1", "more", api.Port{Range: "voice"})
 			_, _ = c[0].Batch(api.BatchOp{Allocate: &api.AllocateRequest{Node: "n1", ID: "more", Ports: []api.Port{{Range: "voice"}}}})
+			// An expiry at a change of leader may be counted by neither, so there are many.
+			_, _ = c[0].AllocateWith(api.AllocateRequest{Node: "n1", ID: rand.Text(), Ports: []api.Port{}, TTL: api.Duration(time.Second)})
 			return hasData(prometheus, query)
 		})
 	}
@@ -109,7 +112,7 @@ func TestPrometheusScrapesThreeMembers(t *testing.T) {
 	for _, query := range []string{
 		`sum(up) == 3 and sum(portd_shard_leader) == 4 and sum(portd_reload_ok) == 2`,
 		`portd_commit_duration_seconds_bucket{le="0.1"}`,
-		`portd_leases_ended_total{reason="expired"} == 1`,
+		`portd_leases_ended_total{reason="expired"} >= 1`,
 		`portd_certificate_expiry_timestamp_seconds{flag="cluster-cert"} == 253402300799`, // the end of the year 9999
 		`max(portd_range_fullest_node_ratio{range="voice"}) == 1 and sum(portd_ports_used{range="voice"}) == 0`,
 		`ALERTS{alertname="PortdRangeNearlyFull", range="voice"}`,

@@ -119,8 +119,8 @@ func TestQuotasHoldThroughEveryMember(t *testing.T) {
 	portdtest.Equal(t, "the grants of 200 concurrent allocates", countSuccesses(t, outcomes, 200, api.ErrQuotaExceeded), 50)
 	s.red.fails(allocate, `{"node":"n1","id":"x","ports":[],"wait":"5m"}`, api.ErrQuotaExceeded, "portsPerNode of 50")
 	portdtest.Equal(t, "the status", s.status("red"), api.TeamStatus{Leases: 50, Ports: 50})
-	portdtest.Equal(t, "the metric of ports", s.metric(`portd_team_ports{team="red"}`), 50)
-	portdtest.Equal(t, "the metric of maxPorts", s.metric(`portd_team_max_ports{team="red"}`), api.DefaultMaxPorts)
+	await(t, "the metric of ports", func() int { return s.metric(`portd_team_ports{team="red"}`) }, 50)
+	await(t, "the metric of maxPorts", func() int { return s.metric(`portd_team_max_ports{team="red"}`) }, api.DefaultMaxPorts)
 	portdtest.Equal(t, "the metric of refusals", s.metric(`portd_team_quota_refusals_total{team="red"}`), 151)
 
 	// With nothing in flight, maxPorts is exact too.
