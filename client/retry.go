@@ -35,7 +35,10 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		if !isTransient(result.err) {
 			return result.answer, result.err
 		}
-		failure = graver(failure, result.err)
+		// An attempt that ctx cut short says less of the cause than the one before it, unless it may have been applied.
+		if failure == nil || ctx.Err() == nil || errors.Is(result.err, api.ErrOutcomeUnknown) {
+			failure = graver(failure, result.err)
+		}
 		// Retries go alone, because the failure of a shared request can hide a call's own refusal.
 		r.firstAttempt = nil
 		next := (member + passed) % len(c.members)

@@ -147,3 +147,13 @@ func TestCancellingSaysWhetherAnythingWasSent(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAttemptThatIsCutShortHidesNoCause(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	m := newMock(t, refuseWith(api.ErrOverloaded, "0"), func(w http.ResponseWriter, r *http.Request) { cancel(); hang(w, r) })
+	if _, err := patientClient(t, m.addr).Node(ctx, "n1"); !errors.Is(err, api.ErrOverloaded) || !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want the earlier refusal and the context's error", err)
+	}
+}
