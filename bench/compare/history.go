@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"slices"
 	"time"
 )
 
@@ -72,7 +71,7 @@ func measureHistoryWrites(ctx context.Context, l *lab, opts options, rep *report
 
 	rep.noteVersion(portd, kept.version)
 	rep.note("History: %d rounds at %s, of %v a run, and of %v beside followers.", opts.rounds, c256.title, opts.runLength, longRun*opts.runLength)
-	for _, v := range []*variant{kept, followed} {
+	for _, v := range []*variant{kept, notKept, followed} { // which also warms each alike
 		if v.tuning, err = v.tune(ctx, c256, opts.runLength/trialsPerRun); err != nil {
 			return err
 		}
@@ -89,11 +88,11 @@ func measureHistoryWrites(ctx context.Context, l *lab, opts options, rep *report
 		// The run is long, so that little of the followers' work is left until after it.
 		func() error { return found.measureFollowed(ctx, followed, all, longRun*opts.runLength) },
 	}
-	for round := range opts.rounds {
-		first := round % len(turns)
-		if err := inOrder(slices.Concat(turns[first:], turns[:first])...); err != nil {
+	for range opts.rounds {
+		if err := inOrder(turns...); err != nil {
 			return err
 		}
+		turns[0], turns[1] = turns[1], turns[0] // so that neither always runs just after the followers
 	}
 	return nil
 }
