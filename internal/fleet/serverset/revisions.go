@@ -109,7 +109,7 @@ func (c *controller) rollback(request rollbackRequest) (api.Set, error) {
 	case !isKept:
 		return api.Set{}, api.Errorf(api.ErrNotFound, "the set %s keeps no revision %d; GET /v1/sets/%[1]s/revisions lists those that it has", set.Name, to)
 	default:
-		if err := c.checkTeamPorts(kept.Template); err != nil {
+		if err := c.checkTeamPorts(c.actor.Team, kept.Template); err != nil {
 			return api.Set{}, err
 		}
 		c.adopt(set, kept)
@@ -127,18 +127,18 @@ func needsStrategy(set *setState, field string) error {
 func (c *controller) checkRanges(template *api.Template) error {
 	err, unknown := errors.AsType[*api.Error](c.state().CheckRanges(template.Ports))
 	if !unknown {
-		return c.checkTeamPorts(template)
+		return c.checkTeamPorts(c.actor.Team, template)
 	}
 	err.Field, err.Message = "template."+err.Field, "template."+err.Message
 	return err
 }
 
-// checkTeamPorts returns why the job's actor may not have servers of a template started, or nil.
-func (c *controller) checkTeamPorts(template *api.Template) error {
-	if c.actor.Team == "" {
+// checkTeamPorts returns why a team may not have servers of a template started, or nil. "" is no team.
+func (c *controller) checkTeamPorts(team string, template *api.Template) error {
+	if team == "" {
 		return nil
 	}
-	index, err := c.state().CheckTeamPorts(c.actor.Team, template.Ports)
+	index, err := c.state().CheckTeamPorts(team, template.Ports)
 	if err == nil {
 		return nil
 	}

@@ -159,13 +159,8 @@ func (c *controller) scale(request ScaleRequest) (none struct{}, _ error) {
 
 // checkOwnersPorts returns why the team of a set, if it has one, may not have more servers of its template.
 func (c *controller) checkOwnersPorts(set *setState) error {
-	state := c.state()
-	owner := state.OwnerOf(api.SetPrefix + set.Name)
-	if owner == nil {
-		return nil
-	}
-	if _, err := state.CheckTeamPorts(owner.Name, set.Template.Ports); err != nil {
-		return err
+	if owner := c.state().OwnerOf(api.SetPrefix + set.Name); owner != nil {
+		return c.checkTeamPorts(owner.Name, set.Template)
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (c *controller) put(request putRequest) (api.Set, error) {
 	}
 	// A team may keep, and shrink, a set whose ports are no longer in its ranges.
 	if template == nil && wanted.Replicas != nil && *wanted.Replicas > *set.Replicas {
-		if err := c.checkTeamPorts(set.Template); err != nil {
+		if err := c.checkTeamPorts(c.actor.Team, set.Template); err != nil {
 			return api.Set{}, err
 		}
 	}

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -70,10 +69,10 @@ func eventQueryOf(args *fasthttp.Args) (query api.EventQuery, _ error) {
 		return query, p.err
 	}
 
-	query.Last, p.err = strconv.Atoi(string(args.Peek("last")))
+	query.Last, p.err = countOf(args, "last")
 	switch {
-	case p.err != nil || query.Last < 1 || query.Last > api.MaxLimit:
-		return query, api.Invalidf("last", "must be a whole number from 1 to %d", api.MaxLimit)
+	case p.err != nil:
+		return query, p.err
 	case query.After != "" || query.Wait != 0 || query.Limit != 0:
 		return query, api.Invalidf("last", "cannot be given with after, wait or limit")
 	default:

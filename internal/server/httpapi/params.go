@@ -41,6 +41,15 @@ func checkBodyName(inBody, inPath string) error {
 	return nil
 }
 
+// countOf reads a parameter that asks for so many items, up to [api.MaxLimit].
+func countOf(query *fasthttp.Args, name string) (int, error) {
+	count, err := strconv.Atoi(string(query.Peek(name)))
+	if err != nil || count < 1 || count > api.MaxLimit {
+		return 0, api.Invalidf(name, "must be a whole number from 1 to %d", api.MaxLimit)
+	}
+	return count, nil
+}
+
 func pageOf(query *fasthttp.Args) (api.Page, error) {
 	page := api.Page{Cursor: string(query.Peek("cursor"))}
 	if query.Has("limit") {

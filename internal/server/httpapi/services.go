@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/valyala/fasthttp"
 
@@ -52,11 +51,7 @@ func backendsLimitOf(query *fasthttp.Args) (int, error) {
 	if query.Has("after") {
 		return 0, api.Invalidf("backends", "cannot go with after, as a watch needs all backends")
 	}
-	limit, err := strconv.Atoi(string(query.Peek("backends")))
-	if err != nil || limit < 1 || limit > api.MaxLimit {
-		return 0, api.Invalidf("backends", "must be a whole number from 1 to %d", api.MaxLimit)
-	}
-	return limit, nil
+	return countOf(query, "backends")
 }
 
 func serviceVersion(s api.Service) string { return s.Version }
