@@ -72,6 +72,11 @@ func (r *request) want() scheduler.Want {
 	return want
 }
 
+// isCurrent reports whether the placement is still as the request's sender read it.
+func (r *request) isCurrent(replica *shard.Shard) bool {
+	return replica.Advisor().Version(raftfsm.RecordsTopic(string(kind), r.Placement.Name)) == r.Replaces
+}
+
 func (b *binder) create(ctx context.Context, replica *shard.Shard, asked createRequest) (outcome, error) {
 	// A member that has not been upgraded sends this to the meta group's leader.
 	if err := b.placements.cluster.RequireLevel(ctx, cluster.Level2, creating); err != nil {
@@ -115,7 +120,7 @@ func (s *shardBinder) add(replica *shard.Shard, r *request) (*request, error) {
 		return nil, shard.ErrOverloaded
 	}
 	name := r.Placement.Name
-	if s.waiting[name] == nil && replica.Advisor().Version(raftfsm.RecordsTopic(string(kind), name)) == r.Replaces {
+	if s.waiting[name] == nil && r.isCurrent(replica) {
 		s.waiting[name] = r
 		s.session.Want(r.want())
 	}
@@ -144,7 +149,11 @@ func (b *binder) List(ctx context.Context, session *scheduler.Session) (owned []
 	defer s.mu.Unlock()
 	s.session = session
 	for _, r := range s.waiting {
-		session.Want(r.want())
+		if r.isCurrent(session.Replica) {
+			session.Want(r.want())
+		} else { // a write whose outcome was unknown has landed, and a second lease would take another's room
+			s.finish(r, outcome{Overtaken: true}, nil)
+		}
 	}
 	return owned, nil
 }

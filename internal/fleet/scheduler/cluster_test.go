@@ -51,6 +51,8 @@ type testKind struct {
 	ended    []LeaseRef
 	refused  []*api.Error
 	listings int
+	// turnsDown is how many more leases are stopped as soon as they are granted.
+	turnsDown int
 	// overloaded is how many more calls of List and of Handle are refused with a 429.
 	overloaded struct{ lists, handles int }
 }
@@ -91,6 +93,9 @@ func (k *testKind) Handle(_ context.Context, session *Session, events []Event) e
 	}
 	for _, event := range events {
 		switch {
+		case event.Granted != nil && k.turnsDown > 0:
+			k.turnsDown--
+			session.Stop(event.Lease.Stop(0))
 		case event.Granted != nil:
 			_, record := ownerOf(event.Lease.ID)
 			want := k.wants[testPrefix+record]

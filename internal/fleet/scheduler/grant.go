@@ -33,17 +33,17 @@ func (w *worker) grant(grants []grant) error {
 	if w.ctx.Err() != nil {
 		return w.ctx.Err()
 	}
-	// The stops come first, as one may be for an earlier lease with the id of a grant.
-	commands := w.takeStops()
-	for _, g := range grants {
-		commands = append(commands, raftfsm.As(g.Actor, g.command(w.Record)))
+	commands := make([]raftfsm.Command, len(grants))
+	for i, g := range grants {
+		commands[i] = raftfsm.As(g.Actor, g.command(w.Record))
 	}
-	results, err := w.Commit(w.ctx, commands...)
+	// The stops come first, as one may be for an earlier lease with the id of a grant.
+	results, err := w.commitAfterStops(commands)
 	if err != nil {
 		return err
 	}
 	w.planner.update(func() {
-		for i, result := range results[len(results)-len(grants):] {
+		for i, result := range results {
 			w.planner.noteGrant(grants[i], &result)
 		}
 	})

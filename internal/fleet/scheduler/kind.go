@@ -133,6 +133,9 @@ func (r LeaseRef) Stop(grace time.Duration) raftfsm.Stop {
 	return raftfsm.Stop{Node: r.Node, ID: r.ID, Serial: r.Serial, Grace: grace}
 }
 
+// stopped returns the lease that a stop is for.
+func stopped(stop raftfsm.Stop) LeaseRef { return LeaseRef{stop.Node, stop.ID, stop.Serial} }
+
 // ownerOf splits a lease's id, or a want's name, into its kind's prefix and its record's name.
 func ownerOf(id string) (prefix, record string) {
 	prefix = id[:strings.IndexByte(id, '/')+1]

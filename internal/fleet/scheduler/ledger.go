@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/raftfsm"
 )
@@ -26,6 +28,9 @@ type shardLedger struct {
 	// stops wait to be committed to the shard, and events to be handed to its kinds, by prefix.
 	stops  []raftfsm.Stop
 	events map[string][]Event
+	// strays are the leases that no record has a use for, until their frees have been committed.
+	// The room that one takes up may be just what a repeated request needs.
+	strays map[LeaseRef]struct{}
 	// rereadNodes says that some records may have missed changes to the shard's nodes.
 	rereadNodes bool
 }
@@ -46,7 +51,7 @@ func put[V any](maps []map[LeaseRef]V, group cluster.Group, lease LeaseRef, valu
 func (l *ledger) add(group cluster.Group, listed listing) {
 	added := &shardLedger{
 		held: make([]map[LeaseRef]*raftfsm.Owned, len(l.shards)), owned: make([]map[LeaseRef]*raftfsm.Stop, len(l.shards)),
-		events: map[string][]Event{},
+		events: map[string][]Event{}, strays: map[LeaseRef]struct{}{},
 	}
 	l.shards[group] = added
 	for _, lease := range listed.Held {
@@ -88,14 +93,14 @@ func (l *ledger) compare(ofNodes, ofRecords cluster.Group) {
 	for lease, details := range held {
 		switch stop, isOwned := owned[lease]; {
 		case stop != nil:
-			nodes.stops = append(nodes.stops, *stop)
+			nodes.queue(*stop, true)
 		case details != nil && isOwned && details.Virtual:
 			l.tell(Event{Lease: lease, Granted: details})
 		case details != nil && !isOwned && details.Restored:
 			// The shards of a backup are saved at different instants, so it may be in use.
 			l.granted(Event{Lease: lease, Granted: details})
 		case !isOwned:
-			nodes.stops = append(nodes.stops, lease.Stop(0))
+			nodes.queue(lease.Stop(0), true)
 		}
 	}
 	nodes.rereadNodes = nodes.rereadNodes || len(held) > 0
@@ -134,17 +139,53 @@ func (l *ledger) ended(lease LeaseRef, by string) {
 	}
 }
 
+// stopAll takes the stops that a kind has asked for up to the end of some events.
+func (l *ledger) stopAll(stops []raftfsm.Stop, handled []Event) {
+	if len(stops) == 0 {
+		return
+	}
+	justGranted := map[LeaseRef]bool{}
+	for _, event := range handled {
+		if event.Granted != nil {
+			justGranted[event.Lease] = true
+		}
+	}
+	for _, stop := range stops {
+		l.stop(stop, justGranted[stopped(stop)])
+	}
+}
+
 // stop takes a record's request to stop its lease, and remembers it until the lease has ended.
-func (l *ledger) stop(stop raftfsm.Stop) {
-	lease, ofNode := LeaseRef{stop.Node, stop.ID, stop.Serial}, l.shardOf(stop.Node)
+// unused says that the record has turned the lease down as it was granted.
+func (l *ledger) stop(stop raftfsm.Stop, unused bool) {
+	lease, ofNode := stopped(stop), l.shardOf(stop.Node)
 	owned := l.shards[l.shardOfRecord(stop.ID)].owned[ofNode]
 	if _, isOwned := owned[lease]; !isOwned {
 		return
 	}
 	owned[lease] = &stop
 	if nodes := l.shards[ofNode]; nodes != nil {
-		nodes.stops = append(nodes.stops, stop)
+		nodes.queue(stop, unused)
 	}
+}
+
+// queue adds a stop for the shard's worker to commit. One with a grace period makes no room, and so is no stray's.
+func (s *shardLedger) queue(stop raftfsm.Stop, maybeUnused bool) {
+	s.stops = append(s.stops, stop)
+	if maybeUnused && stop.Grace == 0 {
+		s.strays[stopped(stop)] = struct{}{}
+	}
+}
+
+// committed takes the stops that the shard has applied.
+func (s *shardLedger) committed(stops []raftfsm.Stop) {
+	for _, stop := range stops {
+		delete(s.strays, stopped(stop))
+	}
+}
+
+func (l *ledger) hasStrays() bool {
+	return slices.ContainsFunc(l.shards, func(s *shardLedger) bool { return s != nil && len(s.strays) > 0 })
 }
 
 // nodeChanged tells a kind, on each shard whose records have leases on the node's shard.

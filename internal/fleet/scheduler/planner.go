@@ -66,10 +66,11 @@ func (p *planner) update(change func()) {
 func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 	var r *round
 	var workers []*worker
+	var besideStrays bool
 	teams := p.teams.Local()
 	p.update(func() {
 		p.queue.followTeams(teams)
-		workers = slices.Clone(p.workers)
+		workers, besideStrays = slices.Clone(p.workers), p.ledger.hasStrays()
 		isFailing := func(w *worker) bool { return w != nil && w.ctx.Err() != nil }
 		if !slices.ContainsFunc(workers, isFailing) && (!slices.Contains(workers, nil) || time.Now().After(p.graceEnds)) {
 			r = p.queue.nextRound(func(node string) bool { return workers[p.cluster.ShardOf(node)] != nil })
@@ -97,7 +98,10 @@ func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 	}
 	if answered {
 		r.keepWithin(p.readQuotas(r, teams), p.cluster.ShardOf)
-		r.decide(!slices.Contains(workers, nil))
+		r.decide(!slices.Contains(workers, nil) && !besideStrays)
+		if besideStrays {
+			r.postponeUnmet()
+		}
 	}
 
 	grants := map[cluster.Group][]grant{}

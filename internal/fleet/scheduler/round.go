@@ -122,9 +122,9 @@ func (r *round) addOffers(offers []raftfsm.Offer) {
 	}
 }
 
-// decide fills in the plans. Unless every shard has answered it cannot know that
-// no node fits, and so refuses nothing and uses no virtual node: users buy machines for those.
-func (r *round) decide(allAnswered bool) {
+// decide fills in the plans. Unless the offers show all the room that there is, it cannot know
+// that no node fits, and so refuses nothing and uses no virtual node: users buy machines for those.
+func (r *round) decide(seesAllRoom bool) {
 	given, founded := tally{}, map[string]bool{}
 	for _, d := range r.demands {
 		d.assignPreferred(given)
@@ -136,7 +136,7 @@ func (r *round) decide(allAnswered bool) {
 			d.assign(given, d.Scheduling, nodes, false)
 			continue
 		}
-		if !allAnswered || d.refuse() {
+		if !seesAllRoom || d.refuse() {
 			continue
 		}
 		d.explainOverflow()
@@ -146,6 +146,14 @@ func (r *round) decide(allAnswered bool) {
 			d.shared.offer.Virtual, founded[selector] = newVirtualNodes(d.shared.Count, d.offer.EmptyRoom), true
 		}
 		d.assign(given, api.Packed, withShared(d.offer.Virtual, d.shared.offer.Virtual), true)
+	}
+}
+
+// postponeUnmet leaves the wants that lack a node or quota to the next round, by when stray leases may have been freed.
+func (r *round) postponeUnmet() {
+	for _, p := range r.plans {
+		p.again = p.again || p.overQuota != nil || p.Node == "" && len(p.nodes) < len(p.IDs)-p.Moves
+		p.overQuota = nil
 	}
 }
 

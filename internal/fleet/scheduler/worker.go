@@ -107,13 +107,23 @@ func (w *worker) call(do func(*worker) error) (succeeded bool) {
 	return err == nil
 }
 
-func (w *worker) takeStops() (commands []raftfsm.Command) {
-	w.planner.update(func() {
-		for _, stop := range takeSome(&w.planner.ledger.shards[w.Group].stops) {
-			commands = append(commands, raftfsm.GuardedStop{Stop: stop, Guard: w.Record})
-		}
-	})
-	return commands
+// commitAfterStops commits the stops that are queued and then some commands, whose results it returns. The caller holds inOrder.
+func (w *worker) commitAfterStops(commands []raftfsm.Command) ([]raftfsm.Result, error) {
+	p := w.planner
+	var stops []raftfsm.Stop
+	p.update(func() { stops = takeSome(&p.ledger.shards[w.Group].stops) })
+	all := make([]raftfsm.Command, 0, len(stops)+len(commands))
+	for _, stop := range stops {
+		all = append(all, raftfsm.GuardedStop{Stop: stop, Guard: w.Record})
+	}
+	results, err := w.Commit(w.ctx, append(all, commands...)...)
+	if err != nil {
+		return nil, err
+	}
+	if len(stops) > 0 {
+		p.update(func() { p.ledger.shards[w.Group].committed(stops) })
+	}
+	return results[len(stops):], nil
 }
 
 // followNodes commits stops, and feeds the planner with ended leases, changed nodes and room.
@@ -161,11 +171,11 @@ func (w *worker) followNodes(roomVersion uint64) error {
 	return nil
 }
 
-// commitStops commits the stops that are queued, after some other commands.
+// commitStops commits the stops that are queued, with some other commands.
 func (w *worker) commitStops(others []raftfsm.Command) error {
 	w.inOrder.Lock()
 	defer w.inOrder.Unlock()
-	_, err := w.Commit(w.ctx, append(others, w.takeStops()...)...)
+	_, err := w.commitAfterStops(others)
 	return err
 }
 
@@ -230,9 +240,7 @@ func (w *worker) serveKind(prefix string) error {
 			if err != nil {
 				p.withdrawWants(w.Group) // they may lack what the kind made of the events
 			}
-			for _, stop := range told.Stops {
-				p.ledger.stop(stop)
-			}
+			p.ledger.stopAll(told.Stops, request.Events)
 			for _, want := range told.Wants {
 				p.queue.put(want)
 			}
