@@ -2,12 +2,14 @@ package history
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +21,18 @@ import (
 func TestMain(m *testing.M) { portdtest.RunCrowded(m, 2) }
 
 func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must(answer, err) }
+
+// persist repeats a call while its error says to try again, as a busy machine may depose a leader at any moment.
+// It is safe on any goroutine.
+func persist[A any](call func() (A, error)) (A, error) {
+	for deadline := time.Now().Add(portdtest.Patience); ; time.Sleep(10 * time.Millisecond) {
+		answer, err := call()
+		again := errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown) || errors.Is(err, api.ErrOverloaded)
+		if !again || time.Now().After(deadline) {
+			return answer, err
+		}
+	}
+}
 
 // user sends requests to a member, with a token if it has one.
 type user struct {
@@ -43,13 +57,27 @@ func try[A any](u user, method, path, body string) (answer A, _ error) {
 	return answer, json.Unmarshal([]byte(response.Body), &answer)
 }
 
+// ask is try for a request that is safe to repeat.
+func ask[A any](u user, method, path, body string) (A, error) {
+	return persist(func() (A, error) { return try[A](u, method, path, body) })
+}
+
+// remove also repeats a conflict, as portd counts only on members that answer within a second.
+func (u user) remove(member string) error {
+	for deadline := time.Now().Add(portdtest.Patience); ; time.Sleep(10 * time.Millisecond) {
+		if _, err := ask[struct{}](u, "DELETE", "/v1/cluster/members/"+member, ""); !errors.Is(err, api.ErrConflict) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
 func (u user) do(method, path, body string) {
 	u.t.Helper()
-	must(try[struct{}](u, method, path, body))(u.t)
+	must(ask[struct{}](u, method, path, body))(u.t)
 }
 
 func (u user) page(query string) (api.ChangeEvents, error) {
-	return try[api.ChangeEvents](u, "GET", "/v1/events?"+query, "")
+	return ask[api.ChangeEvents](u, "GET", "/v1/events?"+query, "")
 }
 
 func (u user) now() string { return must(u.page("after=now"))(u.t).Next }
@@ -78,7 +106,7 @@ func (u user) await(filter string) api.ChangeEvent {
 
 func (u user) history(query string) api.History {
 	u.t.Helper()
-	return must(try[api.History](u, "GET", "/v1/history?"+query, ""))(u.t)
+	return must(ask[api.History](u, "GET", "/v1/history?"+query, ""))(u.t)
 }
 
 // brief says what each event is, in words such as "lease ended freed by relay".
@@ -98,34 +126,61 @@ func brief(events []api.ChangeEvent) (words []string) {
 
 func param(t time.Time) string { return url.QueryEscape(t.Format(time.RFC3339Nano)) }
 
-// churn grants and frees leases of some 4 KB that do not compress, in batches of 20, and returns the number of their events.
-func churn(m *portdtest.Member, prefix string, batches int) (events int, _ error) {
-	for batch := range batches {
-		var ops []api.BatchOp
-		for i := range 20 {
-			node, id, labels := fmt.Sprint("busy-", i), fmt.Sprint(prefix, batch), api.Labels{}
-			for key := range 16 {
-				var value strings.Builder
-				for value.Len() < 230 {
-					fmt.Fprintf(&value, "%x", rand.Uint64())
-				}
-				labels[fmt.Sprint(key)] = value.String()
+// bulkyOps returns the grants and the frees of 20 leases, each of some 4 KB that do not compress.
+func bulkyOps(id string) (grants, frees []api.BatchOp) {
+	for i := range 20 {
+		node, labels := fmt.Sprint("busy-", i), api.Labels{}
+		for key := range 16 {
+			var value strings.Builder
+			for value.Len() < 230 {
+				fmt.Fprintf(&value, "%x", rand.Uint64())
 			}
-			ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: node, ID: id, Ports: []api.Port{{}}, Labels: labels}},
-				api.BatchOp{Free: &api.FreeRequest{Node: node, ID: id}})
+			labels[fmt.Sprint(key)] = value.String()
 		}
-		results, err := m.Batch(ops...)
-		if err != nil {
-			return events, err
-		}
-		for _, result := range results {
-			if result.Error != nil {
-				return events, result.Error
-			}
-			events++
+		grants = append(grants, api.BatchOp{Allocate: &api.AllocateRequest{Node: node, ID: id, Ports: []api.Port{{}}, Labels: labels}})
+		frees = append(frees, api.BatchOp{Free: &api.FreeRequest{Node: node, ID: id}})
+	}
+	return grants, frees
+}
+
+// apply sends a batch, and returns the number of its ops or the first error of one.
+func apply(m *portdtest.Member, ops []api.BatchOp) (int, error) {
+	results, err := m.Batch(ops...)
+	for _, result := range results {
+		if result.Error != nil {
+			return 0, result.Error
 		}
 	}
-	return events, nil
+	return len(results), err
+}
+
+// churn grants and frees bulky leases in a cluster of one, and returns the number of their events.
+func churn(t *testing.T, m *portdtest.Member, prefix string, batches int) (events int) {
+	t.Helper()
+	for batch := range batches {
+		grants, frees := bulkyOps(fmt.Sprint(prefix, batch))
+		var ops []api.BatchOp
+		for i := range grants {
+			ops = append(ops, grants[i], frees[i])
+		}
+		events += must(apply(m, ops))(t)
+	}
+	return events
+}
+
+// churnAmidElections is churn for a larger cluster. Each batch frees the leases of the one before
+// instead of its own, so to repeat it makes no further event.
+func churnAmidElections(t *testing.T, m *portdtest.Member, prefix string, batches int) (events int) {
+	t.Helper()
+	send := func(ops []api.BatchOp) { events += must(persist(func() (int, error) { return apply(m, ops) }))(t) }
+	var owed []api.BatchOp
+	for batch := range batches {
+		grants, frees := bulkyOps(fmt.Sprint(prefix, batch))
+		send(slices.Concat(owed, grants))
+		owed = frees
+	}
+	send(owed)
+	return events
 }
 
 func historyBytes(m *portdtest.Member) (total int64) {

@@ -24,10 +24,10 @@ func TestHistoryOutlastsTheReplacementOfEveryMember(t *testing.T) {
 	members := portdtest.ServeCluster(t, 3, "--shards", "1")
 	u := user{t: t, member: members[0]}
 	cursor := u.now()
-	must(members[1].Allocate("n1", "old", api.Port{HostPort: 9000}))(t)
+	must(persist(func() (api.Lease, error) { return members[1].Allocate("n1", "old", api.Port{HostPort: 9000}) }))(t)
 	during := time.Now()
-	must(members[2].Free("n1", "old"))(t)
-	churned := must(churn(members[0], "a", compacting))(t)
+	must(persist(func() (bool, error) { return members[2].Free("n1", "old") }))(t)
+	churned := churnAmidElections(t, members[0], "a", compacting)
 
 	var target atomic.Pointer[portdtest.Member]
 	var granted []string
@@ -47,7 +47,7 @@ func TestHistoryOutlastsTheReplacementOfEveryMember(t *testing.T) {
 		next := portdtest.Serve(t, "--name", portdtest.NameOf(3+i), "--join", members[2].PeerAddr())
 		target.Store(next)
 		u.member = next
-		u.do("DELETE", "/v1/cluster/members/"+portdtest.NameOf(i), "")
+		portdtest.NoError(t, u.remove(portdtest.NameOf(i)))
 		members[0].Kill()
 		members = append(members[1:], next)
 	}
@@ -83,14 +83,14 @@ func TestHistoryStaysWithinItsSizeAndOutlastsAKill(t *testing.T) {
 	must(m.Free("n1", "ended"))(t)
 	old, early := u.now(), time.Now()
 	for round := range compacting / 5 {
-		must(churn(m, fmt.Sprint(round, "-"), 5))(t)
+		churn(t, m, fmt.Sprint(round, "-"), 5)
 		// A walk of the files takes time, and may count both a new file and one that made room for it.
 		if size := historyBytes(m); size > 1<<20+1<<17 {
 			t.Fatalf("the history has %d bytes", size)
 		}
 	}
 	recent := u.now()
-	churned := must(churn(m, "last", 2))(t)
+	churned := churn(t, m, "last", 2)
 
 	for range 2 {
 		portdtest.Fails(t, portdtest.ErrorOf(u.page("after="+old)), api.ErrExpired, "dropped")
@@ -142,7 +142,7 @@ func TestDamageIsMendedFromAnotherReplicaOrElseAdmitted(t *testing.T) {
 	members := portdtest.ServeCluster(t, 2, "--shards", "1")
 	u := user{t: t, member: members[0]}
 	cursor, began := u.now(), time.Now()
-	churned := must(churn(members[0], "a", compacting))(t)
+	churned := churnAmidElections(t, members[0], "a", compacting)
 	members[0].Stop()
 	paths := must(filepath.Glob(filepath.Join(members[0].DataDir, "state/shard-0/history/*.events")))(t)
 	data := must(os.ReadFile(paths[0]))(t)
@@ -158,7 +158,7 @@ func TestDamageIsMendedFromAnotherReplicaOrElseAdmitted(t *testing.T) {
 		portdtest.NoError(t, os.RemoveAll(filepath.Join(m.DataDir, "state/shard-0/history")))
 	}
 	members.Start()
-	must(members[1].Allocate("n1", "a", api.Port{}))(t)
+	must(persist(func() (api.Lease, error) { return members[1].Allocate("n1", "a", api.Port{}) }))(t)
 	portdtest.Fails(t, portdtest.ErrorOf(u.page("after="+cursor)), api.ErrExpired)
 	portdtest.Equal(t, "completeSince follows what is lost", u.history("id=a0").CompleteSince.After(began), true)
 }
@@ -169,7 +169,7 @@ func TestALeaderThatCannotWriteItsHistoryGrantsAndKeepsTheReplicaThatCan(t *test
 	u := user{t: t, member: members[0]}
 	cursor, leader := u.now(), ""
 	portdtest.Eventually(t, func() error {
-		if leader = must(members[0].Cluster())(t).Shards[0].Leader; leader == "" {
+		if leader = must(persist(members[0].Cluster))(t).Shards[0].Leader; leader == "" {
 			return errors.New("the shard shows no leader")
 		}
 		return nil
@@ -177,7 +177,7 @@ func TestALeaderThatCannotWriteItsHistoryGrantsAndKeepsTheReplicaThatCan(t *test
 	broken, sound := members.Named(leader), map[string]string{"a": "b", "b": "a"}[leader]
 	inTheWay := filepath.Join(broken.DataDir, "state/shard-0/history")
 	portdtest.NoError(t, os.WriteFile(inTheWay, nil, 0o600))
-	churned := must(churn(broken, "a", 5))(t)
+	churned := churnAmidElections(t, broken, "a", 5)
 	broken.WaitLog("cannot write the history")
 	portdtest.Equal(t, "portd_history_ok", must(broken.Metrics())(t)["portd_history_ok"], 0)
 	u.member = broken
@@ -185,7 +185,7 @@ func TestALeaderThatCannotWriteItsHistoryGrantsAndKeepsTheReplicaThatCan(t *test
 	portdtest.Equal(t, "the leases that have ended", len(u.history("id=a0").Items), 20)
 
 	removed := make(chan error)
-	go func() { removed <- portdtest.ErrorOf(try[struct{}](u, "DELETE", "/v1/cluster/members/"+sound, "")) }()
+	go func() { removed <- u.remove(sound) }()
 	u.await("kind=member&action=changed")
 	select {
 	case err := <-removed:
@@ -209,7 +209,7 @@ func TestHistoryLeavesRoomOnASmallDisk(t *testing.T) {
 	m := portdtest.NewMember(t, "--shards", "1")
 	m.DataDir, m.Program = filepath.Join(dir, "data"), portdtest.BinaryWithoutRace(t)
 	m.Restart()
-	must(churn(m, "a", 400))(t) // more history than the disk has room for
+	churn(t, m, "a", 400) // more history than the disk has room for
 	m.WaitLog("the disk is nearly full")
 	portdtest.Equal(t, "the newest events", brief(must(user{t: t, member: m}.page("last=1"))(t).Items), []string{"lease ended freed"})
 }
