@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 const waiters = "portd_waiters"
@@ -26,12 +28,17 @@ func (m member) enqueue(inLine int, request api.AllocateRequest) future[api.Leas
 	return cluster{m}.enqueue(m, inLine, request)
 }
 
-// abandonable sends a request, and returns a function that closes its connection.
+// abandonable sends a request until it is answered, and returns a function that closes its connection.
 func (m member) abandonable(method, path, body string) (hangUp func()) {
-	m.t.Helper()
 	ctx, cancel := context.WithCancel(m.t.Context())
-	request := must(http.NewRequestWithContext(ctx, method, "http://"+m.Addr+path, strings.NewReader(body)))(m.t)
-	go func() { _, _ = m.Do(request) }() // nobody is left to hear of it
+	send := func() (response portdtest.Response, _ error) {
+		request, err := http.NewRequestWithContext(ctx, method, "http://"+m.Addr+path, strings.NewReader(body))
+		if err == nil {
+			response, err = m.Do(request)
+		}
+		return response, cmp.Or(err, response.Err())
+	}
+	go func() { _, _ = persist(send) }() // nobody is left to hear of it
 	return cancel
 }
 

@@ -169,9 +169,11 @@ func TestFailover(t *testing.T) {
 	leader := leaderOf(members)
 	members[leader].Kill()
 	survivors := slices.Delete(members, leader, leader+1)
-	next := leaderOf(survivors)
-	survivors[next].awaitRuns(2, "unchanged")
-	follower := survivors[1-next]
+	// The lead may move again, so the runs of both count.
+	unchanged := func() int { return survivors[0].metric(runs("unchanged")) + survivors[1].metric(runs("unchanged")) }
+	goal := unchanged() + 2
+	survivors[0].await("true", func() string { return fmt.Sprint(unchanged() >= goal) })
+	follower := survivors[1-leaderOf(survivors)]
 	portdtest.Equal(t, "the autoscaler", follower.autoscaler("lobby"), before)
 
 	call[api.Autoscaler](follower, http.MethodPatch, "/v1/autoscalers/lobby", `{"scaleDownDelay":null,"sync":{"fixedInterval":{"seconds":3600}}}`)

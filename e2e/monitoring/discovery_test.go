@@ -1,6 +1,7 @@
 package monitoring
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,9 +18,21 @@ import (
 
 const discoveryPath = "/v1/discovery/prometheus"
 
+// write repeats a request that gets 503 or 504, as a busy machine may depose a leader at any moment.
+func write(t *testing.T, request func() error) {
+	t.Helper()
+	portdtest.Eventually(t, func() error {
+		err := request()
+		if !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOutcomeUnknown) {
+			portdtest.NoError(t, err)
+		}
+		return err
+	})
+}
+
 func put(t *testing.T, m *portdtest.Member, path, body string) {
 	t.Helper()
-	portdtest.NoError(t, must(m.Send("PUT", "/v1/"+path, body))(t).Err())
+	write(t, func() error { return must(m.Send("PUT", "/v1/"+path, body))(t).Err() })
 }
 
 func TestDiscoveryListsNamedPorts(t *testing.T) {
@@ -99,7 +112,15 @@ func TestDiscoveryIsWhole(t *testing.T) {
 			}})
 			want = append(want, node+":"+strconv.Itoa(port))
 		}
-		must(m.Batch(ops...))(t)
+		write(t, func() error {
+			results, err := m.Batch(ops...)
+			for _, result := range results {
+				if result.Error != nil {
+					return result.Error
+				}
+			}
+			return err
+		})
 	}
 	var got []string
 	for _, group := range must(portdtest.Call[[]api.TargetGroup](m.Client, "GET", discoveryPath+"?port=m", ""))(t) {

@@ -80,8 +80,8 @@ func serveTroubledCluster(t *testing.T) (c portdtest.Cluster, certificateFile st
 
 	// Half of this range is reserved and the rest cools, so it has no port held and none to give.
 	put(t, m, "ranges/voice", `{"ports":"20000-20019","cooldown":"1h"}`)
-	must(m.Allocate("n1", "all", api.Port{Range: "voice", Count: 10}))(t)
-	must(m.Free("n1", "all"))(t)
+	write(t, func() error { return portdtest.ErrorOf(m.Allocate("n1", "all", api.Port{Range: "voice", Count: 10})) })
+	write(t, func() error { return portdtest.ErrorOf(m.Free("n1", "all")) })
 	return c, certificateFile
 }
 

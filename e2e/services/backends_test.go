@@ -161,7 +161,10 @@ func TestNodesThatFallSilentTogetherStayBackends(t *testing.T) {
 	}{{"a", "100ms", []string{"b:1", "c:1"}, 0}, {"b", "100ms", []string{"a:1", "b:1", "c:1"}, 1}, {"a", "1h", []string{"a:1", "c:1"}, 0}} {
 		web = portdtest.Must(s.wakes(web, func() {
 			s.patchNode(step.node, fmt.Sprintf(`{"heartbeatTTL":%q}`, step.ttl))
-			s.text("POST", "/v1/nodes/"+step.node+"/heartbeat", "")
+			// After a short TTL, a heartbeat could come too late, and revive the node for a moment.
+			if step.ttl == "1h" {
+				s.text("POST", "/v1/nodes/"+step.node+"/heartbeat", "")
+			}
 		}))(t)
 		portdtest.Equal(t, "the backends", backendsOf(web), step.backends)
 		portdtest.Equal(t, "the number of events", len(web.Events), step.events)

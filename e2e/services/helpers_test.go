@@ -41,9 +41,26 @@ func nameOn(prefix string, id, count int) string {
 	}
 }
 
+func unanswered(err error) bool {
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
+}
+
+// call repeats a request that gets 503 or 504, as a busy machine may depose a leader at any moment.
+// It sends a POST or a DELETE once, as a repeat may count twice or have another answer.
+func call[A any](s site, method, path, body string) (answer A, err error) {
+	s.t.Helper()
+	portdtest.Eventually(s.t, func() error {
+		if answer, err = portdtest.Call[A](s.Client, method, path, body); unanswered(err) && method != "POST" && method != "DELETE" {
+			return err
+		}
+		return nil
+	})
+	return answer, err
+}
+
 func must[A any](s site, method, path, body string) A {
 	s.t.Helper()
-	return portdtest.Must(portdtest.Call[A](s.Client, method, path, body))(s.t)
+	return portdtest.Must(call[A](s, method, path, body))(s.t)
 }
 
 func (s site) try(method, path, body string) error {
@@ -94,7 +111,7 @@ func (s site) patchNode(name, patch string) {
 // refuses wants a request to fail with a code, for the given field or for none.
 func (s site) refuses(code api.Code, field, method, path, body string) api.Error {
 	s.t.Helper()
-	err := s.try(method, path, body)
+	_, err := call[struct{}](s, method, path, body)
 	if !errors.Is(err, code) || api.AsError(err).Field != field {
 		s.t.Fatalf("%s %s %.200s: got %#v, want %s for the field %q", method, path, body, err, code, field)
 	}
@@ -109,11 +126,11 @@ const picking = `{"ports":[{"port":80}]}`
 // holds wants every shard to have one holder for the numbers, or with "" none.
 func (s site) holds(holder string, numbers ...int) {
 	s.t.Helper()
-	count := len(portdtest.Must(s.Cluster())(s.t).Shards)
+	count := len(must[api.Cluster](s, "GET", "/v1/cluster", "").Shards)
 	for _, number := range numbers {
 		for id := range count {
 			got := ""
-			for _, h := range portdtest.Must(s.PortStatus(nameOn("unknown", id, count), number))(s.t).Holders {
+			for _, h := range must[api.PortStatus](s, "GET", fmt.Sprintf("/v1/nodes/%s/ports/%d", nameOn("unknown", id, count), number), "").Holders {
 				got += h.Holder
 			}
 			portdtest.Equal(s.t, fmt.Sprintf("the holder of %d on shard %d", number, id), got, holder)
