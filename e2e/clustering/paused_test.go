@@ -15,8 +15,13 @@ func TestMemberThatPausesIsNotReplaced(t *testing.T) {
 	t.Parallel()
 	c := portdtest.ServeCluster(t, 3)
 	impostor := joiner(t, "c", c[0])
-	c[2].Freeze()
+	// A pause of ten seconds counts as death, and a start may take much of that.
+	// So the impostor starts first, and is kept waiting by the member that it joins through.
+	c[0].Freeze()
 	impostor.Start()
+	awaitObstacle(t, impostor, "no cluster yet")
+	c[2].Freeze()
+	c[0].Signal(syscall.SIGCONT)
 	awaitObstacle(t, impostor, "does not answer; it is replaced once")
 	c[2].Signal(syscall.SIGCONT)
 

@@ -21,8 +21,8 @@ import (
 // bulkSize is about what fillBulk adds to a backup. It is more than the buffers of a connection hold.
 const bulkSize = 40 << 20
 
-// fillBulk grants leases of 4 KiB, a hundred on each node.
-func fillBulk(t *testing.T, m *portdtest.Member) {
+// fillBulk grants leases of 4 KiB, a hundred on each node, and returns their number.
+func fillBulk(t *testing.T, m *portdtest.Member) (leases int) {
 	t.Helper()
 	labels := api.Labels{}
 	for i := range api.MaxLabels {
@@ -33,8 +33,18 @@ func fillBulk(t *testing.T, m *portdtest.Member) {
 		for id := range 100 {
 			ops = append(ops, api.BatchOp{Allocate: &api.AllocateRequest{Node: fmt.Sprint("n", node), ID: strconv.Itoa(id), Ports: []api.Port{{}}, Labels: labels}})
 		}
-		portdtest.Eventually(t, func() error { return portdtest.ErrorOf(m.Batch(ops...)) })
+		portdtest.Eventually(t, func() error {
+			results, err := m.Batch(ops...)
+			for _, result := range results {
+				if result.Error != nil {
+					return result.Error
+				}
+			}
+			return err
+		})
+		leases += len(ops)
 	}
+	return leases
 }
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
@@ -63,12 +73,16 @@ func liveHeap(t *testing.T, m *portdtest.Member) int {
 // startDownload returns the body of a backup that has begun. The test reads it at its own pace.
 func startDownload(t *testing.T, m *portdtest.Member) io.ReadCloser {
 	t.Helper()
-	request := must(http.NewRequestWithContext(t.Context(), "GET", "http://"+m.Addr+"/v1/cluster/snapshot", nil))(t)
-	response, err := http.DefaultClient.Do(request)
-	portdtest.NoError(t, err)
-	t.Cleanup(func() { _ = response.Body.Close() })
-	portdtest.Equal(t, "the status", response.StatusCode, http.StatusOK)
-	return response.Body
+	return must(persist(t, func() (io.ReadCloser, error) {
+		request := must(http.NewRequestWithContext(t.Context(), "GET", "http://"+m.Addr+"/v1/cluster/snapshot", nil))(t)
+		response, err := http.DefaultClient.Do(request)
+		portdtest.NoError(t, err)
+		t.Cleanup(func() { _ = response.Body.Close() })
+		if response.StatusCode != http.StatusOK {
+			return nil, portdtest.Response{Status: response.StatusCode, Body: string(must(io.ReadAll(response.Body))(t))}.Err()
+		}
+		return response.Body, nil
+	}))(t)
 }
 
 func TestBackupCommandsDoNotHoldTheFile(t *testing.T) {
@@ -98,19 +112,19 @@ func TestBackupStreamsFromAnotherLeaderAndFailsWithIt(t *testing.T) {
 	t.Parallel()
 	leader := portdtest.Serve(t, "--name", "a", "--shards", "1", "--replicas", "1")
 	m := portdtest.Serve(t, "--name", "b", "--join", leader.PeerAddr())
-	fillBulk(t, leader)
+	leases := fillBulk(t, leader)
 
 	before := liveHeap(t, leader) + liveHeap(t, m)
 	paused := startDownload(t, m)
 	if growth := liveHeap(t, leader) + liveHeap(t, m) - before; growth > bulkSize/2 {
 		t.Errorf("the members hold %d MiB for a backup of %d MiB", growth>>20, bulkSize>>20)
 	}
-	// A paused backup holds up no write, and lacks those that follow its start.
-	leases := decode[backup.Summary](t, succeeds(t, "snapshot", "save", backupPath(t), "--json", "--addr", m.Addr)).Leases
+	// A paused backup holds up no other and no write, and lacks the writes that follow its start.
+	// The other is left at once: on a busy machine, a whole one could outlast the server's patience with the pause.
+	portdtest.NoError(t, startDownload(t, m).Close())
 	must(allocate(t, m, "n0", "later"))(t)
 	portdtest.Equal(t, "the leases", must(backup.Inspect(paused))(t).Leases, leases)
 
-	portdtest.NoError(t, startDownload(t, m).Close())
 	portdtest.Eventually(t, func() error {
 		if strings.Contains(must(leader.Send("GET", "/debug/pprof/goroutine?debug=1", ""))(t).Body, "(*Streams).Offer") {
 			return errors.New("the leader still keeps a view for a client that has left")

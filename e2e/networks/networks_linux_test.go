@@ -212,6 +212,8 @@ func TestLeaderVanishesWhileItSendsASnapshot(t *testing.T) {
 	awaitLeader()
 
 	receiver.drop("input", "ip saddr "+leader.ip+" quota over 1 mbytes")
+	// Otherwise a chance election would let the other send a whole snapshot.
+	receiver.drop("input", "ip saddr "+other.ip)
 	receiver.start()
 	portdtest.Eventually(t, func() error {
 		partial, err := filepath.Glob(filepath.Join(receiver.dataDir, "state", "shard-0", "snapshots", "*.tmp"))
@@ -222,6 +224,7 @@ func TestLeaderVanishesWhileItSendsASnapshot(t *testing.T) {
 	})
 	leader.drop("output", "ip saddr "+leader.ip)
 	leader.drop("input", "ip daddr "+leader.ip)
+	receiver.heal()
 	awaitService(t, time.Now(), other, receiver)
 	awaitNotReady(t, leader)
 
