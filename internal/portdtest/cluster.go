@@ -35,12 +35,30 @@ func NewCluster(t testing.TB, size int, flags ...string) Cluster {
 	return c
 }
 
-// ServeCluster returns a new cluster whose members are all ready.
+// ServeCluster returns a new cluster whose members are all ready, and in which no handover of a lead is due.
 func ServeCluster(t testing.TB, size int, flags ...string) Cluster {
 	t.Helper()
 	c := NewCluster(t, size, flags...)
 	c.Start()
+	c.AwaitPreferredLeaders()
 	return c
+}
+
+// AwaitPreferredLeaders waits until each shard is led by the member that should lead it.
+func (c Cluster) AwaitPreferredLeaders() {
+	t := c[0].t
+	t.Helper()
+	Eventually(t, func() error {
+		described, err := c[0].Cluster()
+		awaited := len(described.Shards)
+		for _, m := range c {
+			awaited -= int(Must(m.Metrics())(t).Sum("portd_shard_leader_preferred"))
+		}
+		if err == nil && awaited != 0 {
+			err = fmt.Errorf("%d shards await their preferred leaders", awaited)
+		}
+		return err
+	})
 }
 
 // Start starts every member, and waits until all are ready.

@@ -150,6 +150,11 @@ func (l Layout) wants(group cluster.Group, id string) bool {
 	return slices.Contains(voters, id) || slices.Contains(followers, id)
 }
 
+// prefers reports whether a member should lead a shard.
+func (l Layout) prefers(shard cluster.Group, id string) bool {
+	return int(shard) < len(l.Holders) && slices.Index(l.Holders[shard], id) == 0
+}
+
 // commonLevel returns the highest feature level that every member supports.
 func (l Layout) commonLevel() int {
 	level := l.Members[0].SupportedLevel

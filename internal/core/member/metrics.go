@@ -15,6 +15,8 @@ var (
 		"Known nodes that grant nothing, as they have had no complete sync since a restore.", []string{"shard"}, nil)
 	needsResumeDesc = prometheus.NewDesc("portd_shard_needs_resume",
 		"1 from a restore until the cluster is resumed. Until then a new node grants nothing without a complete sync.", []string{"shard"}, nil)
+	preferredLeaderDesc = prometheus.NewDesc("portd_shard_leader_preferred",
+		"1 if the shard is led by the member that should lead it, for leaders to be spread evenly.", []string{"shard"}, nil)
 	membersDesc = prometheus.NewDesc("portd_members",
 		"Members, by whether they answer the meta group's leader.", []string{"state"}, nil)
 	replicasShortDesc = prometheus.NewDesc("portd_shard_replicas_short",
@@ -56,7 +58,7 @@ func (m *Members) Metrics() prometheus.Collector { return collector{m} }
 
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		peersDesc, peersReachableDesc, needingSyncDesc, needsResumeDesc, membersDesc, replicasShortDesc,
+		peersDesc, peersReachableDesc, needingSyncDesc, needsResumeDesc, preferredLeaderDesc, membersDesc, replicasShortDesc,
 		verifyOKDesc, verifyUncheckedDesc, verifyLastRunDesc, verifyIntervalDesc,
 	} {
 		descs <- desc
@@ -77,13 +79,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(peersDesc, len(peers))
 	gauge(peersReachableDesc, reachable)
+	layout, _ := LayoutIn(m.Cluster.LocalMeta())
 	for group, view := range m.Cluster.LedShards() {
 		gauge(needingSyncDesc, view.CountNeedingSync(), group.Label())
-		needsResume := 0
-		if view.NeedsSync() {
-			needsResume = 1
-		}
-		gauge(needsResumeDesc, needsResume, group.Label())
+		gauge(needsResumeDesc, oneIf(view.NeedsSync()), group.Label())
+		gauge(preferredLeaderDesc, oneIf(layout.prefers(group, m.Port.ID())), group.Label())
 	}
 
 	meta := m.ledMeta()
@@ -98,18 +98,22 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	if last := lastVerifyIn(meta.Local()); !last.At.IsZero() {
-		ok, unchecked := 1, 0
-		if differs(last.Groups) {
-			ok = 0
-		}
+		unchecked := 0
 		for _, group := range last.Groups {
 			unchecked += len(group.Unchecked)
 		}
 		gauge(verifyUncheckedDesc, unchecked)
-		gauge(verifyOKDesc, ok)
+		gauge(verifyOKDesc, oneIf(!differs(last.Groups)))
 		gauge(verifyLastRunDesc, int(last.At.Unix()))
 		if m.VerifyEvery > 0 {
 			out <- prometheus.MustNewConstMetric(verifyIntervalDesc, prometheus.GaugeValue, m.VerifyEvery.Seconds())
 		}
 	}
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
