@@ -38,9 +38,11 @@ func TestBenchPrintsItsFiguresAndLeavesNothing(t *testing.T) {
 	}
 	exit = portdtest.Run(t, benchArgs(m, "--duration", "250ms", "--rate", "400", "--batch", "10", "--json")...)
 	portdtest.NoError(t, json.Unmarshal([]byte(exit.Stdout), &result))
-	// A stall can leave requests unsent when the time is up.
-	if result.Operations > 100 || result.Operations%10 != 0 || (result.Operations > 0) != (result.P50Ms > 0) || result.MaxMs < result.P50Ms {
-		t.Errorf("got %+v, want whole batches, up to 100 operations, and their latencies", result)
+	switch {
+	case result.Operations < 100: // a run that falls behind still ends on time
+		portdtest.Contains(t, exit.Stderr, "did not keep up")
+	case result.Operations != 100 || result.P50Ms <= 0 || result.MaxMs < result.P50Ms:
+		t.Errorf("got %+v, want 100 operations and their latencies", result)
 	}
 	wantClean()
 }

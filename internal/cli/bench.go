@@ -90,11 +90,11 @@ func runBench(command *cobra.Command, b *bench.Bench, rate float64, out output) 
 		say("It stopped before it had measured anything.")
 	case err != nil:
 		say("It stopped after %.1f s. These are its figures so far.", result.Elapsed.Seconds())
-	case result.Ops > 0 && result.OpsPerSecond() < 0.9*rate:
+	case result.OpsPerSecond() < 0.9*rate:
 		say("The cluster did not keep up with --rate, so the latencies are mostly time in a backlog.")
 	}
 	err = explainBenchFailure(err)
-	if result.Ops > 0 {
+	if result.Ops > 0 || err == nil {
 		err = errors.Join(err, showBench(out, result))
 	}
 	if interrupted.Err() != nil {
