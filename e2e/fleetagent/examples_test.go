@@ -3,6 +3,7 @@ package fleetagent
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +25,8 @@ func TestExamples(t *testing.T) {
 	}
 	portdtest.Contains(t, say(t, match, "JOIN e"), "refused: ", "room for 0")
 	portdtest.Equal(t, "the answer to one who leaves", say(t, match, "LEAVE b"), "playing: a, c, d")
+	// The SDK answers the game by itself if portd is slow.
+	f.awaitServer(match, "told who plays", func(s api.Server) bool { return slices.Equal(s.Lists["players"].Values, []string{"a", "c", "d"}) })
 	portdtest.Contains(t, f.portd("get", "server", match.Name), "3/4", "a,c,d")
 	f.await(lobby, 3, api.ServerReady)
 

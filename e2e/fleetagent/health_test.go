@@ -13,8 +13,11 @@ import (
 	"github.com/portd/portd/internal/portdtest"
 )
 
-func checkedEachSecond(threshold int) *api.Health {
-	return &api.Health{InitialDelaySeconds: new(0), PeriodSeconds: 1, FailureThreshold: threshold}
+// stallSeconds is longer than a busy machine keeps a healthy server from answering.
+const stallSeconds = 4
+
+func checkedEvery(seconds, threshold int) *api.Health {
+	return &api.Health{InitialDelaySeconds: new(0), PeriodSeconds: seconds, FailureThreshold: threshold}
 }
 
 // awaitServer waits until a server, which may have been removed, meets a condition.
@@ -39,7 +42,7 @@ func (f *fleet) ended(s api.Server) api.Server {
 func TestClaimedServerThatHangsIsUnhealthy(t *testing.T) {
 	f := newFleet(t)
 	set := withGrace(gameSet(lobby, 1), 2*time.Second)
-	set.Template.Health = checkedEachSecond(2)
+	set.Template.Health = checkedEvery(1, stallSeconds)
 	set.Template.Health.UDP = &api.UDPProbe{Port: "game", Send: "ping"}
 	f.put(set)
 	first := f.agent(play)
@@ -51,7 +54,7 @@ func TestClaimedServerThatHangsIsUnhealthy(t *testing.T) {
 	portdtest.NoError(t, syscall.Kill(f.pidOf(s), syscall.SIGSTOP))
 	s = f.ended(s)
 	portdtest.Equal(t, "the reason", s.Reason, api.ReasonHealthCheckFailed)
-	portdtest.Contains(t, s.Message, "2 health checks in a row")
+	portdtest.Contains(t, s.Message, fmt.Sprint(stallSeconds, " health checks in a row"))
 	portdtest.Contains(t, s.Output, "listens on")
 	portdtest.Equal(t, "it is alive", isAlive(f.pidOf(s)), false)
 }
@@ -66,7 +69,7 @@ type endpoint struct {
 func (f *fleet) serverWithEndpoint(status int, flags ...string) (api.Server, *endpoint, *portdtest.Process) {
 	set := gameSet(lobby, 1)
 	set.Template.Ports = []api.Port{{Name: "admin"}}
-	set.Template.Health = checkedEachSecond(1)
+	set.Template.Health = checkedEvery(stallSeconds, 1)
 	set.Template.Health.HTTP = &api.HTTPProbe{Port: "admin", Path: "/health"}
 	f.put(set)
 	agent := f.agent("exec sleep 600", flags...)
@@ -144,7 +147,7 @@ func TestCheckDoesNotFailWhileTheAgentStandsStill(t *testing.T) {
 	e.answer.Store(new(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		agent.Signal(syscall.SIGSTOP)
 		e.answerWith(http.StatusOK)
-		time.Sleep(1500 * time.Millisecond)
+		time.Sleep(stallSeconds*time.Second + 500*time.Millisecond)
 		close(dropped)
 		panic(http.ErrAbortHandler)
 	})))

@@ -105,7 +105,7 @@ func TestPortsOfOtherProgramsAreNotPickedAfterTheSync(t *testing.T) {
 	f.agent(play, oftenHeard)
 	f.backUp()
 	script := `echo $PORT > port; PORTD_SERVER=run ` + play
-	run := f.start("run", "--node", node, "--ttl", "3s", "--port", "game/udp", "--", portdtest.Program(t, "sh"), "-c", script)
+	run := f.start("run", "--node", node, "--ttl", "12s", "--port", "game/udp", "--", portdtest.Program(t, "sh"), "-c", script)
 	port := must(strconv.Atoi(f.file("port")))(t)
 	run.WaitLog("listens on")
 	stranger := f.ports[len(f.ports)-1]

@@ -44,9 +44,9 @@ func (f *fleet) silenceNodesWithDeadServers() (dead []api.Server) {
 	}
 	first.Kill()
 	second.Kill()
-	// The nodes lapse together, as a change of the TTL starts its time again.
+	// The nodes lapse together, as a change of the TTL starts its time again. A third of it may pass between the two.
 	for _, name := range []string{node, "n2"} {
-		must(f.PatchNode(f.t.Context(), name, []byte(`{"heartbeatTTL":"6s"}`)))(f.t)
+		must(f.PatchNode(f.t.Context(), name, []byte(`{"heartbeatTTL":"12s"}`)))(f.t)
 	}
 	f.exitWith(dead[0], 3)
 	awaitExit(f.t, f.number(dead[0].Name+".supervisor"))

@@ -3,7 +3,7 @@ package fleetagent
 import (
 	"fmt"
 	"net"
-	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -90,15 +90,16 @@ func TestPortOfAnotherProcessDoesNotPassForReady(t *testing.T) {
 func TestCrashingCommandIsStartedEverLater(t *testing.T) {
 	f := newFleet(t)
 	f.put(gameSet(lobby, 1))
-	agent := f.agent("[ -e mended ] || exit 3; " + play)
+	agent := f.agent("date +%s%N >> starts; [ -e mended ] || exit 3; " + play)
 	agent.WaitLog("status=3", "delay=1s", "delay=2s", "delay=4s")
 	f.touch("mended")
 	f.await(lobby, 1, api.ServerReady)
 	agent.Stop()
 
+	// The times are the command's own, as the agent may log a start after the exit.
 	var starts []time.Time
-	for _, line := range regexp.MustCompile(`time=(\S+) .*started the server`).FindAllStringSubmatch(agent.Log(), -1) {
-		starts = append(starts, must(time.Parse(time.RFC3339, line[1]))(t))
+	for nanoseconds := range strings.FieldsSeq(f.file("starts")) {
+		starts = append(starts, time.Unix(0, must(strconv.ParseInt(nanoseconds, 10, 64))(t)))
 	}
 	portdtest.Equal(t, "the starts", len(starts), strings.Count(agent.Log(), "status=3")+1)
 	for i := range starts[1:] {

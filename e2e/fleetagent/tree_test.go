@@ -27,8 +27,9 @@ func (f *fleet) watched(file string) int {
 	return pid
 }
 
+// removeState tries again if the agent or a supervisor adds a file meanwhile.
 func (f *fleet) removeState() {
-	portdtest.NoError(f.t, os.RemoveAll(filepath.Join(f.dir, "portd-agent")))
+	portdtest.Eventually(f.t, func() error { return os.RemoveAll(filepath.Join(f.dir, "portd-agent")) })
 }
 
 func TestStoppingProcessIsKilledOnceItsLeaseHasGone(t *testing.T) {
