@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -77,10 +78,14 @@ func (o outage) awaitWarning() {
 	group := fmt.Sprint("shard-", slices.Index(o.holders, o.victim))
 	eventually(o.t, "that a member warns of the scheduler's failures on "+group, true, func() bool {
 		for _, m := range o.members {
+			// A member that led the meta group only briefly may have failed just once.
+			if portdtest.Must(m.Metrics())(o.t)[`portd_controller_failures_total{controller="scheduler"}`] <= 1 {
+				continue
+			}
 			for line := range strings.Lines(m.Log()) {
 				lacks := func(part string) bool { return !strings.Contains(line, part) }
 				if !slices.ContainsFunc([]string{"WARN", "a controller fails", "scheduler", group}, lacks) {
-					return portdtest.Must(m.Metrics())(o.t)[`portd_controller_failures_total{controller="scheduler"}`] > 1
+					return true
 				}
 			}
 		}
@@ -157,7 +162,13 @@ func (o outage) run(lose, regain func(*portdtest.Member)) {
 	for _, overflow := range []bool{false, true} {
 		go func() {
 			body := fmt.Sprintf(`{"ports":[{}],"overflow":%t,"nodeSelector":{"pool":"remote"}}`, overflow)
-			refusals <- portdtest.ErrorOf(portdtest.Call[api.Placement](one.Client, "PUT", "/v1/placements/"+o.name(fmt.Sprint("refused", overflow), other), body))
+			path := "/v1/placements/" + o.name(fmt.Sprint("refused", overflow), other)
+			put := func() error { return portdtest.ErrorOf(portdtest.Call[api.Placement](one.Client, "PUT", path, body)) }
+			err := put()
+			for deadline := time.Now().Add(portdtest.Patience); errors.Is(err, api.ErrOutcomeUnknown) && time.Now().Before(deadline); {
+				err = put()
+			}
+			refusals <- err
 		}()
 	}
 
@@ -174,7 +185,7 @@ func (o outage) run(lose, regain func(*portdtest.Member)) {
 	kept, deleted := o.place(o.name("kept", one), "main"), o.place(o.name("deleted", other), "main")
 	equal(t, "the nodes of new placements", []string{kept.Node, deleted.Node}, []string{spare, spare})
 	o.text("DELETE", "/v1/placements/"+deleted.Name, "")
-	equal(t, "the leases on "+spare, len(o.leases("node="+spare)), 4)
+	eventually(t, "the leases on "+spare, 4, func() int { return len(o.leases("node=" + spare)) })
 	late := addNode(o.name("late", other), "late", 1)
 	eventually(t, "the node of the pending placement", late, func() string { return must[api.Placement](o.fleet, "GET", "/v1/placements/"+pending.Name, "").Node })
 

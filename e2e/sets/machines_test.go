@@ -58,10 +58,10 @@ func TestALostServerIsTakenBackUnlessItsPortsHaveGone(t *testing.T) {
 func TestServersOutlastTheSilenceOfMostNodes(t *testing.T) {
 	f := serve(t, "a", "b", "c")
 	f.warm("lobby", 3, `"scheduling":"Distributed"`)
-	// Both lapse within a third of their TTL, as agents do that lose portd together.
+	// Both lapse within a third of their TTL, as agents do that lose portd together. That third outlasts a stall between the patches.
 	f.patchNode("b", `{"cordoned":true}`)
-	f.patchNode("a", `{"heartbeatTTL":"3s","cordoned":true}`)
-	f.patchNode("b", `{"heartbeatTTL":"3500ms"}`)
+	f.patchNode("a", `{"heartbeatTTL":"12s","cordoned":true}`)
+	f.patchNode("b", `{"heartbeatTTL":"12500ms"}`)
 	f.awaitConditions(api.ConditionNodesSilent)
 	f.await("lobby", tally{"Ready": 3, "Starting": 2})
 	equal(t, "the node of a claim", f.claim(`{"sets":["lobby"]}`).Node, "c")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -26,6 +27,19 @@ func (f fleet) syncCompletely(node string) {
 	f.text("POST", "/v1/sync", fmt.Sprintf(`{"node":%q,"leases":[],"complete":true}`, node))
 }
 
+// claimAfterSync claims from lobby. A claim waits a second for its set to hear of a sync, and only then may find no server.
+func (f fleet) claimAfterSync() (claimed api.Server) {
+	f.t.Helper()
+	portdtest.Eventually(f.t, func() (err error) {
+		began := time.Now()
+		if claimed, err = call[api.Server](f, "POST", "/v1/claim", claimLobby); err != nil && time.Since(began) < time.Second {
+			f.t.Fatalf("a claim did not wait for the news of a sync: %v", err)
+		}
+		return err
+	})
+	return claimed
+}
+
 func TestRestoredServersAreClaimedOnlyAfterTheirNodesSync(t *testing.T) {
 	original := serve(t, "a", "b")
 	original.warm("lobby", 4, `"scheduling":"Distributed"`)
@@ -35,14 +49,14 @@ func TestRestoredServersAreClaimedOnlyAfterTheirNodesSync(t *testing.T) {
 	f.findsNone(claimLobby)
 
 	f.syncCompletely("a")
-	equal(t, "the node of the first claim", f.claim(claimLobby).Node, "a")
+	equal(t, "the node of the first claim", f.claimAfterSync().Node, "a")
 	f.members[0].Kill()
 	f.members[0].Restart()
 	equal(t, "the node of the second", f.claim(claimLobby).Node, "a")
 	f.findsNone(claimLobby)
 
 	f.text("POST", "/v1/cluster/resume", "")
-	equal(t, "the node of the third", f.claim(claimLobby).Node, "b")
+	equal(t, "the node of the third", f.claimAfterSync().Node, "b")
 
 	// A sync holds for one restore.
 	again := f.restored()
@@ -78,7 +92,7 @@ func TestRestoredServersAreNotStoppedOrReplacedBeforeTheirNodesSync(t *testing.T
 	f.report(before[0], `{"state":"Allocated"}`)
 	f.patchNode("a", `{"heartbeatTTL":null}`)
 	f.syncCompletely("a")
-	equal(t, "the next claim", f.claim(claimLobby).Name, before[1].Name)
+	equal(t, "the next claim", f.claimAfterSync().Name, before[1].Name)
 	f.await("shrunk", tally{"Shutdown": 1})
 	f.await("deleted", tally{"Shutdown": 1})
 	f.await("lobby", tally{"Allocated": 2})
@@ -86,7 +100,7 @@ func TestRestoredServersAreNotStoppedOrReplacedBeforeTheirNodesSync(t *testing.T
 
 func TestARestoredServersStartTimeoutBeginsAtTheSync(t *testing.T) {
 	original := serve(t, "a")
-	original.put("lobby", 2, `"startTimeout":"8s"`)
+	original.put("lobby", 2, `"startTimeout":"20s"`) // the backup must be taken by then
 	servers := original.await("lobby", tally{"Starting": 2})
 	f := original.restored()
 	for _, s := range servers {

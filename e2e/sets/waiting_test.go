@@ -2,6 +2,7 @@ package sets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -37,11 +38,21 @@ func TestWaitingClaimsAreServedOldestFirst(t *testing.T) {
 
 	f.awaitWaiters(0)
 	impatient, hangUp := context.WithCancel(t.Context())
-	request := portdtest.Must(http.NewRequestWithContext(impatient, "POST", "http://"+f.members[0].Addr+"/v1/claim", strings.NewReader(`{"sets":["lobby"],"wait":"5m"}`)))(t)
 	var claims errgroup.Group
 	claims.Go(func() error {
-		_, _ = f.members[0].Do(request) // it is cancelled
-		return nil
+		for {
+			request, err := http.NewRequestWithContext(impatient, "POST", "http://"+f.members[0].Addr+"/v1/claim", strings.NewReader(`{"sets":["lobby"],"wait":"5m"}`))
+			if err != nil {
+				return err
+			}
+			answer, err := f.members[0].Do(request)
+			if impatient.Err() != nil {
+				return nil
+			}
+			if err == nil && !mayRepeat(answer.Err()) {
+				return fmt.Errorf("the claim that was to hang up got %s", answer.Body)
+			}
+		}
 	})
 	waiters := 1
 	f.awaitWaiters(waiters)
@@ -55,7 +66,10 @@ func TestWaitingClaimsAreServedOldestFirst(t *testing.T) {
 	hangUp()
 	f.awaitWaiters(waiters - 1)
 	for i, s := range servers {
-		f.report(s, `{"state":"Ready"}`)
+		// A repeat may find it claimed.
+		if err := f.try("POST", pathOf(s), `{"state":"Ready"}`); !errors.Is(err, api.ErrConflict) {
+			portdtest.NoError(t, err)
+		}
 		f.awaitState(s, api.ServerAllocated)
 		equal(t, "the claim of the next server", f.reread(s).Claim.ID, fmt.Sprint(i))
 	}
@@ -90,11 +104,12 @@ func TestAnIDHoldsOneServerWhateverTheListOfSets(t *testing.T) {
 
 func TestAClaimEndsUnconfirmedOrAtItsMaxDuration(t *testing.T) {
 	f := serve(t, "n1")
-	f.warm("lobby", 2, `"claims":{"maxDuration":"1s"}`)
+	// The two limits are far enough apart that a stall does not make both due at once.
+	f.warm("lobby", 2, `"claims":{"maxDuration":"5s"}`)
 	began := time.Now()
 	unconfirmed, long := f.claim(`{"sets":["lobby"],"confirmWithin":"200ms"}`), f.claim(`{"sets":["lobby"]}`)
 	f.awaitState(long, api.ServerShutdown)
-	notBefore(t, "the end", began, time.Second)
+	notBefore(t, "the end", began, 5*time.Second)
 	equal(t, "the reasons", []api.ServerReason{f.reread(unconfirmed).Reason, f.reread(long).Reason}, []api.ServerReason{api.ReasonClaimExpired, api.ReasonMaxDuration})
 	f.awaitOneToOne("lobby")
 }
