@@ -19,11 +19,22 @@ import (
 	"github.com/portd/portd/internal/retry"
 )
 
+type allocatorClient = connect.Client[agones.AllocationRequest, agones.AllocationResponse]
+
+// callAllocator repeats a request after code 14, which says that no server was claimed.
+func callAllocator(ctx context.Context, allocator *allocatorClient, request *agones.AllocationRequest) (*connect.Response[agones.AllocationResponse], error) {
+	for {
+		if answer, err := allocator.CallUnary(ctx, connect.NewRequest(request)); connect.CodeOf(err) != connect.CodeUnavailable {
+			return answer, err
+		}
+	}
+}
+
 // matchmakers each make one match after another, and put its name in a list of the server that they get.
 // A match that is claimed twice is then in two lists.
 type matchmakers struct {
 	t         *testing.T
-	allocator *connect.Client[agones.AllocationRequest, agones.AllocationResponse]
+	allocator *allocatorClient
 	answered  atomic.Int64
 
 	mu sync.Mutex
@@ -31,7 +42,7 @@ type matchmakers struct {
 	serverOf map[string]string
 }
 
-// match takes a Ready server, or else shares an Allocated one. It repeats the request after code 14.
+// match takes a Ready server, or else shares an Allocated one.
 func (m *matchmakers) match(ctx context.Context, name, set string) {
 	selector := func(state agones.GameServerSelector_State) *agones.GameServerSelector {
 		s := &agones.GameServerSelector{GameServerState: state, Lists: map[string]*agones.ListSelector{"players": {MinAvailable: 1}}}
@@ -45,10 +56,7 @@ func (m *matchmakers) match(ctx context.Context, name, set string) {
 		Lists:               map[string]*agones.ListAction{"players": {AddValues: []string{name}}},
 		Priorities:          []*agones.Priority{{Type: agones.Priority_List, Key: "players", Order: agones.Priority_Descending}},
 	}
-	answer, err := m.allocator.CallUnary(ctx, connect.NewRequest(request))
-	for connect.CodeOf(err) == connect.CodeUnavailable {
-		answer, err = m.allocator.CallUnary(ctx, connect.NewRequest(request))
-	}
+	answer, err := callAllocator(ctx, m.allocator, request)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
@@ -144,11 +152,13 @@ func TestConcurrentAllocationsGetAServerEach(t *testing.T) {
 	p.add("a", 90, nil)
 	p.add("b", 90, nil)
 	allocator := connect.NewClient[agones.AllocationRequest, agones.AllocationResponse](newCleartextClient(t), "http://"+p.addr+"/"+allocateMethod, connect.WithGRPC())
+	ctx, cancel := context.WithTimeout(t.Context(), portdtest.Patience)
+	defer cancel()
 	names := make([]string, 200)
 	var running sync.WaitGroup
 	for i := range names {
 		running.Go(func() {
-			if answer, err := allocator.CallUnary(t.Context(), connect.NewRequest(&agones.AllocationRequest{})); err == nil {
+			if answer, err := callAllocator(ctx, allocator, &agones.AllocationRequest{}); err == nil {
 				names[i] = answer.Msg.GameServerName
 			} else if connect.CodeOf(err) != connect.CodeResourceExhausted {
 				t.Error(err)

@@ -102,11 +102,17 @@ func (g nodeGame) awaitWatch(texts ...string) {
 	})
 }
 
+// awaitSocket waits until the WebSocket has brought just these states, in this order.
+func (g nodeGame) awaitSocket(states string) {
+	g.t.Helper()
+	portdtest.Eventually(g.t, func() error { return hasAll(fmt.Sprint(slices.Compact(g.seen().Socket)), []string{"[" + states + "]"}) })
+}
+
 func TestEveryCallOfTheSDKForNode(t *testing.T) {
 	g, _ := startNodeGame(newFleet(t), arenaSet(1))
 	g.awaitWatch(`"state":"Scheduled"`, `"namespace":"prod"`, `["agones.dev/fleet","arena"]`, fmt.Sprintf(`{"name":"game","port":%d}`, g.server().Ports[0].HostPort))
 	g.sdk("openSocket", "")
-	portdtest.Eventually(t, func() error { return hasAll(fmt.Sprint(g.seen().Socket), []string{"Scheduled"}) })
+	g.awaitSocket("Scheduled")
 
 	g.want("ready", "", "{}")
 	g.awaitState(api.ServerReady)
@@ -114,6 +120,8 @@ func TestEveryCallOfTheSDKForNode(t *testing.T) {
 	g.awaitState(api.ServerReserved)
 	g.want("reserve", "1", "{}")
 	g.awaitState(api.ServerReady)
+	// The agent's watch skips a state that a claim ends at once.
+	g.awaitSocket("Scheduled Ready Reserved Ready")
 	g.claim(api.ClaimRequest{Labels: api.Labels{"match": "42"}, Annotations: map[string]string{"map": "dust"}})
 	g.awaitWatch(`"state":"Allocated"`, `["match","42"]`, `["map","dust"]`, "agones.dev/last-allocated")
 	portdtest.Contains(t, g.sdk("getGameServer", ""), g.name, `["match","42"]`)
@@ -166,9 +174,7 @@ func TestEveryCallOfTheSDKForNode(t *testing.T) {
 
 	g.want("allocate", "", "{}")
 	g.awaitState(api.ServerAllocated)
-	portdtest.Eventually(t, func() error {
-		return hasAll(fmt.Sprint(slices.Compact(g.seen().Socket)), []string{"[Scheduled Ready Reserved Ready Allocated Ready Allocated]"})
-	})
+	g.awaitSocket("Scheduled Ready Reserved Ready Allocated Ready Allocated")
 	// The game may be stopped before it has answered the test.
 	go func() { _, _ = portdtest.NewClient(t, g.addr).Send("POST", "/shutdown", "[]") }()
 	ended := g.awaitServer("its removal", func(s api.Server) bool { return !s.RemovedAt.IsZero() })

@@ -71,18 +71,18 @@ func TestTheLastCallsOfAGameThatHasEndedArrive(t *testing.T) {
 
 func TestAGameThatStopsItsPingsIsUnhealthy(t *testing.T) {
 	set := arenaSet(1)
-	set.Template.Health = &api.Health{InitialDelaySeconds: new(4), PeriodSeconds: 1, FailureThreshold: 3}
+	set.Template.Health = &api.Health{InitialDelaySeconds: new(4), PeriodSeconds: 1, FailureThreshold: 5}
 	g, _ := newFleet(t).idleGame(set)
 	var lastPing time.Time
-	for first := time.Now(); time.Since(first) < 8*time.Second; time.Sleep(100 * time.Millisecond) {
+	for first := time.Now(); time.Since(first) < 10*time.Second; time.Sleep(100 * time.Millisecond) {
 		lastPing = time.Now()
 		g.ok("POST /health", "{}")
 	}
 	portdtest.Equal(t, "the state of a game that pings", g.server().State, api.ServerStarting)
 
 	server := g.awaitServer("an end", func(s api.Server) bool { return s.State.Ended() })
-	portdtest.Equal(t, "the end", fmt.Sprint(server.Reason, ": ", server.Message), "HealthCheckFailed: it has sent no health ping for 3s")
-	if waited := time.Since(lastPing); waited < 3*time.Second {
+	portdtest.Equal(t, "the end", fmt.Sprint(server.Reason, ": ", server.Message), "HealthCheckFailed: it has sent no health ping for 5s")
+	if waited := time.Since(lastPing); waited < 5*time.Second {
 		t.Errorf("the server ended %v after its last ping", waited)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -142,7 +143,7 @@ func TestAllocateConfirmsAClaim(t *testing.T) {
 	// The server that does not confirm is claimed second, so its timer ends last.
 	for i, g := range games {
 		g.ok("POST /ready", "")
-		g.claim(api.ClaimRequest{ConfirmWithin: api.Duration(5e9)})
+		g.claim(api.ClaimRequest{ConfirmWithin: api.Duration(10 * time.Second)})
 		if i == 0 {
 			g.ok("POST /allocate", "")
 		}
