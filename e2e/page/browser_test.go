@@ -2,6 +2,7 @@ package page
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -84,10 +86,16 @@ func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
 // visit loads the page anew, as a shared link does.
 func (p tab) visit(query string) { p.do(chromedp.Navigate("http://" + p.member.Addr + "/?" + query)) }
 
-// send calls the API of the tab's member.
+// send calls the API of the tab's member. The request must be safe to repeat, as a leader may change.
 func (p tab) send(method, path, body string) {
 	p.t.Helper()
-	portdtest.NoError(p.t, must(p.member.Send(method, "/v1/"+path, body))(p.t).Err())
+	p.eventually(func() error {
+		err := must(p.member.Send(method, "/v1/"+path, body))(p.t).Err()
+		if !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOutcomeUnknown) {
+			portdtest.NoError(p.t, err)
+		}
+		return err
+	})
 }
 
 func (p tab) evaluate(format string, args ...any) string {

@@ -29,7 +29,7 @@ func furnish(page tab) {
 	for _, server := range awaitServers(page, "lobby", api.ServerStarting, 4) {
 		page.send("POST", "sets/lobby/servers/"+server.Name, `{"state":"Ready"}`)
 	}
-	page.send("POST", "claim", `{"sets":["lobby"]}`)
+	page.send("POST", "claim", `{"sets":["lobby"],"id":"match-1"}`)
 	page.send("PUT", "autoscalers/lobby", `{"policy":{"type":"Buffer","buffer":{"bufferSize":3,"maxReplicas":50}}}`)
 }
 
@@ -37,8 +37,11 @@ func awaitServers(page tab, set string, state api.ServerState, count int) (serve
 	page.t.Helper()
 	page.eventually(func() error {
 		path := fmt.Sprintf("/v1/sets/%s/servers?state=%s", set, state)
-		servers = must(portdtest.Call[api.List[api.Server]](page.member.Client, "GET", path, ""))(page.t).Items
-		if len(servers) != count {
+		list, err := portdtest.Call[api.List[api.Server]](page.member.Client, "GET", path, "")
+		if err != nil {
+			return err
+		}
+		if servers = list.Items; len(servers) != count {
 			return fmt.Errorf("%d servers are %s, want %d", len(servers), state, count)
 		}
 		return nil

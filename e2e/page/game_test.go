@@ -39,7 +39,9 @@ func startAgent(t *testing.T, m *portdtest.Member, node, pipes string) {
 
 func TestThePageFollowsAGameWithItsAgentsAndBalancer(t *testing.T) {
 	t.Parallel()
-	m, pipes := portdtest.Serve(t), t.TempDir()
+	// An agent starts no server on a port that another program of this host has bound.
+	first := portdtest.ReserveSixPorts(t)
+	m, pipes := portdtest.Serve(t, "--range", fmt.Sprintf("default=%d-%d", first, first+5)), t.TempDir()
 	page := open(t, m, "")
 	page.send("PUT", "sets/arena", `{"replicas":2,"strategy":{},"template":{"build":"1.0","ports":[{"name":"game","protocol":"UDP"}]}}`)
 	startAgent(t, m, "n1", pipes)

@@ -50,6 +50,7 @@ func TestThePageHoldsStillForItsUserWhileLeasesChange(t *testing.T) {
 	})
 
 	page.step("a selection stays, and holds its panel rather than go", func(t *testing.T, page tab) {
+		page.waitFor("#leases", "second") // or that row could move the columns before the click
 		x, y := page.centerOf(row("leases", "m mine") + " bdi")
 		page.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
 		page.allocate("a", "above")
@@ -65,6 +66,7 @@ func TestThePageHoldsStillForItsUserWhileLeasesChange(t *testing.T) {
 	})
 
 	page.step("updates can be paused, and a search still works", func(_ *testing.T, page tab) {
+		page.waitFor("#summary", "Leases 3") // each panel has its own answer, and this one may be behind
 		page.enter("#pause")
 		page.allocate("a", "unseen")
 		page.awaitRequests("readyz")
