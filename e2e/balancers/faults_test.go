@@ -23,7 +23,7 @@ echo '{"ingress":[{"hostname":"web.test"}]}'
 
 func (f fleet) portState(port int) api.PortState {
 	f.t.Helper()
-	return must(f.members[0].PortStatus("n1", port))(f.t).State
+	return must(f.Port(f.t.Context(), "n1", port))(f.t).State
 }
 
 func (f fleet) awaitFree(port int) {

@@ -26,7 +26,7 @@ func TestNftablesServesWhatAServiceAsksFor(t *testing.T) {
 	s.addNode(nodes4, 2, 30000)
 	for _, network := range []string{"tcp", "udp"} {
 		s.players.await(t, network, player4, web, "n2")
-		portdtest.Equal(t, "the answer to the balancer's machine", nameIn(ask(network, public4, web)), "n2")
+		awaitEqual(t, "the answer to the balancer's machine", "n2", func() string { return nameIn(ask(network, public4, web)) })
 		s.nodes.shell(t, "ip route replace "+public4+" via "+nodes4+"1")
 		s.nodes.await(t, network, nodes4+"2", web, "n2")
 	}

@@ -68,7 +68,11 @@ func TestTrafficFollowsTheNodes(t *testing.T) {
 
 	f.remove("web")
 	f.awaitGone("web")
-	portdtest.Equal(t, "the answer after the deletion", ask("tcp", front, web), "closed")
+	// An old worker says that it takes no more clients just before it closes its sockets.
+	if answer := ask("tcp", front, web); answer != "closed" {
+		portdtest.Equal(t, "the answer after the deletion", answer, "nobody")
+		awaitAnswers(t, "tcp", front, web, "closed")
+	}
 	running.Stop()
 	portdtest.Equal(t, "the answer after the stop", askOn(kept), "nobody")
 }

@@ -99,7 +99,13 @@ func (s *studio) close() {
 	s.portd("delete", "autoscaler", arena)
 	s.portd("delete", "set", arena, "--wait", "1m")
 
-	portdtest.Equal(s.t, "the leases that are left", must(s.LeasePage(s.t.Context(), api.LeaseFilter{}, api.Page{}))(s.t).Items, nil)
+	// A grant that a change of leader has cut short leaves a lease, until the next scheduler frees it.
+	portdtest.Eventually(s.t, func() error {
+		if leases := must(s.LeasePage(s.t.Context(), api.LeaseFilter{}, api.Page{}))(s.t).Items; len(leases) > 0 {
+			return fmt.Errorf("these leases are left: %+v", leases)
+		}
+		return nil
+	})
 	for _, m := range s.machines {
 		s.await(m.name+" runs no server", func() bool { return len(m.serverDirs()) == 0 })
 	}
