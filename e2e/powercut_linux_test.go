@@ -16,8 +16,8 @@ type loopDisk struct {
 	image, mountPoint string
 }
 
-func newLoopDisk(t *testing.T) loopDisk {
-	d := loopDisk{t: t, image: filepath.Join(t.TempDir(), "disk.img"), mountPoint: t.TempDir()}
+func newLoopDisk(t *testing.T) *loopDisk {
+	d := &loopDisk{t: t, image: filepath.Join(t.TempDir(), "disk.img"), mountPoint: t.TempDir()}
 	if exit := d.run("mkfs.ext4", "-q", d.image, "512M"); exit.Code != 0 {
 		t.Fatalf("mkfs.ext4: %s", exit.Stderr)
 	}
@@ -26,18 +26,18 @@ func newLoopDisk(t *testing.T) loopDisk {
 	return d
 }
 
-func (d loopDisk) run(program string, args ...string) portdtest.Exit {
+func (d *loopDisk) run(program string, args ...string) portdtest.Exit {
 	return portdtest.Command{Program: portdtest.Program(d.t, program), Args: args}.Start(d.t).Wait()
 }
 
-func (d loopDisk) mount() {
+func (d *loopDisk) mount() {
 	if exit := d.run("mount", "-o", "loop", d.image, d.mountPoint); exit.Code != 0 {
 		portdtest.Lacks(d.t, "a loop device, and the right to mount it, which root has: %s", exit.Stderr)
 	}
 }
 
 // cutPower loses all that has not reached the image, and mounts what has.
-func (d loopDisk) cutPower() {
+func (d *loopDisk) cutPower() {
 	// EXT4_IOC_SHUTDOWN with EXT4_GOING_FLAGS_NOLOGFLUSH stops the file system
 	// at once. It writes neither its dirty pages nor its journal.
 	const shutDown, withoutFlush = 0x8004587d, 2
@@ -46,6 +46,15 @@ func (d loopDisk) cutPower() {
 	portdtest.NoError(d.t, root.Close())
 	// Another test's child may have the directory open until it has called exec.
 	portdtest.Eventually(d.t, func() error { return unix.Unmount(d.mountPoint, 0) })
+
+	// A mount namespace that was made meanwhile, as by ip netns exec, keeps the stopped
+	// file system alive. To mount the same image would return that one.
+	stopped := d.image
+	d.image = filepath.Join(d.t.TempDir(), "disk.img")
+	if exit := d.run("cp", "--sparse=always", stopped, d.image); exit.Code != 0 {
+		d.t.Fatalf("cp: %s", exit.Stderr)
+	}
+	portdtest.NoError(d.t, os.Remove(stopped))
 	d.mount()
 }
 
