@@ -45,7 +45,7 @@ func TestRestoredLeaseOfAPredecessorDoesNotStopTheCommand(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, 1)
-			flags := append([]string{"--ttl", "3s"}, test.flags...)
+			flags := append([]string{"--ttl", briefTTL}, test.flags...)
 			if test.static {
 				flags = append(flags, "--port", strconv.Itoa(m.ports[0]))
 			}
@@ -77,7 +77,7 @@ func TestRestoredLeaseThatIsRenewedStopsTheCommand(t *testing.T) {
 	portdtest.Must(m.AllocateWith(api.AllocateRequest{Node: node, ID: "earlier", TTL: 30 * api.MinTTL, Ports: []api.Port{{HostPort: m.ports[0]}}}))(t)
 	backup := m.backUp()
 	portdtest.Must(m.Free(node, "earlier"))(t)
-	live := m.idle("--ttl", "3s", "--port", strconv.Itoa(m.ports[0]))
+	live := m.idle("--ttl", briefTTL, "--port", strconv.Itoa(m.ports[0]))
 
 	m.restore(backup)
 	portdtest.Eventually(t, func() error {

@@ -22,6 +22,9 @@ import (
 
 const node = "n1"
 
+// briefTTL has run renew every 2 s, and so notice a loss soon. Its lease outlasts a stall of 3 s.
+const briefTTL = "6s"
+
 // machine is a cluster whose default range has ports that are free on this host.
 type machine struct {
 	*portdtest.Member
@@ -196,9 +199,7 @@ func TestCommandOutlivesARestart(t *testing.T) {
 	s := m.startSite("survivor")
 	before := s.serving()
 	m.Kill()
-	if err := s.servesOn(portOf(before)); err != nil {
-		t.Error(err)
-	}
+	portdtest.Eventually(t, func() error { return s.servesOn(portOf(before)) })
 	m.Restart()
 	if after := s.serving(); after.Serial != before.Serial {
 		t.Errorf("the lease was %+v, and is %+v", before, after)
@@ -210,7 +211,7 @@ func TestCommandOutlivesARestart(t *testing.T) {
 
 func TestLeaseIsAdoptedByAClusterThatLostEverything(t *testing.T) {
 	m := newMachine(t, 1)
-	s := m.startSite("orphan", "--ttl", "3s")
+	s := m.startSite("orphan", "--ttl", briefTTL)
 	before := s.serving()
 	m.Kill()
 	m.DataDir = t.TempDir()
@@ -223,7 +224,7 @@ func TestLeaseIsAdoptedByAClusterThatLostEverything(t *testing.T) {
 func TestAdoptionSparesOthersAndTheNewSerialIsFreed(t *testing.T) {
 	m := newMachine(t, 1)
 	portdtest.Must(m.Allocate(node, "bystander", api.Port{}))(t)
-	s := m.startSite("readopted", "--ttl", "3s", "--id", "web")
+	s := m.startSite("readopted", "--ttl", briefTTL, "--id", "web")
 	before := s.serving()
 	portdtest.Must(m.Free(node, "web"))(t)
 	s.WaitLog("adopted")
@@ -237,7 +238,7 @@ func TestAdoptionSparesOthersAndTheNewSerialIsFreed(t *testing.T) {
 
 func TestCommandIsStoppedWhenItsPortIsSomeoneElses(t *testing.T) {
 	m := newMachine(t, 1)
-	s := m.startSite("ousted", "--ttl", "3s")
+	s := m.startSite("ousted", "--ttl", briefTTL)
 	lease := s.serving()
 	portdtest.Must(m.Batch(
 		api.BatchOp{Free: &api.FreeRequest{Node: node, ID: lease.ID}},

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -38,7 +39,7 @@ func TestScripts(t *testing.T) {
 					env.Vars = append(env.Vars, variables...)
 					return nil
 				},
-				Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status},
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "complete": complete},
 			})
 		})
 	}
@@ -55,4 +56,16 @@ func status(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(got) != args[0] {
 		ts.Fatalf("exited with %d, want %s", got, args[0])
 	}
+}
+
+// complete WORD... runs the completion of a command line, which must offer something.
+// A completion that has had no answer in two seconds offers nothing, so it is asked again.
+func complete(ts *testscript.TestScript, _ bool, words []string) {
+	for end := time.Now().Add(portdtest.Patience); time.Now().Before(end); {
+		ts.Check(ts.Exec("portd", append([]string{"__complete"}, words...)...))
+		if !strings.HasPrefix(ts.ReadFile("stdout"), ":") {
+			return
+		}
+	}
+	ts.Fatalf("nothing is offered")
 }

@@ -138,7 +138,8 @@ func TestCommandWorksAtATerminal(t *testing.T) {
 	typeAndSee("read <one>", "one", "Enter")
 	typeAndSee("interrupt 1", "C-c")
 	typeAndSee("Stopped", "C-z")
-	typeAndSee("status", `fg; echo "status $?"`, "Enter")
+	// The next line must not be typed while bash still has the terminal in raw mode.
+	typeAndSee("going on", `echo going "on"; fg; echo "status $?"`, "Enter")
 	typeAndSee("read <two>", "two", "Enter")
 	typeAndSee("status 41", "quit", "Enter")
 	m.wantLeases(0)

@@ -33,7 +33,7 @@ func allocates(t *testing.T, binary string) {
 		return portdtest.Command{Program: binary, Args: args}.Start(t)
 	}
 	start("serve", "--listen", addr).WaitReadyAt(portdtest.NewClient(t, addr))
-	portdtest.Equal(t, "the port", start("allocate", "-q", "--addr", addr).Wait().Stdout, "7000\n")
+	portdtest.Equal(t, "the port", start("allocate", "-q", "--node", "n1", "--addr", addr).Wait().Stdout, "7000\n")
 }
 
 func TestThePackageInstallsAndAllocates(t *testing.T) {
