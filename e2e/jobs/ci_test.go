@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -98,7 +97,7 @@ func TestAHundredJobsOfWhichAThirdAreCancelled(t *testing.T) {
 		}
 		switch wave {
 		case 1:
-			c[0].Freeze()
+			hangFirst(t, c)
 		case 3:
 			c[0].Signal(syscall.SIGCONT)
 		}
@@ -134,11 +133,7 @@ func endAllButTheStubborn(t *testing.T, jobs []*job) (stubborn []*job) {
 // endStubborn kills a listener that has ignored SIGTERM, unless run has. Under run it must have had its lease until then.
 func (j *job) endStubborn(t *testing.T, m *portdtest.Member) {
 	t.Helper()
-	var holders []api.Lease
-	portdtest.Eventually(t, func() (err error) {
-		holders, err = m.Leases(fmt.Sprint("port=", j.port))
-		return err
-	})
+	holders := leasesOf(t, m, fmt.Sprint("port=", j.port))
 	if wasAlive := !j.Exited() && syscall.Kill(j.pid, syscall.SIGKILL) == nil; wasAlive && j.script == throughRun {
 		portdtest.Equal(t, "the leases of a port that is still bound", len(holders), 1)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -42,4 +43,27 @@ func awaitNoLeases(t *testing.T, m *portdtest.Member) {
 		}
 		return err
 	})
+}
+
+// answered repeats a request to a cluster until it succeeds, as a leader may change at any time.
+func answered[A any](t *testing.T, m *portdtest.Member, method, path, body string) (answer A) {
+	t.Helper()
+	portdtest.Eventually(t, func() (err error) {
+		answer, err = portdtest.Call[A](m.Client, method, path, body)
+		return err
+	})
+	return answer
+}
+
+func leasesOf(t *testing.T, m *portdtest.Member, query string) []api.Lease {
+	t.Helper()
+	return answered[api.List[api.Lease]](t, m, "GET", "/v1/leases?"+query, "").Items
+}
+
+// hangFirst freezes the first member, and waits until every shard has a leader among the others.
+// A free that gives up after a few seconds can pass over a member, but may not outlast elections too.
+func hangFirst(t *testing.T, c portdtest.Cluster) {
+	t.Helper()
+	c[0].Freeze()
+	leasesOf(t, c[1], "")
 }

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -43,13 +45,7 @@ func newShared(t *testing.T, size int, flags ...string) *shared {
 	if size == 1 {
 		s.members = portdtest.Cluster{portdtest.Serve(t, flags...)}
 	} else {
-		s.members = portdtest.NewCluster(t, size, flags...)
-		for _, m := range s.members {
-			m.Start()
-		}
-		for _, m := range s.members {
-			m.WaitReady()
-		}
+		s.members = portdtest.ServeCluster(t, size, flags...)
 	}
 	s.admin, s.red, s.blue = s.as("admin"), s.as("red.admin").through(size-1), s.as("blue.admin")
 	s.admin.ok("PUT /v1/teams/red", `{"ranges":["red"],"names":["red-*"]}`)
@@ -71,8 +67,20 @@ func (u user) through(member int) user {
 	return u
 }
 
-// send takes a method and a path, with a space between them.
+// send takes a method and a path, with a space between them. Among several members, where a leader may change
+// at any time, it repeats a request that was not served, or of which a part was not. That must be safe.
 func (u user) send(route, body string) (portdtest.Response, error) {
+	for end := time.Now().Add(portdtest.Patience); ; time.Sleep(50 * time.Millisecond) {
+		response, err := u.sendOnce(route, body)
+		if len(u.members) == 1 || !unserved.MatchString(response.Body) || time.Now().After(end) {
+			return response, err
+		}
+	}
+}
+
+var unserved = regexp.MustCompile(`"code":"(unavailable|outcome_unknown)"`)
+
+func (u user) sendOnce(route, body string) (portdtest.Response, error) {
 	method, path, _ := strings.Cut(route, " ")
 	m := u.members[u.member]
 	request, err := http.NewRequest(method, "http://"+m.Addr+path, strings.NewReader(body))

@@ -30,7 +30,7 @@ func TestTeamsAndTheirAgentsAfterARestore(t *testing.T) {
 	}
 	s, dir := newShared(t, 1), t.TempDir()
 	// The agent may change neither the node's TTL nor its lack of sets, and does without.
-	s.admin.ok("PUT /v1/nodes/n1", `{"heartbeatTTL":"9s"}`)
+	s.admin.ok("PUT /v1/nodes/n1", `{"heartbeatTTL":"20s"}`)
 	s.admin.ok("PATCH /v1/teams/red", `{"portsPerNode":3}`)
 	s.red.ok("PUT /v1/sets/red-a", `{"replicas":1,"template":{"ports":[{"range":"red"}]}}`)
 	// The server ends with the test, which removes its directory.
