@@ -36,6 +36,7 @@ func allocateLabelled(t *testing.T, m *portdtest.Member, nodes int) (ids []strin
 // Not parallel: it takes all the cores that it can get.
 func TestClientsThatNeverReadHoldBoundedMemoryAndKeepNobodyOut(t *testing.T) {
 	m := portdtest.Serve(t)
+	c := must(client.New(client.Config{Addrs: []string{m.Addr}, RetryFor: portdtest.Patience}))(t)
 	want := allocateLabelled(t, m, 20)
 	version := must(m.LeasePage("limit=1"))(t).Version
 	var idlers []wire
@@ -44,7 +45,7 @@ func TestClientsThatNeverReadHoldBoundedMemoryAndKeepNobodyOut(t *testing.T) {
 			idlers = append(idlers, dial(t, m).send("GET", path, ""))
 		}
 	}
-	want = append(want, must(m.Allocate("n99", "wakes-the-watches", api.Port{}))(t).ID)
+	want = append(want, must(c.Allocate(t.Context(), api.AllocateRequest{Node: "n99", ID: "wakes-the-watches", Ports: []api.Port{{}}}))(t).ID)
 	for _, idler := range idlers {
 		// It fails if the member has dropped the answer already.
 		if start, err := idler.in.Peek(len("HTTP/1.1 200")); err == nil && !strings.HasSuffix(string(start), "200") {
@@ -63,8 +64,7 @@ func TestClientsThatNeverReadHoldBoundedMemoryAndKeepNobodyOut(t *testing.T) {
 		return must(m.Send("GET", "/v1/cluster/snapshot", ""))(t).Err()
 	})
 	var got []string
-	reader := must(client.New(client.Config{Addrs: []string{m.Addr}, RetryFor: portdtest.Patience}))(t)
-	for lease, err := range reader.Leases(t.Context(), api.LeaseFilter{}) {
+	for lease, err := range c.Leases(t.Context(), api.LeaseFilter{}) {
 		got = append(got, must(lease, err)(t).ID)
 	}
 	portdtest.Equal(t, "the leases", got, want)

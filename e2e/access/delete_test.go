@@ -78,6 +78,7 @@ func TestALateRepeatOfTheDeleteCommandsRequestSparesANewerObject(t *testing.T) {
 		portdtest.Contains(t, portdtest.Run(t, "delete", kind, "x", "--addr", front.URL).Stdout, "Deleted")
 		create(t, m, kind)
 		portdtest.Equal(t, "the newer "+kind+" is deleted", deletes(t, m, <-sent), false)
+		deletes(t, m, "/v1/"+kind+"s/x") // or the autoscaler would give the set a server, which delays its deletion
 	}
 }
 

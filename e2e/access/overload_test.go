@@ -27,9 +27,11 @@ func TestOverloadIsRefusedAndEndsNoRenewedLease(t *testing.T) {
 	var flood sync.WaitGroup
 	defer flood.Wait()
 	defer stop()
-	var refused atomic.Int64
-	for range 600 { // twice what a member works on at once
+	const senders = 600 // twice what a member works on at once
+	var refused, ended atomic.Int64
+	for range senders {
 		flood.Go(func() {
+			defer ended.Add(1)
 			for flooding.Err() == nil {
 				response, err := m.Send("POST", "/v1/batch", batch)
 				if err == nil && response.Status == http.StatusTooManyRequests && response.Header.Get("Retry-After") != "" {
@@ -41,17 +43,21 @@ func TestOverloadIsRefusedAndEndsNoRenewedLease(t *testing.T) {
 	renew := func() (api.RenewResponse, error) {
 		return portdtest.CallJSON[api.RenewResponse](m.Client, "POST", "/v1/renew", api.RenewRequest{Node: kept.Node, IDs: []string{kept.ID}})
 	}
-	portdtest.Eventually(t, func() error {
-		if answer, err := renew(); errors.Is(err, api.ErrOverloaded) || len(answer.Missing) > 0 {
-			t.Fatalf("a renewal got %+v, %v", answer, err)
-		}
-		if refused.Load() < 2000 {
-			return errors.New("few batches have been refused")
-		}
-		return nil
-	})
+	renewUntil := func(what string, holds func() bool) {
+		portdtest.Eventually(t, func() error {
+			if answer, err := renew(); errors.Is(err, api.ErrOverloaded) || len(answer.Missing) > 0 {
+				t.Fatalf("a renewal got %+v, %v", answer, err)
+			}
+			if !holds() {
+				return errors.New("waiting until " + what)
+			}
+			return nil
+		})
+	}
+	renewUntil("many batches have been refused", func() bool { return refused.Load() >= 2000 })
 	stop()
-	flood.Wait()
+	// The batches that were admitted can take longer than the TTL.
+	renewUntil("the flood has ended", func() bool { return ended.Load() == senders })
 
 	portdtest.Equal(t, "the leases renewed", must(renew())(t).Renewed, 1)
 	must(m.Allocate("n1", "after", api.Port{}))(t)

@@ -107,7 +107,7 @@ func TestAllocateSaysThatItFreedOnlyWhatItDid(t *testing.T) {
 			_ = json.NewEncoder(w).Encode(api.FreeResponse{Freed: freed})
 		}))
 		defer member.Close()
-		exit := portdtest.Run(t, "allocate", "--node", "n1", "--addr", member.URL, "--timeout", "1s")
+		exit := portdtest.Run(t, "allocate", "--node", "n1", "--addr", member.URL)
 		portdtest.Contains(t, exit.Stderr, "the lease cli-", want)
 		portdtest.Equal(t, "it speaks of a free", strings.Contains(exit.Stderr, "freed"), freed)
 	}

@@ -92,13 +92,24 @@ func greet(t *testing.T, m *portdtest.Member, config *tls.Config) string {
 	return string(answer[:n])
 }
 
+// awaitWelcome greets until it is answered. A member hangs up on a peer whose greeting is slow.
+func awaitWelcome(t *testing.T, m *portdtest.Member, config *tls.Config) {
+	t.Helper()
+	portdtest.Eventually(t, func() error {
+		if answer := greet(t, m, config); !strings.Contains(answer, `"cluster"`) {
+			return fmt.Errorf("the answer to a greeting is %q", answer)
+		}
+		return nil
+	})
+}
+
 func TestOnlyPeersWithTheClustersCertificateGetAnything(t *testing.T) {
 	t.Parallel()
 	ours, theirs := portdtest.Run(t, "keygen").Stdout, portdtest.Run(t, "keygen").Stdout
 	path := newFile(t, ours)
 	c := portdtest.ServeCluster(t, 3, "--cluster-cert", path, "--shards", "2")
 	for i, m := range c {
-		must(m.Allocate("n1", portdtest.NameOf(i), api.Port{}))(t)
+		portdtest.Eventually(t, func() error { return portdtest.ErrorOf(m.Allocate("n1", portdtest.NameOf(i), api.Port{})) })
 	}
 	showing := func(pem string) *tls.Config {
 		config, pair := trusting(ours+theirs), must(tls.X509KeyPair([]byte(pem), []byte(pem)))(t)
@@ -107,7 +118,7 @@ func TestOnlyPeersWithTheClustersCertificateGetAnything(t *testing.T) {
 	}
 	anonymous := showing(ours)
 	anonymous.Certificates = nil
-	portdtest.Contains(t, greet(t, c[0], showing(ours)), `"cluster"`)
+	awaitWelcome(t, c[0], showing(ours))
 	for name, config := range map[string]*tls.Config{"no TLS": nil, "no certificate": anonymous, "another cluster's": showing(theirs)} {
 		portdtest.Equal(t, "the answer to a peer with "+name, greet(t, c[0], config), "")
 	}
@@ -151,7 +162,7 @@ func TestACertificateOutsideItsDatesIsRefused(t *testing.T) {
 		m.Signal(syscall.SIGHUP)
 		m.WaitLog(complaints...)
 		portdtest.NoError(t, must(tls.Dial("tcp", m.Addr, trusting(good)))(t).Close())
-		portdtest.Contains(t, greet(t, m, peer), `"cluster"`)
+		awaitWelcome(t, m, peer)
 
 		another := portdtest.NewMember(t, "--tls-cert", apiFile, "--tls-key", apiFile, "--cluster-cert", clusterFile)
 		another.Start()

@@ -3,6 +3,7 @@ package access
 import (
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -43,7 +44,8 @@ func TestSIGHUPRereadsTokensAndKeepsTheLastGoodOnes(t *testing.T) {
 
 func TestCommandsSendTheTokenAndDoNotPassItOn(t *testing.T) {
 	t.Parallel()
-	m := portdtest.Serve(t, "--token-file", newFile(t, tokenFile))
+	port := strconv.Itoa(portdtest.ReservePort(t))
+	m := portdtest.Serve(t, "--token-file", newFile(t, tokenFile), "--range", "default="+port)
 	addr, printEnvironment := "PORTD_ADDR="+m.Addr, portdtest.Program(t, "env")
 
 	exit := run(t, []string{addr}, "get", "nodes")
@@ -51,7 +53,7 @@ func TestCommandsSendTheTokenAndDoNotPassItOn(t *testing.T) {
 	portdtest.Contains(t, exit.Stderr, "PORTD_TOKEN")
 
 	exit = run(t, []string{addr, "PORTD_TOKEN=t-eu\r\n"}, "run", "--node", "eu-1", "--", printEnvironment)
-	portdtest.Contains(t, exit.Stdout, "PORT=7000")
+	portdtest.Contains(t, exit.Stdout, "PORT="+port)
 	mistyped := run(t, []string{addr, "PORTD_TOKEN=t-eu agent"}, "get", "nodes")
 	portdtest.Contains(t, mistyped.Stderr, "has a space")
 	if all := exit.Stdout + exit.Stderr + mistyped.Stderr; strings.Contains(all, "t-eu") {
