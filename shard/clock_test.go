@@ -23,7 +23,7 @@ const (
 )
 
 // onFakeClock runs a test in which time passes only while all goroutines wait,
-// so that its sleeps are free and its measures exact.
+// so that its sleeps are free, its measures exact, and no stall deposes a leader.
 func onFakeClock(t *testing.T, test func(*testing.T)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

@@ -69,50 +69,53 @@ func (r *replica) wantNotLeader() {
 }
 
 func TestFollowersRefuseButKeepUp(t *testing.T) {
-	t.Parallel()
-	leader, followers := startGroup(t).grant(t, "first")
-	for _, follower := range followers {
-		follower.wantNotLeader()
-		eventually(t, "the follower has the lease", func() bool { return sameState(t, follower.Local(), leader.Local()) })
-	}
-	if got := leader.read().LeaseCount(); got != 1 {
-		t.Errorf("%d leases, want 1", got)
-	}
+	onFakeClock(t, func(t *testing.T) {
+		leader, followers := startGroup(t).grant(t, "first")
+		for _, follower := range followers {
+			follower.wantNotLeader()
+			eventually(t, "the follower has the lease", func() bool { return sameState(t, follower.Local(), leader.Local()) })
+		}
+		if got := leader.read().LeaseCount(); got != 1 {
+			t.Errorf("%d leases, want 1", got)
+		}
+	})
 }
 
 func TestANomineeIsElectedThoughTheOthersHaveALeader(t *testing.T) {
-	t.Parallel()
-	_, followers := startGroup(t).grant(t, "first")
-	nominee := followers[0]
-	eventually(t, "the nominee leads", func() bool {
-		if nominee.Leader() != nominee.ID() && nominee.Leader() != "" {
-			portdtest.NoError(t, followers[1].Nominate(nominee.ID()))
-		}
-		return nominee.Leading()
+	onFakeClock(t, func(t *testing.T) {
+		_, followers := startGroup(t).grant(t, "first")
+		nominee := followers[0]
+		eventually(t, "the nominee leads", func() bool {
+			if nominee.Leader() != nominee.ID() && nominee.Leader() != "" {
+				portdtest.NoError(t, followers[1].Nominate(nominee.ID()))
+			}
+			return nominee.Leading()
+		})
+		portdtest.Equal(t, "its leases", nominee.read().LeaseCount(), 1)
 	})
-	portdtest.Equal(t, "its leases", nominee.read().LeaseCount(), 1)
 }
 
 func TestLeaderThatIsCutOffAnswersNothing(t *testing.T) {
-	t.Parallel()
-	g := startGroup(t)
-	deposed, majority := g.grant(t, "before")
-	g.cutOff(deposed)
+	onFakeClock(t, func(t *testing.T) {
+		g := startGroup(t)
+		deposed, majority := g.grant(t, "before")
+		g.cutOff(deposed)
 
-	// It takes itself for the leader until a timeout, so only a quorum can tell.
-	_, err := deposed.Read(t.Context())
-	wantError(t, "Read", err, shard.ErrNotLeader)
-	_, err = deposed.Propose(t.Context(), allocate("lost"))
-	wantError(t, "Propose", err, shard.ErrOutcomeUnknown, shard.ErrNotLeader)
+		// It takes itself for the leader until a timeout, so only a quorum can tell.
+		_, err := deposed.Read(t.Context())
+		wantError(t, "Read", err, shard.ErrNotLeader)
+		_, err = deposed.Propose(t.Context(), allocate("lost"))
+		wantError(t, "Propose", err, shard.ErrOutcomeUnknown, shard.ErrNotLeader)
 
-	successor, _ := majority.grant(t, "after")
-	view := successor.read()
-	for port, want := range map[uint16]string{7000: "before", 7001: "after"} {
-		if holders := view.Port("n1", port).Holders; len(holders) != 1 || holders[0].Holder != want {
-			t.Errorf("port %d is held by %v, want %s", port, holders, want)
+		successor, _ := majority.grant(t, "after")
+		view := successor.read()
+		for port, want := range map[uint16]string{7000: "before", 7001: "after"} {
+			if holders := view.Port("n1", port).Holders; len(holders) != 1 || holders[0].Holder != want {
+				t.Errorf("port %d is held by %v, want %s", port, holders, want)
+			}
 		}
-	}
 
-	g.connect()
-	eventually(t, "the old leader drops its entry and catches up", func() bool { return sameState(t, deposed.Local(), successor.Local()) })
+		g.connect()
+		eventually(t, "the old leader drops its entry and catches up", func() bool { return sameState(t, deposed.Local(), successor.Local()) })
+	})
 }

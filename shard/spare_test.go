@@ -30,21 +30,22 @@ func (p slowPath) AppendEntries(id raft.ServerID, to raft.ServerAddress, request
 }
 
 func TestAFollowerThatWasNotNeededIsSparedForAWhile(t *testing.T) {
-	t.Parallel()
-	answered := make(chan func(), 1)
-	// Each replica has a slow path to the next, so the leader has one whichever it is.
-	next := map[raft.ServerID]raft.ServerID{"a": "b", "b": "c", "c": "a"}
-	leader, _ := startGroupOver(t, func(from *raft.InmemTransport) shard.Transport {
-		return slowPath{from, next[raft.ServerID(from.LocalAddr())], answered}
-	}).grant(t, "first")
+	onFakeClock(t, func(t *testing.T) {
+		answered := make(chan func(), 1)
+		// Each replica has a slow path to the next, so the leader has one whichever it is.
+		next := map[raft.ServerID]raft.ServerID{"a": "b", "b": "c", "c": "a"}
+		leader, _ := startGroupOver(t, func(from *raft.InmemTransport) shard.Transport {
+			return slowPath{from, next[raft.ServerID(from.LocalAddr())], answered}
+		}).grant(t, "first")
 
-	leader.commit(allocate("late-1"))
-	letGo := <-answered
-	leader.commit(allocate("late-2"))
-	start := time.Now()
-	letGo()
-	(<-answered)()
-	if waited := time.Since(start); waited < 20*time.Millisecond {
-		t.Errorf("the follower was sent the next entry after %v", waited)
-	}
+		leader.commit(allocate("late-1"))
+		letGo := <-answered
+		leader.commit(allocate("late-2"))
+		start := time.Now()
+		letGo()
+		(<-answered)()
+		if waited := time.Since(start); waited < 20*time.Millisecond {
+			t.Errorf("the follower was sent the next entry after %v", waited)
+		}
+	})
 }
