@@ -55,7 +55,11 @@ func TestACallThatGivesUpWithdrawsItsBatchAndFailsNoOther(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			held := holdBatch()
-			m := newMock(t, held.then(test.reply), replyWith(`{"freed":true}`))
+			m := newMock(t, held.then(func(w http.ResponseWriter, r *http.Request) {
+				// Otherwise the call that is sent alone could pick this connection just as it closes, and need a retry.
+				w.Header().Set("Connection", "close")
+				test.reply(w, r)
+			}), replyWith(`{"freed":true}`))
 			other := held.sendTwo(newBusyLane(t, Config{Addrs: []string{m.addr}, RetryFor: -1}))
 			portdtest.Equal(t, "the other call", <-other, "true")
 			portdtest.Equal(t, "the requests", m.requests(), test.want)

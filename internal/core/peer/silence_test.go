@@ -47,6 +47,10 @@ func TestConnectionsThatHaveNotGreetedMakeRoom(t *testing.T) {
 		portdtest.Must(conn.Read(make([]byte, 1)))(t)
 		conns = append(conns, conn)
 	}
+	// This comes before the slow part, in which a stall could make the member dial again.
+	portdtest.NoError(t, a.echo(t, "b"))
+	portdtest.Equal(t, "the connections", b.accepted.Load(), 1+limit+extra)
+
 	for i, conn := range conns[:extra+1] {
 		// One that is open gets keep-alives.
 		_, err := io.CopyN(io.Discard, conn, int64(len("ortd/1\n  "+`{"cluster":"ours","id":"b","address":""}`+b.address())+40))
@@ -55,8 +59,6 @@ func TestConnectionsThatHaveNotGreetedMakeRoom(t *testing.T) {
 		}
 	}
 
-	portdtest.NoError(t, a.echo(t, "b"))
-	portdtest.Equal(t, "the connections", b.accepted.Load(), 1+limit+extra)
 	late := serve(t, "c", ourCluster)
 	late.SetMembers(map[string]string{"b": b.address()})
 	portdtest.NoError(t, late.echo(t, "b"))

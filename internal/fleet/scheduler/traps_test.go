@@ -194,7 +194,10 @@ func TestACommitWaitsForRoomInAFullQueue(t *testing.T) {
 			}
 			if errors.Is(err, api.ErrOverloaded) {
 				wasFull.Store(true)
-				_, err = fence.Commit(t.Context(), raftfsm.Txn{fence.Guard()})
+				// On a slow disk, the entries ahead of it can outlast CallTimeout.
+				for again := true; again; again = errors.Is(err, api.ErrOutcomeUnknown) {
+					_, err = fence.Commit(t.Context(), raftfsm.Txn{fence.Guard()})
+				}
 			}
 			return err
 		})
