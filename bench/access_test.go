@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"os"
@@ -52,6 +53,12 @@ func BenchmarkAccess(b *testing.B) {
 // serveFor starts a cluster, and returns the load to put on it.
 func serveFor(b *testing.B, members int, dial load.Dialer, flags ...string) load.Config {
 	config := load.Config{Dial: dial, Conns: 256, Duration: time.Duration(scaled(2000)) * time.Millisecond}
+	if testing.Short() { // which runs beside the tests, so that any leader may be deposed
+		config.Dial = func(ctx context.Context, addr string) (load.Conn, error) {
+			conn, err := dial(ctx, addr)
+			return load.Repeating(conn, load.IsTransient), err
+		}
+	}
 	c := portdtest.NewCluster(b, members, flags...)
 	for _, m := range c {
 		m.Start()

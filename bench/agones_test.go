@@ -145,6 +145,7 @@ func BenchmarkSDKWatch(b *testing.B) {
 	for b.Loop() {
 		game.must(b, "POST", "/ready", "{}")
 		awaitState(api.ServerReady)
+		c.await(b, "/v1/sets/lobby/servers", `"state":"Ready"`) // the game may see its own call before portd has it
 		// Both are measured on a cluster that has come to rest, as between real matches.
 		time.Sleep(10 * time.Millisecond)
 		began := time.Now()

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/portd/portd/internal/portdtest"
 )
 
 // An op is the expiry of 100,000 leases with one deadline. Meanwhile one client
@@ -12,6 +14,12 @@ import (
 func BenchmarkMassExpiry(b *testing.B) {
 	const perNode = 100
 	c, nodes := newCaller(startDaemon(b)), scaled(1000)
+	const listBrief = "/v1/leases?label=brief=&limit=1"
+	// The query is tried on a lease that lasts, as the others may end before it is sent.
+	c.must(b, "POST", "/v1/allocate", `{"node":"n0","id":"lasting","ports":[{}],"labels":{"brief":""}}`)
+	portdtest.Contains(b, c.must(b, "GET", listBrief, ""), `"brief"`)
+	c.must(b, "POST", "/v1/free", `{"node":"n0","id":"lasting"}`)
+
 	var slowest, lasted time.Duration
 	for b.Loop() {
 		deadline := time.Now().Add(time.Second + time.Duration(nodes)*2*time.Millisecond)
@@ -20,10 +28,12 @@ func BenchmarkMassExpiry(b *testing.B) {
 			for i := range ops {
 				ops[i] = fmt.Sprintf(`{"allocate":{"node":"n%d","id":"%d","ports":[{}],"ttl":"%v","labels":{"brief":""}}}`, node, i, ttl)
 			}
-			_, err := c.call("POST", "/v1/batch", `{"ops":[`+strings.Join(ops, ",")+`]}`)
+			answer, err := c.call("POST", "/v1/batch", `{"ops":[`+strings.Join(ops, ",")+`]}`)
+			if err == nil && strings.Count(answer, `"brief"`) != perNode {
+				return fmt.Errorf("not every lease was granted: %s", answer)
+			}
 			return err
 		})
-		c.await(b, "/v1/leases?label=brief=&limit=1", `"brief"`)
 
 		for probe, remain := 0, true; remain; probe++ {
 			lease := fmt.Sprintf(`{"node":"probe-%d","id":"probe"`, probe%16)
@@ -32,7 +42,7 @@ func BenchmarkMassExpiry(b *testing.B) {
 				c.must(b, "POST", request[0], request[1])
 				slowest = max(slowest, time.Since(sent))
 			}
-			remain = time.Now().Before(deadline) || strings.Contains(c.must(b, "GET", "/v1/leases?label=brief=&limit=1", ""), `"brief"`)
+			remain = time.Now().Before(deadline) || strings.Contains(c.must(b, "GET", listBrief, ""), `"brief"`)
 		}
 		lasted = max(lasted, time.Since(deadline))
 	}

@@ -23,7 +23,7 @@ func TestPartsReportTheirRowsAndCleanUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := diskDir(t)
 			opts, err := parseOptions([]string{
-				"-portd", binary, "-dir", dir, "-parts", name,
+				"-portd", binary, "-dir", dir, "-parts", name, "-repeat",
 				"-loads=c256", "-rounds=1", "-seconds=0.05", "-trials=2", "-quiet=100ms", "-leases=100000", "-churn=100ms", "-events=10000",
 			})
 			if err != nil {

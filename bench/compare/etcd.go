@@ -8,7 +8,9 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	"github.com/portd/portd/internal/cli/bench/load"
 )
@@ -21,6 +23,12 @@ func newGRPCClient(addr string) (*grpc.ClientConn, error) {
 		grpc.WithNoProxy(),
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithStaticStreamWindowSize(window))
+}
+
+// isTransientInEtcd also takes a proposal that Raft has dropped, for which etcd has no code.
+func isTransientInEtcd(err error) bool {
+	failure := status.Convert(err)
+	return failure.Code() == codes.Unavailable || failure.Message() == "raft proposal dropped"
 }
 
 // An etcdPicker chooses ports, since a transaction cannot search for one. All
@@ -69,7 +77,7 @@ func (c *etcdConn) Free(lease load.Lease) error {
 	remove := &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}
 	freed, err := c.transact(ours, &pb.RequestOp{Request: remove})
 	if err == nil && !freed {
-		return errors.New("no such lease")
+		return load.ErrNotHeld
 	}
 	return err
 }

@@ -42,7 +42,7 @@ func etcdOf(names []string) func(context.Context, *lab) (deployment, error) {
 				return deployment{}, fmt.Errorf("member %s: %w", m.name, err)
 			}
 		}
-		return deployment{version: status.GetVersion(), locate: c.locateLeader, dial: new(etcdPicker).dial, cannotYield: true}, nil
+		return deployment{version: status.GetVersion(), locate: c.locateLeader, dial: new(etcdPicker).dial, cannotYield: true, isTransient: isTransientInEtcd}, nil
 	}
 }
 

@@ -44,17 +44,17 @@ func failoverTrial(ctx context.Context, l *lab, c *portdCluster, node load.Node)
 
 	// As in a cluster at work, the survivor has just been forwarding to the leader.
 	const leaseBefore, leaseAfter = 1, 2
-	if err := allocateOnce(ctx, survivor.addr(), node, leaseBefore); err != nil {
+	allocate := func(id uint64) error {
+		return survivor.process.await(ctx, func(ctx context.Context) error { return allocateOnce(ctx, survivor.addr(), node, id) })
+	}
+	if err := allocate(leaseBefore); err != nil {
 		return 0, fmt.Errorf("write before the kill: %w", err)
 	}
 	killed := time.Now()
 	if err := l.kill(leader.process); err != nil {
 		return 0, err
 	}
-	err = survivor.process.await(ctx, func(ctx context.Context) error {
-		return allocateOnce(ctx, survivor.addr(), node, leaseAfter)
-	})
-	if err != nil {
+	if err := allocate(leaseAfter); err != nil {
 		return 0, fmt.Errorf("write after the kill: %w", err)
 	}
 	outage = time.Since(killed)

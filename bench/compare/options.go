@@ -24,6 +24,7 @@ type options struct {
 	limit      time.Duration
 	window     time.Duration
 	shrink     int
+	repeat     bool
 	scenarios  []*scenario
 	benchmarks []*benchmark
 	parts      []*part
@@ -46,6 +47,7 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&opts.limit, "limit", time.Minute, "how long one run of the fleet part may take")
 	flags.DurationVar(&opts.window, "window", 15*time.Second, "the length of a round of the scenario agents")
 	flags.IntVar(&opts.shrink, "shrink", 1, "a `divisor` for the sizes of the fleet part, for a quick look; the targets are for 1")
+	flags.BoolVar(&opts.repeat, "repeat", false, "on three members, repeat the requests that an election fails, for a busy machine; otherwise they end the run")
 	flags.StringVar(&opts.source, "source", "../..", "the `directory` of portd's source, for the layers part")
 	flags.StringVar(&opts.chart, "chart", "", "an SVG `file` to draw throughput and latency in")
 	partNames := flags.String("parts", joinNames(usualParts), "the parts to run, of "+joinNames(allParts))

@@ -58,8 +58,20 @@ type deployment struct {
 	canned  bool // every answer grants the same port
 	// cannotYield says that a client library does the reads and writes, so dial ignores that tuning.
 	cannotYield bool
+	// isTransient, if set, recognizes the errors of an election.
+	isTransient func(error) bool
 	// snapshots, if set, returns the names of its present snapshots.
 	snapshots func() []string
+}
+
+// repeating returns the deployment with connections that outlast an election.
+func (d deployment) repeating() deployment {
+	dial := d.dial
+	d.dial = func(ctx context.Context, addr string, t tuning) (load.Conn, error) {
+		conn, err := dial(ctx, addr, t)
+		return load.Repeating(conn, d.isTransient), err
+	}
+	return d
 }
 
 // A locator returns the members to spread connections over. It is asked before

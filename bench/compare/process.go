@@ -14,7 +14,7 @@ import (
 
 const (
 	startTimeout  = 2 * time.Minute
-	stopTimeout   = 10 * time.Second
+	stopTimeout   = time.Minute
 	probeInterval = 20 * time.Millisecond
 	// quotedOutput is how many bytes of a failed process's output an error shows.
 	quotedOutput = 4 << 10

@@ -50,6 +50,9 @@ func measureThroughput(ctx context.Context, l *lab, opts options, rep *report) e
 			return fmt.Errorf("start %s: %w", sys.name, err)
 		default:
 			rep.noteVersion(sys, running.version)
+			if opts.repeat && running.isTransient != nil {
+				running = running.repeating()
+			}
 			contenders = append(contenders, contender{sys, running})
 		}
 	}
@@ -106,7 +109,11 @@ func (c contender) run(ctx context.Context, w *workload, t tuning, length time.D
 	defer t.useThreads()()
 	ctx, cancel := context.WithTimeoutCause(ctx, length+runGrace, errors.New("the run did not end in time"))
 	defer cancel()
-	addrs, err := c.locate(ctx)
+	var addrs []string
+	err := poll(ctx, func() (err error) { // until an election has ended
+		addrs, err = c.locate(ctx)
+		return err
+	})
 	if err != nil {
 		return load.Result{}, err
 	}

@@ -157,10 +157,22 @@ func (s *size) catchUp(ctx context.Context, l *lab, _ options) error {
 	s.catchUps = append(s.catchUps, time.Since(began).Seconds())
 	log.Printf("%8d leases  a new member caught up in %v", s.leases, time.Since(began).Round(time.Millisecond))
 
-	if verdict, err := joiner.client().Verify(ctx); err != nil || !verdict.OK {
-		return fmt.Errorf("the new member differs: %+v: %w", verdict, err)
+	// A change of leader can leave a replica unchecked. One that differs stays so.
+	err = joiner.process.await(ctx, func(ctx context.Context) error {
+		verdict, err := joiner.client().Verify(ctx)
+		if err == nil && !verdict.OK {
+			return fmt.Errorf("the new member does not verify: %q", verdict.Problems)
+		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	if _, err := s.member.client().RemoveMember(ctx, "b"); err != nil {
+	err = s.member.process.await(ctx, func(ctx context.Context) error {
+		_, err := s.member.client().RemoveMember(ctx, "b")
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	return l.kill(joiner.process)

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"runtime"
@@ -36,12 +37,15 @@ type Lease struct {
 
 func (l Lease) String() string { return fmt.Sprintf("lease %d on %s", l.ID, l.Node) }
 
+// ErrNotHeld means that a server does not have the lease that was to be freed.
+var ErrNotHeld = errors.New("no such lease")
+
 // A Conn is one connection to an allocator. Only Close may be called during
 // another call, which it must interrupt.
 type Conn interface {
 	// Allocate asks for any one port on node, for a new lease.
 	Allocate(node Node, id uint64) (port uint16, err error)
-	// Free ends a lease. It fails if the server does not have it.
+	// Free ends a lease. It fails if the server does not have it, which [Repeating] needs to be [ErrNotHeld].
 	Free(Lease) error
 	Close() error
 }

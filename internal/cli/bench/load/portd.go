@@ -90,10 +90,14 @@ func (c *portdConn) Free(lease Lease) error {
 	if err != nil {
 		return err
 	}
-	if _, ok := scanFreed(answer); !ok {
+	switch rest, freed := scanFreed(answer); {
+	case freed:
+		return nil
+	case bytes.HasPrefix(rest, []byte("false")):
+		return fmt.Errorf("%w: %w", ErrNotHeld, unexpected(answer))
+	default:
 		return unexpected(answer)
 	}
-	return nil
 }
 
 func (c *portdConn) Batch(grants, frees []Lease) error {
