@@ -17,6 +17,7 @@ import (
 
 const (
 	segmentSuffix = ".events"
+	probeName     = "probe"
 	// droppedName is that of an empty file, which has the position of the last event that was dropped.
 	droppedName = "dropped-%d-%d"
 )
@@ -148,9 +149,29 @@ func (f *files) append(h header, encoded []byte) (*block, error) {
 	return blocks[0], nil
 }
 
+// probe writes, and removes again, a file as large as a block can be.
+func (f *files) probe() error {
+	store := f.log.store
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	if err := errors.Join(store.makeRoom(int64(store.blockBytes)), f.makeDir()); err != nil {
+		return err
+	}
+	path := filepath.Join(f.log.dir, probeName)
+	return cmp.Or(os.WriteFile(path, make([]byte, store.blockBytes), 0o600), os.Remove(path))
+}
+
+// makeDir makes no parent, as that is gone only if the replica has been deleted.
+func (f *files) makeDir() error {
+	if err := os.Mkdir(f.log.dir, 0o700); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
 // create writes blocks to a new segment.
 func (f *files) create(headers []header, encoded []byte) ([]*block, error) {
-	if err := os.Mkdir(f.log.dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := f.makeDir(); err != nil {
 		return nil, err
 	}
 	file, err := os.CreateTemp(f.log.dir, fmt.Sprintf("%020d-*%s", headers[0].Before.Count+1, segmentSuffix))

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/portd/portd/internal/wakeup"
@@ -47,6 +48,8 @@ type Log struct {
 	// writing is held while blocks are encoded and written, which keeps them in order.
 	writing sync.Mutex
 	files   files
+	// failing says that the last write has failed.
+	failing atomic.Bool
 
 	followers followers
 
@@ -116,7 +119,7 @@ func (l *Log) awaitWriter() {
 		case <-l.written:
 		case <-timeout:
 			stuck = true
-			l.store.noteWrite(errStuck)
+			l.noteWrite(errStuck)
 		}
 		l.mu.Lock()
 		l.stuck = stuck
@@ -155,10 +158,27 @@ func (l *Log) writeSealed() {
 	for _, b := range sealed {
 		h, encoded := encodeBlock(b)
 		stored, err := l.files.append(h, encoded)
-		l.store.noteWrite(err)
+		l.noteWrite(err)
 		l.noteWritten(b, stored)
 		wakeup.Send(l.written)
 	}
+}
+
+// noteWrite takes the outcome of a write, and logs it if it differs from the last.
+func (l *Log) noteWrite(err error) {
+	switch wasFailing := l.failing.Swap(err != nil); {
+	case err != nil && !wasFailing:
+		l.store.config.Log.Error("cannot write the history, which will lack events; leases are not affected", "group", l.name, "error", err)
+	case err == nil && wasFailing:
+		l.store.config.Log.Info("the history is being written again", "group", l.name)
+	}
+}
+
+// retryWriting finds out whether a failure has passed, as an idle group may have no block to write for hours.
+func (l *Log) retryWriting() {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	l.noteWrite(l.files.probe())
 }
 
 // noteWritten replaces a block in memory by the one on disk, or if that is nil by a gap.
@@ -188,7 +208,7 @@ func (l *Log) writeAll() {
 func (l *Log) Sync() {
 	l.writeAll()
 	if err := l.files.sync(); err != nil {
-		l.store.noteWrite(err)
+		l.noteWrite(err)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/raftfsm/event"
@@ -198,12 +200,36 @@ func TestFailedWritesLeaveAGapThatIsSought(t *testing.T) {
 	portdtest.NoError(t, os.WriteFile(r.dir, nil, 0o600)) // a file in the place of its directory
 	r.apply(0, 200).Sync()
 	r.hasAllAfter(s.position(200).Count)
-	portdtest.Equal(t, "failing, mending", []bool{store.failing.Load(), r.Mending()}, []bool{true, true})
+	portdtest.Equal(t, "failing, mending", []bool{r.failing.Load(), r.Mending()}, []bool{true, true})
 
 	portdtest.NoError(t, os.Remove(r.dir))
 	r.apply(200, len(s.batches)).Sync()
 	r.hasAllAfter(s.position(200).Count)
-	portdtest.Equal(t, "failing, mending", []bool{store.failing.Load(), r.Mending()}, []bool{false, true})
+	portdtest.Equal(t, "failing, mending", []bool{r.failing.Load(), r.Mending()}, []bool{false, true})
+}
+
+func TestAFailureShowsUntilItsOwnLogCanBeWritten(t *testing.T) {
+	t.Parallel()
+	s, store := newSource(t, 1, 400), newStore(t, roomy)
+	broken, sound := s.open(t, store, "a", 0), s.open(t, store, "b", 0)
+	defer broken.Close()
+	defer sound.Close()
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(store)
+	gauge := func() float64 {
+		families := portdtest.Must(registry.Gather())(t)
+		return families[len(families)-1].Metric[0].Gauge.GetValue() // they are sorted by name
+	}
+	portdtest.NoError(t, os.WriteFile(broken.dir, nil, 0o600))
+	broken.apply(0, 200).Sync()
+	sound.apply(0, 200).Sync()
+	store.sweep(began)
+	portdtest.Equal(t, "portd_history_ok", gauge(), 0)
+
+	portdtest.NoError(t, os.Remove(broken.dir))
+	store.sweep(began)
+	portdtest.Equal(t, "portd_history_ok", gauge(), 1)
+	portdtest.Equal(t, "the bytes that the check has left", broken.bytesOnDisk(), 0)
 }
 
 func TestAHungDiskCostsEventsAndDoesNotStopApply(t *testing.T) {

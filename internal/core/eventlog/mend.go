@@ -158,7 +158,7 @@ func (l *Log) Import(copied Copy) error {
 	if err == nil {
 		err = l.files.sync()
 	}
-	l.store.noteWrite(err)
+	l.noteWrite(err)
 	return err
 }
 

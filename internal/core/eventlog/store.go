@@ -49,7 +49,6 @@ type Store struct {
 
 	// gapped is signalled when a log begins to seek its gaps.
 	gapped    chan struct{}
-	failing   atomic.Bool
 	damage    prometheus.Counter
 	followers atomic.Int64
 
@@ -123,6 +122,9 @@ func (s *Store) sweep(now time.Time) {
 		if since, waits := l.tailSince(); waits && now.Sub(since) > s.segmentSpan {
 			l.writeAll()
 		}
+		if l.failing.Load() {
+			l.retryWriting()
+		}
 		l.followers.dropIdle(now)
 	}
 
@@ -173,16 +175,6 @@ func (s *Store) makeRoom(bytes int64) error {
 	return nil
 }
 
-// noteWrite takes the outcome of a write, and logs it if it differs from the last.
-func (s *Store) noteWrite(err error) {
-	switch wasFailing := s.failing.Swap(err != nil); {
-	case err != nil && !wasFailing:
-		s.config.Log.Error("cannot write the history, which will lack events; leases are not affected", "error", err)
-	case err == nil && wasFailing:
-		s.config.Log.Info("the history is being written again")
-	}
-}
-
 func (s *Store) noteDamage(path string, err error) {
 	s.damage.Inc()
 	s.config.Log.Warn("a part of the history is damaged; it is copied again if another replica has it", "file", path, "error", err)
@@ -199,10 +191,10 @@ func (s *Store) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByC
 // Collect implements [prometheus.Collector].
 func (s *Store) Collect(out chan<- prometheus.Metric) {
 	s.mu.Lock()
-	used := s.used
+	used, failing := s.used, slices.ContainsFunc(s.logs, func(l *Log) bool { return l.failing.Load() })
 	s.mu.Unlock()
 	ok := 1.0
-	if s.failing.Load() {
+	if failing {
 		ok = 0
 	}
 	out <- prometheus.MustNewConstMetric(okDesc, prometheus.GaugeValue, ok)
