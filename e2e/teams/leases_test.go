@@ -165,7 +165,7 @@ func TestQuotasHoldThroughEveryMember(t *testing.T) {
 // the team holds counts with what was last known. So a grant that took that long is undone, and asked for again.
 func (u user) isAtMaxPorts(node, fields string, maxPorts int) {
 	u.t.Helper()
-	const slow = 300 * time.Millisecond
+	const slow = 1500 * time.Millisecond
 	portdtest.Eventually(u.t, func() error {
 		start := time.Now()
 		err := u.try(allocate, fmt.Sprintf(`{"node":%q,"id":"over",%s}`, node, fields))

@@ -16,8 +16,13 @@ import (
 // see [raftfsm.Beside]. The reading has every grant that was answered before it, and only those
 // still in flight can pass the limit. Requests that come together share a reading.
 
-// readingTimeout bounds how long a shard that is down delays a team's grants on the others.
-const readingTimeout = 300 * time.Millisecond
+// These bound how long a shard that does not answer delays a team's grants on the others.
+const (
+	// firstTimeout outlasts an election or a stall, as a count that is out of date could let the team pass its limit.
+	firstTimeout = 1500 * time.Millisecond
+	// downTimeout is for a shard that has missed the last reading too.
+	downTimeout = 300 * time.Millisecond
+)
 
 // Holdings is what a team holds, by shard. It must not be changed.
 type Holdings []raftfsm.TeamHolding
@@ -56,8 +61,9 @@ type meter struct {
 	// next is the reading that begins once the present one has ended, if anybody waits for it.
 	next    *reading
 	running bool
-	// last is for the goroutine that is running.
-	last Holdings
+	// last and missed, which says by shard who did not answer for it, are for the goroutine that is running.
+	last   Holdings
+	missed []bool
 }
 
 type reading struct {
@@ -73,7 +79,7 @@ func (t *Teams) Holdings(team string) Holdings {
 	t.meters.mu.Lock()
 	m := t.meters.byTeam[team]
 	if m == nil {
-		m = &meter{last: make(Holdings, len(t.cluster.Shards()))}
+		m = &meter{last: make(Holdings, len(t.cluster.Shards())), missed: make([]bool, len(t.cluster.Shards()))}
 		t.meters.byTeam[team] = m
 	}
 	if m.next == nil {
@@ -98,25 +104,30 @@ func (t *Teams) takeReadings(team string, m *meter) {
 		if r == nil {
 			return
 		}
-		m.last = t.read(team, m.last)
+		m.last = t.read(team, m)
 		r.holdings = m.last
 		close(r.done)
 	}
 }
 
-func (t *Teams) read(team string, last Holdings) Holdings {
-	ctx, cancel := context.WithTimeout(context.Background(), readingTimeout)
-	defer cancel()
-	holdings := slices.Clone(last)
+func (t *Teams) read(team string, m *meter) Holdings {
+	holdings := slices.Clone(m.last)
 	var calls sync.WaitGroup
 	for _, group := range t.cluster.Shards() {
 		replica := t.cluster.Replica(group)
 		if replica != nil && replica.Leading() {
-			holdings[group] = replica.Advisor().TeamHolding(team)
+			holdings[group], m.missed[group] = replica.Advisor().TeamHolding(team), false
 			continue
 		}
+		timeout := firstTimeout
+		if m.missed[group] {
+			timeout = downTimeout
+		}
 		calls.Go(func() {
-			if holding, err := t.holding.Run(ctx, group, team); err == nil {
+			ctx, cancel := context.WithTimeout(context.Background(), timeout)
+			defer cancel()
+			holding, err := t.holding.Run(ctx, group, team)
+			if m.missed[group] = err != nil; err == nil {
 				holdings[group] = holding
 			} else if replica != nil {
 				holdings[group] = replica.Advisor().TeamHolding(team)
