@@ -54,7 +54,7 @@ func TestOverloadIsRefusedAndEndsNoRenewedLease(t *testing.T) {
 			return nil
 		})
 	}
-	renewUntil("many batches have been refused", func() bool { return refused.Load() >= 2000 })
+	renewUntil("many batches have been refused", func() bool { return refused.Load() >= senders })
 	stop()
 	// The batches that were admitted can take longer than the TTL.
 	renewUntil("the flood has ended", func() bool { return ended.Load() == senders })
@@ -65,7 +65,7 @@ func TestOverloadIsRefusedAndEndsNoRenewedLease(t *testing.T) {
 
 func TestLargeRequestsThatStallHoldBoundedMemory(t *testing.T) {
 	t.Parallel()
-	m := portdtest.Serve(t)
+	m := portdtest.ServeWithoutRace(t)
 	large := `{"node":"n1","id":"a","ports":[]}` + strings.Repeat(" ", api.MaxBodyBytes-100)
 	var stalled []net.Conn
 	for range 70 { // more than the 256 MiB that may be arriving

@@ -1,10 +1,8 @@
 package agents
 
 import (
-	"errors"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
@@ -17,25 +15,12 @@ type member struct {
 	t *testing.T
 }
 
-func unanswered(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
-}
-
-// persist repeats a call until it is answered, one way or the other.
-func persist[A any](call func() (A, error)) (A, error) {
-	for deadline := time.Now().Add(portdtest.Patience); ; time.Sleep(10 * time.Millisecond) {
-		if answer, err := call(); !unanswered(err) || time.Now().After(deadline) {
-			return answer, err
-		}
-	}
-}
-
 func call[A any](m member, method, path, body string) (A, error) {
-	return persist(func() (A, error) { return portdtest.Call[A](m.Client, method, path, body) })
+	return portdtest.Persist(func() (A, error) { return portdtest.Call[A](m.Client, method, path, body) })
 }
 
 func callJSON[A, R any](m member, method, path string, request R) (A, error) {
-	return persist(func() (A, error) { return portdtest.CallJSON[A](m.Client, method, path, request) })
+	return portdtest.Persist(func() (A, error) { return portdtest.CallJSON[A](m.Client, method, path, request) })
 }
 
 func get[A any](m member, path string) (A, error) { return call[A](m, http.MethodGet, path, "") }
@@ -79,7 +64,7 @@ func (m member) grant(request api.AllocateRequest) api.Lease {
 
 func (m member) free(node, id string) {
 	m.t.Helper()
-	must(persist(func() (bool, error) { return m.Free(node, id) }))(m.t)
+	must(portdtest.Persist(func() (bool, error) { return m.Free(node, id) }))(m.t)
 }
 
 func (m member) renew(node string, ids ...string) api.RenewResponse {
@@ -95,12 +80,12 @@ func (m member) sync(request api.SyncRequest) api.SyncResponse {
 
 func (m member) leases(query string) []api.Lease {
 	m.t.Helper()
-	return must(persist(func() ([]api.Lease, error) { return m.Leases(query) }))(m.t)
+	return must(portdtest.Persist(func() ([]api.Lease, error) { return m.Leases(query) }))(m.t)
 }
 
 func (m member) portState(node string, port int) api.PortState {
 	m.t.Helper()
-	return must(persist(func() (api.PortStatus, error) { return m.PortStatus(node, port) }))(m.t).State
+	return must(portdtest.Persist(func() (api.PortStatus, error) { return m.PortStatus(node, port) }))(m.t).State
 }
 
 func (m member) node(name string) api.Node {

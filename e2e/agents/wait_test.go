@@ -38,7 +38,7 @@ func (m member) abandonable(method, path, body string) (hangUp func()) {
 		}
 		return response, cmp.Or(err, response.Err())
 	}
-	go func() { _, _ = persist(send) }() // nobody is left to hear of it
+	go func() { _, _ = portdtest.Persist(send) }() // nobody is left to hear of it
 	return cancel
 }
 

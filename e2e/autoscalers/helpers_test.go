@@ -2,7 +2,6 @@ package autoscalers
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -41,18 +40,9 @@ func serve(t *testing.T, flags ...string) member {
 	return member{portdtest.Serve(t, flags...), t}
 }
 
-// call repeats a request that gets 503 or 504, as a busy machine may depose a leader at any moment.
-func call[A any](m member, method, path, body string) (answer A) {
+func call[A any](m member, method, path, body string) A {
 	m.t.Helper()
-	var err error
-	portdtest.Eventually(m.t, func() error {
-		if answer, err = portdtest.Call[A](m.Client, method, path, body); errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown) {
-			return err
-		}
-		return nil
-	})
-	portdtest.NoError(m.t, err)
-	return answer
+	return portdtest.Must(portdtest.Persist(func() (A, error) { return portdtest.Call[A](m.Client, method, path, body) }))(m.t)
 }
 
 func (m member) put(name, body string) api.Autoscaler {

@@ -78,7 +78,7 @@ func TestClusterScriptStartsAndStopsThreeMembers(t *testing.T) {
 		members = append(members, portdtest.NewClient(t, portdtest.Loopback(port)))
 		script.WaitReadyAt(members[len(members)-1])
 	}
-	formed := must(persist(t, members[0].Cluster))(t)
+	formed := must(portdtest.Persist(members[0].Cluster))(t)
 	portdtest.Equal(t, "the members and shards", []int{len(formed.Members), len(formed.Shards)}, []int{3, 2})
 
 	exit := stop()

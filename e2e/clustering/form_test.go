@@ -21,16 +21,16 @@ func TestFoundersFormOneClusterAndAnyTakesAnyRequest(t *testing.T) {
 		portdtest.Equal(t, "the addresses", []string{formed.Members[i].Address, formed.Members[i].PeerAddress}, []string{m.Addr, m.PeerAddr()})
 	}
 
-	must(persist(t, func() (api.Range, error) { return c[0].PutRange("voice", "100") }))(t)
+	must(portdtest.Persist(func() (api.Range, error) { return c[0].PutRange("voice", "100") }))(t)
 	voice := api.Port{Range: "voice"}
-	granted := must(persist(t, func() (api.Lease, error) { return c[1].Allocate("n1", "first", voice) }))(t)
+	granted := must(portdtest.Persist(func() (api.Lease, error) { return c[1].Allocate("n1", "first", voice) }))(t)
 	// Two of the three forward, and must pass on answers and refusals whole.
 	for _, m := range c {
-		repeated := must(persist(t, func() (api.Lease, error) { return m.Allocate("n1", "first", voice) }))(t)
+		repeated := must(portdtest.Persist(func() (api.Lease, error) { return m.Allocate("n1", "first", voice) }))(t)
 		portdtest.Equal(t, "the repeated lease", repeated, granted)
 		portdtest.Equal(t, "the node's leases", leasesAt(t, m, "node=n1"), map[string]api.Lease{"first": granted})
 
-		_, err := persist(t, func() (api.Lease, error) { return m.Allocate("n1", "second", api.Port{HostPort: 100}) })
+		_, err := portdtest.Persist(func() (api.Lease, error) { return m.Allocate("n1", "second", api.Port{HostPort: 100}) })
 		portdtest.Fails(t, err, api.ErrPortConflict)
 		portdtest.Equal(t, "the holder", api.AsError(err).Holder, "first")
 	}

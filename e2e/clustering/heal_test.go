@@ -113,7 +113,7 @@ func TestHealingMovesAVoteInTheMetaGroup(t *testing.T) {
 	victims := slices.DeleteFunc([]string{"b", "c", "d", "e"}, func(name string) bool { return slices.Contains(holders[1:], name) })
 	c.Named(victims[0]).Kill()
 	c.Named(victims[1]).Kill()
-	must(persist(t, func() (api.Range, error) {
+	must(portdtest.Persist(func() (api.Range, error) {
 		return portdtest.Call[api.Range](c[5].Client, http.MethodPut, "/v1/ranges/voice", `{"ports":"100-199"}`)
 	}))(t)
 	portdtest.Equal(t, "the leases", leasesAt(t, c[5], ""), map[string]api.Lease{"kept": lease})

@@ -17,32 +17,15 @@ import (
 
 func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must(answer, err) }
 
-// unanswered reports whether err tells a client to try again.
-func unanswered(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
-}
-
-// persist repeats a call until it is answered, one way or the other.
-func persist[A any](t *testing.T, call func() (A, error)) (answer A, err error) {
-	t.Helper()
-	portdtest.Eventually(t, func() error {
-		if answer, err = call(); unanswered(err) {
-			return err
-		}
-		return nil
-	})
-	return answer, err
-}
-
 func allocate(t *testing.T, m *portdtest.Member, node, id string) (api.Lease, error) {
 	t.Helper()
-	return persist(t, func() (api.Lease, error) { return m.Allocate(node, id, api.Port{}) })
+	return portdtest.Persist(func() (api.Lease, error) { return m.Allocate(node, id, api.Port{}) })
 }
 
 func leasesAt(t *testing.T, m *portdtest.Member, query string) map[string]api.Lease {
 	t.Helper()
 	byID := map[string]api.Lease{}
-	for _, lease := range must(persist(t, func() ([]api.Lease, error) { return m.Leases(query) }))(t) {
+	for _, lease := range must(portdtest.Persist(func() ([]api.Lease, error) { return m.Leases(query) }))(t) {
 		byID[lease.ID] = lease
 	}
 	return byID
@@ -50,7 +33,7 @@ func leasesAt(t *testing.T, m *portdtest.Member, query string) map[string]api.Le
 
 func describe(t *testing.T, m *portdtest.Member) api.Cluster {
 	t.Helper()
-	return must(persist(t, m.Cluster))(t)
+	return must(portdtest.Persist(m.Cluster))(t)
 }
 
 // verify waits out a replica that cannot be asked, but never one that differs.

@@ -21,8 +21,8 @@ const (
 	// keepEvery is how many leases are granted for each one that is not freed.
 	// It shares no factor with loadNodes, so that every node keeps some.
 	keepEvery = 3
-	// retryPause keeps the clients of a member that is down from hogging a core.
-	retryPause = 10 * time.Millisecond
+	// pause follows each lease and each failure, so that the clients leave the cores to the cluster.
+	pause = 10 * time.Millisecond
 )
 
 // ledger puts load on a cluster, and records what that has promised. Its
@@ -57,6 +57,7 @@ func (l *ledger) during(through portdtest.Cluster, action func()) (setbacks []er
 					abandon()
 				}
 				l.done.Add(1)
+				time.Sleep(pause)
 			}
 		})
 	}
@@ -118,13 +119,13 @@ func (l *ledger) cycle(ctx context.Context, client *portdtest.Client, n int64) e
 func (l *ledger) repeat(ctx context.Context, request func() error) (repeated bool, _ error) {
 	for ; ; repeated = true {
 		err := request()
-		if _, refused := errors.AsType[*api.Error](err); err == nil || refused && !unanswered(err) || ctx.Err() != nil {
+		if _, refused := errors.AsType[*api.Error](err); err == nil || refused && !portdtest.Unanswered(err) || ctx.Err() != nil {
 			return repeated, err
 		}
 		l.mu.Lock()
 		l.setbacks = append(l.setbacks, err)
 		l.mu.Unlock()
-		time.Sleep(retryPause)
+		time.Sleep(pause)
 	}
 }
 

@@ -32,7 +32,7 @@ func TestMinorityGrantsNothingButReadsStale(t *testing.T) {
 	}
 	asking.Wait()
 	portdtest.Fails(t, readErr, api.ErrUnavailable)
-	if !unanswered(writeErr) {
+	if !portdtest.Unanswered(writeErr) {
 		t.Fatalf("an allocate got the error %v, want 503 or 504", writeErr)
 	}
 
@@ -43,7 +43,7 @@ func TestMinorityGrantsNothingButReadsStale(t *testing.T) {
 
 	c[1:].Start()
 	if errors.Is(writeErr, api.ErrOutcomeUnknown) {
-		must(persist(t, func() (bool, error) { return lone.Free("n1", "in-the-minority") }))(t)
+		must(portdtest.Persist(func() (bool, error) { return lone.Free("n1", "in-the-minority") }))(t)
 	}
 	promises.audit(c...)
 }

@@ -68,7 +68,7 @@ func TestDeadMemberIsRemovedAndANewcomerFillsItsPlace(t *testing.T) {
 	promises.fill(c...)
 	dead.Kill()
 
-	_, err := persist(t, func() (api.DeleteResponse, error) { return tryRemove(a, "b") })
+	_, err := portdtest.Persist(func() (api.DeleteResponse, error) { return tryRemove(a, "b") })
 	portdtest.Fails(t, err, api.ErrConflict, "without b", "no live majority")
 	promises.during(c[:2], func() { remove(t, a, "c") })
 	awaitShape(t, a, spreadOver("a", "b"))

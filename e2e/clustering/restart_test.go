@@ -84,7 +84,7 @@ func TestWipedMemberCatchesUpFromASnapshot(t *testing.T) {
 		for i := range ops {
 			ops[i].Allocate = &api.AllocateRequest{Node: fmt.Sprint("n", round), ID: fmt.Sprint(round, "-", i), Ports: []api.Port{{}}, Labels: padding}
 		}
-		must(persist(t, func() ([]api.BatchResult, error) { return c[0].Batch(ops...) }))(t)
+		must(portdtest.Persist(func() ([]api.BatchResult, error) { return c[0].Batch(ops...) }))(t)
 		if round == 200 {
 			t.Fatal("40 MB of log has brought no snapshot")
 		}

@@ -51,9 +51,9 @@ var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
 // peakMemory runs a command that must succeed, and returns the most memory that it was seen to
 // have. Its rusage will not do, as that starts at the peak of the test's own process.
-func peakMemory(t *testing.T, args ...string) (bytes int) {
+func peakMemory(t *testing.T, program string, args ...string) (bytes int) {
 	t.Helper()
-	p := portdtest.Command{Args: args}.Start(t)
+	p := portdtest.Command{Program: program, Args: args}.Start(t)
 	for began := time.Now(); !p.Exited() && time.Since(began) < portdtest.Patience; time.Sleep(time.Millisecond) {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid())) // it fails once the process has ended
 		if found := highWaterMark.FindSubmatch(status); found != nil {
@@ -73,7 +73,7 @@ func liveHeap(t *testing.T, m *portdtest.Member) int {
 // startDownload returns the body of a backup that has begun. The test reads it at its own pace.
 func startDownload(t *testing.T, m *portdtest.Member) io.ReadCloser {
 	t.Helper()
-	return must(persist(t, func() (io.ReadCloser, error) {
+	return must(portdtest.Persist(func() (io.ReadCloser, error) {
 		request := must(http.NewRequestWithContext(t.Context(), "GET", "http://"+m.Addr+"/v1/cluster/snapshot", nil))(t)
 		response, err := http.DefaultClient.Do(request)
 		portdtest.NoError(t, err)
@@ -90,13 +90,12 @@ func TestBackupCommandsDoNotHoldTheFile(t *testing.T) {
 	if _, err := os.Stat("/proc/self/status"); err != nil {
 		portdtest.Lacks(t, "/proc")
 	}
-	m := portdtest.Serve(t, "--shards", "16")
+	m := portdtest.ServeWithoutRace(t, "--shards", "16")
 	file := backupPath(t)
-	base := peakMemory(t, "snapshot", "save", file, "--addr", m.Addr)
+	base := peakMemory(t, m.Program, "snapshot", "save", file, "--addr", m.Addr)
 	wantLean := func(args ...string) {
 		t.Helper()
-		// The race detector multiplies what little a command has.
-		if growth := peakMemory(t, args...) - base; growth > bulkSize*3/4 && !portdtest.RaceEnabled() {
+		if growth := peakMemory(t, m.Program, args...) - base; growth > bulkSize*3/4 {
 			t.Errorf("portd %v takes %d MiB more for a backup of %d MiB", args, growth>>20, bulkSize>>20)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/portd/portd/internal/portdtest"
-	"github.com/portd/portd/shard"
 )
 
 var faults = map[string]func(*portdtest.Member){
@@ -30,22 +29,22 @@ func TestCallsFollowTheLeaders(t *testing.T) {
 			const shards = 3
 			members := portdtest.ServeCluster(t, 3, "--shards", fmt.Sprint(shards))
 			c, nodes := newClient(t, "", members...), nodeOfEach(shards)
+			// One shard at a time, as the client passes over a leader that it has not heard from for a second.
 			awaitNoHop := func(witness *portdtest.Member) (leaders []string) {
-				portdtest.Eventually(t, func() error {
-					leaders = leadersOf(t, witness)
-					portdtest.NoError(t, c.churn(t.Context(), nodes...))
-					c.take()
-					portdtest.NoError(t, c.churn(t.Context(), nodes...))
-					must(c.Allocate(t.Context(), c.onePort(nodes[0])))(t)
-					for _, e := range c.take() {
-						for _, node := range e.nodes() {
-							if leader := leaders[shard.Of(node, shards)]; leader == "" || members.Named(leader).Addr != e.host {
+				for index, node := range nodes {
+					portdtest.Eventually(t, func() error {
+						leaders = leadersOf(t, witness)
+						c.take()
+						portdtest.NoError(t, c.churn(t.Context(), node))
+						must(c.Allocate(t.Context(), c.onePort(node)))(t)
+						for _, e := range c.take() {
+							if leader := leaders[index]; len(e.nodes()) > 0 && (leader == "" || members.Named(leader).Addr != e.host) {
 								return fmt.Errorf("a call for a shard that %q leads went to %s", leader, e.host)
 							}
 						}
-					}
-					return nil
-				})
+						return nil
+					})
+				}
 				return leaders
 			}
 

@@ -1,7 +1,6 @@
 package monitoring
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +22,7 @@ func write(t *testing.T, request func() error) {
 	t.Helper()
 	portdtest.Eventually(t, func() error {
 		err := request()
-		if !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOutcomeUnknown) {
+		if !portdtest.Unanswered(err) {
 			portdtest.NoError(t, err)
 		}
 		return err

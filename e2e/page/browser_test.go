@@ -2,7 +2,6 @@ package page
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -15,7 +14,6 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
 )
 
@@ -91,7 +89,7 @@ func (p tab) send(method, path, body string) {
 	p.t.Helper()
 	p.eventually(func() error {
 		err := must(p.member.Send(method, "/v1/"+path, body))(p.t).Err()
-		if !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOutcomeUnknown) {
+		if !portdtest.Unanswered(err) {
 			portdtest.NoError(p.t, err)
 		}
 		return err

@@ -41,16 +41,12 @@ func nameOn(prefix string, id, count int) string {
 	}
 }
 
-func unanswered(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
-}
-
 // call repeats a request that gets 503 or 504, as a busy machine may depose a leader at any moment.
 // It sends a POST or a DELETE once, as a repeat may count twice or have another answer.
 func call[A any](s site, method, path, body string) (answer A, err error) {
 	s.t.Helper()
 	portdtest.Eventually(s.t, func() error {
-		if answer, err = portdtest.Call[A](s.Client, method, path, body); unanswered(err) && method != "POST" && method != "DELETE" {
+		if answer, err = portdtest.Call[A](s.Client, method, path, body); portdtest.Unanswered(err) && method != "POST" && method != "DELETE" {
 			return err
 		}
 		return nil

@@ -106,7 +106,7 @@ func churn(ctx context.Context, clients []*portdtest.Client, name string, seed u
 			if last, err = portdtest.Call[api.Service](clients[random.IntN(len(clients))], method, "/v1/services/"+name, body); err == nil {
 				break
 			}
-			if _, refused := errors.AsType[*api.Error](err); refused && !unanswered(err) || time.Now().After(deadline) {
+			if _, refused := errors.AsType[*api.Error](err); refused && !portdtest.Unanswered(err) || time.Now().After(deadline) {
 				return last, err
 			}
 		}

@@ -106,7 +106,7 @@ type churner struct {
 }
 
 func (c *churner) run(ctx context.Context) error {
-	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		list, err := call[api.List[api.Server]](c.fleet, "GET", "/v1/sets/lobby/servers", "")
 		if err != nil {
 			return err

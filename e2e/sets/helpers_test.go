@@ -44,15 +44,10 @@ func call[A any](f fleet, method, path, body string) (A, error) {
 	for deadline := time.Now().Add(portdtest.Patience); ; time.Sleep(20 * time.Millisecond) {
 		answer, err := portdtest.Call[A](f.members[rand.N(len(f.members))].Client, method, path, body)
 		_, refused := errors.AsType[*api.Error](err)
-		if err == nil || refused && !mayRepeat(err) || time.Now().After(deadline) {
+		if err == nil || refused && !portdtest.Unanswered(err) || time.Now().After(deadline) {
 			return answer, err
 		}
 	}
-}
-
-// mayRepeat reports whether an error is one that a change of leader causes.
-func mayRepeat(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
 }
 
 func must[A any](f fleet, method, path, body string) A {

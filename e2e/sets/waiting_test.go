@@ -49,7 +49,7 @@ func TestWaitingClaimsAreServedOldestFirst(t *testing.T) {
 			if impatient.Err() != nil {
 				return nil
 			}
-			if err == nil && !mayRepeat(answer.Err()) {
+			if err == nil && !portdtest.Unanswered(answer.Err()) {
 				return fmt.Errorf("the claim that was to hang up got %s", answer.Body)
 			}
 		}

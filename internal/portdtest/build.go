@@ -42,7 +42,7 @@ func BinaryWithoutRace(t testing.TB) string {
 	}
 	// With the settings of make dist, whose compiled packages it can then use.
 	path := filepath.Join(t.TempDir(), "portd")
-	Must(outputOf("env", "CGO_ENABLED=0", "go", "build", "-C", Must(moduleRoot())(t), "-trimpath", "-pgo=off", "-o", path, mainPackage))(t)
+	Must(outputOf("env", "CGO_ENABLED=0", "go", "build", "-C", Must(moduleRoot())(t), "-trimpath", "-pgo=off", "-ldflags=-w", "-o", path, mainPackage))(t)
 	return path
 }
 

@@ -33,6 +33,15 @@ func Serve(t testing.TB, flags ...string) *Member {
 	return m
 }
 
+// ServeWithoutRace is [Serve] with [BinaryWithoutRace].
+func ServeWithoutRace(t testing.TB, flags ...string) *Member {
+	t.Helper()
+	m := NewMember(t, flags...)
+	m.Program = BinaryWithoutRace(t)
+	m.Restart()
+	return m
+}
+
 // NewMember returns a member that has not been started.
 func NewMember(t testing.TB, flags ...string) *Member {
 	t.Helper()

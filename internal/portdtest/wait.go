@@ -1,8 +1,11 @@
 package portdtest
 
 import (
+	"errors"
 	"testing"
 	"time"
+
+	"github.com/portd/portd/api"
 )
 
 const (
@@ -18,10 +21,26 @@ func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	began := time.Now()
 	for err := check(); err != nil; err = check() {
-		waited := time.Since(began)
-		if waited > Patience {
+		if time.Since(began) > Patience {
 			t.Fatalf("still after %v: %v", Patience, err)
 		}
-		time.Sleep(min(shortestPause+waited/8, longestPause))
+		pause(began)
 	}
 }
+
+// Unanswered reports whether an error is one that a change of leader causes, and so says to repeat the request.
+func Unanswered(err error) bool {
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
+}
+
+// Persist repeats a call while it is [Unanswered], as a busy machine may depose a leader at any moment.
+// It is safe on any goroutine.
+func Persist[A any](call func() (A, error)) (A, error) {
+	for began := time.Now(); ; pause(began) {
+		if answer, err := call(); !Unanswered(err) || time.Since(began) > Patience {
+			return answer, err
+		}
+	}
+}
+
+func pause(began time.Time) { time.Sleep(min(shortestPause+time.Since(began)/8, longestPause)) }
