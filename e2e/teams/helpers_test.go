@@ -45,9 +45,13 @@ func newShared(t *testing.T, size int, flags ...string) *shared {
 	if size == 1 {
 		s.members = portdtest.Cluster{portdtest.Serve(t, flags...)}
 	} else {
-		s.members = portdtest.ServeCluster(t, size, flags...)
+		s.members = portdtest.NewCluster(t, size, flags...)
+		s.members.Start()
 	}
 	s.admin, s.red, s.blue = s.as("admin"), s.as("red.admin").through(size-1), s.as("blue.admin")
+	for shard := range answer[api.Cluster](s.admin, "GET /v1/cluster", "").Shards {
+		await(t, "the end of the handovers", func() int { return s.metric(fmt.Sprintf(`portd_shard_leader_preferred{shard="%d"}`, shard)) }, 1)
+	}
 	s.admin.ok("PUT /v1/teams/red", `{"ranges":["red"],"names":["red-*"]}`)
 	s.admin.ok("PUT /v1/teams/blue", `{"ranges":["blue"],"names":["blue-*"]}`)
 	return s

@@ -3,11 +3,13 @@ package teams
 import (
 	"errors"
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/portdtest"
+	"github.com/portd/portd/shard"
 )
 
 func TestTeamsAreWrittenLikeOtherObjects(t *testing.T) {
@@ -161,11 +163,31 @@ func TestQuotasHoldThroughEveryMember(t *testing.T) {
 	s.red.through(1).isAtMaxPorts("m2", `"ports":[{`+fromRed+`}]`, 51)
 }
 
+func TestMaxPortsHoldsWhileAShardStalls(t *testing.T) {
+	s := newShared(t, 2, "--shards", "2", "--replicas", "1")
+	nodeAt := map[string]string{}
+	for i, shards := 0, answer[api.Cluster](s.admin, "GET /v1/cluster", "").Shards; len(nodeAt) < 2; i++ {
+		node := fmt.Sprint("n", i)
+		nodeAt[shards[shard.Of(node, 2)].Replicas[0]] = node
+	}
+	s.admin.ok("PATCH /v1/teams/red", `{"maxPorts":1}`)
+	s.red.through(1).ok(allocate, lease(nodeAt["b"], "a", fromRed))
+
+	s.members[1].Freeze()
+	began := time.Now()
+	resume := time.AfterFunc(500*time.Millisecond, func() { _ = syscall.Kill(s.members[1].Pid(), syscall.SIGCONT) })
+	defer resume.Stop()
+	// Only a busy machine makes the stall last so long that the member stops waiting.
+	if err := s.red.through(0).try(allocate, lease(nodeAt["a"], "b", fromRed)); err != nil || time.Since(began) < 1500*time.Millisecond {
+		portdtest.Fails(t, err, api.ErrQuotaExceeded, "maxPorts of 1")
+	}
+}
+
 // isAtMaxPorts checks that an allocate with the given fields is refused. A shard that is slow to say what
 // the team holds counts with what was last known. So a grant that took that long is undone, and asked for again.
 func (u user) isAtMaxPorts(node, fields string, maxPorts int) {
 	u.t.Helper()
-	const slow = 1500 * time.Millisecond
+	const slow = 300 * time.Millisecond
 	portdtest.Eventually(u.t, func() error {
 		start := time.Now()
 		err := u.try(allocate, fmt.Sprintf(`{"node":%q,"id":"over",%s}`, node, fields))

@@ -40,12 +40,12 @@ func ServeCluster(t testing.TB, size int, flags ...string) Cluster {
 	t.Helper()
 	c := NewCluster(t, size, flags...)
 	c.Start()
-	c.AwaitPreferredLeaders()
+	c.awaitPreferredLeaders()
 	return c
 }
 
-// AwaitPreferredLeaders waits until each shard is led by the member that should lead it.
-func (c Cluster) AwaitPreferredLeaders() {
+// awaitPreferredLeaders waits until each shard is led by the member that should lead it.
+func (c Cluster) awaitPreferredLeaders() {
 	t := c[0].t
 	t.Helper()
 	Eventually(t, func() error {

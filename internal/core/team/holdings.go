@@ -20,8 +20,8 @@ import (
 const (
 	// firstTimeout outlasts an election or a stall, as a count that is out of date could let the team pass its limit.
 	firstTimeout = 1500 * time.Millisecond
-	// downTimeout is for a shard that has missed the last reading too.
-	downTimeout = 300 * time.Millisecond
+	// downTimeout is for a shard that has missed the last reading of any team, within downFor.
+	downTimeout, downFor = 300 * time.Millisecond, time.Minute
 )
 
 // Holdings is what a team holds, by shard. It must not be changed.
@@ -54,6 +54,27 @@ func (h Holdings) Outside(group cluster.Group) int {
 type meters struct {
 	mu     sync.Mutex
 	byTeam map[string]*meter
+	// missedAt has the shards that did not answer when they were last asked.
+	missedAt map[cluster.Group]time.Time
+}
+
+func (m *meters) timeoutFor(group cluster.Group) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.missedAt[group]) < downFor {
+		return downTimeout
+	}
+	return firstTimeout
+}
+
+func (m *meters) noteAnswer(group cluster.Group, answered bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if answered {
+		delete(m.missedAt, group)
+	} else {
+		m.missedAt[group] = time.Now()
+	}
 }
 
 // meter takes one reading of a team at a time.
@@ -61,9 +82,8 @@ type meter struct {
 	// next is the reading that begins once the present one has ended, if anybody waits for it.
 	next    *reading
 	running bool
-	// last and missed, which says by shard who did not answer for it, are for the goroutine that is running.
-	last   Holdings
-	missed []bool
+	// last is for the goroutine that is running.
+	last Holdings
 }
 
 type reading struct {
@@ -79,7 +99,7 @@ func (t *Teams) Holdings(team string) Holdings {
 	t.meters.mu.Lock()
 	m := t.meters.byTeam[team]
 	if m == nil {
-		m = &meter{last: make(Holdings, len(t.cluster.Shards())), missed: make([]bool, len(t.cluster.Shards()))}
+		m = &meter{last: make(Holdings, len(t.cluster.Shards()))}
 		t.meters.byTeam[team] = m
 	}
 	if m.next == nil {
@@ -104,30 +124,26 @@ func (t *Teams) takeReadings(team string, m *meter) {
 		if r == nil {
 			return
 		}
-		m.last = t.read(team, m)
+		m.last = t.read(team, m.last)
 		r.holdings = m.last
 		close(r.done)
 	}
 }
 
-func (t *Teams) read(team string, m *meter) Holdings {
-	holdings := slices.Clone(m.last)
+func (t *Teams) read(team string, last Holdings) Holdings {
+	holdings := slices.Clone(last)
 	var calls sync.WaitGroup
 	for _, group := range t.cluster.Shards() {
 		replica := t.cluster.Replica(group)
 		if replica != nil && replica.Leading() {
-			holdings[group], m.missed[group] = replica.Advisor().TeamHolding(team), false
+			holdings[group] = replica.Advisor().TeamHolding(team)
 			continue
 		}
-		timeout := firstTimeout
-		if m.missed[group] {
-			timeout = downTimeout
-		}
 		calls.Go(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), timeout)
+			ctx, cancel := context.WithTimeout(context.Background(), t.meters.timeoutFor(group))
 			defer cancel()
 			holding, err := t.holding.Run(ctx, group, team)
-			if m.missed[group] = err != nil; err == nil {
+			if t.meters.noteAnswer(group, err == nil); err == nil {
 				holdings[group] = holding
 			} else if replica != nil {
 				holdings[group] = replica.Advisor().TeamHolding(team)

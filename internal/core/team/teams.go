@@ -9,6 +9,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -52,7 +53,7 @@ func New(c *cluster.Cluster) *Teams {
 	return &Teams{
 		cluster:    c,
 		store:      object.NewStore(c, kind).Announcing(object.AnnounceAs(func(stored object.Stored[api.Team]) api.Object { return new(show(stored)) })),
-		meters:     meters{byTeam: map[string]*meter{}},
+		meters:     meters{byTeam: map[string]*meter{}, missedAt: map[cluster.Group]time.Time{}},
 		refusals:   newRefusalCounter(),
 		everything: cluster.NewQuery(c, "team.everything", readEverything),
 		copied:     cluster.NewQuery(c, "team.copied", func(view *raftfsm.View, _ struct{}) uint64 { return view.TeamsVersion() }),
