@@ -149,16 +149,17 @@ func (f *files) append(h header, encoded []byte) (*block, error) {
 	return blocks[0], nil
 }
 
-// probe writes, and removes again, a file as large as a block can be.
+// probe writes and syncs a file as large as a block can be, and removes it again.
 func (f *files) probe() error {
 	store := f.log.store
 	store.mu.Lock()
-	defer store.mu.Unlock()
-	if err := errors.Join(store.makeRoom(int64(store.blockBytes)), f.makeDir()); err != nil {
+	err := store.makeRoom(int64(store.blockBytes))
+	store.mu.Unlock()
+	if err := errors.Join(err, f.makeDir()); err != nil {
 		return err
 	}
 	path := filepath.Join(f.log.dir, probeName)
-	return cmp.Or(os.WriteFile(path, make([]byte, store.blockBytes), 0o600), os.Remove(path))
+	return cmp.Or(os.WriteFile(path, make([]byte, store.blockBytes), 0o600), durable.Sync(path), os.Remove(path))
 }
 
 // makeDir makes no parent, as that is gone only if the replica has been deleted.

@@ -178,7 +178,11 @@ func (l *Log) noteWrite(err error) {
 func (l *Log) retryWriting() {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	l.noteWrite(l.files.probe())
+	select {
+	case <-l.closing: // its directory may be removed at any moment
+	default:
+		l.noteWrite(l.files.probe())
+	}
 }
 
 // noteWritten replaces a block in memory by the one on disk, or if that is nil by a gap.
