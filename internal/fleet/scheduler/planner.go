@@ -19,6 +19,8 @@ const (
 	// only maxGraces times, until it has once stayed up for stableAfter.
 	maxGraces   = 3
 	stableAfter = 10 * time.Second
+	// idlePause follows a round that could only wait, for a shard or for the free of a stray lease.
+	idlePause = 5 * time.Millisecond
 )
 
 // planner is the scheduler for one term of the meta group.
@@ -77,7 +79,7 @@ func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 		}
 	})
 	if r == nil {
-		return retry.Sleep(ctx, 5*time.Millisecond), nil
+		return retry.Sleep(ctx, idlePause), nil
 	}
 	if len(r.plans) == 0 {
 		return false, nil
@@ -124,6 +126,9 @@ func (p *planner) runRound(ctx context.Context) (again bool, _ error) {
 		}
 		p.queue.endRound(r)
 	})
+	if besideStrays && len(grants) == 0 {
+		retry.Sleep(ctx, idlePause)
+	}
 	return false, nil
 }
 
