@@ -54,7 +54,13 @@ func TestOverloadIsRefusedAndEndsNoRenewedLease(t *testing.T) {
 			return nil
 		})
 	}
-	renewUntil("many batches have been refused", func() bool { return refused.Load() >= senders })
+	amidRefusals := 0
+	renewUntil("many batches have been refused, with renewals among them", func() bool {
+		if refused.Load() > 0 {
+			amidRefusals++
+		}
+		return refused.Load() >= senders && amidRefusals >= 5
+	})
 	stop()
 	// The batches that were admitted can take longer than the TTL.
 	renewUntil("the flood has ended", func() bool { return ended.Load() == senders })

@@ -119,8 +119,10 @@ func TestBackupStreamsFromAnotherLeaderAndFailsWithIt(t *testing.T) {
 		t.Errorf("the members hold %d MiB for a backup of %d MiB", growth>>20, bulkSize>>20)
 	}
 	// A paused backup holds up no other and no write, and lacks the writes that follow its start.
-	// The other is left at once: on a busy machine, a whole one could outlast the server's patience with the pause.
-	portdtest.NoError(t, startDownload(t, m).Close())
+	// The other is left early: on a busy machine, a whole one could outlast the server's patience with the pause.
+	other := startDownload(t, m)
+	must(io.CopyN(io.Discard, other, bulkSize/10))(t)
+	portdtest.NoError(t, other.Close())
 	must(allocate(t, m, "n0", "later"))(t)
 	portdtest.Equal(t, "the leases", must(backup.Inspect(paused))(t).Leases, leases)
 
