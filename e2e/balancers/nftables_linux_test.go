@@ -1,6 +1,7 @@
 package balancers
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -137,6 +138,37 @@ func TestAClientKeepsItsBackendWhileThatIsEligible(t *testing.T) {
 	s.node("n4", `{"draining":true}`)
 	s.node("n2", `{"draining":true}`)
 	awaitAll("n3")
+}
+
+// A flow that has found its client's backend just before that is forgotten has it remembered again.
+func TestABusyClientLeavesADrainingBackend(t *testing.T) {
+	if !inOwnNetwork(t) {
+		return
+	}
+	s, web := newSite(t), at(public4, 80)
+	s.nftables()
+	shell(t, "echo 1 | tee /proc/sys/net/netfilter/nf_conntrack_udp_timeout*") // so that a source port soon makes a new flow again
+	s.addNode(nodes4, 2, 30000)
+	s.addNode(nodes4, 3, 30000)
+	s.put(api.Service{Name: "web", Ports: both(80, 30000), SessionAffinity: api.AffinityClientIP})
+	flooding, stop := context.WithCancel(t.Context())
+	defer stop()
+	s.players <- func() {
+		for flooding.Err() == nil {
+			if conn, err := dial("udp", player4, web); err == nil {
+				_, _ = conn.Write([]byte("?"))
+				_ = conn.Close()
+			}
+		}
+	}
+	for turn := range 30 {
+		leaves, stays := 2+turn%2, 3-turn%2
+		s.node(fmt.Sprint("n", stays), `{"draining":false}`)
+		s.node(fmt.Sprint("n", leaves), `{"draining":true}`)
+		awaitEqual(t, fmt.Sprint("whether the client has moved in turn ", turn), true, func() bool {
+			return strings.Contains(shell(t, "nft list map inet portd affinity4"), fmt.Sprint(nodes4, stays))
+		})
+	}
 }
 
 func TestAChangedTableIsMended(t *testing.T) {

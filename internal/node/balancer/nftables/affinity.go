@@ -20,6 +20,8 @@ const (
 	affinityTimeout = 3 * time.Hour
 	// maxRemembered bounds the remembered clients. Further ones go by a hash of their address.
 	maxRemembered = 1 << 20
+	// maxAffinityDeletions bounds the tries to forget clients in one change. After them it fails, and is tried again later.
+	maxAffinityDeletions = 10
 	// hashBuckets is how many shares a consistent hash divides the clients into.
 	hashBuckets = 4096
 )

@@ -137,17 +137,8 @@ func (t *table) note(changed map[listener]*route) {
 // forget removes what the kernel remembers against the present rules: first the clients' affinity,
 // so that a flow which is ended does not find its way back, and then the flows.
 func (t *table) forget(ended map[flowKey]bool) error {
-	if t.staleAffinity {
-		remembered, err := t.nft.readAffinity(t.name)
-		if err != nil {
-			return err
-		}
-		s := script{table: t.name}
-		s.forgetAffinity(slices.DeleteFunc(remembered, keptBy(t.routes)))
-		if err := t.run(&s); err != nil {
-			return err
-		}
-		t.staleAffinity = false
+	if err := t.forgetStaleAffinity(); err != nil {
+		return err
 	}
 	if len(ended) == 0 && len(t.opened) == 0 {
 		return nil
@@ -164,6 +155,27 @@ func (t *table) forget(ended map[flowKey]bool) error {
 		return fmt.Errorf("cannot end flows: %w", err)
 	}
 	clear(t.opened)
+	return nil
+}
+
+// forgetStaleAffinity goes on until it finds none. A flow that has looked up its client's backend just before
+// the entry is deleted writes the entry again, and the client's later flows would keep it there for good.
+func (t *table) forgetStaleAffinity() error {
+	for deletions := 0; t.staleAffinity; deletions++ {
+		remembered, err := t.nft.readAffinity(t.name)
+		if err != nil {
+			return err
+		}
+		stale := slices.DeleteFunc(remembered, keptBy(t.routes))
+		if t.staleAffinity = len(stale) > 0; t.staleAffinity && deletions == maxAffinityDeletions {
+			return fmt.Errorf("%d clients are still remembered for former backends", len(stale))
+		}
+		s := script{table: t.name}
+		s.forgetAffinity(stale)
+		if err := t.run(&s); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
