@@ -2,6 +2,7 @@ package shard_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -117,5 +118,36 @@ func TestLeaderThatIsCutOffAnswersNothing(t *testing.T) {
 
 		g.connect()
 		eventually(t, "the old leader drops its entry and catches up", func() bool { return sameState(t, deposed.Local(), successor.Local()) })
+	})
+}
+
+func TestACandidateVotesAgainAfterASnapshotBreaksOff(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		receiver, err := open(t, "c", shard.Config{Dir: create(t, "a", "b", "c")})
+		must(t, err)
+		// The test plays the leader a, which then dies, and its successor b.
+		_, others := raft.NewInmemTransport("b")
+		others.Connect("c", receiver.transport)
+		receiver.transport.Connect("b", others)
+		campaign := (<-others.Consumer()).Command.(*raft.RequestPreVoteRequest)
+		receiver.transport.DisconnectAll()
+		from := func(id string) raft.RPCHeader {
+			return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: []byte(id)}
+		}
+
+		snapshot := raft.InstallSnapshotRequest{
+			RPCHeader: from("a"), SnapshotVersion: raft.SnapshotVersionMax, Term: campaign.Term - 1, LastLogIndex: 100, LastLogTerm: campaign.Term - 1,
+			Configuration: raft.EncodeConfiguration(raft.Configuration{}), Size: 1000,
+		}
+		if others.InstallSnapshot("c", "c", &snapshot, new(raft.InstallSnapshotResponse), strings.NewReader("cut short")) == nil {
+			t.Fatal("a part of a snapshot was taken")
+		}
+		eventually(t, "the receiver follows a", func() bool { return receiver.Leader() == "a" })
+
+		eventually(t, "the receiver would vote for b", func() bool {
+			request := raft.RequestPreVoteRequest{RPCHeader: from("b"), Term: campaign.Term, LastLogIndex: 100, LastLogTerm: snapshot.Term}
+			var response raft.RequestPreVoteResponse
+			return others.RequestPreVote("c", "c", &request, &response) == nil && response.Granted
+		})
 	})
 }

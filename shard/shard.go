@@ -165,7 +165,7 @@ func Open(config Config) (*Shard, error) {
 	}
 
 	go s.commitLoop()
-	for _, loop := range []func(){s.snapshotLoop, s.leadershipLoop, s.silenceLoop, s.markLoop, s.watchdogLoop} {
+	for _, loop := range []func(){s.transport.receiveLoop, s.snapshotLoop, s.leadershipLoop, s.silenceLoop, s.markLoop, s.watchdogLoop} {
 		s.workers.Go(loop)
 	}
 	return s, nil
@@ -193,7 +193,7 @@ func (s *Shard) startRaft(logger hclog.Logger) (err error) {
 	settings := raftSettings(s.id)
 	settings.Logger = logger
 	settings.NoSnapshotRestoreOnStart = true
-	s.transport = &guardedTransport{Transport: s.config.Transport, shard: s, followers: map[raft.ServerID]follower{}}
+	s.transport = &guardedTransport{Transport: s.config.Transport, shard: s, received: make(chan raft.RPC), followers: map[raft.ServerID]follower{}}
 	if s.raft, err = raft.NewRaft(settings, s.machine, s.store, s.store, s.store.snapshots, s.transport); err != nil {
 		return fmt.Errorf("start Raft in %s: %w", s.config.Dir, err)
 	}

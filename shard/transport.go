@@ -34,6 +34,8 @@ const (
 type guardedTransport struct {
 	Transport
 	shard *Shard
+	// received has the messages for Raft, from receiveLoop.
+	received chan raft.RPC
 
 	mu        sync.Mutex
 	followers map[raft.ServerID]follower
