@@ -32,9 +32,15 @@ func show[T any](o output, value T, text func(io.Writer)) error {
 	if o.json {
 		return printJSON(o, value)
 	}
-	table := tabwriter.NewWriter(o.command.OutOrStdout(), 0, 0, 3, ' ', 0)
+	// A tabwriter writes cell by cell, so other processes on the same output could break into its lines.
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
 	text(table)
-	return table.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	_, err := io.WriteString(o.command.OutOrStdout(), aligned.String())
+	return err
 }
 
 // jsonLines is the annotation of a command whose JSON is one value a line.
@@ -90,7 +96,7 @@ func showLine[T any](o output, value T, sentence string) error {
 	return show(o, value, func(w io.Writer) { row(w, sentence) })
 }
 
-// row writes one line of a table. A failure to write shows when it is flushed.
+// row writes one line of a table.
 func row(table io.Writer, cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {

@@ -35,3 +35,24 @@ func TestAServersTextCannotDriveTheTerminal(t *testing.T) {
 	portdtest.NoError(t, json.Unmarshal([]byte(shown[true]), &decoded))
 	portdtest.Equal(t, "the server, from its JSON", decoded, server)
 }
+
+// writes keeps each write apart.
+type writes []string
+
+func (w *writes) Write(data []byte) (int, error) {
+	*w = append(*w, string(data))
+	return len(data), nil
+}
+
+func TestAnAnswerIsOneWrite(t *testing.T) {
+	for asJSON, want := range map[bool]string{false: "NAME   PORT\na      7000\n", true: "[\n  7000\n]\n"} {
+		var printed writes
+		command := new(cobra.Command)
+		command.SetOut(&printed)
+		portdtest.NoError(t, show(output{asJSON, command}, []int{7000}, func(w io.Writer) {
+			row(w, "NAME", "PORT")
+			row(w, "a", "7000")
+		}))
+		portdtest.Equal(t, "the writes", printed, writes{want})
+	}
+}
