@@ -3,6 +3,8 @@ package teams
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -181,6 +183,25 @@ func TestMaxPortsHoldsWhileAShardStalls(t *testing.T) {
 	if err := s.red.through(0).try(allocate, lease(nodeAt["a"], "b", fromRed)); err != nil || time.Since(began) < 1500*time.Millisecond {
 		portdtest.Fails(t, err, api.ErrQuotaExceeded, "maxPorts of 1")
 	}
+}
+
+// The member that is asked has no replica of the shard, and has never read what the team holds there.
+func TestMaxPortsHoldsWhileAShardHasNoQuorum(t *testing.T) {
+	s := newShared(t, 3, "--shards", "3", "--replicas", "2")
+	nodeAt := map[string]string{}
+	for i, shards := 0, answer[api.Cluster](s.admin, "GET /v1/cluster", "").Shards; i < 100; i++ {
+		node := fmt.Sprint("n", i)
+		nodeAt[strings.Join(slices.Sorted(slices.Values(shards[shard.Of(node, 3)].Replicas)), "")] = node
+	}
+	s.admin.ok("PATCH /v1/teams/red", `{"maxPorts":2}`)
+	s.red.through(0).ok(allocate, lease(nodeAt["ab"], "a", fromRed))
+	await(t, "whether b has the lease", func() bool {
+		return strings.Contains(s.admin.through(1).ok("GET /v1/leases?stale=true&node="+nodeAt["ab"], ""), `"team":"red"`)
+	}, true)
+
+	s.members[0].Kill()
+	s.red.through(2).isAtMaxPorts(nodeAt["bc"], `"ports":[{`+fromRed+`,"count":2}]`, 2)
+	s.red.through(2).ok(allocate, lease(nodeAt["bc"], "b", fromRed))
 }
 
 // isAtMaxPorts checks that an allocate with the given fields is refused. A shard that is slow to say what

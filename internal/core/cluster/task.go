@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -103,6 +105,24 @@ func (t Task[Q, A]) RunAt(ctx context.Context, member string, group Group, quest
 		err = redirect{leader: reply.Leader}
 	}
 	return reply.Answer, err
+}
+
+// RunEverywhere tries the task once at each replica that is within reach, leader or not, and returns the answers that it got.
+func (t Task[Q, A]) RunEverywhere(ctx context.Context, group Group, question Q) (answers []A) {
+	port := t.cluster.config.Port
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	for _, member := range append(slices.DeleteFunc(port.Others(), port.IsSilent), port.ID()) {
+		calls.Go(func() {
+			if answer, err := t.RunAt(ctx, member, group, question); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				answers = append(answers, answer)
+			}
+		})
+	}
+	calls.Wait()
+	return answers
 }
 
 // Gather calls ask for several groups at once, and returns the answers in the same order.

@@ -1,6 +1,7 @@
 package team
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -16,12 +17,14 @@ import (
 // see [raftfsm.Beside]. The reading has every grant that was answered before it, and only those
 // still in flight can pass the limit. Requests that come together share a reading.
 
-// These bound how long a shard that does not answer delays a team's grants on the others.
+// These bound how long a shard whose leader does not answer delays a team's grants on the others.
 const (
-	// firstTimeout outlasts an election or a stall, as a count that is out of date could let the team pass its limit.
+	// firstTimeout outlasts an election or a stall, as only the leader is sure to have the last grant.
 	firstTimeout = 1500 * time.Millisecond
 	// downTimeout is for a shard that has missed the last reading of any team, within downFor.
 	downTimeout, downFor = 300 * time.Millisecond, time.Minute
+	// replicasTimeout is for the other replicas, which are asked next.
+	replicasTimeout = 300 * time.Millisecond
 )
 
 // Holdings is what a team holds, by shard. It must not be changed.
@@ -82,8 +85,14 @@ type meter struct {
 	// next is the reading that begins once the present one has ended, if anybody waits for it.
 	next    *reading
 	running bool
-	// last is for the goroutine that is running.
-	last Holdings
+	// latest has a count for each shard. It is for the goroutine that is running.
+	latest []count
+}
+
+// count is what a team holds on one replica, which has applied the log at least up to an index.
+type count struct {
+	Holding raftfsm.TeamHolding `json:"holding"`
+	Applied uint64              `json:"applied"`
 }
 
 type reading struct {
@@ -91,7 +100,7 @@ type reading struct {
 	holdings Holdings
 }
 
-// Holdings returns what a team holds, or nil for "". For a shard that does not answer, it has what was last known.
+// Holdings returns what a team holds, or nil for "". For a shard without a leader, it has the newest count within reach.
 func (t *Teams) Holdings(team string) Holdings {
 	if team == "" {
 		return nil
@@ -99,7 +108,7 @@ func (t *Teams) Holdings(team string) Holdings {
 	t.meters.mu.Lock()
 	m := t.meters.byTeam[team]
 	if m == nil {
-		m = &meter{last: make(Holdings, len(t.cluster.Shards()))}
+		m = &meter{latest: make([]count, len(t.cluster.Shards()))}
 		t.meters.byTeam[team] = m
 	}
 	if m.next == nil {
@@ -124,40 +133,55 @@ func (t *Teams) takeReadings(team string, m *meter) {
 		if r == nil {
 			return
 		}
-		m.last = t.read(team, m.last)
-		r.holdings = m.last
+		t.refresh(team, m.latest)
+		r.holdings = make(Holdings, len(m.latest))
+		for group, latest := range m.latest {
+			r.holdings[group] = latest.Holding
+		}
 		close(r.done)
 	}
 }
 
-func (t *Teams) read(team string, last Holdings) Holdings {
-	holdings := slices.Clone(last)
+func (t *Teams) refresh(team string, latest []count) {
 	var calls sync.WaitGroup
 	for _, group := range t.cluster.Shards() {
-		replica := t.cluster.Replica(group)
-		if replica != nil && replica.Leading() {
-			holdings[group] = replica.Advisor().TeamHolding(team)
-			continue
+		if replica := t.cluster.Replica(group); replica != nil && replica.Leading() {
+			latest[group] = countOn(replica, team)
+		} else {
+			calls.Go(func() { latest[group] = t.askCount(team, group, latest[group]) })
 		}
-		calls.Go(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), t.meters.timeoutFor(group))
-			defer cancel()
-			holding, err := t.holding.Run(ctx, group, team)
-			if t.meters.noteAnswer(group, err == nil); err == nil {
-				holdings[group] = holding
-			} else if replica != nil {
-				holdings[group] = replica.Advisor().TeamHolding(team)
-			}
-		})
 	}
 	calls.Wait()
-	return holdings
 }
 
-// readHolding spares the round of heartbeats that would confirm the lead: a leader that has just been deposed is barely behind.
-func readHolding(_ context.Context, replica *shard.Shard, team string) (raftfsm.TeamHolding, error) {
-	if !replica.Leading() {
-		return raftfsm.TeamHolding{}, shard.ErrNotLeader
+// askCount returns the count of a shard's leader. A shard without one grants nothing, so
+// then it returns that of the replica which has applied most, unless known is newer still.
+func (t *Teams) askCount(team string, group cluster.Group, known count) count {
+	ctx, cancel := context.WithTimeout(context.Background(), t.meters.timeoutFor(group))
+	defer cancel()
+	atLeader, err := t.leaderCount.Run(ctx, group, team)
+	if t.meters.noteAnswer(group, err == nil); err == nil {
+		return atLeader
 	}
-	return replica.Advisor().TeamHolding(team), nil
+	ctx, cancel = context.WithTimeout(context.Background(), replicasTimeout)
+	defer cancel()
+	counts := append(t.replicaCount.RunEverywhere(ctx, group, team), known)
+	return slices.MaxFunc(counts, func(a, b count) int { return cmp.Compare(a.Applied, b.Applied) })
+}
+
+// readLeaderCount spares the round of heartbeats that would confirm the lead: a leader that has just been deposed is barely behind.
+func readLeaderCount(_ context.Context, replica *shard.Shard, team string) (count, error) {
+	if !replica.Leading() {
+		return count{}, shard.ErrNotLeader
+	}
+	return countOn(replica, team), nil
+}
+
+func readReplicaCount(_ context.Context, replica *shard.Shard, team string) (count, error) {
+	return countOn(replica, team), nil
+}
+
+func countOn(replica *shard.Shard, team string) count {
+	applied := replica.Progress().Applied
+	return count{Holding: replica.Advisor().TeamHolding(team), Applied: applied}
 }

@@ -45,7 +45,8 @@ type Teams struct {
 	statuses   cluster.Query[[]string, []api.TeamStatus]
 	checkPorts cluster.Query[portsQuestion, portsAnswer]
 	copyOf     cluster.Task[string, *api.Team]
-	holding    cluster.Task[string, raftfsm.TeamHolding]
+
+	leaderCount, replicaCount cluster.Task[string, count]
 }
 
 // New returns the teams of a cluster.
@@ -60,7 +61,9 @@ func New(c *cluster.Cluster) *Teams {
 		statuses:   cluster.NewQuery(c, "team.statuses", readStatuses),
 		checkPorts: cluster.NewQuery(c, "team.checkPorts", answerPorts),
 		copyOf:     cluster.NewTask(c, "team.copy", readCopy),
-		holding:    cluster.NewTask(c, "team.holding", readHolding),
+
+		leaderCount:  cluster.NewTask(c, "team.count", readLeaderCount),
+		replicaCount: cluster.NewTask(c, "team.count.stale", readReplicaCount),
 	}
 }
 
