@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/hashicorp/raft"
 
@@ -121,33 +122,46 @@ func TestLeaderThatIsCutOffAnswersNothing(t *testing.T) {
 	})
 }
 
-func TestACandidateVotesAgainAfterASnapshotBreaksOff(t *testing.T) {
-	onFakeClock(t, func(t *testing.T) {
-		receiver, err := open(t, "c", shard.Config{Dir: create(t, "a", "b", "c")})
-		must(t, err)
-		// The test plays the leader a, which then dies, and its successor b.
-		_, others := raft.NewInmemTransport("b")
-		others.Connect("c", receiver.transport)
-		receiver.transport.Connect("b", others)
-		campaign := (<-others.Consumer()).Command.(*raft.RequestPreVoteRequest)
-		receiver.transport.DisconnectAll()
-		from := func(id string) raft.RPCHeader {
-			return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: []byte(id)}
-		}
+func TestACandidateThatHeardOfALeaderVotesAgain(t *testing.T) {
+	from := func(id string) raft.RPCHeader {
+		return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: []byte(id)}
+	}
+	// Each plays the leader a, which then dies, to the candidate c in some term.
+	for name, lead := range map[string]func(t *testing.T, others *raft.InmemTransport, term uint64){
+		"by a snapshot that breaks off": func(t *testing.T, others *raft.InmemTransport, term uint64) {
+			snapshot := raft.InstallSnapshotRequest{
+				RPCHeader: from("a"), SnapshotVersion: raft.SnapshotVersionMax, Term: term, LastLogIndex: 100, LastLogTerm: term,
+				Configuration: raft.EncodeConfiguration(raft.Configuration{}), Size: 1000,
+			}
+			if others.InstallSnapshot("c", "c", &snapshot, new(raft.InstallSnapshotResponse), strings.NewReader("cut short")) == nil {
+				t.Fatal("a part of a snapshot was taken")
+			}
+		},
+		"after it was told to stand": func(t *testing.T, others *raft.InmemTransport, term uint64) {
+			must(t, others.AppendEntries("c", "c", &raft.AppendEntriesRequest{RPCHeader: from("b"), Term: term}, new(raft.AppendEntriesResponse)))
+			must(t, others.TimeoutNow("c", "c", &raft.TimeoutNowRequest{RPCHeader: from("b")}, new(raft.TimeoutNowResponse)))
+			synctest.Wait()
+			must(t, others.AppendEntries("c", "c", &raft.AppendEntriesRequest{RPCHeader: from("a"), Term: term + 1}, new(raft.AppendEntriesResponse)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeClock(t, func(t *testing.T) {
+				receiver, err := open(t, "c", shard.Config{Dir: create(t, "a", "b", "c")})
+				must(t, err)
+				_, others := raft.NewInmemTransport("b")
+				others.Connect("c", receiver.transport)
+				receiver.transport.Connect("b", others)
+				campaign := (<-others.Consumer()).Command.(*raft.RequestPreVoteRequest)
+				receiver.transport.DisconnectAll()
 
-		snapshot := raft.InstallSnapshotRequest{
-			RPCHeader: from("a"), SnapshotVersion: raft.SnapshotVersionMax, Term: campaign.Term - 1, LastLogIndex: 100, LastLogTerm: campaign.Term - 1,
-			Configuration: raft.EncodeConfiguration(raft.Configuration{}), Size: 1000,
-		}
-		if others.InstallSnapshot("c", "c", &snapshot, new(raft.InstallSnapshotResponse), strings.NewReader("cut short")) == nil {
-			t.Fatal("a part of a snapshot was taken")
-		}
-		eventually(t, "the receiver follows a", func() bool { return receiver.Leader() == "a" })
-
-		eventually(t, "the receiver would vote for b", func() bool {
-			request := raft.RequestPreVoteRequest{RPCHeader: from("b"), Term: campaign.Term, LastLogIndex: 100, LastLogTerm: snapshot.Term}
-			var response raft.RequestPreVoteResponse
-			return others.RequestPreVote("c", "c", &request, &response) == nil && response.Granted
+				lead(t, others, campaign.Term-1)
+				eventually(t, "the receiver follows a", func() bool { return receiver.Leader() == "a" })
+				eventually(t, "the receiver would vote for b", func() bool {
+					request := raft.RequestPreVoteRequest{RPCHeader: from("b"), Term: campaign.Term + 10, LastLogIndex: 100, LastLogTerm: campaign.Term}
+					var response raft.RequestPreVoteResponse
+					return others.RequestPreVote("c", "c", &request, &response) == nil && response.Granted
+				})
+			})
 		})
-	})
+	}
 }

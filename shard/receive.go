@@ -5,21 +5,32 @@ import "github.com/hashicorp/raft"
 // Consumer implements [raft.Transport].
 func (t *guardedTransport) Consumer() <-chan raft.RPC { return t.received }
 
-// receiveLoop passes messages on to Raft, and adds a heartbeat of its sender to a snapshot that meets a candidate.
-// Raft would stay a candidate that has a leader. Such a one never misses that leader, and so votes for no other.
+// receiveLoop passes messages on to Raft.
 func (t *guardedTransport) receiveLoop() {
 	for arriving := t.Transport.Consumer(); ; {
 		select {
 		case <-t.shard.closing.Done():
 			return
 		case message := <-arriving:
-			t.deliver(message)
-			if snapshot, ok := message.Command.(*raft.InstallSnapshotRequest); ok && t.shard.raft.State() == raft.Candidate {
-				heartbeat := &raft.AppendEntriesRequest{RPCHeader: snapshot.RPCHeader, Term: snapshot.Term}
-				t.deliver(raft.RPC{Command: heartbeat, RespChan: make(chan raft.RPCResponse, 1)})
+			if _, ok := message.Command.(*raft.RequestPreVoteRequest); ok {
+				t.followKnownLeader()
 			}
+			t.deliver(message)
 		}
 	}
+}
+
+// followKnownLeader makes a follower of a candidate that has a leader, by a heartbeat in that leader's name.
+// Raft leaves a candidate so when it is sent a snapshot, or was told to stand and lost. Only a follower
+// can miss its leader, so after that one's death the candidate would refuse every vote for good.
+func (t *guardedTransport) followKnownLeader() {
+	term := t.shard.raft.CurrentTerm()
+	address, id := t.shard.raft.LeaderWithID()
+	if id == "" || t.shard.raft.State() != raft.Candidate {
+		return
+	}
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: t.EncodePeer(id, address)}
+	t.deliver(raft.RPC{Command: &raft.AppendEntriesRequest{RPCHeader: header, Term: term}, RespChan: make(chan raft.RPCResponse, 1)})
 }
 
 // deliver returns once Raft has begun to handle a message.
