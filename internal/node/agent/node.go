@@ -136,13 +136,15 @@ func (a *agent) reportDead(ctx context.Context) error {
 	for _, name := range names {
 		stored, _ := a.state.record(name)
 		dir := a.state.supervisorDir(name)
+		// The supervisor of a server that has yet to serve may be just starting.
+		// This is asked before the exit, or a process that ends between the two would seem missing.
+		mayRun := !stored.State.Serving() || dir.Running()
 		e, err := dir.Exit()
 		missing := err != nil
 		if missing {
 			e.At = time.Now()
 		}
-		// The supervisor of a server that has yet to serve may be just starting.
-		if stored.State == api.ServerShutdown || missing && (!stored.State.Serving() || dir.Running()) {
+		if stored.State == api.ServerShutdown || missing && mayRun {
 			continue
 		}
 		end := describe(stored, exit{e, missing})
