@@ -41,7 +41,13 @@ func (m *Members) markLeaving(ctx context.Context, name string) (id string, err 
 			return errNoSuchMember
 		}
 		id = leaver.ID
-		return l.markLeaving(leaver, m.pollStatus(ctx, l.Members).isAlive)
+		answers := m.pollStatus(ctx, l.Members)
+		// A member that has only missed this poll may be one that a quorum needs.
+		lacksQuorum := func(group cluster.Group) bool { return !answers.hasQuorum(group) }
+		if !leaver.Leaving && !answers.isAlive(id) && slices.ContainsFunc(m.Cluster.Groups(), lacksQuorum) {
+			return api.Errorf(api.ErrUnavailable, "too few members have answered; nothing was changed, so try again")
+		}
+		return l.markLeaving(leaver, answers.isAlive)
 	})
 	if errors.Is(err, errNoSuchMember) {
 		return "", nil
