@@ -64,7 +64,8 @@ async function watchHealth() {
     if (changed) refresh();
   };
   const watchdog = setTimeout(() => setHealth({ ...health, waiting: true }), slowAnswer);
-  await checkHealth().then(setHealth, onFailure);
+  // The refusal of an earlier turn may be about an earlier token.
+  await checkHealth().then(setHealth, (error) => turn === healthTurn && onFailure(error));
   clearTimeout(watchdog);
   if (turn === healthTurn) healthTimer = setTimeout(watchHealth, leastRest);
 }
