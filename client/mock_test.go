@@ -46,7 +46,7 @@ func newMock(t *testing.T, replies ...http.HandlerFunc) *mockMember {
 		}
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
-			return
+			dropConnection(w, r) // an answer could overtake the client's failed write
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		m.mu.Lock()

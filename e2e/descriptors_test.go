@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"testing"
@@ -24,7 +25,8 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 	// The last is accepted only once others have closed.
 	last := conns[len(conns)-1]
 	must(fmt.Fprint(last, "GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\n"))(t)
-	must(m.Allocate("n1", "during", dynamic))(t)
+	first := portdtest.NewClientWith(t, m.Addr, func(context.Context, string, string) (net.Conn, error) { return conns[0], nil })
+	must(first.Allocate("n1", "during", dynamic))(t)
 	for _, conn := range conns[:len(conns)-1] {
 		_ = conn.Close()
 	}

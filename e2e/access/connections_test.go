@@ -30,7 +30,8 @@ func TestPastTheLimitAConnectionWaitsForAnotherToClose(t *testing.T) {
 	t.Parallel()
 	m := serveWithFewFiles(t, openFiles)
 	var served []wire
-	for range connectionLimit - 1 { // the member's own client has one
+	send(t, m, "GET", "/livez", "", "Connection", "close") // so that the member's own client keeps no connection
+	for range connectionLimit {
 		served = append(served, dial(t, m).accepted())
 	}
 	late := dial(t, m).send("GET", "/livez", "")

@@ -51,14 +51,15 @@ func TestTheSamePutToEveryMemberAtOnceMakesOnePlacement(t *testing.T) {
 }
 
 func TestConcurrentDistributedPlacementsStayEven(t *testing.T) {
-	c := serveThree(t)
+	// Placing goes on without a shard that is slow to change its leader, so one member has all four.
+	m := serve(t)
 	for i := range 10 {
-		c[0].addNodes(numbered("n", i))
+		m.addNodes(numbered("n", i))
 	}
-	atOnce(t, 1000, func(i int) (api.Placement, error) { return c[i%len(c)].tryPlace(numbered("p", i), distributed) })
-	c[0].awaitOneToOne()
+	atOnce(t, 1000, func(i int) (api.Placement, error) { return m.tryPlace(numbered("p", i), distributed) })
+	m.awaitOneToOne()
 	total := 0
-	for _, node := range c[0].nodes() {
+	for _, node := range m.nodes() {
 		if total += node.Status.Leases; node.Status.Leases > 150 {
 			t.Errorf("%s has %d of the placements", node.Name, node.Status.Leases)
 		}

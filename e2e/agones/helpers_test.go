@@ -52,7 +52,9 @@ func newFleet(t *testing.T, flags ...string) *fleet {
 			portdtest.NoError(t, process.Stop(0))
 			_, _ = process.Wait()
 			process.Close()
-			if printed, _ := os.ReadFile(filepath.Join(dir, "errors")); len(printed) > 0 {
+			// The agent may have been killed while it started a replacement.
+			const abandoned = "portd: reading the command: EOF\n"
+			if printed, _ := os.ReadFile(filepath.Join(dir, "errors")); len(printed) > 0 && string(printed) != abandoned {
 				t.Errorf("a supervisor printed: %s", printed)
 			}
 		}

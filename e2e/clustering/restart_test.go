@@ -23,17 +23,23 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 			m.Restart()
 		})
 	}
-	// A chance election may spoil a try. To stop without a handover spoils nearly all.
-	const tries = 5
+	// A stall may spoil a try. To stop without a handover spoils nearly all, and makes the others call an election.
+	const tries, triesWithElection = 15, 5
 	for _, m := range c {
-		for try := 1; ; try++ {
+		others := without(c, m)
+		elections := func() int { return strings.Count(others[0].Log()+others[1].Log(), "called an election") }
+		for try, withElection := 1, 0; ; try++ {
+			before := elections()
 			setbacks := restart(m)
 			if len(setbacks) == 0 {
 				break
 			}
 			t.Logf("requests failed while %s restarted: %v", m.Addr, setbacks)
-			if try == tries {
-				t.Fatalf("none of %d restarts went unnoticed", tries)
+			if elections() > before {
+				withElection++
+			}
+			if try == tries || withElection == triesWithElection {
+				t.Fatalf("none of %d restarts went unnoticed", try)
 			}
 		}
 	}

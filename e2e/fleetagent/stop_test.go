@@ -67,9 +67,10 @@ func TestWhatACommandLeavesBehindEndsBeforeTheLease(t *testing.T) {
 	f.put(withGrace(gameSet(lobby, 1), time.Hour))
 	f.agent(`(` + play + `) & echo $! > "$PORTD_SERVER.child"; wait`)
 	s := f.await(lobby, 1, api.ServerReady)[0]
+	child := f.number(s.Name + ".child")
 	f.kill(s)
 	f.awaitGone(s)
-	portdtest.Equal(t, "its child is alive", isAlive(must(strconv.Atoi(f.file(s.Name+".child")))(t)), false)
+	portdtest.Equal(t, "its child is alive", isAlive(child), false)
 }
 
 func TestProcessWhoseLeaseIsGoneIsStopped(t *testing.T) {

@@ -106,12 +106,13 @@ func claimsGoOn(t *testing.T, a archive, saved fleet) {
 		claimed.Version = repeated.Version // A restored server is written again once its node has resumed.
 	}
 	portdtest.Equal(t, "the repeated claim", repeated, claimed)
-	fresh := call[api.Server](t, m, "POST", "/v1/claim", `{"sets":["lobby"],"id":"next"}`)
+	// After a restore, a set takes a moment to hear that its nodes have resumed.
+	fresh := call[api.Server](t, m, "POST", "/v1/claim", `{"sets":["lobby"],"id":"next","wait":"30s"}`)
 	portdtest.Equal(t, "the next claim", fresh.Name, saved.serversOf(t, "lobby", api.ServerReady)[0].Name)
 	portdtest.Fails(t, portdtest.ErrorOf(portdtest.Call[api.Server](m.Client, "POST", "/v1/claim", `{"sets":["lobby"]}`)), api.ErrNoServerReady)
 
 	// The autoscaler refills its buffer.
-	call[api.Server](t, m, "POST", "/v1/claim", `{"sets":["scaled"]}`)
+	call[api.Server](t, m, "POST", "/v1/claim", `{"sets":["scaled"],"wait":"30s"}`)
 	awaitServers(t, m, "scaled", api.ServerStarting, 1)
 }
 

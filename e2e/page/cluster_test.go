@@ -25,7 +25,7 @@ func furnish(page tab) {
 	page.send("PUT", "sets/lobby", `{"replicas":4,"scheduling":"Distributed","template":{"ports":[{"name":"game","protocol":"UDP"}],
 		"players":{"initialCapacity":8},"build":"1.4.2","resources":{"requests":{"cpu":"500m","memory":"1Gi"}}}}`)
 	page.send("PUT", "sets/ranked", `{"replicas":2,"template":{"ports":[],"build":"2.1","resources":{"requests":{"cpu":32}}}}`)
-	page.send("PUT", "services/voice", `{"ports":[{"protocol":"UDP","port":5004}]}`)
+	page.send("PUT", "services/voice", `{"ports":[{"protocol":"UDP","port":5004,"nodePort":30128}]}`)
 	for _, server := range awaitServers(page, "lobby", api.ServerStarting, 4) {
 		page.send("POST", "sets/lobby/servers/"+server.Name, `{"state":"Ready"}`)
 	}

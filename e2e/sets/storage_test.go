@@ -135,6 +135,8 @@ func TestSettledSetsWriteNothing(t *testing.T) {
 	})
 
 	commits := func() float64 { return f.metrics()["portd_commit_batch_size_count"] }
+	// A commit can be read before it is counted, but a controller answers only after its last one has been.
+	f.findsNone(`{"sets":["waiting","too-large"]}`)
 	before := commits()
 	f.put("lobby", 2)
 	f.scale("lobby", 2)

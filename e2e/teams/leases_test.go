@@ -167,11 +167,7 @@ func TestQuotasHoldThroughEveryMember(t *testing.T) {
 
 func TestMaxPortsHoldsWhileAShardStalls(t *testing.T) {
 	s := newShared(t, 2, "--shards", "2", "--replicas", "1")
-	nodeAt := map[string]string{}
-	for i, shards := 0, answer[api.Cluster](s.admin, "GET /v1/cluster", "").Shards; len(nodeAt) < 2; i++ {
-		node := fmt.Sprint("n", i)
-		nodeAt[shards[shard.Of(node, 2)].Replicas[0]] = node
-	}
+	nodeAt := s.nodesByReplicas("a", "b")
 	s.admin.ok("PATCH /v1/teams/red", `{"maxPorts":1}`)
 	s.red.through(1).ok(allocate, lease(nodeAt["b"], "a", fromRed))
 
@@ -188,11 +184,7 @@ func TestMaxPortsHoldsWhileAShardStalls(t *testing.T) {
 // The member that is asked has no replica of the shard, and has never read what the team holds there.
 func TestMaxPortsHoldsWhileAShardHasNoQuorum(t *testing.T) {
 	s := newShared(t, 3, "--shards", "3", "--replicas", "2")
-	nodeAt := map[string]string{}
-	for i, shards := 0, answer[api.Cluster](s.admin, "GET /v1/cluster", "").Shards; i < 100; i++ {
-		node := fmt.Sprint("n", i)
-		nodeAt[strings.Join(slices.Sorted(slices.Values(shards[shard.Of(node, 3)].Replicas)), "")] = node
-	}
+	nodeAt := s.nodesByReplicas("ab", "bc")
 	s.admin.ok("PATCH /v1/teams/red", `{"maxPorts":2}`)
 	s.red.through(0).ok(allocate, lease(nodeAt["ab"], "a", fromRed))
 	await(t, "whether b has the lease", func() bool {
@@ -202,6 +194,22 @@ func TestMaxPortsHoldsWhileAShardHasNoQuorum(t *testing.T) {
 	s.members[0].Kill()
 	s.red.through(2).isAtMaxPorts(nodeAt["bc"], `"ports":[{`+fromRed+`,"count":2}]`, 2)
 	s.red.through(2).ok(allocate, lease(nodeAt["bc"], "b", fromRed))
+}
+
+// nodesByReplicas returns a node for each of some shards, which are given by their members' names in a row.
+func (s *shared) nodesByReplicas(wanted ...string) map[string]string {
+	s.t.Helper()
+	nodes := map[string]string{}
+	await(s.t, "whether the shards show those replicas", func() bool {
+		shards := answer[api.Cluster](s.admin, "GET /v1/cluster", "").Shards
+		for i := range 100 {
+			node := fmt.Sprint("n", i)
+			replicas := shards[shard.Of(node, len(shards))].Replicas
+			nodes[strings.Join(slices.Sorted(slices.Values(replicas)), "")] = node
+		}
+		return !slices.ContainsFunc(wanted, func(replicas string) bool { return nodes[replicas] == "" })
+	}, true)
+	return nodes
 }
 
 // isAtMaxPorts checks that an allocate with the given fields is refused. A shard that is slow to say what

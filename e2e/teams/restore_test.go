@@ -84,6 +84,8 @@ func TestARestoreStopsNoServerForAQuota(t *testing.T) {
 	}
 	var live []string
 	for _, server := range s.awaitServers("red-a", 2, api.ServerStarting) {
+		// An agent starts no process for a server that is Ready already.
+		agent.WaitLog(`started the server" server=` + server.Name)
 		s.red.ok("POST /v1/sets/red-a/servers/"+server.Name, `{"state":"Ready"}`)
 		agent.WaitLog(`is Ready" server=` + server.Name)
 		live = append(live, api.ServerLeaseID("red-a", server.Name))

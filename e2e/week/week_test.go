@@ -111,6 +111,8 @@ func killInRollout(s *studio, abandoned *machine) {
 	}
 	portdtest.Contains(s.t, s.portd("rollout", "status", arena), "Progressing")
 
+	// Stopped servers run on while their agent is dead, and would lose their flows when the grace ends.
+	must(s.PatchSet(s.t.Context(), arena, []byte(`{"stopGrace":"10m"}`)))(s.t)
 	leader := s.leader()
 	leader.Kill()
 	abandoned.agent.Kill()

@@ -109,7 +109,7 @@ func (l *Log) seal() {
 
 // awaitWriter slows down an apply that outruns the writer, as a replay can. If the writer is stuck, the newest block is lost instead.
 func (l *Log) awaitWriter() {
-	timeout := time.After(maxWriterWait)
+	timeout := time.After(l.store.writerWait)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.unwritten) > maxUnwritten && !l.stuck {

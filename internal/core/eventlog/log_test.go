@@ -241,6 +241,7 @@ func TestAHungDiskCostsEventsAndDoesNotStopApply(t *testing.T) {
 	store.mu.Lock()
 	r.apply(0, 200)
 	store.mu.Unlock()
+	store.writerWait = portdtest.Patience // the disk works again, however slowly
 	r.Sync()
 	r.apply(200, len(s.batches)).Sync()
 	r.hasAllAfter(s.position(200).Count)

@@ -46,6 +46,7 @@ type Store struct {
 	blockBytes   int
 	segmentBytes int64
 	segmentSpan  time.Duration
+	writerWait   time.Duration
 
 	// gapped is signalled when a log begins to seek its gaps.
 	gapped    chan struct{}
@@ -65,7 +66,7 @@ func NewStore(config Config) *Store {
 	segmentBytes := min(config.Size/segmentsPerLimit, maxSegmentBytes)
 	return &Store{
 		config: config, blockBytes: int(min(2*segmentBytes+1, maxBlockBytes)), segmentBytes: segmentBytes, segmentSpan: config.Age / segmentsPerLimit,
-		gapped: make(chan struct{}, 1),
+		writerWait: maxWriterWait, gapped: make(chan struct{}, 1),
 		damage: prometheus.NewCounter(prometheus.CounterOpts{Name: "portd_history_damage_total", Help: "Damaged parts of its history that this member has found."}),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -39,6 +40,7 @@ func TestConnectionsThatHaveNotGreetedMakeRoom(t *testing.T) {
 	portdtest.NoError(t, a.echo(t, "b"))
 
 	// These greet anonymously, and so would otherwise stay for many seconds.
+	began := time.Now()
 	var conns []net.Conn
 	for range limit + extra {
 		conn := portdtest.Must(net.Dial("tcp", b.address()))(t)
@@ -51,9 +53,10 @@ func TestConnectionsThatHaveNotGreetedMakeRoom(t *testing.T) {
 	portdtest.NoError(t, a.echo(t, "b"))
 	portdtest.Equal(t, "the connections", b.accepted.Load(), 1+limit+extra)
 
+	// A keep-alive has 18 bytes, and comes twice a second. Only a connection that is open gets as many as these.
+	keepAlives := 18 * (3 + int(2*time.Since(began).Seconds()))
 	for i, conn := range conns[:extra+1] {
-		// One that is open gets keep-alives.
-		_, err := io.CopyN(io.Discard, conn, int64(len("ortd/1\n  "+`{"cluster":"ours","id":"b","address":""}`+b.address())+40))
+		_, err := io.CopyN(io.Discard, conn, int64(len("ortd/1\n  "+`{"cluster":"ours","id":"b","address":""}`+b.address())+keepAlives))
 		if closed := err != nil; closed != (i < extra) {
 			t.Errorf("connection %d of %d ended with %v", i, len(conns), err)
 		}
