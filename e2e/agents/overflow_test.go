@@ -4,8 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/portdtest"
 )
 
 // virtualLoads returns the number of leases of each virtual node, sorted.
@@ -68,6 +72,38 @@ func TestAPendingPlacementMovesWhenItsObstacleGoes(t *testing.T) {
 		equal(t, "the state with "+test.obstacle, pending.State, api.Pending)
 		m.patchNode(name, test.remedy)
 		equal(t, "the ports after "+test.remedy, m.awaitBound(name).Ports, pending.Ports)
+	}
+}
+
+func TestARenewalDuringAMoveCountsOnTheNewLease(t *testing.T) {
+	m := serve(t)
+	const count, ttl, body = 100, time.Hour, `{"ports":[{}],"overflow":true,"ttl":"1h","labels":{"moved":"yes"}}`
+	atOnce(t, count, func(i int) (api.Placement, error) { return m.tryPlace(numbered("p", i), body) })
+	// Each is renewed only once, as a renewal after the move would make up for a lost one.
+	m.addNodes("real")
+	renewedAt := make([]time.Time, count)
+	var renewals errgroup.Group
+	renewals.SetLimit(4)
+	for i := range count {
+		renewals.Go(func() error {
+			renewedAt[i] = time.Now()
+			return errorOf(m.tryPlace(numbered("p", i), body))
+		})
+	}
+	portdtest.NoError(t, renewals.Wait())
+	m.awaitVirtualLoads()
+
+	// A write brings the shard's clock up to date.
+	must(m.Allocate("real", "clock"))(t)
+	leases, now := m.leases("node=real&label=moved%3Dyes"), time.Now()
+	equal(t, "the leases that have moved", len(leases), count)
+	for _, lease := range leases {
+		var i int
+		must(fmt.Sscanf(lease.ID, api.PlacementPrefix+"p%d", &i))(t)
+		const rounding = 2 * time.Millisecond
+		if early := renewedAt[i].Add(ttl).Sub(now.Add(time.Duration(lease.ExpiresIn))); early > rounding {
+			t.Errorf("%s ends %v early", lease.ID, early)
+		}
 	}
 }
 

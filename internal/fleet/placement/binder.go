@@ -38,6 +38,8 @@ type binder struct {
 }
 
 type shardBinder struct {
+	// handling is held from before a move renews its new lease until the record points to that. It is taken before mu.
+	handling sync.Mutex
 	// mu is held while records are written, so a request that is withdrawn has changed nothing.
 	mu      sync.Mutex
 	session *scheduler.Session
@@ -160,11 +162,13 @@ func (b *binder) List(ctx context.Context, session *scheduler.Session) (owned []
 
 // Handle implements [scheduler.Kind].
 func (b *binder) Handle(ctx context.Context, session *scheduler.Session, events []scheduler.Event) error {
+	s := &b.shards[session.Group]
+	s.handling.Lock()
+	defer s.handling.Unlock()
 	updates, err := b.read(ctx, session, events)
 	if err != nil {
 		return err
 	}
-	s := &b.shards[session.Group]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var writes []raftfsm.Command
@@ -231,17 +235,4 @@ func (b *binder) read(ctx context.Context, session *scheduler.Session, events []
 		}
 	}
 	return updates, lookUps.Wait()
-}
-
-// lookUp renews the lease too. A placement whose lease ends must not come back to life on a new one.
-func (b *binder) lookUp(ctx context.Context, u *update) error {
-	present, err := b.placements.resolve(ctx, u.Stored)
-	if err != nil || present.lease == nil {
-		return err
-	}
-	renewal, err := b.placements.renew(ctx, present)
-	if !renewal.Overtaken {
-		u.found = present
-	}
-	return err
 }

@@ -35,10 +35,15 @@ func (u *update) exists() bool { return u.Value.Lease != scheduler.LeaseRef{} }
 func (u *update) wouldReplaceLease() (moves, recovers bool) {
 	for _, e := range u.events {
 		if e.Granted != nil && u.exists() && e.Lease != u.Value.Lease {
-			moves, recovers = moves || e.Token == u.Version, recovers || e.Granted.Restored
+			moves, recovers = moves || u.isMove(e), recovers || e.Granted.Restored
 		}
 	}
 	return moves, recovers
+}
+
+// isMove reports whether an event grants the real lease that the pending placement wants.
+func (u *update) isMove(e scheduler.Event) bool {
+	return e.Granted != nil && e.Lease != u.Value.Lease && e.Token == u.Version
 }
 
 func (u *update) decide() {

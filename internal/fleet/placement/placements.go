@@ -89,6 +89,8 @@ type Placements struct {
 	store   *object.Store[record]
 	leases  cluster.Query[[]scheduler.LeaseRef, []*raftfsm.Owned]
 	create  cluster.Task[createRequest, outcome]
+	// settledVersion takes a placement's name.
+	settledVersion cluster.Task[string, uint64]
 }
 
 // New returns the placements of a cluster, and registers them with its scheduler.
@@ -99,6 +101,7 @@ func New(c *cluster.Cluster, teams *team.Teams, s *scheduler.Scheduler) *Placeme
 		b.shards[i].waiting = map[string]*request{}
 	}
 	p.create = cluster.NewTask(c, "placement.create", b.create)
+	p.settledVersion = cluster.NewTask(c, "placement.settledVersion", b.settledVersion)
 	s.Register(api.PlacementPrefix, b)
 	return p
 }
@@ -141,18 +144,6 @@ func (p *Placements) createOver(ctx context.Context, request api.Placement, repl
 		return outcome{}, err
 	}
 	return p.create.RunOnce(ctx, p.store.GroupOf(request.Name), func() createRequest { return createRequest{request, replaces} })
-}
-
-func (p *Placements) renew(ctx context.Context, present found) (outcome, error) {
-	lease := &present.lease.Lease
-	if lease.TTL != 0 {
-		results, err := p.cluster.Propose(ctx, p.cluster.ShardOf(lease.Node), &raftfsm.Renew{Node: lease.Node, IDs: []string{lease.ID}})
-		if err != nil || results[0].Renewal().Renewed == 0 {
-			return outcome{Overtaken: true}, err
-		}
-		lease.ExpiresIn = lease.TTL
-	}
-	return outcome{Placement: show(present.Stored, *present.lease)}, nil
 }
 
 // Patch is Put of what merge makes of a placement. Since a placement cannot
