@@ -158,6 +158,8 @@ type HeartbeatResponse struct {
 	Draining bool `json:"draining,omitzero"`
 	// Team is that of the token which sent the heartbeat, if it has one.
 	Team string `json:"team,omitzero"`
+	// Cluster is the cluster's id, if the heartbeat named sets. By it their agent notices a restore.
+	Cluster string `json:"cluster,omitzero"`
 }
 
 // FitRequest is the body of POST /v1/fit, which holds nothing and is only advice.

@@ -100,6 +100,7 @@ func (r *round) recoverFrom(last, saved census, length time.Duration) {
 	n.inflictUntil(length)
 	clients.stop()
 
+	r.awaitAgentsRejoined()
 	r.checkMatchesSurvived(last)
 	r.stopAbandonedOfBackup(saved)
 	r.freeOwnerlessLeases(last)
@@ -170,6 +171,20 @@ func (r *round) awaitGrown() {
 		member.WaitReady()
 	}
 	r.awaitVerified()
+}
+
+// awaitAgentsRejoined waits until both agents have reported their servers. Until then they would have a freed lease adopted again.
+func (r *round) awaitAgentsRejoined() {
+	r.t.Helper()
+	id := portdtest.Must(operate[api.Cluster](r, http.MethodGet, "/v1/cluster", nil))(r.t).ID
+	for _, set := range hostedSets {
+		portdtest.Eventually(r.t, func() error {
+			if known, _ := os.ReadFile(r.host.stateOf(set, "../cluster")); string(known) != id {
+				return fmt.Errorf("the agent of %s knows the cluster %s, and not %s", set, known, id)
+			}
+			return nil
+		})
+	}
 }
 
 // checkMatchesSurvived looks at the matches that nobody had ended when the old cluster was lost.

@@ -69,6 +69,31 @@ func TestSyncRestoresTheMatchesOfANeighbourThatIsDown(t *testing.T) {
 	portdtest.Equal(t, "the state of the match", f.stateOf(match), api.ServerAllocated)
 }
 
+// Otherwise the agent would notice only when it next missed a lease, and have that one adopted again.
+func TestAnAgentNoticesARestoreThatChangedNothingForIt(t *testing.T) {
+	f := newFleet(t)
+	f.put(gameSet(lobby, 1))
+	agent := f.agent(play, oftenHeard)
+	f.await(lobby, 1, api.ServerReady)
+	match := f.claim()
+	awaitRecord(agent, match)
+	f.backUp()
+	agent.Freeze()
+	f.restore()
+	f.portd("cluster", "resume")
+	agent.Signal(syscall.SIGCONT)
+
+	id := must(f.Cluster(t.Context()))(t).ID
+	portdtest.Eventually(t, func() error {
+		if known, _ := os.ReadFile(filepath.Join(f.serverDirs()[0], "../../cluster")); string(known) != id {
+			return fmt.Errorf("the agent knows the cluster %s, and not %s", known, id)
+		}
+		return nil
+	})
+	must(f.Free(t.Context(), api.FreeRequest{Node: node, ID: leaseOf(match)}))(t)
+	awaitExit(t, f.pidOf(match))
+}
+
 func TestFailedWriteOfAClaimIsRetried(t *testing.T) {
 	for _, mended := range []bool{true, false} {
 		t.Run(fmt.Sprint("mended=", mended), func(t *testing.T) {

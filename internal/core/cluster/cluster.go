@@ -34,6 +34,7 @@ type Config struct {
 // Cluster gives a member access to all Raft groups, local or not. It is safe for concurrent use.
 type Cluster struct {
 	config    Config
+	id        string
 	groups    []Group
 	slots     []slot // one for each of groups
 	pacer     *shard.Pacer
@@ -69,6 +70,7 @@ func Open(config Config) (*Cluster, error) {
 	identity := config.Dir.Identity()
 	c := &Cluster{
 		config:  config,
+		id:      identity.Cluster,
 		groups:  Groups(identity.Shards),
 		slots:   make([]slot, 1+identity.Shards),
 		pacer:   shard.NewPacer(1),
@@ -86,6 +88,9 @@ func Open(config Config) (*Cluster, error) {
 	}
 	return c, nil
 }
+
+// ID returns the cluster's id. A cluster that is restored from a backup has a new one.
+func (c *Cluster) ID() string { return c.id }
 
 // Groups returns Meta, then the shards. Callers must not change it.
 func (c *Cluster) Groups() []Group { return c.groups }

@@ -37,7 +37,7 @@ func (h *History) Events(ctx context.Context, query api.EventQuery) (api.ChangeE
 	}
 	r := &request{History: h, query: query, groups: groupsFor(h.Cluster, &query.EventFilter), cursor: cursor{places: make([]place, len(h.Cluster.Groups()))}}
 	items, err := r.serve(ctx)
-	return api.ChangeEvents{Items: items, Next: r.cursor.text(h.ClusterID)}, err
+	return api.ChangeEvents{Items: items, Next: r.cursor.text(h.Cluster.ID())}, err
 }
 
 // request is one query, and how far it has come.
@@ -60,7 +60,7 @@ func (r *request) serve(ctx context.Context) (_ []api.ChangeEvent, err error) {
 			return []api.ChangeEvent{}, err
 		}
 	case after != "":
-		if r.cursor, err = parseCursor(after, r.ClusterID, len(r.cursor.places)); err != nil {
+		if r.cursor, err = parseCursor(after, r.Cluster.ID(), len(r.cursor.places)); err != nil {
 			return nil, err
 		}
 	}

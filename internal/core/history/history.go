@@ -23,11 +23,9 @@ const searchTime = 3 * time.Second
 // Config has the dependencies of a [History].
 type Config struct {
 	Cluster *cluster.Cluster
-	// ClusterID tells its cursors from those of other clusters.
-	ClusterID string
-	Port      *peer.Port
-	Store     *eventlog.Store
-	Log       *slog.Logger
+	Port    *peer.Port
+	Store   *eventlog.Store
+	Log     *slog.Logger
 }
 
 // History reads the events of a cluster, through any member.

@@ -157,5 +157,8 @@ func (n *Nodes) Heartbeat(ctx context.Context, name string, request api.Heartbea
 	}
 	answer := result.Heartbeat()
 	answer.Team = cluster.ActorOf(ctx).Team
+	if len(request.Sets) > 0 {
+		answer.Cluster = n.cluster.ID()
+	}
 	return answer, nil
 }

@@ -66,8 +66,8 @@ type agent struct {
 	// that a reader can tell that its answer may be from the previous cluster.
 	joining sync.Mutex
 	joins   atomic.Int64
-	// cluster is the id of the cluster that knows of this agent's servers. It is guarded by joining.
-	cluster string
+	// cluster is the id of the cluster that knows of this agent's servers. It is written only while joining is held.
+	cluster atomic.Pointer[string]
 	// overQuota has the servers whose leases that cluster will adopt once their team has room. It is guarded by joining.
 	overQuota map[string]bool
 	// heardAt is when the last heartbeat that portd took was sent, in Unix nanoseconds.
@@ -93,9 +93,11 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
 	a.cgroups = cgroup.NewManager(a.state.dir())
-	if a.cluster, err = a.state.cluster(); err != nil {
+	known, err := a.state.cluster()
+	if err != nil {
 		return err
 	}
+	a.cluster.Store(&known)
 
 	var invalid error // the cluster's refusal of the node's spec, which no retry can cure
 	err = a.retry(ctx, "register the node", func() error {

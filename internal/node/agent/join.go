@@ -16,13 +16,14 @@ func (a *agent) join(ctx context.Context) error {
 	a.joining.Lock()
 	defer a.joining.Unlock()
 	cluster, err := a.Client.Cluster(ctx)
-	if err != nil || a.cluster == cluster.ID {
+	known := *a.cluster.Load()
+	if err != nil || known == cluster.ID {
 		return err
 	}
 	// Anything that was read before this function returns may be out of date.
 	defer a.joins.Add(1)
-	if a.cluster != "" {
-		a.Log.Warn("this is another cluster than before", "before", a.cluster, "now", cluster.ID)
+	if known != "" {
+		a.Log.Warn("this is another cluster than before", "before", known, "now", cluster.ID)
 		// The backup may be older than the registration.
 		err = a.register(ctx)
 	} else {
@@ -46,7 +47,7 @@ func (a *agent) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.cluster = cluster.ID
+	a.cluster.Store(&cluster.ID)
 	a.recordCluster()
 	return nil
 }
@@ -56,7 +57,7 @@ func (a *agent) recordCluster() {
 	if len(a.overQuota) > 0 {
 		return
 	}
-	if err := a.state.storeCluster(a.cluster); err != nil {
+	if err := a.state.storeCluster(*a.cluster.Load()); err != nil {
 		a.Log.Warn("cannot record the cluster's id, so the next agent will report its servers again", "error", err)
 	}
 }

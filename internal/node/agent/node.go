@@ -104,7 +104,8 @@ func (a *agent) sendHeartbeat(ctx context.Context, interval time.Duration) error
 	case errors.Is(err, api.ErrNotFound):
 		a.Log.Warn("the node is gone; registering it again")
 		return a.register(ctx)
-	case err == nil && answer.NeedsSync:
+	// Another agent, or an operator, may have ended the need for a sync before this one saw it.
+	case err == nil && (answer.NeedsSync || answer.Cluster != "" && answer.Cluster != *a.cluster.Load()):
 		return a.join(ctx)
 	}
 	return err

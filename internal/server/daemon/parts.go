@@ -72,7 +72,7 @@ func assemble(d *Daemon, port *peer.Port, fail func(error)) (*parts, error) {
 			MaxListCapacity: d.config.MaxListCapacity, HealAfter: d.config.HealAfter, VerifyEvery: d.config.VerifyEvery,
 		}),
 		Backups: backup.NewLive(c, port, d.config.Log),
-		History: history.New(history.Config{Cluster: c, ClusterID: d.dir.Identity().Cluster, Port: port, Store: events, Log: d.config.Log}),
+		History: history.New(history.Config{Cluster: c, Port: port, Store: events, Log: d.config.Log}),
 		Ready:   p.ready,
 	}
 	p.features.Autoscalers = autoscale.New(autoscale.Config{Cluster: c, Sets: p.features.Sets, WebhookAllow: d.config.WebhookAllow, Log: d.config.Log})
