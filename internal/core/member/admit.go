@@ -18,7 +18,8 @@ func (m *Members) Admit(ctx context.Context, joiner Member, isAddressReused func
 				return api.Errorf(api.ErrUnavailable, "%s cannot be replaced while a shard has no quorum, since that may need its data: %s",
 					joiner.Name, api.AsError(err).Message)
 			}
-			if !answers.hasLost(sameName.ID) && !isAddressReused(ctx, *sameName) {
+			answers = m.pollStatus(ctx, l.Members) // its return may be what gave the shards their quorums
+			if !answers.isAlive(sameName.ID) && !answers.hasLost(sameName.ID) && !isAddressReused(ctx, *sameName) {
 				return api.Errorf(api.ErrUnavailable, "the member named %s, at %s, does not answer; it is replaced once no member has reached it for %d s",
 					joiner.Name, sameName.PeerAddress, lostProbes)
 			}
