@@ -73,7 +73,7 @@ func FindLog(stateDir, set, name string) (_ Log, found bool, unreadable error) {
 			unreadable = err
 		}
 		for _, other := range sets {
-			if (set == "" || set == other) && exists(ofNode.of(other).logPath(name)) {
+			if (set == "" || set == other) && serverlog.Exists(ofNode.of(other).logPath(name)) {
 				return Log{ofNode.of(other), name}, true, nil
 			}
 		}

@@ -45,6 +45,13 @@ func lastBytes(path string, bytes int) string {
 	return string(text[:read])
 }
 
+// Exists reports whether there is a log. While it rotates, only its older part is there.
+func Exists(path string) bool {
+	_, newerErr := os.Stat(path)
+	_, olderErr := os.Stat(path + olderSuffix)
+	return newerErr == nil || olderErr == nil
+}
+
 // Copy writes a log to w, the older part first. It then follows the log through its rotations,
 // for as long as follow returns true and ctx lasts.
 func Copy(ctx context.Context, w io.Writer, path string, follow func() bool) error {
