@@ -110,7 +110,7 @@ func (g game) watch() func(texts ...string) string {
 func TestWatchShowsEachClaimAndTheStop(t *testing.T) {
 	f := newFleet(t)
 	f.put(arenaSet(1))
-	f.agent(`trap "" TERM; ` + idle)
+	f.agentOf(portdtest.Program(t, "sh"), "-c", `trap "" TERM; `+notePorts+idle)
 	g := f.games(1)[0]
 	next, lastAllocated := g.watch(), regexp.MustCompile(`"agones.dev/last-allocated":"[-0-9T:]{19}\.\d{9}Z"`)
 	next(`"state":"Scheduled"`)

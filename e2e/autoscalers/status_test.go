@@ -138,7 +138,7 @@ func TestSettledAutoscalersWriteNothing(t *testing.T) {
 		m.put(c.name, everySecond(c.policy))
 		m.awaitState(c.name, c.state)
 	}
-	m.awaitRuns(1, "no_set") // by when the sets have settled too
+	m.awaitRuns(2, "no_set") // by when the sets have settled too; the run that was just seen may count as one
 
 	const commits = "portd_commit_batch_size_count"
 	before := m.metric(commits)

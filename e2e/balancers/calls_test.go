@@ -252,10 +252,10 @@ func (f fleet) tapped(tap *tap) *client.Client {
 }
 
 func (t *tap) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultTransport.RoundTrip(request)
 	if strings.HasSuffix(request.URL.Path, "/web/report") {
 		t.reports.Add(1)
 	}
+	response, err := http.DefaultTransport.RoundTrip(request)
 	if gate := t.lists.Load(); gate != nil && request.URL.Path == "/v1/services" {
 		select {
 		case <-*gate:

@@ -136,7 +136,8 @@ func TestFlowsStayOnTheirServers(t *testing.T) {
 }
 
 // awaitMoved waits until the flows that a server had are answered from a new flow, and checks that all others are as they were.
-func awaitMoved(t *testing.T, flows []net.Conn, before []string, server string) (after []string) {
+// An heir has the server's address, so only another source port shows that its flow is new.
+func awaitMoved(t *testing.T, flows []net.Conn, before []string, server string, heirs ...string) (after []string) {
 	t.Helper()
 	portdtest.Contains(t, namesIn(before), server)
 	for i, conn := range flows {
@@ -147,7 +148,8 @@ func awaitMoved(t *testing.T, flows []net.Conn, before []string, server string) 
 		}
 		_, from, _ := strings.Cut(before[i], " from ")
 		portdtest.Eventually(t, func() error {
-			if answer := askOn(conn); answer == "nobody" || strings.HasSuffix(answer, from) {
+			answer := askOn(conn)
+			if name := nameIn(answer); name == "nobody" || name == server || slices.Contains(heirs, name) && strings.HasSuffix(answer, from) {
 				return fmt.Errorf("the flow %q still gets %q", before[i], answer)
 			}
 			return nil
@@ -201,7 +203,7 @@ func TestAFlowEndsWithItsServerNodePortOrService(t *testing.T) {
 	heir := a.start(3, 1)[0]
 	portdtest.Equal(t, "the new server's place", []any{heir.Node, heir.Ports}, []any{servers[1].Node, servers[1].Ports})
 	a.nftables()
-	answers = awaitMoved(t, flows, answers, servers[1].Name)
+	answers = awaitMoved(t, flows, answers, servers[1].Name, heir.Name)
 	awaitEqual(t, "the answer of a deleted service", "nobody", func() string { return askOn(plain) })
 	a.awaitNewFlows(servers[0], heir, servers[2])
 	portdtest.Equal(t, "the answer of the service that stays", exchange(kept), keptAnswer)

@@ -110,6 +110,7 @@ func TestHealingMovesAVoteInTheMetaGroup(t *testing.T) {
 
 	// Of the first five voters only two are left now, which would be no quorum.
 	holders := awaitShape(t, c[5], healed).Shards[0].Replicas
+	must(allocate(t, c[5], "n1", "kept"))(t) // a write, so that the shard's last change of voters is committed
 	victims := slices.DeleteFunc([]string{"b", "c", "d", "e"}, func(name string) bool { return slices.Contains(holders[1:], name) })
 	c.Named(victims[0]).Kill()
 	c.Named(victims[1]).Kill()

@@ -92,7 +92,10 @@ func TestBackupCommandsDoNotHoldTheFile(t *testing.T) {
 	}
 	m := portdtest.ServeWithoutRace(t, "--shards", "16")
 	file := backupPath(t)
-	base := peakMemory(t, m.Program, "snapshot", "save", file, "--addr", m.Addr)
+	base := 0
+	for range 5 { // so short a run may end between two samples
+		base = max(base, peakMemory(t, m.Program, "snapshot", "save", file, "--addr", m.Addr))
+	}
 	wantLean := func(args ...string) {
 		t.Helper()
 		if growth := peakMemory(t, m.Program, args...) - base; growth > bulkSize*3/4 {

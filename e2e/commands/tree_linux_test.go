@@ -131,13 +131,21 @@ func TestCommandWorksAtATerminal(t *testing.T) {
 			return nil
 		})
 	}
-	const script = `n=0; trap 'n=$((n+1)); echo "interrupt $n"' INT; echo ready
+	const script = `n=0; trap 'n=$((n+1)); echo "interrupt $n"' INT; echo shell=$$; echo ready
 		until read line && [ "$line" = quit ]; do echo "read <$line>"; done; exit $((40+n))`
 	control("new-session", "-d", "-e", "SCRIPT="+script, "-e", "HISTFILE=", portdtest.Program(t, "bash"), "--norc")
 	typeAndSee("ready", fmt.Sprintf(`%s run --addr %s --node n1 -- sh -c "$SCRIPT"`, portdtest.Binary(t), m.Addr), "Enter")
 	typeAndSee("read <one>", "one", "Enter")
 	typeAndSee("interrupt 1", "C-c")
 	typeAndSee("Stopped", "C-z")
+	// bash waits only for run. Until the script has stopped too, it would read what is typed.
+	shell := noted(t, func() string { return control("capture-pane", "-p", "-J") }, "shell")
+	portdtest.Eventually(t, func() error {
+		if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", shell)); !strings.Contains(string(stat), ") T ") {
+			return fmt.Errorf("the script has not stopped: %s", stat)
+		}
+		return nil
+	})
 	// The next line must not be typed while bash still has the terminal in raw mode.
 	typeAndSee("going on", `echo going "on"; fg; echo "status $?"`, "Enter")
 	typeAndSee("read <two>", "two", "Enter")

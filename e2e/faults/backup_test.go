@@ -75,8 +75,12 @@ func judgeBackup(visits []visit, saved census) (anomalies []error) {
 		if t.tenant.ttl != 0 || t.from > saved.from || t.to < saved.to {
 			continue
 		}
-		found := holdings[t.tenant]
+		found, isSaved := holdings[t.tenant]
 		wasBound := t.node != "" && t.boundAt < saved.from
+		// A placement that moves while the shards are saved may have neither of its leases in the backup.
+		if !isSaved && t.tenant.kind == placementKind && t.node != "" && !wasBound {
+			continue
+		}
 		if !slices.Equal(found.ports, t.ports) || wasBound && found.node != t.node {
 			anomalies = append(anomalies, fmt.Errorf("%w: the %s %s had %v, and has %v", errNotSaved, t.tenant.kind, t.tenant.name, t.holding, found))
 		}

@@ -112,6 +112,14 @@ func (h *history) leaveMatch(name string) {
 	})
 }
 
+func (h *history) leaveAllMatches() {
+	var attempts []attempt
+	h.update(func() { attempts = slices.Clone(h.claims.attempts) })
+	for _, a := range attempts {
+		h.leaveMatch(a.match)
+	}
+}
+
 func (h *history) isLeft(match string) (left bool) {
 	h.update(func() { left = h.claims.ends[match].left })
 	return left

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,10 +101,18 @@ func (c census) abandoned() (servers []api.Server) {
 	return servers
 }
 
-// stopAbandonedOfBackup ends the claims that portd leaves alone, since they may have been confirmed after the backup.
+// halfStopped returns the servers whose stop a backup has only in their lease. A simulated agent would wait for them to end.
+func (c census) halfStopped() []api.Server {
+	return slices.DeleteFunc(slices.Clone(c.servers), func(s api.Server) bool {
+		isStopping := func(l api.Lease) bool { return l.Stopping && l.ID == api.ServerLeaseID(s.Set, s.Name) }
+		return s.Node == hostNode || s.State.Ended() || !slices.ContainsFunc(c.leases, isStopping)
+	})
+}
+
+// stopAbandonedOfBackup ends the claims that portd leaves alone, since they may have been confirmed after the backup, and the half-stopped servers.
 func (r *round) stopAbandonedOfBackup(saved census) {
 	r.t.Helper()
-	for _, s := range saved.abandoned() {
+	for _, s := range slices.Concat(saved.abandoned(), saved.halfStopped()) {
 		_, err := operate[api.Server](r, http.MethodPost, serverPath(s.Set, s.Name), api.ServerChange{State: api.ServerShutdown})
 		if !errors.Is(err, api.ErrNotFound) {
 			portdtest.NoError(r.t, err)

@@ -70,6 +70,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			}
 			portdtest.Eventually(t, func() error {
 				if found := runAndJudge(); !errors.Is(found, c.want) {
+					r.history.leaveAllMatches() // or those that the burst has cut short would keep their servers
 					return errors.Join(fmt.Errorf("no check has found that %w", c.want), found)
 				}
 				return nil

@@ -107,7 +107,10 @@ func claimsGoOn(t *testing.T, a archive, saved fleet) {
 	}
 	portdtest.Equal(t, "the repeated claim", repeated, claimed)
 	// After a restore, a set takes a moment to hear that its nodes have resumed.
-	fresh := call[api.Server](t, m, "POST", "/v1/claim", `{"sets":["lobby"],"id":"next","wait":"30s"}`)
+	// A wait needs feature level 2, which an old data directory reaches only after the member is ready.
+	fresh := must(portdtest.Persist(func() (api.Server, error) {
+		return portdtest.Call[api.Server](m.Client, "POST", "/v1/claim", `{"sets":["lobby"],"id":"next","wait":"30s"}`)
+	}))(t)
 	portdtest.Equal(t, "the next claim", fresh.Name, saved.serversOf(t, "lobby", api.ServerReady)[0].Name)
 	portdtest.Fails(t, portdtest.ErrorOf(portdtest.Call[api.Server](m.Client, "POST", "/v1/claim", `{"sets":["lobby"]}`)), api.ErrNoServerReady)
 

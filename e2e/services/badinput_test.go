@@ -21,6 +21,8 @@ func many(count int, format string) string {
 
 func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 	s := serve(t)
+	// The scheduler refuses this only once it has fenced every shard, which takes commits.
+	s.refuses(api.ErrNoNodeFits, "", "PUT", "/v1/placements/p", `{"ports":[{}]}`)
 	web, commits := s.put("web", picking), s.commits()
 	const ports = `"ports":[{"port":80}],`
 	for _, test := range []struct{ fields, field, says string }{

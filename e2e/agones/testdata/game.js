@@ -33,6 +33,8 @@ async function main() {
     let body = "";
     for await (const chunk of request) body += chunk;
     const answer = await call(request.url.slice(1), JSON.parse(body)).catch((error) => `code ${error.code}`);
+    // Node.js closes an idle connection after 5 s, perhaps just as the test sends on it.
+    response.setHeader("Connection", "close");
     response.end(JSON.stringify(answer ?? {}));
   }).listen(process.argv[2], "127.0.0.1");
 }
