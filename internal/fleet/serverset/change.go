@@ -74,7 +74,7 @@ func (c *controller) apply(set *setState, s *server, change *api.ServerChange) (
 	switch {
 	case change.State == api.ServerReserved:
 		return c.saveWithAlarm(set, next, new(time.Duration(change.ReserveFor))), nil
-	case reflect.DeepEqual(next.Server, s.Server) && next.Unlimited == s.Unlimited:
+	case reflect.DeepEqual(next.Server, s.Server) && next.Unlimited == s.Unlimited && next.Lost == s.Lost:
 		return s, nil
 	case next.State == api.ServerShutdown:
 		return c.shutDown(set, next), nil
@@ -87,6 +87,9 @@ func (c *controller) apply(set *setState, s *server, change *api.ServerChange) (
 func (s *server) takeReport(change *api.ServerChange) {
 	if change.State.Ended() {
 		*s = s.ended(cmp.Or(change.Reason, api.ReasonRequested), change.Message)
+	}
+	if change.State == api.ServerShutdown {
+		s.Lost = nil // or a take-back would undo the stop
 	}
 	s.State, s.Sequence = cmp.Or(change.State, s.State), max(change.Sequence, s.Sequence)
 	s.Message, s.ExitCode, s.Output = cmp.Or(s.Message, change.Message), cmp.Or(s.ExitCode, change.ExitCode), cmp.Or(s.Output, change.Output)

@@ -185,6 +185,17 @@ func TestALostServerIsTakenBackAsItWas(t *testing.T) {
 	}
 }
 
+func TestALostServerThatIsShutDownStaysEnded(t *testing.T) {
+	r := newRig(t, `"replicas":1,"lostAfter":"1m"`)
+	r.add("a", api.ServerAllocated)
+	r.lapse("a")
+	r.wait(time.Minute)
+	portdtest.Equal(t, "why it has ended", r.report("s00", `{"state":"Shutdown"}`).Reason, api.ReasonNodeLost)
+	r.failOver()
+	_, _, err := r.recover(serverRef{"lobby", "s00"})
+	portdtest.Fails(t, err, api.ErrConflict)
+}
+
 func TestADrainKeepsReadyServersUntilTheyAreReplaced(t *testing.T) {
 	r := newRig(t, `"replicas":4,"startTimeout":"1m",`+rolling("1", "0"))
 	for _, node := range []string{"a", "a", "a", "b"} {
