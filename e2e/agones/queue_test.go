@@ -57,6 +57,24 @@ func TestALateReadyOrReserveUndoesNoClaim(t *testing.T) {
 	g.awaitState(api.ServerReady)
 }
 
+func TestTheCallsOfALostGameOutlastItsReturn(t *testing.T) {
+	set := arenaSet(1)
+	set.LostAfter = api.Duration(time.Second)
+	g, agent := newFleet(t).idleGame(set)
+	g.ok("POST /allocate", "")
+	g.awaitState(api.ServerAllocated)
+	agent.Kill()
+	g.ok("PUT /metadata/annotation", `{"key":"winner","value":"ann"}`)
+	g.ok("POST /shutdown", "")
+	must(g.PatchNode(t.Context(), "n1", []byte(`{"heartbeatTTL":"1s"}`)))(t)
+	g.awaitServer("its loss", func(s api.Server) bool { return s.Reason == api.ReasonNodeLost })
+	must(g.PatchNode(t.Context(), "n1", []byte(`{"heartbeatTTL":"5m"}`)))(t)
+
+	g.agent(idle)
+	server := g.awaitServer("its own end", func(s api.Server) bool { return s.Reason == api.ReasonRequested })
+	portdtest.Equal(t, "the annotations", server.Annotations, map[string]string{"agones.dev/sdk-winner": "ann"})
+}
+
 func TestTheLastCallsOfAGameThatHasEndedArrive(t *testing.T) {
 	g, agent := newFleet(t).idleGame(arenaSet(1))
 	agent.Kill()

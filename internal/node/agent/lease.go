@@ -50,6 +50,7 @@ func (s *server) followLease(ctx context.Context) {
 	// portd has yet to end the server.
 	pauses := retry.NewBackoff(firstPause, longestPause)
 	for err == nil && s.takeBack(ctx) && pauses.Wait(ctx) {
+		s.log.Info("portd keeps the server, though its lease was ending")
 		lease, err = s.awaitLeaseEnd(ctx)
 	}
 	if ctx.Err() != nil {
@@ -107,9 +108,6 @@ func (s *server) takeBack(ctx context.Context) (kept bool) {
 		}
 		return err
 	})
-	if kept {
-		s.log.Info("portd keeps the server, though its lease was ending")
-	}
 	return kept
 }
 

@@ -67,8 +67,17 @@ func (s *server) newRelay(stored record, pings chan<- struct{}) *sdk.Relay {
 	}
 }
 
-// ask repeats a request until portd has answered or refused it.
-func (s *server) ask(ctx context.Context, request func() (api.Server, error)) (view api.Server, refusal error) {
+// ask takes a lost server back before it accepts an answer, or the server would return without the game's call.
+func (s *server) ask(ctx context.Context, request func() (api.Server, error)) (api.Server, error) {
+	view, err := s.askUntilAnswered(ctx, request)
+	mayBeLost := view.Reason == api.ReasonNodeLost || errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrConflict)
+	if mayBeLost && s.takeBack(ctx) {
+		return s.askUntilAnswered(ctx, request)
+	}
+	return view, err
+}
+
+func (s *server) askUntilAnswered(ctx context.Context, request func() (api.Server, error)) (view api.Server, refusal error) {
 	err := s.retry(ctx, "pass on a call of the SDK", func() (err error) {
 		if view, err = request(); isRefusal(err) {
 			refusal, err = err, nil

@@ -108,7 +108,8 @@ func (r *Relay) refresh(ctx context.Context) bool {
 
 // deliver returns portd's refusal, if any. It gives up only when the context ends.
 func (r *Relay) deliver(ctx context.Context, call Call) *api.Error {
-	for known := r.latest.Name != "" || r.refresh(ctx); known; known = r.refresh(ctx) {
+	isUsable := r.latest.Name != "" && r.latest.Reason != api.ReasonNodeLost // a lost server may be taken back
+	for known := isUsable || r.refresh(ctx); known; known = r.refresh(ctx) {
 		change, ok := call.changeFor(r.latest)
 		if !ok {
 			return nil
