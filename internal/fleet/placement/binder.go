@@ -178,7 +178,12 @@ func (b *binder) Handle(ctx context.Context, session *scheduler.Session, events 
 			writes = append(writes, raftfsm.Txn{session.Guard(), u.write()})
 		}
 	}
-	results, err := session.Commit(ctx, writes...)
+	// A move's write must neither outlast handling nor go to a later leader, or it could land after a renewal has counted.
+	term, err := session.Replica.Term()
+	if err != nil {
+		return err
+	}
+	results, err := session.Commit(term, writes...)
 	for _, u := range updates {
 		switch {
 		case err == nil && u.changed:
