@@ -92,6 +92,9 @@ func (r rebuilt) follows(c, before change, known bool) bool {
 // differences compares only what makes an event: a server's version also changes when it is given a message.
 func (r rebuilt) differences(c census) (problems []error) {
 	describe := func(o shownObject) string {
+		if o.State == api.ServerPending {
+			o.Ports = nil // those of a virtual node come without an event
+		}
 		return fmt.Sprintf("serial %d, %s on %s with %v, %+v, score %d", o.Serial, o.State, o.Node, portsOf(o.Ports), o.Labels, o.Counters.Score.Count)
 	}
 	exists := map[subject]bool{}
