@@ -165,6 +165,11 @@ func (b *binder) Handle(ctx context.Context, session *scheduler.Session, events 
 	s := &b.shards[session.Group]
 	s.handling.Lock()
 	defer s.handling.Unlock()
+	// A move's write must neither outlast handling nor go to a later leader, or it could land after a renewal has counted.
+	term, err := session.Replica.Term()
+	if err != nil {
+		return err
+	}
 	updates, err := b.read(ctx, session, events)
 	if err != nil {
 		return err
@@ -177,11 +182,6 @@ func (b *binder) Handle(ctx context.Context, session *scheduler.Session, events 
 		if u.decide(); u.changed {
 			writes = append(writes, raftfsm.Txn{session.Guard(), u.write()})
 		}
-	}
-	// A move's write must neither outlast handling nor go to a later leader, or it could land after a renewal has counted.
-	term, err := session.Replica.Term()
-	if err != nil {
-		return err
 	}
 	results, err := session.Commit(term, writes...)
 	for _, u := range updates {

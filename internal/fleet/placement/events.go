@@ -47,11 +47,13 @@ func (u *update) isMove(e scheduler.Event) bool {
 }
 
 func (u *update) decide() {
+	// An event may tell of the lease too, but only one that was looked up is known to be held, and renewed.
+	mayMove := u.lease != nil
 	for _, e := range u.events {
 		answers := u.request != nil && !u.answered && e.Token == u.request.token
 		switch {
 		case e.Granted != nil:
-			u.takeLease(e, answers)
+			u.takeLease(e, answers, mayMove)
 		case e.Refused != nil && answers:
 			u.answered, u.refusal = true, explain(e)
 		case e.Refused == nil && e.Lease == u.Value.Lease:
@@ -67,7 +69,7 @@ func explain(e scheduler.Event) error {
 	return e.Refused
 }
 
-func (u *update) takeLease(e scheduler.Event, answers bool) {
+func (u *update) takeLease(e scheduler.Event, answers, mayMove bool) {
 	granted, isPending := e.Granted, u.lease != nil && u.lease.Virtual
 	u.answered = u.answered || answers
 	switch {
@@ -76,7 +78,7 @@ func (u *update) takeLease(e scheduler.Event, answers bool) {
 	case answers && (!u.exists() || u.Version == u.request.Replaces):
 		u.bind(granted, record{Request: u.request.Placement, Created: time.Now()})
 		u.created = true
-	case isPending && e.Token == u.Version:
+	case mayMove && isPending && e.Token == u.Version:
 		u.bind(granted, u.Value)
 	case granted.Restored && u.prefers(granted):
 		u.bind(granted, recoverRecord(u.Name, granted))

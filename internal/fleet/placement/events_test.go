@@ -91,6 +91,7 @@ func TestWhatEventsMakeOfAPlacement(t *testing.T) {
 		"a listing of its virtual lease":  {deadOn(v1), events{granted(v1, 0)}, "move:v1"},
 		"a move":                          {placedOn(v1), events{granted(n1, storedVersion)}, "write:n1 free:v1"},
 		"a move after its lease's end":    {deadOn(v1), events{granted(n1, storedVersion)}, "free:n1"},
+		"a listing revives no move":       {deadOn(v1), events{granted(v1, 0), granted(n1, storedVersion)}, "free:n1 move:v1"},
 		"a second move":                   {placedOn(v1), events{granted(n1, storedVersion), granted(n2, storedVersion)}, "write:n1 free:v1 free:n2"},
 
 		"restored without a record":       {found{}, events{restored(n1)}, "write:n1 overtaken"},
