@@ -162,6 +162,13 @@ func TestEveryCopyOfAWaitingClaimEndsWithTheFirst(t *testing.T) {
 	portdtest.Equal(t, "the lines", len(r.lines), 0)
 }
 
+func TestAWaiterWhosePlaceALateCallTakesIsWoken(t *testing.T) {
+	r := newRig(t, `"replicas":0`)
+	live := r.lineUp("a", ``)
+	r.joinLine(&waiter{live.waitingClaim, make(chan struct{}), t.Context()})
+	portdtest.Equal(t, "whether it is woken", live.isServed(), true)
+}
+
 func TestTheOldestWaiterGoesFirstThoughItRejoinsLast(t *testing.T) {
 	r := newRig(t, `"replicas":1`)
 	r.addAll("Ready")

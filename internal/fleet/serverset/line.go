@@ -36,7 +36,7 @@ func (c *controller) startOffers() {
 // waiter is a waiting claim at a controller.
 type waiter struct {
 	waitingClaim
-	// served is closed once a server is on offer for it.
+	// served is closed once a server is on offer for it, or it should try again for another reason.
 	served chan struct{}
 	// gone is done once nobody waits for that any more.
 	gone context.Context
@@ -62,6 +62,7 @@ func newLine() *line {
 func (l *line) add(w *waiter) {
 	if earlier, inLine := l.oldestFirst.Get(w); inLine {
 		l.remove(earlier)
+		close(earlier.served) // w may be a call that was delayed, and the earlier one then has to join again
 	}
 	l.oldestFirst.Set(w)
 	if slices.ContainsFunc(w.Claim.Selectors, func(s api.Selector) bool { return s.GameServerState == api.ServerAllocated }) {
