@@ -57,6 +57,10 @@ func (h *History) answerRead(ctx context.Context, replica *shard.Shard, q readQu
 	if q.Mode == readNothing {
 		return groupEvents{Reached: log.Head().Count}, nil
 	}
+	if q.From != oldest && !q.Stale && q.From.number() > log.Head().Count {
+		// The cursor may be from a replica that has applied sooner. If it stays ahead, the answer says so.
+		_, _ = h.logThatHas(ctx, q.Group, q.From.number())
+	}
 	return search[groupEvents]{
 		source:   q.source,
 		isEnough: func(start event.Position) bool { return q.isEnough(log, start) },
