@@ -59,7 +59,7 @@ func TestALateReadyOrReserveUndoesNoClaim(t *testing.T) {
 
 func TestTheCallsOfALostGameOutlastItsReturn(t *testing.T) {
 	set := arenaSet(1)
-	set.LostAfter = api.Duration(time.Second)
+	set.LostAfter, set.StopGrace = api.Duration(time.Second), new(api.Duration(time.Second))
 	g, agent := newFleet(t).idleGame(set)
 	g.ok("POST /allocate", "")
 	g.awaitState(api.ServerAllocated)
@@ -67,7 +67,7 @@ func TestTheCallsOfALostGameOutlastItsReturn(t *testing.T) {
 	g.ok("PUT /metadata/annotation", `{"key":"winner","value":"ann"}`)
 	g.ok("POST /shutdown", "")
 	must(g.PatchNode(t.Context(), "n1", []byte(`{"heartbeatTTL":"1s"}`)))(t)
-	g.awaitServer("its loss", func(s api.Server) bool { return s.Reason == api.ReasonNodeLost })
+	g.awaitServer("its loss", func(s api.Server) bool { return s.Reason == api.ReasonNodeLost && !s.RemovedAt.IsZero() })
 	must(g.PatchNode(t.Context(), "n1", []byte(`{"heartbeatTTL":"5m"}`)))(t)
 
 	g.agent(idle)
