@@ -148,16 +148,19 @@ func (g groupState) canBeElected(member string) bool {
 
 // retire chooses a voter that the layout no longer wants as one: dead ones first, and the
 // leader last. While a wanted voter is missing, a live one is kept unless its member is
-// leaving.
+// leaving. So is a dead one, which may be the first to return, if the majority would be no smaller without it.
 func (g groupState) retire(missing bool) (step, bool) {
+	present := slices.DeleteFunc(slices.Clone(g.replicas), func(r shard.Replica) bool { return !r.Voter })
 	var live []raft.ServerID
-	for _, r := range g.replicas {
+	for _, r := range present {
+		standsIn := missing && g.staying(peer.MemberOf(r.ID))
 		switch {
-		case !r.Voter || slices.Contains(g.voters, peer.MemberOf(r.ID)):
+		case slices.Contains(g.voters, peer.MemberOf(r.ID)):
 		case !g.hasMajorityWithout(r.ID): // a replica that seems dead may only have missed one poll
+		case standsIn && len(present) <= len(g.voters) && len(present)%2 == 1:
 		case !g.isAlive(r.ID):
 			return g.takeVote(r.ID), true
-		case !missing || !g.staying(peer.MemberOf(r.ID)):
+		case !standsIn:
 			live = append(live, r.ID)
 		}
 	}

@@ -85,7 +85,9 @@ func TestNextStep(t *testing.T) {
 		"a replica that was made anew goes":  {scene{voters: "abc", wanted: "abc", reborn: "c"}, step{remove, "c"}},
 		"the dead go before the living":      {scene{voters: "abcde", wanted: "abc", dead: "e"}, step{remove, "e"}},
 		"one whose successor is dead stays":  {scene{voters: "abc", wanted: "abd", dead: "d"}, step{stay, ""}},
-		"unless it is leaving":               {scene{voters: "abc", wanted: "abd", dead: "d", leaving: "c"}, step{remove, "c"}},
+		"also if it is dead itself":          {scene{voters: "abc", wanted: "abd", dead: "cd"}, step{stay, ""}},
+		"but not beyond the number wanted":   {scene{voters: "abce", wanted: "abd", dead: "cd"}, step{remove, "c"}},
+		"nor if it is leaving":               {scene{voters: "abc", wanted: "abd", dead: "d", leaving: "c"}, step{remove, "c"}},
 		"but not if the majority needs it":   {scene{voters: "abc", wanted: "ab", dead: "b", leaving: "c"}, step{stay, ""}},
 		"the leader goes last":               {scene{voters: "abc", wanted: "c"}, step{remove, "b"}},
 		"and hands over to one that is fit":  {scene{voters: "abc", wanted: "bc", behind: "b", unsteady: "c"}, step{transferLeadership, "c"}},
@@ -191,7 +193,8 @@ func TestStepsKeepALiveMajorityAndConverge(t *testing.T) {
 		successorIsDead := slices.ContainsFunc(idsIn(s.wanted), func(id string) bool { return !strings.Contains(s.voters, id) })
 		for _, id := range idsIn(pool) {
 			votes, wanted, alive := strings.Contains(s.voters, id), strings.Contains(s.wanted, id), allBut(s.dead)(id)
-			standsIn := alive && successorIsDead && !strings.Contains(s.leaving, id)
+			costsNothing := len(s.voters) <= len(s.wanted) && len(s.voters)%2 == 1
+			standsIn := (alive || costsNothing) && successorIsDead && !strings.Contains(s.leaving, id)
 			if wanted && alive && !votes || votes && !wanted && !standsIn || alive && id == s.wanted[:1] && id != s.voters[:1] {
 				t.Fatalf("%s is out of place in %+v, from %+v", id, s, start)
 			}
