@@ -121,6 +121,12 @@ func AsError(err error) *Error {
 	return &Error{Code: ErrInternal, Message: err.Error()}
 }
 
+// IsTransient reports whether err says only that the cluster could not serve a request just now,
+// so that a repeat may succeed: ErrUnavailable, ErrOverloaded or ErrOutcomeUnknown.
+func IsTransient(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOverloaded) || errors.Is(err, ErrOutcomeUnknown)
+}
+
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
 // Unwrap returns the error's code.

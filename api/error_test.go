@@ -35,3 +35,14 @@ func TestErrorsSurviveWrapping(t *testing.T) {
 		t.Errorf("a foreign error became %v, want internal", got)
 	}
 }
+
+func TestWhichErrorsAreTransient(t *testing.T) {
+	for err, want := range map[error]bool{
+		api.ErrUnavailable: true, api.ErrOverloaded: true, api.Errorf(api.ErrOutcomeUnknown, "the leader changed"): true,
+		api.ErrInternal: false, api.ErrRangeExhausted: false, io.EOF: false, nil: false,
+	} {
+		if got := api.IsTransient(err); got != want {
+			t.Errorf("IsTransient(%v) = %t, want %t", err, got, want)
+		}
+	}
+}

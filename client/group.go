@@ -148,5 +148,5 @@ func (g *group[P]) markSent(calls []*sharedCall[P], gate *gate, cancel context.C
 // concernsAll reports whether each call would have failed as their shared request did. Any
 // other refusal may be the fault of one call, and has changed nothing, so each can be sent again.
 func concernsAll(err error) bool {
-	return isTransient(err) || errors.Is(err, api.ErrInternal) || refusesSerials(err)
+	return api.IsTransient(err) || errors.Is(err, api.ErrInternal) || refusesSerials(err)
 }

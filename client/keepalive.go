@@ -47,7 +47,7 @@ func (c *Client) KeepAlive(ctx context.Context, lease api.Lease) error {
 			return ErrLeaseLost
 		case err == nil:
 			retry.Sleep(ctx, time.Until(c.nextRenewal(lease.Node, start, interval)))
-		case refused && !isTransient(err) && !errors.Is(err, api.ErrInternal):
+		case refused && !api.IsTransient(err) && !errors.Is(err, api.ErrInternal):
 			return err
 		default:
 			retry.Sleep(ctx, min(interval/4, longestPause))

@@ -159,7 +159,7 @@ func (c *Client) choose(ctx context.Context, first int, delay time.Duration, ask
 }
 
 // winsRace counts a full queue as an answer. It is the shard's, so another member would only add to it.
-func winsRace(err error) bool { return !isTransient(err) || errors.Is(err, api.ErrOverloaded) }
+func winsRace(err error) bool { return !api.IsTransient(err) || errors.Is(err, api.ErrOverloaded) }
 
 // race asks the members in turn, without waiting longer than delay
 // for any. It returns the first answer, and how far from first its member is.

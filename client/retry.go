@@ -32,7 +32,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 
 	for tried := 0; ; {
 		result, passed := c.try(ctx, member, r, wait)
-		if !isTransient(result.err) {
+		if !api.IsTransient(result.err) {
 			return result.answer, result.err
 		}
 		// An attempt that ctx cut short says less of the cause than the one before it, unless it may have been applied.
@@ -77,10 +77,6 @@ func graver(earlier, later error) error {
 		return earlier
 	}
 	return later
-}
-
-func isTransient(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOverloaded) || errors.Is(err, api.ErrOutcomeUnknown)
 }
 
 func withContextError(ctx context.Context, failure error) error {

@@ -67,7 +67,7 @@ func (s *shard) usableLeader() *member {
 
 // isLostLeader reports whether a failure at a shard's leader suggests that it leads no more.
 func isLostLeader(err error) bool {
-	return isTransient(err) && !errors.Is(err, api.ErrOverloaded) && !errors.Is(err, context.Canceled)
+	return api.IsTransient(err) && !errors.Is(err, api.ErrOverloaded) && !errors.Is(err, context.Canceled)
 }
 
 func (s *shardMap) forgetLeader(shard *shard) {
@@ -109,7 +109,7 @@ func (s *shardMap) survey(ctx context.Context) {
 func (s *shardMap) read(ctx context.Context) {
 	c := s.client
 	result, _ := c.try(ctx, int(c.preferred.Load()), get("/v1/cluster", nil), 0)
-	if isTransient(result.err) {
+	if api.IsTransient(result.err) {
 		s.outdated.Store(true)
 		return
 	}

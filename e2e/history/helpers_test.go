@@ -27,8 +27,7 @@ func must[A any](answer A, err error) func(testing.TB) A { return portdtest.Must
 func persist[A any](call func() (A, error)) (A, error) {
 	for deadline := time.Now().Add(portdtest.Patience); ; time.Sleep(10 * time.Millisecond) {
 		answer, err := call()
-		again := portdtest.Unanswered(err) || errors.Is(err, api.ErrOverloaded)
-		if !again || time.Now().After(deadline) {
+		if !api.IsTransient(err) || time.Now().After(deadline) {
 			return answer, err
 		}
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -43,7 +42,7 @@ func persist[T any](ctx context.Context, s session, request func(ctx context.Con
 		if err == nil && hasFailed {
 			printNote(s.output, "The cluster answers again.")
 		}
-		if ctx.Err() != nil || !isOutage(err) {
+		if ctx.Err() != nil || !api.IsTransient(err) {
 			return answer, err
 		}
 		if !hasFailed {
@@ -53,10 +52,6 @@ func persist[T any](ctx context.Context, s session, request func(ctx context.Con
 		wait = time.Millisecond
 		pauses.Wait(ctx)
 	}
-}
-
-func isOutage(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOverloaded) || errors.Is(err, api.ErrOutcomeUnknown)
 }
 
 // nextEvents waits for the events that follow a cursor.

@@ -123,7 +123,7 @@ func (p *parts) keepMembership(ctx context.Context) error {
 func (p *parts) applyFlags(ctx context.Context) error {
 	for {
 		err := p.tryFlags(ctx)
-		if !errors.Is(err, api.ErrOutcomeUnknown) && !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrOverloaded) {
+		if !api.IsTransient(err) {
 			p.setUp.Store(err == nil)
 			return err
 		}

@@ -27,7 +27,7 @@ func TestARepeatingConnOutlastsAnElectionAndHidesNothingElse(t *testing.T) {
 		w.WriteHeader(answer.status)
 		_, _ = io.WriteString(w, answer.body)
 	})
-	conn := Repeating(portdtest.Must(DialPortd(t.Context(), addr))(t), IsTransient)
+	conn := Repeating(portdtest.Must(DialPortd(t.Context(), addr))(t), api.IsTransient)
 	defer conn.Close()
 
 	portdtest.Equal(t, "the port", portdtest.Must(conn.Allocate(0, 1))(t), 7000)
