@@ -42,16 +42,26 @@ func explainUnknownCommands(parent *cobra.Command) {
 			return unknownCommand(parent, args[0])
 		case len(os.Args) == 1:
 			return parent.Help()
-		default:
-			return fmt.Errorf("%s needs one of: %s", parent.Name(), subcommandNames(parent))
 		}
+		for _, arg := range os.Args[1:] {
+			flag, _, _ := strings.Cut(arg, "=")
+			if name, isFlag := strings.CutPrefix(flag, "--"); isFlag && name != "" && !knowsFlag(parent, name) {
+				return fmt.Errorf("unknown flag: %.64s", flag)
+			}
+		}
+		return fmt.Errorf("%s needs one of: %s", parent.Name(), subcommandNames(parent))
 	}
 	for _, command := range parent.Commands() {
 		explainUnknownCommands(command)
 	}
 }
 
-// explainUnknownTopics does the same for portd help, which would print the help of the nearest command.
+// knowsFlag reports whether a command, or any below it, has a flag.
+func knowsFlag(command *cobra.Command, name string) bool {
+	return command.Flag(name) != nil || slices.ContainsFunc(command.Commands(), func(below *cobra.Command) bool { return knowsFlag(below, name) })
+}
+
+// explainUnknownTopics makes portd help name a word that is no command. Cobra would print the help of the nearest command.
 func explainUnknownTopics(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"}) // it has just been added
