@@ -35,6 +35,18 @@ func (c *Cluster) Propose(ctx context.Context, group Group, commands ...raftfsm.
 	})
 }
 
+// ProposeAsLeader is Propose, but fails with api.ErrUnavailable if another member leads, or if ctx has ended.
+func (c *Cluster) ProposeAsLeader(ctx context.Context, group Group, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
+	if ctx.Err() != nil {
+		return nil, explain(group, shard.ErrNotLeader)
+	}
+	results, err := c.proposeHere(ctx, group, onBehalfOf(c.Acting(ctx), commands))
+	if err != nil {
+		return nil, explain(group, err)
+	}
+	return results, nil
+}
+
 func (c *Cluster) proposeHere(ctx context.Context, group Group, commands []raftfsm.Command) ([]raftfsm.Result, error) {
 	replica := c.Replica(group)
 	if replica == nil {

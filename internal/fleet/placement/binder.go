@@ -2,6 +2,7 @@ package placement
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -184,6 +185,9 @@ func (b *binder) Handle(ctx context.Context, session *scheduler.Session, events 
 		}
 	}
 	results, err := session.Commit(term, writes...)
+	if errors.Is(err, api.ErrUnavailable) {
+		return err // nothing was written, so the waiting requests can go on to the next leader
+	}
 	for _, u := range updates {
 		switch {
 		case err == nil && u.changed:

@@ -78,13 +78,19 @@ func (f Fence) Guard() raftfsm.Write { return raftfsm.Write{Record: f.Record, On
 // Commit proposes commands, each of which must have the fence as its guard, and
 // fails with [ErrFenced] if that no longer stands.
 func (f Fence) Commit(ctx context.Context, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
+	return f.commit(ctx, f.cluster.Propose, commands)
+}
+
+type proposeFunc func(context.Context, cluster.Group, ...raftfsm.Command) ([]raftfsm.Result, error)
+
+func (f Fence) commit(ctx context.Context, propose proposeFunc, commands []raftfsm.Command) ([]raftfsm.Result, error) {
 	if len(commands) == 0 {
 		return nil, nil
 	}
 	// The first result tells a lost fence from a condition of a command's own.
 	commands = append([]raftfsm.Command{raftfsm.Txn{f.Guard()}}, commands...)
 	results, err := whileOverloaded(ctx, CallTimeout, func(ctx context.Context) ([]raftfsm.Result, error) {
-		return f.cluster.Propose(ctx, f.Group, commands...)
+		return propose(ctx, f.Group, commands...)
 	})
 	switch {
 	case err != nil:

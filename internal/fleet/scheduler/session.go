@@ -37,6 +37,12 @@ type outbox struct {
 	Stops []raftfsm.Stop  `json:"stops,omitempty"`
 }
 
+// Commit is [Fence.Commit] within a term of the session's replica, as from [shard.Shard.Term].
+// Once that has ended it fails with api.ErrUnavailable, though the fence may still stand under a later leader.
+func (s *Session) Commit(term context.Context, commands ...raftfsm.Command) ([]raftfsm.Result, error) {
+	return s.commit(term, s.cluster.ProposeAsLeader, commands)
+}
+
 // Want tells the scheduler what a record now wants.
 func (s *Session) Want(want Want) {
 	s.change(func() {

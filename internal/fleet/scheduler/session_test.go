@@ -2,12 +2,16 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/core/cluster"
 	"github.com/portd/portd/internal/portdtest"
+	"github.com/portd/portd/raftfsm"
 )
 
 // slowKind calls wait before each listing.
@@ -51,4 +55,27 @@ func TestAListingForAnEarlierFenceDoesNotTakeAKindsSession(t *testing.T) {
 
 	portdtest.Fails(t, list(earlier), nil, ErrFenced.Error())
 	portdtest.NoError(t, c.kind.sessions[nearShard].lifetime.Err())
+}
+
+func TestASessionCommitsOnlyWhileItsMemberLeads(t *testing.T) {
+	c := newTestCluster(t)
+	ended, end := context.WithCancel(t.Context())
+	end()
+	for name, row := range map[string]struct {
+		group cluster.Group
+		term  context.Context
+		want  error
+	}{
+		"it leads":             {nearShard, t.Context(), nil},
+		"another member leads": {farShard, t.Context(), api.ErrUnavailable},
+		"its term has ended":   {nearShard, ended, api.ErrUnavailable},
+	} {
+		session := &Session{Fence: portdtest.Must(c.near.Fence(t.Context(), row.group, controllerName, 1))(t)}
+		write := raftfsm.Write{Record: raftfsm.Record{Kind: fenceKind, Name: name, Value: "written"}}
+		if _, err := session.Commit(row.term, raftfsm.Txn{session.Guard(), write}); !errors.Is(err, row.want) {
+			t.Errorf("%s: got %v, want %v", name, err, row.want)
+		}
+		stored := portdtest.Must(c.near.readFence.Ask(t.Context(), row.group, name))(t)
+		portdtest.Equal(t, name+": whether it is written", stored.Value != "", row.want == nil)
+	}
 }
