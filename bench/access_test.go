@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portd/portd/api"
 	"github.com/portd/portd/internal/cli/bench/load"
 	"github.com/portd/portd/internal/portdtest"
 	"github.com/portd/portd/internal/server/auth"
@@ -57,7 +56,7 @@ func serveFor(b *testing.B, members int, dial load.Dialer, flags ...string) load
 	if testing.Short() { // which runs beside the tests, so that any leader may be deposed
 		config.Dial = func(ctx context.Context, addr string) (load.Conn, error) {
 			conn, err := dial(ctx, addr)
-			return load.Repeating(conn, api.IsTransient), err
+			return load.Repeating(conn, load.IsFromElection), err
 		}
 	}
 	c := portdtest.NewCluster(b, members, flags...)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/portd/portd/api"
+	"github.com/portd/portd/internal/cli/bench/load"
 )
 
 // A portdCluster is a running cluster with default flags.
@@ -27,7 +28,7 @@ func startPortdOfThree(ctx context.Context, l *lab) (deployment, error) {
 	for _, m := range c.members {
 		addrs = append(addrs, m.addr())
 	}
-	return deployment{version: c.version, locate: fixedAddrs(addrs...), dial: dialHTTP, isTransient: api.IsTransient}, nil
+	return deployment{version: c.version, locate: fixedAddrs(addrs...), dial: dialHTTP, isTransient: load.IsFromElection}, nil
 }
 
 // formPortdCluster returns once the cluster has settled.

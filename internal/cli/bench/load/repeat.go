@@ -3,6 +3,8 @@ package load
 import (
 	"errors"
 	"time"
+
+	"github.com/portd/portd/api"
 )
 
 const repeatPause, repeatFor = 20 * time.Millisecond, time.Minute
@@ -10,6 +12,12 @@ const repeatPause, repeatFor = 20 * time.Millisecond, time.Minute
 // Repeating returns a connection that sends an op again while it fails with a transient error.
 // It is for a cluster on a busy machine, where an election would otherwise end the run. It cannot batch or renew.
 func Repeating(conn Conn, isTransient func(error) bool) Conn { return repeatingConn{conn, isTransient} }
+
+// IsFromElection reports whether an error is one that portd answers while a shard changes its leader.
+// Unlike [api.IsTransient] it leaves out a 429, which a benchmark must report.
+func IsFromElection(err error) bool {
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrOutcomeUnknown)
+}
 
 type repeatingConn struct {
 	Conn

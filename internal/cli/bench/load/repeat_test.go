@@ -20,6 +20,7 @@ func TestARepeatingConnOutlastsAnElectionAndHidesNothingElse(t *testing.T) {
 		{504, inDoubt}, {200, notFreed},
 		{200, notFreed},
 		{409, `{"error":{"code":"range_exhausted"}}`},
+		{429, `{"error":{"code":"overloaded"}}`},
 	}
 	var answered atomic.Int32
 	addr := serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -27,11 +28,12 @@ func TestARepeatingConnOutlastsAnElectionAndHidesNothingElse(t *testing.T) {
 		w.WriteHeader(answer.status)
 		_, _ = io.WriteString(w, answer.body)
 	})
-	conn := Repeating(portdtest.Must(DialPortd(t.Context(), addr))(t), api.IsTransient)
+	conn := Repeating(portdtest.Must(DialPortd(t.Context(), addr))(t), IsFromElection)
 	defer conn.Close()
 
 	portdtest.Equal(t, "the port", portdtest.Must(conn.Allocate(0, 1))(t), 7000)
 	portdtest.NoError(t, conn.Free(Lease{ID: 1}))
 	portdtest.Fails(t, conn.Free(Lease{ID: 2}), ErrNotHeld)
 	portdtest.Fails(t, portdtest.ErrorOf(conn.Allocate(0, 3)), api.ErrRangeExhausted)
+	portdtest.Fails(t, portdtest.ErrorOf(conn.Allocate(0, 4)), api.ErrOverloaded)
 }
